@@ -1,0 +1,88 @@
+"""What the plugin costs, against plain pytest and other plugins.
+
+    python benchmarks/overhead.py [--pairs N] [WORKLOAD ...]
+
+Runs alternate, and each figure is the median of the ratios within a round. CPU time includes the
+supervisor and every other process. Other plugins are measured if they are installed.
+"""
+
+import argparse
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+THREAD = "t = threading.Thread(target=int); t.start(); t.join()"
+#: name: (tests, the body of each)
+WORKLOADS = {
+    "one": (1, "pass"),
+    "empty": (10_000, "pass"),
+    "threads": (2_000, THREAD),
+    "children": (2_000, "subprocess.run(['true'])"),
+    "huge": (100_000, "pass"),
+}
+RIVALS = {
+    "pytest_threadleak": ["-p", "threadleak", "--threadleak"],
+    "pytest_replay": ["-p", "replay", "--replay-record-dir=replay"],
+}
+
+
+def write_suite(folder, tests, body):
+    (folder / "pytest.ini").write_text("[pytest]\n")
+    for start in range(0, tests, 100):
+        cases = (f"def test_{n}(): {body}\n" for n in range(start, min(start + 100, tests)))
+        (folder / f"test_{start}.py").write_text("import subprocess, threading\n" + "".join(cases))
+
+
+def measure(folder, args):
+    """Seconds of wall time and of CPU, and the peak memory of the largest process in MB."""
+    environment = os.environ | {
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    command = [sys.executable, "-m", "pytest", "-q", *args]
+    began = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if status:
+        sys.exit(f"{command} exited with {process.returncode}")
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def compare(name, pairs, rivals):
+    variants = {"plain": [], "teardown_sentinel": ["-p", "teardown_sentinel"], **rivals}
+    rounds = []
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_suite(folder, *WORKLOADS[name])
+        measure(folder, variants["teardown_sentinel"])  # fills the bytecode caches
+        for number in range(pairs):
+            order = list(variants)[:: -1 if number % 2 else 1]
+            rounds.append({variant: measure(folder, variants[variant]) for variant in order})
+    wall, cpu, memory = (statistics.median(r["plain"][i] for r in rounds) for i in range(3))
+    print(f"{name}: plain takes {wall:.3f} s, {cpu:.3f} s of CPU and {memory:.0f} MB")
+    for variant in list(variants)[1:]:
+        ratios = [sorted(r[variant][i] / r["plain"][i] for r in rounds) for i in range(2)]
+        wall, cpu = (statistics.median(values) for values in ratios)
+        low, high = ratios[1][pairs // 4], ratios[1][-1 - pairs // 4]
+        print(f"  {variant:18} wall {wall:.3f}x  CPU {cpu:.3f}x (quartiles {low:.3f}-{high:.3f})")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", default=["one", "empty", "threads", "children"])
+    parser.add_argument("--pairs", type=int, default=9)
+    parser.add_argument("--alone", action="store_true", help="leave the other plugins out")
+    options = parser.parse_args()
+    rivals = {name: args for name, args in RIVALS.items() if importlib.util.find_spec(name)}
+    for name in options.workloads:
+        compare(name, options.pairs * (5 if name == "one" else 1), {} if options.alone else rivals)
+
+
+if __name__ == "__main__":
+    main()

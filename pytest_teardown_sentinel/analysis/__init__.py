@@ -1,0 +1,1 @@
+"""Pure functions from recorded facts to findings and verdicts."""

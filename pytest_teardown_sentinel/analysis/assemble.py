@@ -1,0 +1,172 @@
+"""From the facts of one pytest invocation to its report."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from ..model.facts import Facts, ProcessFacts
+from ..model.layout import MAIN
+from ..model.report import Attempt, Case, Counts, Finding, Process, Report, Verdict
+from ..model.signals import signal_number
+from ..model.text import count_of
+from .cases import collect_cases
+from .deaths import Death
+from .errors import error_findings
+from .places import Places
+from .progress import phase_of, was_interrupted
+from .status import status_findings, unexplained_status
+from .verdict import decide_exit_code, decide_verdict, usefulness
+
+_BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
+
+
+def analyse(facts: Facts) -> Report:
+    info, main = facts.info, facts.main
+    places = Places(info.rootdir)
+    endings = [Death(facts, process, places).explain() for process in facts.processes.values()]
+    deaths = [finding for finding in endings if finding]
+    interrupted = was_interrupted(facts)
+    fatal = {
+        d.process: d.summary
+        for d in deaths
+        if d.mid_run and not (interrupted and d.kind == "killed")
+    }
+    tests = collect_cases(facts, fatal)
+    counts = Counts.of(tests)
+    _mark_rescheduled(deaths, tests)
+    findings = merge_alike(
+        [
+            *deaths,
+            *error_findings(facts, places),
+            *status_findings(main, places, tests_failed=counts.failed > 0),
+        ]
+    )
+
+    status = _own_status(main)
+    stopped = _how_stopped(facts, findings, interrupted)
+    verdict = decide_verdict(counts, findings, stopped)
+    if verdict in ("passed", "flaky") and status:
+        findings.append(unexplained_status(status))
+        verdict = decide_verdict(counts, findings, stopped)
+    findings.sort(key=usefulness)
+
+    pytest_status = main.done.status if main.done else None
+    attempt = Attempt(
+        verdict,
+        pytest_status,
+        [_process(p, with_tests=verdict != "passed") for p in facts.processes.values()],
+        info.run_id,
+        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(info.started, 0), 2**35))),
+        _last_moment(main),
+        info.args,
+    )
+    exit_code = None
+    if status is not None:
+        exit_code = decide_exit_code(
+            verdict,
+            status,
+            info.settings.exit_code,
+            findings,
+            not_run=counts.not_run,
+            pytest_status=pytest_status,
+        )
+    return Report(
+        run_id=info.run_id,
+        verdict=verdict,
+        exit_code=exit_code,
+        supervised=info.unsupervised is None,
+        rootdir=info.rootdir,
+        cwd=info.cwd,
+        counts=counts,
+        notes=_notes(facts),
+        findings=findings,
+        attempts=[attempt],
+        tests=tests,
+    )
+
+
+def in_progress(facts: Facts) -> Report:
+    tests = collect_cases(facts, {})
+    return Report(
+        run_id=facts.info.run_id,
+        verdict="incomplete",
+        supervised=facts.info.unsupervised is None,
+        counts=Counts.of(tests),
+        notes=["This run is still going."],
+        tests=tests,
+    )
+
+
+def merge_alike(findings: Iterable[Finding]) -> list[Finding]:
+    """Workers that fail alike make one finding."""
+    merged: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        finding.processes = finding.processes or [finding.process]
+        first = merged.setdefault((finding.signature, finding.severity), finding)
+        if first is not finding:
+            first.processes = list(dict.fromkeys(first.processes + finding.processes))
+            first.tests = list(dict.fromkeys(first.tests + finding.tests))
+            first.count += finding.count
+            first.mid_run |= finding.mid_run
+            first.culprit = first.culprit or finding.culprit
+    return list(merged.values())
+
+
+def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
+    """pytest-rerunfailures runs a test again after it has taken its worker down."""
+    rerun = {test.nodeid: test for test in tests if len(test.attempts) > 1}
+    for death in deaths:
+        test = rerun.get(death.tests[0]) if death.mid_run and death.tests else None
+        if test and test.outcome == "flaky":
+            death.retry, death.severity = "not-reproduced", "warning"
+        elif test and sum(other.tests[:1] == death.tests[:1] for other in deaths) > 1:
+            death.retry = "reproduced"
+
+
+def _own_status(main: ProcessFacts) -> int | None:
+    """As a shell would show it."""
+    if main.exit is None:
+        return main.done.status if main.done else None
+    return 128 + signal_number(main.exit.signal) if main.exit.signal else main.exit.code
+
+
+def _how_stopped(facts: Facts, findings: list[Finding], interrupted: bool) -> Verdict | None:
+    main = facts.main
+    intended = main.tests_status.status if main.tests_status else None
+    ended_normally = all(finding.severity != "error" for finding in findings)
+    if intended in _BY_STATUS and ended_normally and not interrupted:
+        return _BY_STATUS[intended]
+    return "interrupted" if interrupted else None
+
+
+def _last_moment(process: ProcessFacts) -> float:
+    times = [start.time for start in process.timeline]
+    times += [event.t for event in (process.done, process.exit) if event]
+    return max(times, default=0.0)
+
+
+def _process(process: ProcessFacts, *, with_tests: bool) -> Process:
+    end = process.exit
+    ran = (run for run in process.executions if not (run.failure and run.failure.when == "collect"))
+    return Process(
+        process.name,
+        end.code if end else None,
+        end.signal if end else None,
+        phase_of(process),
+        process.timeline,
+        _last_moment(process),
+        list(dict.fromkeys(run.nodeid for run in ran)) if with_tests else [],
+    )
+
+
+def _notes(facts: Facts) -> list[str]:
+    notes = list(facts.notes)
+    notes += [f"Stopped by {p.interrupt}." for p in facts.processes.values() if p.interrupt]
+    if facts.info.unsupervised:
+        notes.append(f"The exit was not watched, because {facts.info.unsupervised}.")
+    if any(p.start and not p.start.local for p in facts.processes.values() if p.name != MAIN):
+        notes.append("The exit of remote xdist workers was not watched.")
+    if facts.unreadable:
+        notes.append(f"{count_of(facts.unreadable, 'line')} of the journal could not be read.")
+    return list(dict.fromkeys(notes))

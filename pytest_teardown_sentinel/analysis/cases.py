@@ -1,0 +1,90 @@
+"""One result per test, from all of its executions in all processes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..model.facts import Execution, Facts, ProcessFacts
+from ..model.report import Case, CaseAttempt, Outcome
+from .progress import unfinished_test
+
+
+def outcome_of(attempts: Sequence[CaseAttempt]) -> Outcome:
+    """For a test's attempts in order, where each later one is a retry."""
+    last = attempts[-1].outcome
+    if last != "failed" and any(attempt.outcome == "failed" for attempt in attempts):
+        return "flaky" if last == "passed" else "failed"  # a skip clears nothing
+    return last
+
+
+def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
+    """`deaths` says what ended each process that died before its tests were done."""
+    ran: dict[str, list[tuple[Execution, ProcessFacts]]] = {}
+    for process in facts.processes.values():
+        for execution in process.executions:
+            ran.setdefault(execution.nodeid, []).append((execution, process))
+    crash_reports = {report.id: report for report in facts.crash_reports}
+    rescheduled = {report.id for report in facts.crash_reports if report.outcome != "failed"}
+    remote = any(process.start and not process.start.local for process in facts.processes.values())
+
+    cases = []
+    for nodeid in dict.fromkeys([*facts.selected, *ran]):
+        executions = ran.pop(nodeid, None)
+        if executions is None:
+            cases.append(Case(nodeid, "not_run"))
+            if remote and nodeid in crash_reports:  # it died before it could send us anything
+                attempt = CaseAttempt("failed", message=crash_reports[nodeid].message)
+                cases[-1] = Case(nodeid, "failed", 0.0, [attempt])
+        elif len(executions) == 1 and _simply_passed(executions[0][0]):
+            cases.append(Case(nodeid, "passed", executions[0][0].duration))
+        else:
+            cases.append(_case(nodeid, executions, deaths, nodeid in rescheduled))
+    return cases
+
+
+def _simply_passed(execution: Execution) -> bool:
+    return execution.outcome == "passed" and execution.finished and not execution.teardown_error
+
+
+def _case(
+    nodeid: str,
+    executions: list[tuple[Execution, ProcessFacts]],
+    deaths: dict[str, str],
+    rescheduled: bool,
+) -> Case:
+    earlier: list[CaseAttempt] = []
+    final: list[CaseAttempt] = []
+    for index, (execution, process) in enumerate(executions):
+        death = deaths.get(process.name) if execution is unfinished_test(process) else None
+        if attempt := _attempt(execution, process, death):
+            unreported = not execution.outcome and index + 1 < len(executions) and not death
+            retried = execution.retried or unreported or (death and rescheduled)
+            (earlier if retried else final).append(attempt)
+    # A test that was selected twice is not retried by its twin: the worse result stands.
+    final.sort(key=lambda attempt: ("skipped", "passed", "failed").index(attempt.outcome))
+    attempts = earlier + final
+    if not attempts:
+        return Case(nodeid, "not_run")
+    outcome = outcome_of(attempts)
+    return Case(nodeid, outcome, attempts[-1].duration, [] if outcome == "passed" else attempts)
+
+
+def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> CaseAttempt | None:
+    attempt = CaseAttempt("failed", process=process.name, duration=round(execution.duration, 6))
+    outcome, failure = execution.outcome or execution.expected, execution.failure
+    if failure and outcome == "failed":
+        attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
+    elif death:
+        attempt.phase, attempt.message = process.phase, death
+    elif error := execution.teardown_error:
+        attempt.phase, attempt.text = "teardown", error.text
+        attempt.message = f"{error.exception}: {error.message}"
+    elif outcome == "failed":
+        attempt.message = "It failed, but pytest never reported how."
+    elif outcome == "skipped":
+        attempt.outcome, attempt.message = "skipped", failure.message if failure else ""
+    elif outcome == "passed":
+        attempt.outcome = "passed"
+    else:
+        return None
+    return attempt

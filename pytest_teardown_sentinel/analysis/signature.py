@@ -1,0 +1,18 @@
+"""Signatures: equal for the same fault on any machine and in any process, else different."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+_VARYING = re.compile(r"0x[0-9a-fA-F]+|(?:/[\w.@+-]+){2,}|\b[0-9a-f]{8,}\b|\d+")
+
+
+def signature(*parts: object) -> str:
+    text = "\0".join(str(part) for part in parts)
+    return "v1:" + hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+
+def masked(text: str) -> str:
+    """Without the numbers, addresses and paths that change from run to run."""
+    return _VARYING.sub("#", text)

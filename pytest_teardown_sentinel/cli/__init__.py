@@ -1,0 +1,1 @@
+"""The teardown-sentinel command, one module per subcommand."""

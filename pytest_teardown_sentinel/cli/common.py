@@ -1,0 +1,71 @@
+"""What the commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..model.codec import fields_of
+from ..render.style import Style, one_line
+
+if TYPE_CHECKING:
+    Commands = argparse._SubParsersAction[Any]
+else:
+    Commands = Any
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {one_line(message)} (see {self.prog} --help)\n")
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    handle: Callable[[argparse.Namespace], int],
+    summary: str,
+    example: str,
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"example:\n  teardown-sentinel {example}",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.add_argument(
+        "--color", choices=("auto", "yes", "no"), default="auto", help="as pytest's"
+    )
+    parser.set_defaults(handle=handle)
+    return parser
+
+
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        metavar="DIR",
+        nargs="?",
+        type=Path,
+        help="the report folder (default: the nearest sentinel-reports)",
+    )
+
+
+def style_for(arguments: argparse.Namespace) -> Style:
+    return Style.detect(sys.stdout, arguments.color)
+
+
+def show(text: str) -> None:
+    encoding = sys.stdout.encoding or "ascii"
+    print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_json(data: object) -> None:
+    print(json.dumps(data, default=fields_of, indent=1))

@@ -1,0 +1,46 @@
+"""Parses the command line, and turns bad input into one message and exit status 2."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..model.errors import InputError
+from ..render.style import defuse, one_line
+from . import report
+from .common import Parser
+
+_COMMANDS = (report,)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="teardown-sentinel",
+        description="Explains pytest runs that pass every test and still crash, hang or go red.",
+        epilog="example:\n  pytest -p teardown_sentinel\n  teardown-sentinel report",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        status: int = arguments.handle(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(defuse(one_line(f"teardown-sentinel: error: {error}")), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("teardown-sentinel: interrupted", file=sys.stderr)
+        return 130
+    return status

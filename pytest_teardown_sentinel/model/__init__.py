@@ -1,0 +1,1 @@
+"""What the other packages exchange and store: journal facts, reports, and their formats."""

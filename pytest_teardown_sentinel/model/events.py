@@ -1,0 +1,117 @@
+"""The journal's events. Each is one line of JSON whose key "e" names its kind.
+
+An event is about the process whose journal holds it, unless its key "process" names another.
+The four events of a passing test have no class here: `Facts.apply` reads them directly.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .report import Frame
+
+
+@dataclass(slots=True)
+class Start:
+    pid: int
+    ident: int
+    """threading.get_ident() of the thread that runs the tests."""
+    local: bool = True
+
+
+@dataclass(slots=True)
+class Step:
+    """A fixture's teardown, a hook implementation or an atexit handler."""
+
+    kind: str
+    name: str
+    t: float = 0.0
+    file: str | None = None
+    line: int | None = None
+    scope: str = ""
+    plugin: str = ""
+    module: str = ""
+
+
+@dataclass(slots=True)
+class Raised:
+    """An exception that escaped from a step, or from pytest itself."""
+
+    exception: str
+    message: str
+    text: str
+    frames: list[Frame]
+    t: float = 0.0
+    step: Step | None = None
+    users: list[str] = field(default_factory=list)
+    """Tests that used the fixture."""
+    phase: str = ""
+
+
+@dataclass(slots=True)
+class StatusChange:
+    step: Step
+    old: int
+    new: int
+
+
+@dataclass(slots=True)
+class Result:
+    """A report on one phase of a test, or on a collector."""
+
+    when: str
+    outcome: str
+    id: str | None = None
+    duration: float = 0.0
+    message: str = ""
+    text: str = ""
+    subtest: bool = False
+    blame: str = "test"
+    """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
+
+
+@dataclass(slots=True)
+class ExitCall:
+    """A call of os._exit."""
+
+    frames: list[Frame]
+    ident: int
+
+
+@dataclass(slots=True)
+class Exit:
+    code: int | None = None
+    signal: str | None = None
+    t: float = 0.0
+    overdue: bool = False
+    """xdist killed this worker because it did not exit."""
+
+
+@dataclass(slots=True)
+class Signal:
+    name: str
+    t: float = 0.0
+
+
+@dataclass(slots=True)
+class Status:
+    status: int | None = None
+    t: float = 0.0
+
+
+@dataclass(slots=True)
+class Note:
+    text: str
+
+
+@dataclass(slots=True)
+class Selected:
+    ids: list[str]
+
+
+@dataclass(slots=True)
+class Junit:
+    """Where pytest's own XML goes, if a plugin changed that after the run had started."""
+
+    path: str | None = None
+    stamp: str | None = None

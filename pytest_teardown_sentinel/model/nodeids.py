@@ -1,0 +1,22 @@
+"""pytest's node ids and their JUnit names."""
+
+from __future__ import annotations
+
+
+def split(nodeid: str) -> list[str]:
+    """The file, any classes, and the test's name with its parameters, which may hold "::"."""
+    head, separator, rest = nodeid.partition("::")
+    if not separator:
+        return [head]
+    names, bracket, parameters = rest.partition("[")
+    parts = [head, *names.split("::")]
+    parts[-1] += bracket + parameters
+    return parts
+
+
+def junit_names(nodeid: str) -> tuple[str, str]:
+    """The classname and name that pytest gives this test. An id read from JUnit maps back."""
+    parts = split(nodeid)
+    if parts[0].endswith(".py"):
+        parts[0] = parts[0][:-3].replace("/", ".")
+    return ".".join(parts[:-1]), parts[-1]

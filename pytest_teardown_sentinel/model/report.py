@@ -1,0 +1,168 @@
+"""The report: everything that the renderers show. report.schema.json documents each field."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .layout import MAIN, REPORT_VERSION
+
+Verdict = Literal[
+    "incomplete",
+    "usage-error",
+    "no-tests",
+    "interrupted",
+    "aborted",
+    "test-failure",
+    "teardown-failure",
+    "gate-failure",
+    "flaky",
+    "passed",
+]
+Severity = Literal["error", "warning", "note"]
+Basis = Literal["observed", "suspected", "bisected"]
+Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
+Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run"]
+
+
+@dataclass(slots=True)
+class Frame:
+    function: str
+    file: str | None = None
+    line: int | None = None
+    library: str | None = None
+
+
+@dataclass(slots=True)
+class Stack:
+    thread: str
+    kind: Literal["python", "native", "creation"]
+    frames: list[Frame]
+    """Innermost first."""
+    focus: bool = False
+    """This thread faulted, or is the one that blocks."""
+
+
+@dataclass(slots=True)
+class Culprit:
+    nodeid: str | None = None
+    fixture: str | None = None
+    location: str | None = None
+    basis: Basis = "suspected"
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Finding:
+    kind: str
+    severity: Severity
+    summary: str
+    process: str = MAIN
+    phase: str = ""
+    signature: str = ""
+    culprit: Culprit | None = None
+    stacks: list[Stack] = field(default_factory=list)
+    detail: str = ""
+    advice: str = ""
+    command: str | None = None
+    processes: list[str] = field(default_factory=list)
+    count: int = 1
+    time: float | None = None
+    mid_run: bool = False
+    """The process ended before its tests were done."""
+    deliberate: bool = False
+    """A gate or hook set the exit status on purpose."""
+    tests: list[str] = field(default_factory=list)
+    """The tests that are known to take part."""
+    attempt: int = 1
+    retry: Retry | None = None
+
+
+@dataclass(slots=True)
+class CaseAttempt:
+    """One execution of one test."""
+
+    outcome: Literal["passed", "failed", "skipped"]
+    attempt: int = 1
+    process: str = MAIN
+    phase: str = "call"
+    duration: float = 0.0
+    message: str = ""
+    text: str = ""
+
+
+@dataclass(slots=True)
+class Case:
+    """One test, over all of its executions."""
+
+    nodeid: str
+    outcome: Outcome
+    duration: float = 0.0
+    attempts: list[CaseAttempt] = field(default_factory=list)
+    """Empty for a test that never ran, or ran once and passed."""
+
+
+@dataclass(slots=True)
+class PhaseStart:
+    phase: str
+    time: float
+
+
+@dataclass(slots=True)
+class Process:
+    name: str
+    exit_code: int | None = None
+    signal: str | None = None
+    phase: str = ""
+    timeline: list[PhaseStart] = field(default_factory=list)
+    ended: float | None = None
+    tests: list[str] = field(default_factory=list)
+    """What it ran, in order. Left empty when the run passed."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One invocation of pytest."""
+
+    verdict: Verdict
+    pytest_exit_code: int | None = None
+    processes: list[Process] = field(default_factory=list)
+    run_id: str = ""
+    started: str | None = None
+    duration: float = 0.0
+    args: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    flaky: int = 0
+    skipped: int = 0
+    not_run: int = 0
+
+    @classmethod
+    def of(cls, tests: Iterable[Case]) -> Counts:
+        return cls(**{str(name): n for name, n in Counter(t.outcome for t in tests).items()})
+
+
+@dataclass(slots=True, kw_only=True)
+class Report:
+    schema_version: int = REPORT_VERSION
+    run_id: str
+    verdict: Verdict
+    exit_code: int | None = None
+    supervised: bool = False
+    rootdir: str = ""
+    cwd: str = ""
+    counts: Counts = field(default_factory=Counts)
+    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    tests: list[Case] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]

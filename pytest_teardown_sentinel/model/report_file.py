@@ -1,0 +1,58 @@
+"""report.json: the stored form of a Report."""
+
+from __future__ import annotations
+
+import json
+from json.encoder import encode_basestring_ascii as quote
+from pathlib import Path
+
+from .codec import ShapeError, decode, fields_of, parse_json
+from .errors import InputError
+from .layout import REPORT_VERSION
+from .report import Case, Report
+
+MAX_BYTES = 512 * 2**20
+
+
+def dumps(report: Report) -> str:
+    """Indented, except that each test takes one line: there may be 100,000 of them."""
+    head = fields_of(report)
+    del head["tests"]
+    opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
+    tests = ",\n  ".join(map(_test_line, report.tests))
+    return f'{opening},\n "tests": [\n  {tests}\n ]\n}}\n'
+
+
+def _test_line(test: Case) -> str:
+    if test.attempts:
+        return json.dumps(test, default=fields_of)
+    return (
+        f'{{"nodeid": {quote(test.nodeid)}, "outcome": "{test.outcome}", '
+        f'"duration": {test.duration:.6f}}}'
+    )
+
+
+def from_data(data: object) -> Report:
+    version = data.get("schema_version") if isinstance(data, dict) else None
+    if type(version) is not int:
+        raise InputError("it is not a teardown-sentinel report (no schema_version)")
+    if version > REPORT_VERSION:
+        raise InputError(
+            f"it has schema version {version} and this release reads up to {REPORT_VERSION}; "
+            "upgrade pytest-teardown-sentinel"
+        )
+    try:
+        return decode(Report, data)
+    except ShapeError as error:
+        raise InputError(f"it is not a valid report ({error})") from None
+
+
+def load(path: Path) -> Report:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        return from_data(parse_json(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"cannot read {path}: {error}") from None

@@ -1,0 +1,35 @@
+"""What is known about a run before it starts. Stored as runs/ID/run.json."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Settings:
+    exit_code: str = "auto"
+    exit_timeout: float = 60.0
+    teardown_timeout: float = 0.0
+    native_stacks: str = "auto"
+
+
+@dataclass(slots=True)
+class RunInfo:
+    journal_version: int
+    run_id: str
+    started: float
+    """Seconds since the epoch."""
+    clock: float
+    """time.monotonic() at that moment. Times in the journals count from it."""
+    folder: str
+    rootdir: str
+    cwd: str
+    args: list[str]
+    unsupervised: str | None = None
+    """Why no supervisor watched this run."""
+    junit: str | None = None
+    junit_stamp: str | None = None
+    """Identifies the file that was at that path before the run."""
+    color: str = "auto"
+    quiet: bool = False
+    settings: Settings = field(default_factory=Settings)

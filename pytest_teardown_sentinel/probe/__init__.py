@@ -1,0 +1,1 @@
+"""Inside the tested process: turns pytest's hooks into journal events."""

@@ -1,0 +1,104 @@
+"""What the parts of the probe share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pytest
+
+from ..model.text import first_line
+from ..system import doorbell
+from ..system.journal import Journal
+from ..system.real import real
+from . import frames
+from .patches import Patches
+
+
+class Link(NamedTuple):
+    """What a process needs in order to take part in a run."""
+
+    journal: str | None
+    """None for a remote worker, whose events travel through the controller."""
+    clock: float
+    supervisor: int | None
+    settings: dict[str, Any]
+
+
+class Shield:
+    """A context that turns a fault of our own into one note, so that it cannot fail a test."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._tripped = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        if not self._tripped:
+            self._tripped = True
+            text = f"Some details may be missing after an internal error: {first_line(repr(error))}"
+            self._journal.write("note", text=text)
+        return True
+
+
+class Context:
+    def __init__(self, config: pytest.Config, link: Link) -> None:
+        self.config = config
+        self.link = link
+        self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
+        self.shield = Shield(self.journal)
+        self.patches = Patches()
+        self.on_closing: list[Callable[[], None]] = []
+        self._closing = False
+        self._recorded: list[BaseException] = []
+        self.blames: dict[str, str] = {}
+        """For a phase of the running test whose failure is not the test's own: whose it is."""
+
+    @property
+    def in_own_process(self) -> bool:
+        """False in a child that a test forked."""
+        return real.getpid() == self.journal.pid
+
+    def ring(self) -> bool:
+        return doorbell.send(self.link.supervisor, doorbell.RING)
+
+    def _report_failed_journal(self) -> None:
+        doorbell.send(self.link.supervisor, doorbell.JOURNAL_FAILED)
+
+    def enter_phase(self, phase: str) -> None:
+        self.journal.write("phase", phase=phase, time=self.journal.now())
+
+    def lose_feature(self, feature: str) -> None:
+        self.journal.write("note", text=f"With these package versions we cannot {feature}.")
+
+    def begin_closing(self) -> None:
+        """The last teardown is about to start."""
+        if self._closing or not self.in_own_process:
+            return
+        self._closing = True
+        self.journal.write("closing", t=self.journal.now())
+        self.ring()
+        for callback in self.on_closing:
+            with self.shield:
+                callback()
+
+    def unrecorded(self, error: BaseException) -> list[BaseException]:
+        return [leaf for leaf in frames.leaves(error) if not frames.is_among(leaf, self._recorded)]
+
+    def record_error(
+        self, error: BaseException, step: dict[str, Any] | None, **fields: object
+    ) -> None:
+        """Journal an exception once, at the innermost step that it passes through."""
+        with self.shield:
+            if new := self.unrecorded(error):
+                self._recorded += new
+                data = frames.exception_data(error, new[0])
+                self.journal.write("raised", t=self.journal.now(), step=step, **data, **fields)
+
+    def forget_errors(self) -> None:
+        """Let go of the exceptions, and of all that their frames keep alive."""
+        self._recorded.clear()

@@ -1,0 +1,115 @@
+"""Journals fixture teardowns, so that a death or an error there is put on the right fixture."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from ..model.text import bounded_id
+from . import frames, private
+from .context import Context
+
+_NOT_ERRORS = (KeyboardInterrupt, pytest.exit.Exception, pytest.skip.Exception)
+
+
+class Fixtures:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._steps: dict[Any, dict[str, Any] | None] = {}
+        self._wide_errors: list[BaseException] = []
+        self.before_teardown: Callable[[Any], None] = lambda fixture: None
+        self.after_teardown: Callable[[Any], None] = lambda fixture: None
+        fixture_class = private.fixture_class()
+        if fixture_class is None:
+            context.lose_feature("tell a fixture's teardown from the last test's")
+            return
+        original = fixture_class.finish
+
+        @functools.wraps(original)
+        def finish(fixture: Any, request: Any) -> None:
+            __tracebackhide__ = True
+            step = self._step_for(fixture, request)
+            if step is None:
+                original(fixture, request)
+                return
+            self._enter(fixture, step)
+            try:
+                original(fixture, request)
+            except BaseException as error:
+                self._record(error, fixture, request, step)
+                raise
+            finally:
+                self._leave(fixture)
+
+        context.patches.replace(fixture_class, "finish", finish)
+
+    def _step_for(self, fixture: Any, request: Any) -> dict[str, Any] | None:
+        if fixture.cached_result is None or request.config is not self._context.config:
+            return None
+        if fixture not in self._steps:
+            self._steps[fixture] = None
+            with self._context.shield:
+                self._steps[fixture] = _describe(fixture)
+        return self._steps[fixture]
+
+    def _enter(self, fixture: Any, step: dict[str, Any]) -> None:
+        journal = self._context.journal
+        with self._context.shield:
+            self.before_teardown(fixture)
+        journal.write("enter", t=journal.now(), **step)
+
+    def _leave(self, fixture: Any) -> None:
+        self._context.journal.append(b'{"e":"leave"}\n')
+        with self._context.shield:
+            self.after_teardown(fixture)
+
+    def _record(
+        self, error: BaseException, fixture: Any, request: Any, step: dict[str, Any]
+    ) -> None:
+        if isinstance(error, _NOT_ERRORS):
+            return
+        users = []
+        if fixture.scope != "function":
+            with self._context.shield:
+                own = self._context.unrecorded(error)
+                self._wide_errors += own
+                users = _users(fixture, request) if own else []
+        self._context.record_error(error, step, users=users)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo is None:
+            return
+        if call.when == "teardown" and frames.is_among(call.excinfo.value, self._wide_errors):
+            self._context.blames["teardown"] = "fixture"
+        self._wide_errors.clear()
+        self._context.forget_errors()
+
+
+def _describe(fixture: Any) -> dict[str, Any] | None:
+    """None for the function-scoped fixtures that are not worth two writes in every test."""
+    if fixture.scope == "function":
+        function = frames.unwrap(fixture.func)
+        yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        builtin = str(getattr(function, "__module__", "")).startswith("_pytest.")
+        if builtin or not (yields or "request" in fixture.argnames):
+            return None
+    name, place = bounded_id(fixture.argname), frames.definition(fixture.func)
+    return {"kind": "fixture", "name": name, "scope": fixture.scope, **place}
+
+
+def _users(fixture: Any, request: Any) -> list[str]:
+    """The tests that ask for this fixture. A retry must run one of them to exercise it."""
+    users = []
+    for item in request.session.items:
+        if (
+            fixture.argname in getattr(item, "fixturenames", ())
+            and request.node in item.listchain()
+            and item.nodeid.startswith(fixture.baseid)
+        ):
+            users.append(bounded_id(item.nodeid))
+    return users

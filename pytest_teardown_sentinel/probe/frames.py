@@ -1,0 +1,92 @@
+"""Turns live frames, functions and exceptions into journal data."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from types import CodeType, FrameType
+from typing import Any
+
+from ..model.text import MAX_MESSAGE, clip
+
+MAX_FRAMES = 60
+_PACKAGE = __name__.partition(".")[0]
+_RUNNER = ("_pytest", "pluggy", "pytest")
+
+#: A stack in the form that is cheapest to take, innermost frame first.
+RawStack = list[tuple[CodeType, int]]
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def take_stack(frame: FrameType | None = None) -> RawStack:
+    """The frames that are not ours, up to the hook call that led to them."""
+    stack: RawStack = []
+    frame = frame or sys._getframe(1)
+    while frame and len(stack) < MAX_FRAMES:
+        package = _package(frame)
+        if package == "pluggy":
+            break
+        if package != _PACKAGE:
+            stack.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return stack
+
+
+def frame_data(stack: RawStack) -> list[dict[str, Any]]:
+    return [
+        {"function": clip(code.co_name, 200), "file": clip(code.co_filename, 500), "line": line}
+        for code, line in stack
+    ]
+
+
+def unwrap(function: Any) -> Any:
+    for _ in range(20):
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        else:
+            break
+    return function
+
+
+def definition(function: object) -> dict[str, Any]:
+    code = getattr(unwrap(function), "__code__", None)
+    if not isinstance(code, CodeType):
+        return {}
+    return {"file": clip(code.co_filename, 500), "line": code.co_firstlineno}
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The exception itself, or all that it holds if it is a group."""
+    members = getattr(error, "exceptions", None)
+    if "ExceptionGroup" in type(error).__name__ and isinstance(members, tuple):
+        return [leaf for member in members for leaf in leaves(member)]
+    return [error]
+
+
+def is_among(error: BaseException, known: list[BaseException]) -> bool:
+    return all(any(leaf is other for other in known) for leaf in leaves(error))
+
+
+def exception_data(error: BaseException, first: BaseException) -> dict[str, Any]:
+    """The traceback of `error`, headed by `first`: itself, or a member if it is a group."""
+    walked = list(traceback.walk_tb(first.__traceback__))
+    shown = [(frame, line) for frame, line in walked if _package(frame) not in (*_RUNNER, _PACKAGE)]
+    start = error.__traceback__
+    while start and _package(start.tb_frame) in (*_RUNNER, _PACKAGE):
+        start = start.tb_next
+    try:
+        message = str(first)
+    except Exception:
+        message = "(str() of the exception failed)"
+    return {
+        "exception": type(first).__name__,
+        "message": clip(message, MAX_MESSAGE),
+        "text": clip("".join(traceback.format_exception(type(error), error, start))),
+        "frames": frame_data([(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]]),
+    }

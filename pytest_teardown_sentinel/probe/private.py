@@ -1,0 +1,77 @@
+"""Every use of a private API of pytest, pluggy or xdist.
+
+Each function gives an empty answer when the API has changed, so that only its feature is lost.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import pytest
+
+
+def _callers_of_prepareconfig() -> Iterator[FrameType]:
+    """The frames above the innermost `_prepareconfig`, so an in-process pytester is its own run."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "_prepareconfig":
+        frame = frame.f_back
+    while frame and (frame := frame.f_back):
+        yield frame
+
+
+def pytest_is_the_program() -> bool:
+    """True under `pytest` and `python -m pytest`, false under `pytest.main()`."""
+    for frame in _callers_of_prepareconfig():
+        if frame.f_globals.get("__name__") != "_pytest.config":
+            break
+        if frame.f_code.co_name in ("console_main", "_console_main"):
+            return True
+    return False
+
+
+def started_by_debugger() -> bool:
+    return "pydevd" in sys.modules or any(
+        frame.f_globals.get("__name__") == "bdb" for frame in _callers_of_prepareconfig()
+    )
+
+
+def worker_input() -> dict[str, Any] | None:
+    """In an xdist worker, what will become `config.workerinput` once the conftests have loaded."""
+    for frame in _callers_of_prepareconfig():
+        found = frame.f_globals.get("workerinput")
+        return found if isinstance(found, dict) else None
+    return None
+
+
+def fixture_class() -> Any:
+    """The class whose `finish(request)` tears one fixture down."""
+    found = getattr(sys.modules.get("_pytest.fixtures"), "FixtureDef", None)
+    return found if hasattr(found, "finish") else None
+
+
+def replace_hook_function(implementation: Any, function: object) -> bool:
+    try:
+        implementation.function = function
+    except AttributeError:
+        return False
+    return True
+
+
+def worker_process(node: Any) -> Any:
+    """The Popen of a worker that runs on this machine."""
+    if not node.gateway.spec.popen or node.gateway.spec.via:
+        return None
+    return getattr(getattr(node.gateway, "_io", None), "popen", None)
+
+
+def worker_exit_limit(config: pytest.Config) -> float:
+    """How long xdist waits for its workers before it kills them."""
+    manager = getattr(config.pluginmanager.get_plugin("dsession"), "nodemanager", None)
+    return float(getattr(manager, "EXIT_TIMEOUT", 10))
+
+
+def is_usage_error(error: BaseException) -> bool:
+    return isinstance(error, pytest.UsageError) or type(error).__name__ == "ConftestImportFailure"

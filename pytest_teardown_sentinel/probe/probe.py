@@ -1,0 +1,75 @@
+"""Puts the parts of the probe together for one process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from ..model.layout import WATCHED_VARIABLE
+from ..system.real import real
+from .context import Context, Link
+from .fixtures import Fixtures
+from .results import Results
+from .session import Session
+from .shutdown import Shutdown
+from .xdist import Controller, RemoteWorker
+
+
+class Probe:
+    """`report_in_process` stands in for the supervisor where there is none."""
+
+    def __init__(
+        self,
+        config: pytest.Config,
+        link: Link,
+        *,
+        in_worker: bool = False,
+        report_in_process: Callable[[Context, int | None], int | None] | None = None,
+    ) -> None:
+        self.context = context = Context(config, link)
+        self._in_worker = in_worker
+        self._report_in_process = report_in_process
+        self._runs_folder = Path(link.journal).parent.parent if link.journal else None
+        self._outer_watcher = os.environ.get(WATCHED_VARIABLE)
+        os.environ[WATCHED_VARIABLE] = str(real.getpid())
+        context.journal.write(
+            "start", pid=real.getpid(), ident=real.ident(), local=link.journal is not None
+        )
+        context.enter_phase("startup")
+        self._shutdown = Shutdown(context)
+        self._fixtures = Fixtures(context)
+        self._register(self, Session(context, self._conclude, in_worker=in_worker), self._fixtures)
+
+    def _register(self, *parts: object) -> None:
+        for part in parts:
+            name = f"teardown_sentinel.{type(part).__name__.lower()}"
+            self.context.config.pluginmanager.register(part, name)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return collection_path == self._runs_folder or None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """Registered this late, Results journals each report before the terminal shows it."""
+        context = self.context
+        if context.config.pluginmanager.has_plugin("dsession"):
+            self._register(Controller(context))
+            return
+        if context.link.journal is None:
+            self._register(RemoteWorker(context))
+        self._register(Results(context, in_worker=self._in_worker))
+
+    def _conclude(self, status: int | None) -> int | None:
+        context = self.context
+        context.journal.write("done", status=status, t=context.journal.now())
+        if self._report_in_process is None:
+            self._shutdown.follow()
+            return status
+        context.patches.undo()
+        os.environ.pop(WATCHED_VARIABLE, None)
+        if self._outer_watcher is not None:
+            os.environ[WATCHED_VARIABLE] = self._outer_watcher
+        return self._report_in_process(context, status)

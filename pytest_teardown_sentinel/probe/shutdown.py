@@ -1,0 +1,50 @@
+"""Journals the interpreter's shutdown, and any os._exit on the way there."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ..system.real import real
+from . import frames
+from .context import Context
+
+
+class Shutdown:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._register = atexit.register
+        original = os._exit
+
+        def exit_now(*args: Any, **kwargs: Any) -> None:
+            if context.in_own_process:
+                with context.shield:
+                    stack = frames.frame_data(frames.take_stack())
+                    context.journal.write("exit-call", frames=stack, ident=real.ident())
+            original(*args, **kwargs)
+
+        context.patches.replace_builtin(os, "_exit", exit_now)
+
+    def follow(self) -> None:
+        """pytest is done. Python will now join threads, run atexit handlers, and finalise."""
+        context = self._context
+        context.enter_phase("thread-join")
+        context.ring()
+        # Registered last, so it runs first. atexit lets go of it once all handlers have run.
+        self._register(
+            _Marker(lambda: context.enter_phase("atexit"), lambda: context.enter_phase("finalize"))
+        )
+
+
+class _Marker:
+    def __init__(self, when_called: Callable[[], None], when_released: Callable[[], None]) -> None:
+        self._when_called = when_called
+        self._when_released = when_released
+
+    def __call__(self) -> None:
+        self._when_called()
+
+    def __del__(self) -> None:
+        self._when_released()

@@ -1,0 +1,144 @@
+"""The two ends of an xdist run. Workers on this machine write their own journals.
+
+A remote worker cannot, so it sends its events along with its reports and the controller writes
+them. What such a worker does after its session has finished is not seen.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from ..model.layout import JOURNAL, MAIN, SUPERVISOR
+from ..model.signals import signal_name
+from ..model.text import bounded_id, clip
+from ..system.journal import Journal
+from ..system.real import real
+from . import private
+from .context import Context, Link
+from .session import record_selection
+
+KEY = "teardown_sentinel"
+
+
+def link_from(worker_input: dict[str, Any]) -> Link | None:
+    if KEY not in worker_input:
+        return None
+    link = Link(**worker_input[KEY])
+    # Another machine has another clock, so a remote worker is told the age of the run.
+    return link if link.journal else link._replace(clock=real.clock() - link.clock)
+
+
+def _name(node: Any) -> str:
+    name = re.sub(r"[^\w.-]", "_", str(node.gateway.id))
+    return f"worker-{name}" if name in (MAIN, SUPERVISOR) else name
+
+
+class Controller:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._journal = context.journal
+        self._clock = context.link.clock
+        self._unfinished: dict[str, Any] = {}
+        """The Popen of each local worker whose exit is not in the journal yet."""
+        self._selection_known = False
+
+    def _journal_path(self, node: Any) -> str:
+        own = self._context.link.journal or os.devnull
+        if own == os.devnull:
+            return own
+        return os.path.join(os.path.dirname(own), _name(node) + JOURNAL)
+
+    def pytest_configure_node(self, node: Any) -> None:
+        spec = node.gateway.spec
+        local = bool(spec.popen and not spec.via)
+        if process := private.worker_process(node):
+            self._unfinished[_name(node)] = process
+        elif local:
+            self._context.lose_feature("see how xdist workers exit")
+        link = self._context.link._replace(journal=self._journal_path(node))
+        if not local:
+            link = link._replace(journal=None, supervisor=None, clock=self._journal.now())
+        node.workerinput[KEY] = link._asdict()
+
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        if not self._selection_known:
+            self._selection_known = True
+            record_selection(self._context, ids)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if lines := report.__dict__.pop(KEY, None):
+            self._relay(report.__dict__["node"], lines)
+        if report.when not in ("setup", "call", "teardown"):
+            self._journal.write(
+                "crash-report",
+                id=bounded_id(report.nodeid),
+                when="crash",
+                outcome=report.outcome,
+                message=clip(str(report.longrepr)),
+            )
+
+    def _relay(self, node: Any, lines: bytes) -> None:
+        Journal(self._journal_path(node), self._clock, lambda: None).append(lines)
+
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        name = _name(node)
+        if lines := getattr(node, "workeroutput", {}).pop(KEY, None):
+            self._relay(node, lines)
+        if error is None or hasattr(node, "workeroutput"):
+            return
+        if name not in self._unfinished:
+            self._journal.write("exit", process=name, t=self._journal.now())
+            return
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._unfinished[name].wait(timeout=1)
+        self._record_exit(name, overdue=False)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, object, object]:
+        limit = private.worker_exit_limit(self._context.config)
+        began = self._journal.now()
+        lingering = {name for name, worker in self._unfinished.items() if worker.poll() is None}
+        try:
+            return (yield)  # xdist stops its workers in here
+        finally:
+            overdue = self._journal.now() - began >= limit
+            for name in list(self._unfinished):
+                self._record_exit(name, overdue=overdue and name in lingering)
+
+    def _record_exit(self, name: str, *, overdue: bool) -> None:
+        code = self._unfinished[name].poll()
+        if code is not None:
+            del self._unfinished[name]
+            self._journal.write(
+                "exit",
+                process=name,
+                code=code if code >= 0 else None,
+                signal=signal_name(-code) if code < 0 else None,
+                overdue=overdue and code < 0 and -code == signal.SIGKILL,
+                t=self._journal.now(),
+            )
+
+
+class RemoteWorker:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Registered before Results, so called after it: this report's event is included."""
+        report.__dict__[KEY] = self._context.journal.take()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._context.config.__dict__["workeroutput"][KEY] = self._context.journal.take()

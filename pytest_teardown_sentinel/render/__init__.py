@@ -1,0 +1,1 @@
+"""One module per output format. Renderers only format."""

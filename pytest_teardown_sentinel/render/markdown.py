@@ -1,0 +1,85 @@
+"""summary.md. Users' text is escaped or fenced, so it cannot become markup."""
+
+from __future__ import annotations
+
+import re
+
+from ..model.report import Finding, Report
+from ..model.text import clip, first_line
+from . import stacks, words
+from .style import one_line, visible
+
+_MOST_FINDINGS = 20
+_MOST_TESTS = 25
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
+_MARKUP = re.compile(r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])")
+
+
+def text(value: str) -> str:
+    def escape(found: re.Match[str]) -> str:
+        return found[0] + "\\" if found[0].isdigit() else _ENTITIES.get(found[0], "\\" + found[0])
+
+    return _MARKUP.sub(escape, one_line(clip(value, 1_000)).strip())
+
+
+def code(value: str) -> str:
+    value = one_line(clip(value, 500))
+    ticks = "`" * (_longest_run(value) + 1)
+    return f"{ticks} {value} {ticks}" if "`" in value else f"`{value or ' '}`"
+
+
+def fenced(value: str, language: str = "text") -> list[str]:
+    value = visible(clip(value.rstrip()))
+    fence = "`" * max(3, _longest_run(value) + 1)
+    return [fence + language, value, fence, ""]
+
+
+def _longest_run(value: str) -> int:
+    return max(map(len, re.findall("`+", value)), default=0)
+
+
+def summary(report: Report) -> str:
+    lines = [f"## teardown-sentinel: {report.verdict}", ""]
+    lines += [f"{words.meaning(report)} ({words.tally(report)})", ""]
+    findings = [finding for finding in report.findings if finding.severity != "note"]
+    for finding in findings[:_MOST_FINDINGS]:
+        lines += _finding(finding)
+    if len(findings) > _MOST_FINDINGS:
+        lines += [f"{len(findings) - _MOST_FINDINGS:,} more findings are in report.json.", ""]
+    for outcome, title in (("failed", "Failed"), ("flaky", "Flaky"), ("not_run", "Never ran")):
+        lines += _tests(report, outcome, title)
+    notes = report.notes + [f.summary for f in report.findings if f.severity == "note"]
+    if notes:
+        lines += ["### Notes", "", *(f"- {text(note)}" for note in notes[:_MOST_FINDINGS]), ""]
+    return "\n".join(lines)
+
+
+def _finding(finding: Finding) -> list[str]:
+    lines = [f"### {finding.severity.capitalize()}: {text(finding.kind)}", ""]
+    lines += [text(finding.summary), ""]
+    lines += [f"- **{name.capitalize()}:** {text(value)}" for name, value in words.facts(finding)]
+    if finding.advice:
+        lines.append(f"- **Fix:** {text(finding.advice)}")
+    if finding.command:
+        lines.append(f"- **Next:** {code(finding.command)}")
+    lines += [f"- **Signature:** {code(finding.signature)}", ""]
+    if finding.stacks:
+        lines += fenced("\n".join(stacks.folded(finding.stacks, most_frames=20)))
+    if finding.detail:
+        lines += fenced(finding.detail)
+    return lines
+
+
+def _tests(report: Report, outcome: str, title: str) -> list[str]:
+    tests = [test for test in report.tests if test.outcome == outcome]
+    if not tests:
+        return []
+    lines = [f"### {title} ({len(tests):,})", ""]
+    for test in tests[:_MOST_TESTS]:
+        message = words.last_failure(test)
+        lines.append(
+            f"- {code(test.nodeid)}" + (f": {text(first_line(message))}" if message else "")
+        )
+    if len(tests) > _MOST_TESTS:
+        lines.append(f"- and {len(tests) - _MOST_TESTS:,} more")
+    return [*lines, ""]

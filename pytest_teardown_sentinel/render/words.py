@@ -1,0 +1,85 @@
+"""Phrases that every format shares."""
+
+from __future__ import annotations
+
+from ..model.report import Case, Counts, Culprit, Finding, Report
+from ..model.text import count_of
+
+_MEANINGS = {
+    "incomplete": "The run has not finished, or was killed outright.",
+    "usage-error": "pytest could not start.",
+    "no-tests": "No test was selected.",
+    "interrupted": "The run was stopped before it had finished.",
+    "aborted": "A process ended before its tests were done.",
+    "test-failure": "Tests failed.",
+    "teardown-failure": "No test failed, but the run did not end cleanly.",
+    "gate-failure": "No test failed, but a policy did.",
+    "flaky": "Something failed, and then passed on unchanged code.",
+    "passed": "Nothing failed.",
+}
+_RETRIES = {
+    "reproduced": "It happened again in the retry.",
+    "not-reproduced": "It did not happen again in the retry.",
+    "not-exercised": "The retry did not run what it would take to show this again, so it stands.",
+}
+
+
+def counts(tally: Counts) -> str:
+    numbers = {
+        "failed": tally.failed,
+        "flaky": tally.flaky,
+        "passed": tally.passed,
+        "skipped": tally.skipped,
+        "not run": tally.not_run,
+    }
+    return ", ".join(f"{n} {name}" for name, n in numbers.items() if n) or "no tests"
+
+
+def meaning(report: Report) -> str:
+    return _MEANINGS[report.verdict]
+
+
+def tally(report: Report) -> str:
+    parts = [counts(report.counts)]
+    if len(report.attempts) > 1:
+        parts.append(count_of(len(report.attempts), "attempt"))
+    if report.exit_code is not None:
+        parts.append(f"exit status {report.exit_code}")
+    return "; ".join(parts)
+
+
+def culprit_label(culprit: Culprit) -> str:
+    return "suspect" if culprit.basis == "suspected" else "culprit"
+
+
+def culprit_name(culprit: Culprit) -> str:
+    fixture = f"fixture '{culprit.fixture}'" if culprit.fixture else None
+    name = " in ".join(filter(None, (fixture, culprit.nodeid)))
+    return " at ".join(filter(None, (name, culprit.location)))
+
+
+def culprit(found: Culprit) -> str:
+    return f"{culprit_name(found)} ({': '.join(filter(None, (found.basis, found.reason)))})"
+
+
+def retry(finding: Finding) -> str | None:
+    return _RETRIES[finding.retry] if finding.retry else None
+
+
+def last_failure(test: Case) -> str:
+    return next((one.message for one in test.attempts[::-1] if one.outcome == "failed"), "")
+
+
+def some(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """The labelled lines under a finding's summary."""
+    rows = [
+        (culprit_label(finding.culprit), culprit(finding.culprit)) if finding.culprit else None,
+        ("seen in", some(finding.processes, 8)) if len(finding.processes) > 1 else None,
+        ("retry", retry(finding) or ""),
+    ]
+    return [row for row in rows if row and row[1]]

@@ -1,0 +1,24 @@
+"""Keeps any text legal in XML."""
+
+from __future__ import annotations
+
+import re
+
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+_SPECIAL = re.compile('[\x00-\x1f&<>"\x7f\ud800-\udfff\ufffe\uffff]')
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"})
+
+
+def legal(text: str) -> str:
+    """Characters that XML cannot hold are written as pytest writes them: #x1B."""
+    return _ILLEGAL.sub(lambda found: f"#x{ord(found[0]):02X}", text)
+
+
+def content(text: str) -> str:
+    return legal(text).translate(_ENTITIES)
+
+
+def attribute(text: str) -> str:
+    if not _SPECIAL.search(text):
+        return text
+    return content(text).replace("\n", "&#10;").replace("\t", "&#9;")

@@ -1,0 +1,73 @@
+"""Writes the files that describe a finished run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..model import events, layout, report_file
+from ..model.report import Report
+from ..render import junit, markdown, sidecar
+from ..system import files
+from .folder import prune
+from .opening import sidecar_path
+
+
+class PublishError(Exception):
+    """Some file could not be written. The others were."""
+
+
+def publish(report: Report, run_folder: Path, xml: events.Junit, own: Report) -> None:
+    """`own` is this attempt alone, which is what pytest's XML would have held."""
+    folder = run_folder.parent.parent
+    stored = report_file.dumps(report)
+    contents: dict[Path, str | bytes] = {}
+    if xml.path and own.verdict != "usage-error" and not _pytest_wrote(xml.path, xml.stamp):
+        contents[Path(xml.path)] = junit.render(own)
+    contents[run_folder / layout.REPORT] = stored
+    contents[Path(sidecar_path(str(folder), xml.path))] = sidecar.render(report)
+    contents.update(describe(report, folder, stored))
+    write_all(folder, contents)
+    prune(run_folder)
+
+
+def describe(report: Report, folder: Path, stored: str) -> dict[Path, str | bytes]:
+    """The files at the top of the report folder."""
+    return {
+        folder / layout.SUMMARY: markdown.summary(report),
+        folder / layout.REPORT: stored,
+    }
+
+
+def write_all(folder: Path, contents: dict[Path, str | bytes]) -> None:
+    failures = []
+    with _held(folder):
+        for path, content in contents.items():
+            try:
+                files.write_atomically(path, content)
+            except OSError as error:
+                failures.append(f"cannot write {path}: {error.strerror}")
+    if failures:
+        raise PublishError(failures[0])
+
+
+@contextlib.contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # each write then names its own failure
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(files.exclusively(folder))
+        yield
+
+
+def _pytest_wrote(path: str, stamp_before: str | None) -> bool:
+    if files.stamp(path) in (None, stamp_before):
+        return False
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 4096, 0))
+            return b"</testsuite" in file.read().rstrip().rpartition(b"\n")[2][-40:]
+    except OSError:
+        return True

@@ -1,0 +1,117 @@
+"""Reads a run's journals into facts, while they grow or afterwards."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ..model import layout
+from ..model.codec import decode, parse_json
+from ..model.errors import InputError
+from ..model.facts import Facts, ProcessFacts
+from ..model.settings import RunInfo
+
+MAX_LINE = 64 * 2**20
+_CHUNK = 2**18
+
+
+def read_info(run_folder: Path) -> RunInfo:
+    path = run_folder / layout.RUN_INFO
+    try:
+        data = parse_json(path.read_bytes())
+        version = data.get("journal_version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > layout.JOURNAL_VERSION:
+            raise InputError(
+                f"it has journal version {version} and this release reads up to "
+                f"{layout.JOURNAL_VERSION}; upgrade pytest-teardown-sentinel"
+            )
+        return decode(RunInfo, data)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+
+
+def read_run(run_folder: Path) -> Facts:
+    follower = Follower(run_folder, Facts(read_info(run_folder)))
+    try:
+        follower.catch_up()
+    finally:
+        follower.close()
+    return follower.facts
+
+
+class Follower:
+    """Keeps each journal open, so that it loses nothing when a test deletes the folder."""
+
+    def __init__(self, run_folder: Path, facts: Facts, *, skip: str | None = None) -> None:
+        self.facts = facts
+        self._folder = run_folder
+        self._skip = skip
+        self._tails: dict[str, _Tail] = {}
+
+    def catch_up(self) -> None:
+        for tail in self._tails.values():
+            tail.read()
+        try:
+            names = os.listdir(self._folder)
+        except OSError:
+            return
+        for name in sorted(names, key=lambda name: (name != layout.MAIN + layout.JOURNAL, name)):
+            source = name.removesuffix(layout.JOURNAL)
+            if source not in (name, self._skip):
+                with contextlib.suppress(OSError):
+                    self._open_if_new(source, self._folder / name)
+
+    def _open_if_new(self, source: str, path: Path) -> None:
+        tail = self._tails.get(source)
+        if tail and os.path.samestat(os.fstat(tail.descriptor), path.stat()):
+            return
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        if tail:
+            tail.read()
+            os.close(tail.descriptor)
+        about = self.facts.process(layout.MAIN if source == layout.SUPERVISOR else source)
+        self._tails[source] = _Tail(descriptor, self.facts, about)
+        self._tails[source].read()
+
+    def close(self) -> None:
+        while self._tails:
+            os.close(self._tails.popitem()[1].descriptor)
+
+
+class _Tail:
+    def __init__(self, descriptor: int, facts: Facts, source: ProcessFacts) -> None:
+        self.descriptor = descriptor
+        self._facts = facts
+        self._source = source
+        self._partial = bytearray()
+
+    def read(self) -> None:
+        """Apply the complete lines. A last line that was cut short is never applied."""
+        apply, source = self._facts.apply, self._source
+        while chunk := os.read(self.descriptor, _CHUNK):
+            lines, newline, rest = chunk.rpartition(b"\n")
+            if newline:
+                for event in _parse(bytes(self._partial) + lines):
+                    apply(source, event)
+                self._partial.clear()
+            if len(self._partial) < MAX_LINE:
+                self._partial += rest
+
+
+def _parse(lines: bytes) -> list[Any]:
+    try:
+        return list(json.loads(b"[" + lines.replace(b"\n", b",") + b"]"))
+    except (ValueError, RecursionError):
+        return [_parse_one(line) for line in lines.split(b"\n") if line.strip()]
+
+
+def _parse_one(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None

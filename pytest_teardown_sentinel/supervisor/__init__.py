@@ -1,0 +1,1 @@
+"""Outside the tested process: launch, signals, deadlines and stack capture."""

@@ -1,0 +1,110 @@
+"""Splits this process in two: the child carries on as pytest, and we become its supervisor.
+
+The supervisor is a fresh interpreter, so nothing that coverage, a profiler or gevent set up in
+this one runs twice.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from ..runs.opening import OpenRun, release
+from ..system import prctl, procfs
+
+if sys.platform != "win32":
+    import posix  # not os, whose fork and execve coverage and gevent may have patched
+
+_HANDOVER_VARIABLE = "TEARDOWN_SENTINEL_HANDOVER"
+_BOOT = (
+    "import sys; sys.path += sys.argv[3:]; "
+    f"from {__package__}.main import main; main(*sys.argv[1:3])"
+)
+
+
+def watched_signals() -> set[int]:
+    """Those that the supervisor waits for. Job control is left to stop and continue it."""
+    unwatched = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+    return {int(number) for number in signal.valid_signals() - unwatched}
+
+
+def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
+    """Returns only in a forked child. A spawned one starts over, and finds `inherited_run`."""
+    supervisor = os.getpid()
+    sanitized = procfs.has_sanitizer()
+    fork = may_fork and not sanitized and len(procfs.thread_ids()) == 1
+    # With SIGCHLD ignored, the kernel would throw the child's exit status away.
+    ignored_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+    if ignored_children:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # Blocked from here on, no signal is lost while the supervisor starts.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
+    prctl.adopt_orphans()
+    try:
+        if fork:
+            child = posix.fork()
+        else:
+            handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
+            environment = {**os.environ, _HANDOVER_VARIABLE: handover}
+            argv = [sys.executable, *sys.orig_argv[1:]]
+            child = posix.posix_spawn(sys.executable, argv, environment, setsigmask=mask)
+    except OSError:
+        prctl.adopt_orphans(False)
+        _restore_signals(mask, ignored_children)
+        raise
+    if child:
+        _become_supervisor(run, child, sanitized)
+    release(run)
+    _bind_to(supervisor)
+    _restore_signals(mask, ignored_children)
+    return OpenRun(run.folder, run.clock, supervisor=supervisor)
+
+
+def inherited_run() -> OpenRun | None:
+    if (handover := os.environ.pop(_HANDOVER_VARIABLE, None)) is None:
+        return None
+    folder, clock, supervisor, ignored_children = json.loads(handover)
+    _bind_to(supervisor)
+    _restore_signals(None, ignored_children)
+    return OpenRun(folder, clock, supervisor=supervisor)
+
+
+def _bind_to(supervisor: int) -> None:
+    prctl.die_with_parent()
+    if os.getppid() != supervisor:  # it was killed before that took effect
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
+    if ignored_children:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    if mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def interpreter() -> list[str]:
+    """The command for a Python that the user's environment and start-up files cannot disturb."""
+    flags = ["-S", "-s" if "PYTHONHOME" in os.environ else "-I", "-Wignore"]
+    flags += ["-B"] * sys.dont_write_bytecode + ["-Xutf8"] * bool(sys.flags.utf8_mode)
+    return [sys.executable, *flags]
+
+
+def _become_supervisor(run: OpenRun, child: int, sanitized: bool) -> NoReturn:
+    if run.lock is not None:
+        os.set_inheritable(run.lock, True)
+    environment = dict(os.environ)
+    if sanitized:
+        environment.pop("LD_PRELOAD", None)
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    not_libraries = ("", os.getcwd(), os.path.dirname(os.__file__))
+    path = [home, *(str(entry) for entry in sys.path if entry not in not_libraries)]
+    arguments = [str(child), run.folder]
+    try:
+        posix.execve(sys.executable, [*interpreter(), "-c", _BOOT, *arguments, *path], environment)
+    except OSError:
+        from .main import main
+
+        main(*arguments)

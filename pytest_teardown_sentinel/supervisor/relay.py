@@ -1,0 +1,78 @@
+"""Passes signals on to pytest, exactly once.
+
+Ctrl-C and `timeout` signal the whole process group, so pytest already has those. `kill` signals
+only the supervisor. Nothing in a signal says which it was, so a witness process sits in the group,
+and we forward what it did not get.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import time
+from typing import NoReturn
+
+#: `timeout` signals the process and then its group. This is time for the second to arrive.
+_SETTLE_SECONDS = 0.05
+_ANSWER_SECONDS = 1.0
+
+
+class Relay:
+    def __init__(self, child: int) -> None:
+        self._child = child
+        questions, self._ask = os.pipe()
+        self._answers, answer = os.pipe()
+        try:
+            self.witness: int | None = os.fork()
+        except OSError:
+            self.witness = None
+        if self.witness == 0:
+            _testify(questions, answer)
+        os.close(questions)
+        os.close(answer)
+
+    def pass_on(self, number: int) -> None:
+        time.sleep(_SETTLE_SECONDS)
+        reached_group = self._witness_got(number)
+        if reached_group:
+            _consume(number)  # our own copy of the group's, if it came second
+        with contextlib.suppress(ProcessLookupError):
+            if not reached_group or os.getpgid(self._child) != os.getpgrp():
+                os.kill(self._child, number)
+
+    def _witness_got(self, number: int) -> bool:
+        try:
+            os.write(self._ask, bytes([number]))
+            if select.select([self._answers], [], [], _ANSWER_SECONDS)[0]:
+                return os.read(self._answers, 64)[-1:] == b"y"
+        except OSError:
+            pass
+        return False
+
+    def close(self) -> None:
+        if self.witness is not None:
+            with contextlib.suppress(OSError):
+                os.kill(self.witness, signal.SIGKILL)
+                os.waitpid(self.witness, 0)
+            self.witness = None
+
+
+def _consume(number: int) -> bool:
+    if number not in signal.sigpending():
+        return False
+    signal.sigwait({number})
+    return True
+
+
+def _testify(questions: int, answer: int) -> NoReturn:
+    """Signals stay blocked here, as inherited, so each waits until it is asked about."""
+    try:
+        low, high = sorted((questions, answer))
+        for first, last in ((0, low), (low + 1, high), (high + 1, 1024)):
+            os.closerange(first, last)
+        while question := os.read(questions, 1):
+            os.write(answer, b"y" if _consume(question[0]) else b"n")
+    finally:
+        os._exit(0)

@@ -1,0 +1,1 @@
+"""The operating system, reached in ways that a test's mocks cannot disturb."""

@@ -1,0 +1,87 @@
+"""Atomic writes and advisory locks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from .real import open_high, real
+
+if sys.platform != "win32":
+    import fcntl
+
+StrPath = str | os.PathLike[str]
+
+
+def write_atomically(path: StrPath, content: str | bytes) -> None:
+    """Readers see the old file or the new one, whenever this process dies."""
+    path = os.path.realpath(path)
+    data = content if isinstance(content, bytes) else content.encode("utf-8", "backslashreplace")
+    if os.path.exists(path) and not os.path.isfile(path):  # /dev/null must stay a device
+        with open(path, "wb") as file:
+            file.write(data)
+        return
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".sentinel-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except BaseException:
+        remove(draft)
+        raise
+
+
+def remove(path: StrPath) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def stamp(path: StrPath) -> str | None:
+    """Changes whenever the file is written or replaced."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def lock(folder: StrPath, *, wait: float = 0.0) -> int | None:
+    """Lock a folder until the returned descriptor is closed.
+
+    Returns None where locks do not work, and raises BlockingIOError if another process holds it.
+    """
+    if sys.platform == "win32":
+        return None
+    descriptor = open_high(os.fspath(folder))
+    deadline = real.clock() + wait
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if real.clock() >= deadline:
+                os.close(descriptor)
+                raise
+            real.sleep(0.005)
+        except OSError:
+            os.close(descriptor)
+            return None
+        else:
+            return descriptor
+
+
+@contextlib.contextmanager
+def exclusively(folder: StrPath) -> Iterator[None]:
+    """Keep other runs out of the folder. One that is stopped in there cannot block us for long."""
+    try:
+        descriptor = lock(folder, wait=5.0)
+    except BlockingIOError:
+        descriptor = None
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)

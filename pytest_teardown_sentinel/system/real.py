@@ -1,0 +1,82 @@
+"""The real clock and file calls, bound before any test can replace them.
+
+unittest.mock patches `os` and `time`. pyfakefs and freezegun go further and patch the globals of
+every module that imported from those. None of them looks inside a class.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    _os = os
+else:
+    _os = sys.modules[os.name]  # posix or nt: gevent patches only the os module on top of them
+
+if sys.platform != "win32":
+    import fcntl
+
+#: Tests that close every descriptor then reuse the lowest numbers, so ours sit above those.
+_HIGH_DESCRIPTOR = 200
+
+
+class real:
+    open = staticmethod(_os.open)
+    read = staticmethod(_os.read)
+    write = staticmethod(_os.write)
+    close = staticmethod(_os.close)
+    stat = staticmethod(_os.stat)
+    fstat = staticmethod(_os.fstat)
+    mkdir = staticmethod(_os.mkdir)
+    listdir = staticmethod(_os.listdir)
+    readlink = staticmethod(_os.readlink)
+    getpid = staticmethod(_os.getpid)
+    kill = staticmethod(_os.kill)
+    clock = staticmethod(time.monotonic)
+    sleep = staticmethod(time.sleep)
+    ident = staticmethod(_thread.get_ident)
+    if sys.platform != "win32":
+        pread = staticmethod(_os.pread)
+        fcntl = staticmethod(fcntl.fcntl)
+
+
+def read_file(path: str) -> bytes:
+    """The whole file, or nothing if it cannot be read."""
+    chunks = []
+    with contextlib.suppress(OSError):
+        descriptor = real.open(path, 0)
+        try:
+            while chunk := real.read(descriptor, 65536):
+                chunks.append(chunk)
+        finally:
+            real.close(descriptor)
+    return b"".join(chunks)
+
+
+def exists(path: str) -> bool:
+    try:
+        real.stat(path)
+    except OSError:
+        return False
+    return True
+
+
+def duplicate_high(descriptor: int) -> int:
+    """A copy of the descriptor that tests are unlikely to collide with."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            return real.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
+    return os.dup(descriptor)
+
+
+def open_high(path: str, flags: int = 0) -> int:
+    low = real.open(path, flags, 0o666)
+    try:
+        return duplicate_high(low)
+    finally:
+        real.close(low)
