@@ -54,9 +54,7 @@ def activate(config: pytest.Config, parser: pytest.Parser) -> None:
     link = Link(os.path.join(run.folder, MAIN + JOURNAL), run.clock, run.supervisor, settings)
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
     probe = Probe(config, link, report_in_process=finish)
-    config.pluginmanager.register(
-        _JunitWatcher(probe.context, run, junit), "teardown_sentinel.junit"
-    )
+    probe.context.register(_JunitWatcher(probe.context, run, junit))
 
 
 def _start_run(

@@ -311,9 +311,9 @@ def test_orphans_are_reaped_as_init_would(project):
 
 
 def test_a_fault_of_the_supervisor_leaves_the_status_alone(project):
-    project.suite("def test_a(): assert False")
+    project.suite("def test_a(): os._exit(1)")
     (project.scratch / "junitparser.py").write_text("raise ImportError('broken install')")
-    result = project.run("-o", "sentinel_dir=sentinel-reports")
+    result = project.run()
     assert result.status == 1
     assert result.err.count("\n") == 1
     assert "broken install" in result.err

@@ -63,6 +63,12 @@ class Context:
         """False in a child that a test forked."""
         return real.getpid() == self.journal.pid
 
+    def register(self, *parts: object) -> None:
+        for part in parts:
+            name = f"teardown_sentinel.{type(part).__name__.strip('_').lower()}"
+            if not self.config.pluginmanager.has_plugin(name):
+                self.config.pluginmanager.register(part, name)
+
     def ring(self) -> bool:
         return doorbell.send(self.link.supervisor, doorbell.RING)
 
@@ -80,6 +86,7 @@ class Context:
         if self._closing or not self.in_own_process:
             return
         self._closing = True
+        self.journal.stop_mapping()
         self.journal.write("closing", t=self.journal.now())
         self.ring()
         for callback in self.on_closing:

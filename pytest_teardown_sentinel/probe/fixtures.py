@@ -20,7 +20,7 @@ class Fixtures:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._steps: dict[Any, dict[str, Any] | None] = {}
-        self._wide_errors: list[BaseException] = []
+        self._wide = _WideErrors(context)
         self.before_teardown: Callable[[Any], None] = lambda fixture: None
         self.after_teardown: Callable[[Any], None] = lambda fixture: None
         fixture_class = private.fixture_class()
@@ -73,20 +73,32 @@ class Fixtures:
         if isinstance(error, _NOT_ERRORS):
             return
         users = []
-        if fixture.scope != "function":
-            with self._context.shield:
-                own = self._context.unrecorded(error)
-                self._wide_errors += own
-                users = _users(fixture, request) if own else []
+        with self._context.shield:
+            self._context.register(self._wide)
+            if fixture.scope != "function" and (own := self._context.unrecorded(error)):
+                self._wide.errors += own
+                users = _users(fixture, request)
         self._context.record_error(error, step, users=users)
+
+
+class _WideErrors:
+    """Marks a teardown report that holds nothing but wider fixtures' errors.
+
+    Registered at the first teardown error, so that other runs do not pay for the hook.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.errors: list[BaseException] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        self._context.blames.pop("teardown", None)
         if call.excinfo is None:
             return
-        if call.when == "teardown" and frames.is_among(call.excinfo.value, self._wide_errors):
+        if call.when == "teardown" and frames.is_among(call.excinfo.value, self.errors):
             self._context.blames["teardown"] = "fixture"
-        self._wide_errors.clear()
+        self.errors.clear()
         self._context.forget_errors()
 
 

@@ -40,13 +40,8 @@ class Probe:
         )
         context.enter_phase("startup")
         self._shutdown = Shutdown(context)
-        self._fixtures = Fixtures(context)
-        self._register(self, Session(context, self._conclude, in_worker=in_worker), self._fixtures)
-
-    def _register(self, *parts: object) -> None:
-        for part in parts:
-            name = f"teardown_sentinel.{type(part).__name__.lower()}"
-            self.context.config.pluginmanager.register(part, name)
+        Fixtures(context)
+        context.register(self, Session(context, self._conclude, in_worker=in_worker))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return collection_path == self._runs_folder or None
@@ -56,11 +51,11 @@ class Probe:
         """Registered this late, Results journals each report before the terminal shows it."""
         context = self.context
         if context.config.pluginmanager.has_plugin("dsession"):
-            self._register(Controller(context))
+            context.register(Controller(context))
             return
         if context.link.journal is None:
-            self._register(RemoteWorker(context))
-        self._register(Results(context, in_worker=self._in_worker))
+            context.register(RemoteWorker(context))
+        context.register(Results(context))
 
     def _conclude(self, status: int | None) -> int | None:
         context = self.context

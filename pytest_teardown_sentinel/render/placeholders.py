@@ -16,17 +16,24 @@ _TEXT = (
 
 SUMMARY = f"## teardown-sentinel: incomplete\n\n{_TEXT}\n"
 
-SIDECAR = f"""\
-<?xml version="1.0" encoding="utf-8"?>
-<testsuites tests="1" failures="1" errors="0">
-  <testsuite name="teardown-sentinel" tests="1" failures="1" errors="0" skipped="0">
-    <properties><property name="verdict" value="incomplete"/></properties>
-    <testcase classname="teardown-sentinel" name="session">
-      <failure type="incomplete" message="The run did not finish">{_TEXT}</failure>
-    </testcase>
-  </testsuite>
-</testsuites>
-"""
+
+def sidecar(properties: dict[str, str], failure: str = "") -> str:
+    """The arguments must already be escaped."""
+    listed = "".join(f'<property name="{n}" value="{value}"/>' for n, value in properties.items())
+    totals = f'tests="1" failures="{int(bool(failure))}" errors="0"'
+    return (
+        '<?xml version="1.0" encoding="utf-8"?>\n'
+        f'<testsuites {totals}><testsuite name="teardown-sentinel" {totals} skipped="0">\n'
+        f"<properties>{listed}</properties>\n"
+        f'<testcase classname="teardown-sentinel" name="session" time="0">{failure}</testcase>\n'
+        "</testsuite></testsuites>\n"
+    )
+
+
+SIDECAR = sidecar(
+    {"verdict": "incomplete"},
+    f'<failure type="incomplete" message="The run did not finish">{_TEXT}</failure>',
+)
 
 
 def report(run_id: str, *, supervised: bool) -> str:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import io
 
-from junitparser import Failure, JUnitXml, TestCase, TestSuite
-
 from ..model.report import Report
 from ..model.text import clip
-from . import terminal, words
+from . import placeholders, terminal, words
 from .style import Style, one_line
-from .xml_text import legal
+from .xml_text import attribute, legal
 
 SUITE = "teardown-sentinel"
 #: The smallest limit among the CI services that show this text is 64,000 bytes.
@@ -37,25 +35,35 @@ def failure_text(report: Report) -> str:
     )
 
 
-def render(report: Report) -> bytes:
-    case = TestCase("session", classname=SUITE, time=0)
-    if is_red(report):
-        failure = Failure(legal(clip(headline(report), 500)), report.verdict)
-        failure.text = legal(failure_text(report))
-        case.result = [failure]
-    elif terminal.has_news(report):
-        case.system_out = legal(failure_text(report))
-    suite = TestSuite(SUITE)
-    properties = {
+def _properties(report: Report) -> dict[str, str]:
+    values = {
         "verdict": report.verdict,
         "exit_code": report.exit_code,
         "run_id": report.run_id,
         "supervised": str(report.supervised).lower(),
         "signature": report.errors[0].signature if report.errors else None,
     }
-    for name, value in properties.items():
-        if value is not None:
-            suite.add_property(name, legal(str(value)))
+    return {name: legal(str(value)) for name, value in values.items() if value is not None}
+
+
+def render(report: Report) -> bytes:
+    if not is_red(report) and not terminal.has_news(report):
+        return placeholders.sidecar(
+            {n: attribute(v) for n, v in _properties(report).items()}
+        ).encode()
+    # Importing it takes a tenth as long as a one-test run, so a clean run does without.
+    from junitparser import Failure, JUnitXml, TestCase, TestSuite
+
+    case = TestCase("session", classname=SUITE, time=0)
+    if is_red(report):
+        failure = Failure(legal(clip(headline(report), 500)), report.verdict)
+        failure.text = legal(failure_text(report))
+        case.result = [failure]
+    else:
+        case.system_out = legal(failure_text(report))
+    suite = TestSuite(SUITE)
+    for name, value in _properties(report).items():
+        suite.add_property(name, value)
     suite.add_testcase(case)
     document = JUnitXml()
     document.add_testsuite(suite)

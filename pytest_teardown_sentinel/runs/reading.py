@@ -15,7 +15,7 @@ from ..model.facts import Facts, ProcessFacts
 from ..model.settings import RunInfo
 
 MAX_LINE = 64 * 2**20
-_CHUNK = 2**18
+_CHUNK = 2**16
 
 
 def read_info(run_folder: Path) -> RunInfo:
@@ -88,12 +88,19 @@ class _Tail:
         self.descriptor = descriptor
         self._facts = facts
         self._source = source
+        self._offset = 0
         self._partial = bytearray()
 
     def read(self) -> None:
         """Apply the complete lines. A last line that was cut short is never applied."""
         apply, source = self._facts.apply, self._source
-        while chunk := os.read(self.descriptor, _CHUNK):
+        while True:
+            os.lseek(self.descriptor, self._offset, os.SEEK_SET)
+            # Zero bytes are the unused part of a mapped window.
+            chunk = os.read(self.descriptor, _CHUNK).partition(b"\0")[0]
+            if not chunk:
+                return
+            self._offset += len(chunk)
             lines, newline, rest = chunk.rpartition(b"\n")
             if newline:
                 for event in _parse(bytes(self._partial) + lines):

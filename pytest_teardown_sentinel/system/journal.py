@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 from collections.abc import Callable
 from json import JSONEncoder
 
+from . import mapped
 from .real import real
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _MAX_BACKLOG = 16 * 2**20
+_WRITES_BEFORE_MAPPING = 100
 _encode = JSONEncoder(separators=(",", ":")).encode
 
 
@@ -30,6 +33,10 @@ class Journal:
         self._on_failure = on_failure
         self._held = b""
         self._abandoned = False
+        self._lock = _thread.RLock()
+        self._writes = 0
+        self._mapper: mapped.Mapper | None = None
+        self._window: mapped.Window | None = None
 
     def now(self) -> float:
         return round(real.clock() - self._clock, 4)
@@ -37,36 +44,62 @@ class Journal:
     def write(self, kind: str, /, **fields: object) -> None:
         self.append(f"{_encode({'e': kind, **fields})}\n".encode())
 
-    def hold(self, line: bytes) -> None:
-        """Save a system call by writing this line with the next one, which must follow soon."""
-        self._held += line
-
     def take(self) -> bytes:
         held, self._held = self._held, b""
         return held
 
     def append(self, lines: bytes) -> None:
-        if real.getpid() != self.pid or self._abandoned:
+        if real.getpid() != self.pid:
             return
-        if self.path is None:
-            self._held += lines
-            return
-        held, self._held = self._held, b""
-        data = held + lines
+        with self._lock:
+            if window := self._window:
+                end = window.used + len(lines)
+                if end <= window.size and not self._held:
+                    window.view[window.used : end] = lines
+                    window.used = end
+                    return
+            if self.path is None:
+                self._held += lines
+            elif not self._abandoned:
+                self._write_out(self.path, self.take() + lines)
+
+    def _write_out(self, path: str, data: bytes) -> None:
         try:
+            if self._window:
+                self._window.close()
+                self._window = None
             try:
-                descriptor = real.open(self.path, _APPEND, 0o666)
+                descriptor = real.open(path, _APPEND, 0o666)
             except FileNotFoundError:  # a test cleaned the working tree
-                _make_parents(self.path)
-                descriptor = real.open(self.path, _APPEND, 0o666)
+                _make_parents(path)
+                descriptor = real.open(path, _APPEND, 0o666)
             try:
                 while data:
                     data = data[real.write(descriptor, data) :]
             finally:
                 real.close(descriptor)
-            self.failure = None
         except OSError as error:
             self._fall_behind(data, error)
+            return
+        self.failure = None
+        self._writes += 1
+        if self._mapper and self._writes > _WRITES_BEFORE_MAPPING:
+            try:
+                self._window = mapped.Window(path, self._mapper)
+            except OSError:
+                self._mapper = None
+
+    def allow_mapping(self) -> None:
+        """Let a long run switch to a mapped window, which is twenty times cheaper per line."""
+        with contextlib.suppress(OSError):
+            self._mapper = mapped.find_mapper(self.path) if self.path else None
+
+    def stop_mapping(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            self._mapper = None
+            if self._window:
+                self._window.close()
+                self._window = None
 
     def _fall_behind(self, unwritten: bytes, error: OSError) -> None:
         self._abandoned = len(unwritten) > _MAX_BACKLOG

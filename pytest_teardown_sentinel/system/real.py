@@ -33,6 +33,8 @@ class real:
     stat = staticmethod(_os.stat)
     fstat = staticmethod(_os.fstat)
     mkdir = staticmethod(_os.mkdir)
+    truncate = staticmethod(_os.truncate)
+    ftruncate = staticmethod(_os.ftruncate)
     listdir = staticmethod(_os.listdir)
     readlink = staticmethod(_os.readlink)
     getpid = staticmethod(_os.getpid)
@@ -42,6 +44,8 @@ class real:
     ident = staticmethod(_thread.get_ident)
     if sys.platform != "win32":
         pread = staticmethod(_os.pread)
+        major = staticmethod(_os.major)
+        minor = staticmethod(_os.minor)
         fcntl = staticmethod(fcntl.fcntl)
 
 
