@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any
 
 import pytest
+
+MARKER_HELP = (
+    "threadleak(enabled=True, exclude=None, exclude_daemons=False): "
+    "switch the thread leak gate on or off for this test, class or module"
+)
+_gate_flag_key = pytest.StashKey[bool]()
 
 
 def _seconds(text: str) -> float:
@@ -78,6 +85,27 @@ def register(parser: pytest.Parser) -> None:
     for name, (metavar, _, text) in _VALUED.items():
         group.addoption(_flag(name), dest=f"sentinel_{name}", metavar=metavar, help=text)
         parser.addini(f"sentinel_{name}", f"Default for {_flag(name)}", default=None)
+    reap = "End the processes that the run left behind, after reporting them"
+    group.addoption("--sentinel-reap", action="store_true", default=None, help=reap)
+    parser.addini("sentinel_reap", "Default for --sentinel-reap", "bool", default=False)
+    harmless = "Threads and processes whose name or command line matches are not leaks"
+    group.addoption("--sentinel-harmless", action="append", metavar="REGEX", help=harmless)
+    parser.addini("sentinel_harmless", "One --sentinel-harmless regex a line", "linelist")
+
+
+def register_gate(config: pytest.Config, parser: pytest.Parser) -> None:
+    """pytest-threadleak's options, as far as nobody else has registered them."""
+    if not hasattr(config.option, "threadleak"):
+        text = "Fail the run if a test or fixture leaks a thread"
+        parser.getgroup("teardown-sentinel").addoption(
+            "--threadleak", action="store_true", help=text
+        )
+        config.stash[_gate_flag_key] = True
+    parser.addini("threadleak", "Default for --threadleak", "bool", default=False)
+    parser.addini("threadleak_exclude", "Regex for the start of thread names that are no leaks")
+    parser.addini(
+        "threadleak_exclude_daemons", "Daemon threads are no leaks", "bool", default=False
+    )
 
 
 def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
@@ -92,16 +120,29 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
                 values[name] = parse(str(text).strip())
             except ValueError as expected:
                 raise pytest.UsageError(f"{source}: expected {expected}, got {text!r}") from None
+    values["reap"] = bool(given.sentinel_reap or ini(config, "sentinel_reap"))
+    values["harmless"] = [*ini(config, "sentinel_harmless"), *(given.sentinel_harmless or ())]
+    for pattern in values["harmless"]:
+        check_pattern(pattern, "--sentinel-harmless")
     return values
+
+
+def check_pattern(pattern: Any, source: str) -> None:
+    try:
+        re.compile(pattern)
+    except (re.error, TypeError) as error:
+        raise pytest.UsageError(f"{source}: {pattern!r} is not a valid regex: {error}") from None
 
 
 def ini(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(name)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"{name}: {error}") from None
 
 
 def first_flag_given(config: pytest.Config) -> str | None:
-    given = (name for name in _VALUED if config.getoption(f"sentinel_{name}") is not None)
-    return next(map(_flag, given), None)
+    if _gate_flag_key in config.stash and config.getoption("threadleak"):
+        return "--threadleak"
+    names = (*_VALUED, "reap", "harmless")
+    return next((_flag(n) for n in names if config.getoption(f"sentinel_{n}") is not None), None)

@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+from collections.abc import Generator
+
 import pytest
 
 from .imports import plain_imports
@@ -23,5 +25,16 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         activate(config, parser)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser
+) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    finally:  # this late, pytest-threadleak has registered the same options if it ever will
+        options.register_gate(early_config, parser)
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER_HELP)
     naming.explain_if_idle(config)

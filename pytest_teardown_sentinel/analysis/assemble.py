@@ -13,6 +13,8 @@ from ..model.text import count_of
 from .cases import collect_cases
 from .deaths import Death
 from .errors import error_findings
+from .leaks import leak_groups
+from .markers import marker_advice
 from .places import Places
 from .progress import phase_of, was_interrupted
 from .status import status_findings, unexplained_status
@@ -35,11 +37,13 @@ def analyse(facts: Facts) -> Report:
     tests = collect_cases(facts, fatal)
     counts = Counts.of(tests)
     _mark_rescheduled(deaths, tests)
+    leaks = leak_groups(facts, places)
     findings = merge_alike(
         [
             *deaths,
             *error_findings(facts, places),
             *status_findings(main, places, tests_failed=counts.failed > 0),
+            *(group.finding for group in leaks),
         ]
     )
 
@@ -81,6 +85,7 @@ def analyse(facts: Facts) -> Report:
         counts=counts,
         notes=_notes(facts),
         findings=findings,
+        markers=marker_advice(facts, leaks, deaths, tests, places),
         attempts=[attempt],
         tests=tests,
     )

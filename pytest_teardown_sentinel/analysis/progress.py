@@ -21,7 +21,7 @@ _PHASE_WORDS = {
 
 
 def current_step(process: ProcessFacts) -> events.Step | None:
-    return process.steps[-1] if process.steps else None
+    return next((step for step in process.steps[::-1] if step.kind != "grace"), None)
 
 
 def phase_of(process: ProcessFacts) -> str:

@@ -20,6 +20,22 @@ class Start:
 
 
 @dataclass(slots=True)
+class Origin:
+    """Who started or registered something, and from where."""
+
+    kind: str
+    """test, fixture, import or session"""
+    frames: list[Frame]
+    certain: bool = True
+    test: str | None = None
+    """For a fixture, the test that set it up."""
+    fixture: str | None = None
+    scope: str = "function"
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(slots=True)
 class Step:
     """A fixture's teardown, a hook implementation or an atexit handler."""
 
@@ -31,6 +47,7 @@ class Step:
     scope: str = ""
     plugin: str = ""
     module: str = ""
+    origin: Origin | None = None
 
 
 @dataclass(slots=True)
@@ -115,3 +132,60 @@ class Junit:
 
     path: str | None = None
     stamp: str | None = None
+
+
+@dataclass(slots=True)
+class Survivor:
+    """A thread or process that was alive when its owner's turn ended."""
+
+    key: int
+    kind: str
+    """thread, native or process"""
+    name: str
+    origin: Origin
+    t: float = 0.0
+    daemon: bool = False
+    joined_at_exit: bool = False
+    pooled: bool = False
+    ident: int | None = None
+    os_id: int | None = None
+
+
+@dataclass(slots=True)
+class Judgement:
+    """A survivor outlived its owner's scope. Also, with only its key, that it has ended."""
+
+    key: int
+    name: str = ""
+    harmless: str | None = None
+    accepted: str | None = None
+    gated: bool = False
+    frames: list[Frame] = field(default_factory=list)
+    job: Origin | None = None
+    holds_output: bool = False
+
+
+@dataclass(slots=True)
+class Job:
+    """A pool's worker took a job, or finished one."""
+
+    ident: int
+    origin: Origin | None = None
+
+
+@dataclass(slots=True)
+class Leftover:
+    """A process that was still there when pytest had exited."""
+
+    pid: int
+    command: str
+    ancestors: list[int] = field(default_factory=list)
+    harmless: str | None = None
+    holds_output: bool = False
+    reaped: bool = False
+
+
+@dataclass(slots=True)
+class Gate:
+    exclude: str = ""
+    inifile: str | None = None

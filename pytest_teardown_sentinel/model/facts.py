@@ -57,6 +57,12 @@ class ProcessFacts:
     interrupt: str | None = None
     exit_call: events.ExitCall | None = None
     exit: events.Exit | None = None
+    survivors: dict[int, events.Survivor] = field(default_factory=dict)
+    judgements: dict[int, events.Judgement] = field(default_factory=dict)
+    gone: set[int] = field(default_factory=set)
+    jobs: dict[int, events.Origin | None] = field(default_factory=dict)
+    gate_failures: dict[str, str] = field(default_factory=dict)
+    """pytest-threadleak's message for each test that it failed."""
 
     def enter_phase(self, start: PhaseStart) -> None:
         self.phase, self.collecting, self.running = start.phase, None, None
@@ -70,6 +76,8 @@ class ProcessFacts:
     def add_result(self, result: events.Result) -> None:
         execution = self._execution_for(result)
         execution.duration += result.duration
+        if result.blame == "gate" and result.outcome != "skipped":
+            self.gate_failures[execution.nodeid] = result.message
         execution.retried |= result.outcome in _RETRIED
         if result.outcome in ("failed", *_RETRIED) and result.blame == "test":
             if execution.outcome != "failed":
@@ -104,6 +112,11 @@ class Facts:
     """When the cgroup's count of out-of-memory kills was seen to rise."""
     notes: list[str] = field(default_factory=list)
     junit: events.Junit | None = None
+    leftovers: list[events.Leftover] = field(default_factory=list)
+    gate: events.Gate = field(default_factory=events.Gate)
+    markers: set[str] = field(default_factory=set)
+    """The nodes whose threadleak marker disables the gate."""
+    markers_used: set[str] = field(default_factory=set)
     unreadable: int = 0
     """How many lines could not be understood."""
 
@@ -163,6 +176,10 @@ def _appends(attribute: str) -> _Handler:
     return lambda _, process, event: getattr(process, attribute).append(event)
 
 
+def _files(attribute: str) -> _Handler:
+    return lambda _, process, event: getattr(process, attribute).update({event.key: event})
+
+
 def _begin_teardown(_: Facts, process: ProcessFacts, expected: events.Note) -> None:
     process.executions[-1].expected = expected.text
     process.phase = "teardown"
@@ -205,5 +222,13 @@ _HANDLERS: dict[str, tuple[Any, _Handler]] = {
     "signal": (events.Signal, lambda facts, _, event: facts.signals.append(event)),
     "oom-kill": (events.Status, lambda facts, _, event: facts.oom_kills.append(event.t)),
     "note": (events.Note, lambda facts, _, event: facts.notes.append(event.text)),
+    "survivor": (events.Survivor, _files("survivors")),
+    "leak": (events.Judgement, _files("judgements")),
+    "gone": (events.Judgement, lambda _, process, event: process.gone.add(event.key)),
+    "job": (events.Job, lambda _, process, job: process.jobs.update({job.ident: job.origin})),
+    "leftover": (events.Leftover, lambda facts, _, event: facts.leftovers.append(event)),
+    "gate": (events.Gate, lambda facts, _, event: setattr(facts, "gate", event)),
+    "markers": (events.Selected, lambda facts, _, event: facts.markers.update(event.ids)),
+    "marker-used": (events.Selected, lambda facts, _, event: facts.markers_used.update(event.ids)),
     "junit": (events.Junit, lambda facts, _, event: setattr(facts, "junit", event)),
 }

@@ -8,7 +8,9 @@ RUNS = "runs"
 REPORT = "report.json"
 SUMMARY = "summary.md"
 SIDECAR = "sentinel.xml"
-DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR)
+MARKERS = "markers.md"
+PATCH = "markers.patch"
+DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR, MARKERS, PATCH)
 
 # Inside runs/ID/. Each process has NAME + JOURNAL.
 RUN_INFO = "run.json"

@@ -14,6 +14,17 @@ def split(nodeid: str) -> list[str]:
     return parts
 
 
+def without_parameters(nodeid: str) -> str:
+    parts = split(nodeid)
+    return "::".join([*parts[:-1], parts[-1].partition("[")[0]]) if len(parts) > 1 else nodeid
+
+
+def enclosing(nodeid: str) -> list[str]:
+    """The ids of the file, classes and function that hold this test, and then its own."""
+    parts = split(without_parameters(nodeid))
+    return [*("::".join(parts[:end]) for end in range(1, len(parts) + 1)), nodeid]
+
+
 def junit_names(nodeid: str) -> tuple[str, str]:
     """The classname and name that pytest gives this test. An id read from JUnit maps back."""
     parts = split(nodeid)

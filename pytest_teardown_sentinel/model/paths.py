@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 
 _LIBRARY = re.compile(r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]")
 
@@ -21,3 +22,21 @@ def portable(file: str) -> str:
     """The part of a library's path that is the same wherever it is installed."""
     inner = _LIBRARY.sub("", file).replace("\\", "/")
     return inner if is_library_file(file) else inner.rpartition("/")[2]
+
+
+_RUNTIME = re.compile(
+    r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|python3[\d.a-z]*)"
+    r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|python[\d.]*[dt]?|\[vdso.*)$"
+)
+_INSTALLED = re.compile(
+    r"^/(?:usr|lib|lib64|opt|nix)/|-packages/|/lib/python3|/(?:envs|conda)[^/]*/"
+)
+
+
+def is_runtime_library(path: str) -> bool:
+    """The C and C++ runtimes, the loader and the interpreter: on every stack, and never news."""
+    return _RUNTIME.search(path) is not None
+
+
+def is_installed_library(path: str) -> bool:
+    return _INSTALLED.search(path) is not None or path.startswith(f"{sys.prefix}/lib")

@@ -55,6 +55,16 @@ class Culprit:
 
 
 @dataclass(slots=True)
+class Leak:
+    names: list[str]
+    """Some of the threads' names, or of the processes' command lines."""
+    native: bool = False
+    daemon: bool = False
+    holds_output: bool = False
+    reaped: bool = False
+
+
+@dataclass(slots=True)
 class Finding:
     kind: str
     severity: Severity
@@ -76,8 +86,21 @@ class Finding:
     """A gate or hook set the exit status on purpose."""
     tests: list[str] = field(default_factory=list)
     """The tests that are known to take part."""
+    leak: Leak | None = None
+    mechanism: str | None = None
     attempt: int = 1
     retry: Retry | None = None
+
+
+@dataclass(slots=True)
+class MarkerAdvice:
+    action: Literal["fix", "exclude", "marker", "remove"]
+    reason: str
+    subject: str
+    signature: str | None = None
+    targets: list[str] = field(default_factory=list)
+    """The node ids to put a marker on, or to take it from."""
+    pattern: str | None = None
 
 
 @dataclass(slots=True)
@@ -160,6 +183,7 @@ class Report:
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    markers: list[MarkerAdvice] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
 

@@ -11,6 +11,8 @@ class Settings:
     exit_timeout: float = 60.0
     teardown_timeout: float = 0.0
     native_stacks: str = "auto"
+    reap: bool = False
+    harmless: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""Every use of a private API of pytest, pluggy or xdist.
+"""Every use of a private API of pytest, pluggy, xdist or the standard library.
 
 Each function gives an empty answer when the API has changed, so that only its feature is lost.
 """
@@ -6,8 +6,9 @@ Each function gives an empty answer when the API has changed, so that only its f
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import pytest
@@ -75,3 +76,29 @@ def worker_exit_limit(config: pytest.Config) -> float:
 
 def is_usage_error(error: BaseException) -> bool:
     return isinstance(error, pytest.UsageError) or type(error).__name__ == "ConftestImportFailure"
+
+
+def thread_object(ident: int) -> object:
+    """Unlike threading.current_thread(), this never invents a Thread for a foreign thread."""
+    return getattr(threading, "_active", {}).get(ident)
+
+
+def thread_frames() -> dict[int, FrameType]:
+    return sys._current_frames()
+
+
+def pool_work_item(module: ModuleType) -> Any:
+    """The class whose `run` executes one job of a ThreadPoolExecutor."""
+    found = getattr(module, "_WorkItem", None)
+    return found if hasattr(found, "run") else None
+
+
+def pool_jobs(thread: object) -> list[Any] | None:
+    """The unfinished futures, if this thread manages a ProcessPoolExecutor (or loky's)."""
+    pending = getattr(thread, "__dict__", {}).get("pending_work_items")
+    return [item.future for item in list(pending.values())] if isinstance(pending, dict) else None
+
+
+def spawn_method(popen: type) -> str | None:
+    """Wrapping `__init__` instead would shift the stack level of Popen's own warnings."""
+    return "_execute_child" if hasattr(popen, "_execute_child") else None

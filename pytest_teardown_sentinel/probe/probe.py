@@ -12,6 +12,8 @@ from ..model.layout import WATCHED_VARIABLE
 from ..system.real import real
 from .context import Context, Link
 from .fixtures import Fixtures
+from .leaks.hooks import Leaks
+from .owners import Owners
 from .results import Results
 from .session import Session
 from .shutdown import Shutdown
@@ -40,8 +42,9 @@ class Probe:
         )
         context.enter_phase("startup")
         self._shutdown = Shutdown(context)
-        Fixtures(context)
-        context.register(self, Session(context, self._conclude, in_worker=in_worker))
+        owners = Owners(str(config.rootpath))
+        self._leaks = Leaks(context, owners, Fixtures(context), in_worker=in_worker)
+        context.register(self, Session(context, self._conclude, in_worker=in_worker), self._leaks)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return collection_path == self._runs_folder or None
@@ -59,11 +62,13 @@ class Probe:
 
     def _conclude(self, status: int | None) -> int | None:
         context = self.context
+        self._leaks.finish()
         context.journal.write("done", status=status, t=context.journal.now())
         if self._report_in_process is None:
             self._shutdown.follow()
             return status
         context.patches.undo()
+        self._leaks.close()
         os.environ.pop(WATCHED_VARIABLE, None)
         if self._outer_watcher is not None:
             os.environ[WATCHED_VARIABLE] = self._outer_watcher

@@ -32,6 +32,8 @@ def after_run(report: Report, style: Style, folder: str) -> str:
         return "\n" + section(report, style, folder)
     exit_seen = "clean exit" if report.supervised else "exit not watched"
     suffix = f", {exit_seen}" if report.verdict in ("passed", "test-failure") else ""
+    if report.markers:
+        suffix += f"; {words.markers(report)} (see {layout.MARKERS})"
     return style.paint(
         f"teardown-sentinel: {report.verdict}{suffix}", verdict_colour(report.verdict)
     )
@@ -56,6 +58,8 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
     if len(findings) > len(shown):
         lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
     lines += _test_lists(report, style, with_failed=everything or len(report.attempts) > 1)
+    if report.markers:
+        lines += ["", *style.wrap(f"Marker advice, in {layout.MARKERS}: {words.markers(report)}.")]
     if report.notes:
         lines += ["", *(line for note in report.notes[:10] for line in style.wrap(note))]
     return lines

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ..model.report import Case, Counts, Culprit, Finding, Report
 from ..model.text import count_of
 
@@ -66,6 +68,17 @@ def retry(finding: Finding) -> str | None:
     return _RETRIES[finding.retry] if finding.retry else None
 
 
+def markers(report: Report) -> str:
+    actions = Counter(advice.action for advice in report.markers)
+    phrases = {
+        "fix": "fix " + count_of(actions["fix"], "leak"),
+        "exclude": "exclude " + count_of(actions["exclude"], "thread name"),
+        "marker": "mark the tests of " + count_of(actions["marker"], "leak"),
+        "remove": count_of(actions["remove"], "marker") + " not needed",
+    }
+    return ", ".join(phrase for action, phrase in phrases.items() if action in actions)
+
+
 def last_failure(test: Case) -> str:
     return next((one.message for one in test.attempts[::-1] if one.outcome == "failed"), "")
 
@@ -79,6 +92,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines under a finding's summary."""
     rows = [
         (culprit_label(finding.culprit), culprit(finding.culprit)) if finding.culprit else None,
+        ("tests", some(finding.tests, 3)) if finding.leak and len(finding.tests) > 1 else None,
         ("seen in", some(finding.processes, 8)) if len(finding.processes) > 1 else None,
         ("retry", retry(finding) or ""),
     ]

@@ -58,7 +58,7 @@ def _has_gaps(facts: Facts, journal_failed: bool) -> bool:
 def _close(facts: Facts, run_folder: Path) -> int | None:
     report = analyse(facts)
     try:
-        publishing.publish(report, run_folder, junit_of(facts), report)
+        publishing.publish(report, run_folder, junit_of(facts), report, facts.gate)
     except publishing.PublishError:
         if report.errors:
             _show(report, facts)

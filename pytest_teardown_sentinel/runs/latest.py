@@ -50,7 +50,7 @@ def _finish(run_folder: Path, *, publish: bool) -> Report:
         at_home = Path(facts.info.folder).resolve() == run_folder.parent.parent.resolve()
         try:
             xml = junit_of(facts) if at_home else events.Junit()
-            publishing.publish(report, run_folder, xml, report)
+            publishing.publish(report, run_folder, xml, report, facts.gate)
         except publishing.PublishError as error:
             warn(f"{error}.")
     return report

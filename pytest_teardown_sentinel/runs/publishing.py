@@ -14,26 +14,34 @@ from ..system import files
 from .folder import prune
 from .opening import sidecar_path
 
+#: None for a file that must not exist.
+Contents = dict[Path, str | bytes | None]
+
 
 class PublishError(Exception):
     """Some file could not be written. The others were."""
 
 
-def publish(report: Report, run_folder: Path, xml: events.Junit, own: Report) -> None:
+def publish(
+    report: Report, run_folder: Path, xml: events.Junit, own: Report, gate: events.Gate
+) -> None:
     """`own` is this attempt alone, which is what pytest's XML would have held."""
     folder = run_folder.parent.parent
     stored = report_file.dumps(report)
-    contents: dict[Path, str | bytes] = {}
+    contents: Contents = {}
     if xml.path and own.verdict != "usage-error" and not _pytest_wrote(xml.path, xml.stamp):
         contents[Path(xml.path)] = junit.render(own)
     contents[run_folder / layout.REPORT] = stored
     contents[Path(sidecar_path(str(folder), xml.path))] = sidecar.render(report)
+    contents[folder / layout.MARKERS] = contents[folder / layout.PATCH] = None
+    if report.markers:
+        contents.update(_marker_files(report, folder, gate))
     contents.update(describe(report, folder, stored))
     write_all(folder, contents)
     prune(run_folder)
 
 
-def describe(report: Report, folder: Path, stored: str) -> dict[Path, str | bytes]:
+def describe(report: Report, folder: Path, stored: str) -> Contents:
     """The files at the top of the report folder."""
     return {
         folder / layout.SUMMARY: markdown.summary(report),
@@ -41,12 +49,28 @@ def describe(report: Report, folder: Path, stored: str) -> dict[Path, str | byte
     }
 
 
-def write_all(folder: Path, contents: dict[Path, str | bytes]) -> None:
+def _marker_files(report: Report, folder: Path, gate: events.Gate) -> Contents:
+    from ..render import markers  # few runs need these, so the others do not import them
+    from .marker_patch import make_patch
+
+    patch, by_hand = make_patch(report.markers, Path(report.rootdir), gate)
+    return {
+        folder / layout.MARKERS: markers.render(
+            report, gate, str(folder) if patch else None, by_hand
+        ),
+        folder / layout.PATCH: patch or None,
+    }
+
+
+def write_all(folder: Path, contents: Contents) -> None:
     failures = []
     with _held(folder):
         for path, content in contents.items():
             try:
-                files.write_atomically(path, content)
+                if content is None:
+                    files.remove(path)
+                else:
+                    files.write_atomically(path, content)
             except OSError as error:
                 failures.append(f"cannot write {path}: {error.strerror}")
     if failures:

@@ -12,9 +12,10 @@ from ..model.facts import Facts
 from ..model.signals import STOP_REQUESTS, signal_name
 from ..runs import closing
 from ..runs.reading import Follower, read_info
-from ..system import doorbell
+from ..system import doorbell, processes
 from . import memory
 from .launch import watched_signals
+from .leftovers import record_leftovers
 from .record import Record
 from .relay import Relay
 
@@ -25,6 +26,7 @@ class Supervisor:
     def __init__(self, child: int, run_folder: Path, relay: Relay) -> None:
         self._child = child
         self._relay = relay
+        self._birth = processes.birth(child)
         self._facts = Facts(read_info(run_folder))
         self._follower = Follower(run_folder, self._facts, skip=layout.SUPERVISOR)
         self._record = Record(run_folder, self._facts)
@@ -94,6 +96,7 @@ class Supervisor:
         self._relay.close()
         self._follower.catch_up()
         self._note_oom_kills()
+        record_leftovers(self._record, self._birth, hurry=bool(self._facts.signals))
         return closing.close_run(
             self._facts, self._record.folder, journal_failed=self._journal_failed
         )

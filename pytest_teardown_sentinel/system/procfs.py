@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from .real import read_file, real
+import contextlib
+from typing import NamedTuple
+
+from .real import exists, open_high, read_file, real
 
 _SANITIZERS = (b"libasan", b"liblsan", b"libtsan", b"libhwasan", b"libclang_rt.")
 
@@ -26,3 +29,77 @@ def tracer(pid: int | str = "self") -> int:
 def has_sanitizer(pid: int | str = "self") -> bool:
     maps = read_file(f"/proc/{pid}/maps")
     return any(name in maps for name in _SANITIZERS)
+
+
+def catches(pid: int | str, number: int) -> bool:
+    """Whether the process has a handler for the signal, or ignores it."""
+    masks = (int(status(pid, field) or "0", 16) for field in ("SigCgt", "SigIgn"))
+    return any(mask >> (number - 1) & 1 for mask in masks)
+
+
+def thread_name(pid: int | str, tid: int) -> str:
+    return read_file(f"/proc/{pid}/task/{tid}/comm").strip().decode(errors="replace")
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    executable: bool
+    path: str
+
+
+def mappings(pid: int | str = "self") -> list[Mapping]:
+    found = []
+    for line in read_file(f"/proc/{pid}/maps").decode(errors="replace").splitlines():
+        span, permissions, *rest = line.split(None, 5)
+        start, _, end = span.partition("-")
+        path = rest[3] if len(rest) > 3 else ""
+        found.append(Mapping(int(start, 16), int(end, 16), "x" in permissions, path))
+    return found
+
+
+def code_files(pid: int | str = "self") -> list[Mapping]:
+    return [one for one in mappings(pid) if one.executable and one.path.startswith("/")]
+
+
+def read_memory(pid: int | str, address: int, length: int) -> bytes:
+    with contextlib.suppress(OSError, OverflowError):
+        descriptor = real.open(f"/proc/{pid}/mem", 0)
+        try:
+            return real.pread(descriptor, length, address)
+        finally:
+            real.close(descriptor)
+    return b""
+
+
+class Gauge:
+    """The first number in a small file of /proc, read in one system call.
+
+    A test may close the descriptor and reuse its number. Reading at an offset harms no file.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor = -1
+        self._usable = exists(path)
+
+    def read(self) -> bytes | None:
+        if not self._usable:
+            return None
+        try:
+            if (value := real.pread(self._descriptor, 20, 0))[:1].isdigit():
+                return value.split(None, 1)[0]
+        except OSError:
+            pass
+        with contextlib.suppress(OSError):
+            self._descriptor = open_high(self._path)
+            if (value := real.pread(self._descriptor, 20, 0))[:1].isdigit():
+                return value.split(None, 1)[0]
+            self._usable = False
+        return None
+
+    def close(self) -> None:
+        self._usable = False
+        with contextlib.suppress(OSError):
+            if real.fstat(self._descriptor).st_ino == real.stat(self._path).st_ino:
+                real.close(self._descriptor)

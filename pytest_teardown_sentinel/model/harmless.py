@@ -1,0 +1,71 @@
+"""Threads and processes that may outlive a test without being its leak, each with the reason."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Traits(NamedTuple):
+    """What the rules look at."""
+
+    kind: str
+    """thread, native or process"""
+    name: str
+    """A thread's name, or a process's command line."""
+    started_in: str = ""
+    """The file whose code started it."""
+    now_in: Sequence[str] = ()
+    """The functions on a thread's stack, innermost first."""
+    marks: Sequence[str] = ()
+    """What only the probe can tell, such as "idle"."""
+
+
+class Rule(NamedTuple):
+    reason: str
+    kind: str | None = None
+    name: str = ""
+    started_in: str = ""
+    waits_in: str | None = None
+    mark: str | None = None
+
+    def fits(self, traits: Traits) -> bool:
+        return (
+            self.kind in (None, traits.kind)
+            and self.mark in (None, *traits.marks)
+            and self.waits_in in (None, *traits.now_in[:2])
+            and re.search(self.name, traits.name) is not None
+            and re.search(self.started_in, traits.started_in.replace("\\", "/")) is not None
+        )
+
+
+_IDLE = "an idle pool worker, which its pool ends at exit"
+_PROCESS_POOL = r"concurrent/futures/process\.py$|/loky/"
+
+RULES = (
+    Rule(_IDLE, "thread", mark="idle"),
+    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", waits_in="get"),
+    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", waits_in="_work"),
+    Rule(_IDLE, "thread", started_in=r"/gevent/threadpool\.py$"),
+    Rule("a pool's worker, which the pool ends at exit", "process", started_in=_PROCESS_POOL),
+    Rule("a queue's feeder with nothing left to send", "thread", "^QueueFeeder", waits_in="wait"),
+    Rule("multiprocessing's descriptor sharer", "thread", started_in=r"/resource_sharer\.py$"),
+    Rule(
+        "tqdm's monitor, which is shared by all bars", "thread", started_in=r"/tqdm/_monitor\.py$"
+    ),
+    Rule("a debugger's thread", "thread", r"^pydevd\."),
+    Rule("a resource tracker, which ends when pytest does", "process", r"\.resource_tracker\b"),
+    Rule("a fork server, which ends when pytest does", "process", r"\.forkserver\b", mark="child"),
+    Rule("a native library's own thread pool", "native", mark="installed-library"),
+    Rule("a daemon thread that a library starts when it is imported", "thread", mark="on-import"),
+    Rule("started by pytest or one of its plugins", mark="plugin"),
+)
+
+
+def harmless(traits: Traits, users_patterns: Sequence[str] = ()) -> str | None:
+    """Why this is no leak, or None."""
+    for pattern in users_patterns:
+        if re.search(pattern, traits.name):
+            return f"it matches sentinel_harmless ({pattern})"
+    return next((rule.reason for rule in RULES if rule.fits(traits)), None)

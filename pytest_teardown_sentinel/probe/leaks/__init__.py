@@ -1,0 +1,1 @@
+"""Finds the threads and processes that outlive whoever started them."""

@@ -1,0 +1,152 @@
+"""Sees child processes start, and works out who is behind those that we did not see start."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import multiprocessing.process
+import os
+import subprocess
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...model.layout import WATCHED_VARIABLE
+from ...system import processes
+from .. import private
+from ..context import Context
+from ..owners import Origin, Owners
+from .tracked import Tracked
+
+_CURRENT_TEST = "PYTEST_CURRENT_TEST"
+_MAX_DEPTH = 32
+
+
+class Child(Tracked):
+    kind = "process"
+
+    def __init__(self, pid: int, origin: Origin, started: float, own_pid: int) -> None:
+        super().__init__(origin, started)
+        self.os_id = self.pid = pid
+        self.birth: float | None = None
+        self.label = ""
+        """The name of a multiprocessing.Process, whose command line says little."""
+        self._own_pid = own_pid
+        self._parent = 0
+        self._command = ""
+
+    def alive(self) -> bool:
+        snapshot = processes.look(self.pid)
+        if snapshot is None or self.birth not in (None, snapshot.birth):
+            return False
+        self._parent, self.birth = snapshot.parent, snapshot.birth
+        return True
+
+    def name(self) -> str:
+        self._command = processes.command_line(self.pid) or self._command
+        return f"{self.label} ({self._command})" if self.label else self._command
+
+    def marks(self) -> list[str]:
+        return ["child"] if self._parent == self._own_pid else []
+
+
+class _Spawn(NamedTuple):
+    pid: int
+    test: str | None
+    """The value of PYTEST_CURRENT_TEST, which all of its descendants inherit."""
+    origin: Origin
+
+
+class ChildWatcher:
+    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
+        self._context = context
+        self._owners = owners
+        self._found = found
+        self._pid = context.journal.pid
+        self._environment = os.environ
+        self._spawns: collections.deque[_Spawn] = collections.deque(maxlen=100)
+        self.known: weakref.WeakValueDictionary[int, Child] = weakref.WeakValueDictionary()
+        self.forked: Origin | None = None
+        """Of the last os.fork since the last sweep, which does not tell its hooks the pid."""
+        self._watch_subprocess()
+        self._watch_multiprocessing()
+        if sys.platform != "win32":
+            on_fork = weakref.WeakMethod(self._after_fork)  # these hooks cannot be removed
+            os.register_at_fork(after_in_parent=lambda: (method := on_fork()) and method())
+
+    def _after_fork(self) -> None:
+        with self._context.shield:
+            self.forked = self._owners.origin()
+
+    def _add(self, pid: int, origin: Origin) -> Child:
+        child = self.known[pid] = Child(pid, origin, self._context.journal.now(), self._pid)
+        return child
+
+    def _started(self, pid: object, process: Any = None) -> None:
+        with self._context.shield:
+            if type(pid) is int and self._context.in_own_process:
+                child = self._add(pid, self._owners.origin())
+                if process is not None:
+                    child.label, child.daemon = str(process.name), bool(process.daemon)
+                    child.joined_at_exit = not child.daemon
+                self._spawns.append(_Spawn(pid, self._environment.get(_CURRENT_TEST), child.origin))
+                self._found(child)
+
+    def _watch_subprocess(self) -> None:
+        if (name := private.spawn_method(subprocess.Popen)) is None:
+            self._context.lose_feature("name the line that started a subprocess")
+            return
+        original = getattr(subprocess.Popen, name)
+
+        @functools.wraps(original)
+        def spawn(popen: Any, /, *args: object, **kwargs: object) -> None:
+            __tracebackhide__ = True
+            original(popen, *args, **kwargs)
+            self._started(popen.pid)
+
+        self._context.patches.replace(subprocess.Popen, name, spawn)
+
+    def _watch_multiprocessing(self) -> None:
+        original = multiprocessing.process.BaseProcess.start
+
+        @functools.wraps(original)
+        def start(process: Any) -> None:
+            __tracebackhide__ = True
+            original(process)
+            self._started(process.pid, process)
+
+        self._context.patches.replace(multiprocessing.process.BaseProcess, "start", start)
+
+    def consider(self, pid: int, *, in_worker: bool) -> None:
+        """Follow a new process if it descends from this one."""
+        top, snapshot = pid, processes.look(pid)
+        for _ in range(_MAX_DEPTH):
+            if snapshot is None:
+                return
+            if (parent := self.known.get(snapshot.parent)) and parent.alive():
+                self._found(self._add(pid, parent.origin))
+                return
+            if snapshot.parent in (self._pid, self._context.link.supervisor, 1, 0):
+                break
+            top, snapshot = snapshot.parent, processes.look(snapshot.parent)
+        ours = snapshot is not None and snapshot.parent == self._pid
+        marked = processes.variable(pid, WATCHED_VARIABLE) == str(self._pid)
+        adopted = snapshot is not None and snapshot.parent == self._context.link.supervisor
+        # Under xdist an unmarked orphan could be any worker's, so it is left to the supervisor.
+        if ours or marked or (adopted and not in_worker and not self._is_supervisors(top)):
+            self._found(self._add(pid, self._guess_origin(pid)))
+
+    def _is_supervisors(self, pid: int) -> bool:
+        return f"{__name__.partition('.')[0]}.supervisor" in processes.command_line(pid)
+
+    def _guess_origin(self, pid: int) -> Origin:
+        current = self._owners.current
+        if self.forked and processes.command_line(pid) == processes.command_line(self._pid):
+            return self.forked
+        test = processes.variable(pid, _CURRENT_TEST)
+        for spawn in reversed(self._spawns):
+            if test and spawn.test == test and spawn.pid < pid:
+                return spawn.origin
+        theirs = test and current.item and test.rpartition(" ")[0] == current.item.nodeid
+        return Origin(current, [], certain=bool(theirs))

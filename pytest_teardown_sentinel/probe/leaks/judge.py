@@ -1,0 +1,200 @@
+"""Decides which of the tracked threads and processes are leaks.
+
+Nothing is judged until its owner's scope has ended and a grace period has passed. Even then, a
+wider fixture may still clean it up, or a library may end it in its own time. So only what the
+user's code started itself can be a leak for a while; the rest must last to the end of the session.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterable
+from types import FrameType
+
+from ...model.harmless import Traits, harmless
+from ...model.paths import is_library_file
+from ...model.text import clip
+from ...system import processes
+from ...system.real import real
+from .. import frames, private
+from ..context import Context
+from ..owners import Origin, Owner, Owners
+from .children import Child
+from .policy import Decision, Policy
+from .tracked import Tracked
+
+GRACE_SECONDS = 0.4
+
+
+class Judge:
+    def __init__(self, context: Context, owners: Owners) -> None:
+        self._context = context
+        self._journal = context.journal
+        self._owners = owners
+        self._pipes = processes.output_pipes()
+        self.policy: Policy | None = None
+        self.gate_failed = False
+        self.new: collections.deque[Tracked] = collections.deque()
+        self.survivors: dict[int, Tracked] = {}
+        """Those that were alive at a boundary. The journal knows of them."""
+        self.timed: list[Tracked] = []
+        """Survivors that the user's code started, whose grace period is yet to end."""
+        self.wide_fixtures = 0
+        """How many of the user's wider fixtures are set up, and so could still clean up."""
+        self._last_cleanup = 0.0
+        self._judged: set[int] = set()
+        self._slow_lines: set[object] = set()
+
+    def admit(self) -> None:
+        """Journal the newcomers that are still alive, so that a crash can be traced to them."""
+        while self.new:
+            tracked = self.new.popleft()
+            if tracked.alive():
+                self.survivors[tracked.key] = tracked
+                self._journal.write("survivor", **tracked.data())
+                if self._is_direct(tracked):
+                    self.timed.append(tracked)
+
+    def _is_direct(self, tracked: Tracked) -> bool:
+        origin = tracked.origin
+        return self._owners.is_users(origin.starter_file(), origin.owner) and not origin.parent
+
+    def review(self) -> None:
+        """Between tests. This waits only for a thread that would fail the gate."""
+        waiting = []
+        for tracked in self.timed:
+            ended = tracked.origin.owner.ended
+            if ended is None:
+                waiting.append(tracked)
+                continue
+            line = tuple(tracked.origin.stack[:1])
+            if line not in self._slow_lines and self._decide(tracked, tracked.origin).gated:
+                wait_while(tracked.alive, ended + GRACE_SECONDS)
+            overdue = real.clock() >= ended + GRACE_SECONDS
+            if not tracked.alive():
+                self._forget(tracked)
+            elif not overdue:
+                waiting.append(tracked)
+            else:
+                tracked.outlived = True
+                self._slow_lines.add(line)
+                if not self.wide_fixtures:
+                    self._judge(tracked, private.thread_frames())
+        self.timed = waiting
+
+    def before_cleanup(self) -> None:
+        """A wider fixture's teardown begins. It gets no credit for what has ended by itself."""
+        for tracked in self._ended():
+            if tracked.outlived and tracked.origin.owner.ended is not None:
+                self._judge(tracked, {})
+            self._forget(tracked)
+
+    def after_cleanup(self) -> None:
+        self._last_cleanup = real.clock()
+        for tracked in self._ended():
+            self._forget(tracked)
+
+    def _ended(self) -> list[Tracked]:
+        return [tracked for tracked in self.survivors.values() if not tracked.alive()]
+
+    def _forget(self, tracked: Tracked) -> None:
+        if self.survivors.pop(tracked.key, None):
+            self._judged.discard(tracked.key)
+            self._journal.write("gone", key=tracked.key)
+
+    def conclude(self, wanted: Callable[[Owner], bool]) -> None:
+        """Judge all that are left, of the owners whose time is up."""
+        now = real.clock()
+        python_ids = {t.os_id for t in self.survivors.values() if t.kind == "thread"}
+        candidates = [
+            tracked
+            for tracked in self.survivors.values()
+            if tracked.key not in self._judged
+            and wanted((tracked.job() or tracked.origin).owner)
+            and not (tracked.kind == "native" and tracked.os_id in python_ids)
+        ]
+        for tracked in candidates:
+            ended = (tracked.job() or tracked.origin).owner.ended or now
+            deadline = max(ended, self._last_cleanup) + GRACE_SECONDS
+            wait_while(lambda: self._is_suspect(tracked), deadline)  # noqa: B023 - called at once
+        current = private.thread_frames()
+        for tracked in candidates:
+            if tracked.alive():
+                self._judge(tracked, current)
+        self.after_cleanup()
+
+    def _is_suspect(self, tracked: Tracked) -> bool:
+        if not tracked.alive():
+            return False
+        stack = _stack_of(tracked, private.thread_frames())
+        origin = tracked.job() or tracked.origin
+        return (
+            not self._why_harmless(tracked, origin, stack)
+            and not self._decide(tracked, origin).accepted
+        )
+
+    def _judge(self, tracked: Tracked, current: dict[int, FrameType]) -> None:
+        if tracked.key in self._judged:
+            return
+        self._judged.add(tracked.key)
+        job, stack = tracked.job(), _stack_of(tracked, current)
+        origin = job or tracked.origin
+        reason = self._why_harmless(tracked, origin, stack)
+        decision = Decision() if reason else self._decide(tracked, origin)
+        gated = decision.gated and origin.certain
+        self.gate_failed |= gated
+        self._journal.write(
+            "leak",
+            key=tracked.key,
+            name=clip(tracked.name(), 300),
+            harmless=reason,
+            accepted=decision.accepted,
+            gated=gated,
+            frames=frames.frame_data(stack),
+            job=job and job.data(),
+            holds_output=isinstance(tracked, Child)
+            and processes.holds_any(tracked.pid, self._pipes),
+        )
+
+    def _decide(self, tracked: Tracked, origin: Origin) -> Decision:
+        if self.policy is None or tracked.kind == "process":
+            return Decision()
+        return self.policy.decide(origin.owner, tracked.name(), tracked.daemon)
+
+    def _why_harmless(self, tracked: Tracked, origin: Origin, stack: frames.RawStack) -> str | None:
+        traits = Traits(
+            tracked.kind,
+            tracked.name(),
+            tracked.origin.starter_file(),
+            [code.co_name for code, _ in stack],
+            [*tracked.marks(), *self._origin_marks(tracked, origin)],
+        )
+        return harmless(traits, self._context.link.settings.get("harmless", ()))
+
+    def _origin_marks(self, tracked: Tracked, origin: Origin) -> Iterable[str]:
+        for code, _ in origin.full_stack():
+            if self._owners.is_users(code.co_filename, origin.owner):
+                return
+            if code.co_name == "<module>" and is_library_file(code.co_filename) and tracked.daemon:
+                yield "on-import"
+        if origin.stack and origin.owner.kind != "test":
+            yield "plugin"
+
+    def reap(self) -> None:
+        """Where no supervisor will: end the leaked processes."""
+        for tracked in list(self.survivors.values()):
+            if isinstance(tracked, Child) and tracked.birth and self._is_suspect(tracked):
+                processes.end(processes.with_family(tracked.pid, tracked.birth))
+                self._journal.write("leftover", pid=tracked.pid, command="", reaped=True)
+
+
+def _stack_of(tracked: Tracked, current: dict[int, FrameType]) -> frames.RawStack:
+    frame = current.get(tracked.ident or 0)
+    return frames.take_stack(frame) if frame else []
+
+
+def wait_while(still: Callable[[], bool], deadline: float) -> None:
+    pause = 0.001
+    while (left := deadline - real.clock()) > 0 and still():
+        real.sleep(min(pause, left))
+        pause *= 2

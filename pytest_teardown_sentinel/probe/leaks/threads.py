@@ -1,0 +1,199 @@
+"""Sees Python threads start, through `threading` and `_thread`, and pool jobs being submitted."""
+
+from __future__ import annotations
+
+import _thread
+import concurrent.futures.thread
+import functools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ...system.real import real
+from .. import private
+from ..context import Context
+from ..owners import Origin, Owners
+from .tracked import Tracked
+
+_ORIGIN = "_teardown_sentinel_origin"
+_native_id = getattr(_thread, "get_native_id", lambda: None)
+
+
+class PythonThread(Tracked):
+    """Holds the Thread weakly, so that tests which check for its collection still pass."""
+
+    kind = "thread"
+
+    def __init__(self, thread: threading.Thread, origin: Origin, started: float, owners: Owners):
+        super().__init__(origin, started)
+        self._thread = weakref.ref(thread)
+        self._owners = owners
+        self._name = ""
+        self.daemon = bool(thread.daemon)
+        self.joined_at_exit = not self.daemon
+
+    def alive(self) -> bool:
+        thread = self._thread()
+        if thread is None or not _is_alive(thread):  # a subclass may have overridden it
+            return False
+        self._name, self.ident, self.os_id = str(thread.name), thread.ident, thread.native_id
+        return True
+
+    def name(self) -> str:
+        return self._name
+
+    def is_pooled(self) -> bool:
+        return private.pool_jobs(self._thread()) is not None or any(
+            code.co_name == "_adjust_thread_count" for code, _ in self.origin.stack[:1]
+        )
+
+    def job(self) -> Origin | None:
+        for future in private.pool_jobs(self._thread()) or ():
+            origin: Origin | None = getattr(future, _ORIGIN, None)
+            return origin
+        return self._owners.jobs.get(self.ident or 0)
+
+    def marks(self) -> list[str]:
+        busy = self.ident in self._owners.jobs or private.pool_jobs(self._thread())
+        return ["idle"] if self.is_pooled() and not busy else []
+
+
+_is_alive = threading.Thread.is_alive
+
+
+class RawThread(Tracked):
+    """Started through `_thread`. This object stands in for its function, to see it end."""
+
+    kind = "thread"
+
+    def __init__(self, function: Callable[..., object], origin: Origin, started: float, local: Any):
+        super().__init__(origin, started)
+        self.daemon = True
+        self._function: Callable[..., object] | None = function
+        self._name = f"_thread ({getattr(function, '__name__', type(function).__name__)})"
+        self._local = local
+
+    def __call__(self, /, *args: object, **kwargs: object) -> None:
+        self.ident, self.os_id = real.ident(), _native_id()
+        self._local.origin = self.origin
+        try:
+            if self._function is not None:
+                self._function(*args, **kwargs)
+        finally:
+            self._function = None
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def alive(self) -> bool:
+        return self._function is not None
+
+    def name(self) -> str:
+        return self._name
+
+
+class ThreadWatcher:
+    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
+        self._context = context
+        self._owners = owners
+        self._found = found
+        self._origins: dict[int, Origin] = {}
+        """By the id() of each Thread that we saw start and that still exists."""
+        self._releases: dict[int, object] = {}
+        self._local = _thread._local()
+        self._last_job: Callable[[], Any] = lambda: None
+        self.on_job: Callable[[int, Origin | None], None] | None = None
+        owners.thread_origin = self._origin_of_this_thread
+        self._watch_threading()
+        self._watch_raw_threads()
+        self._watch_pools()
+
+    def _origin_of_this_thread(self) -> Origin | None:
+        raw: Origin | None = getattr(self._local, "origin", None)
+        return raw or self._origins.get(id(private.thread_object(real.ident())))
+
+    def _watch_threading(self) -> None:
+        context, original = self._context, threading.Thread.start
+
+        @functools.wraps(original)
+        def start(thread: threading.Thread) -> None:
+            __tracebackhide__ = True
+            tracked = None
+            with context.shield:
+                if context.in_own_process and id(thread) not in self._origins:
+                    tracked = self._prepare(thread)
+            original(thread)
+            if tracked is not None:
+                with context.shield:
+                    tracked.os_id = thread.native_id
+                    self._found(tracked)
+
+        context.patches.replace(threading.Thread, "start", start)
+
+    def _prepare(self, thread: threading.Thread) -> PythonThread:
+        """Before it starts, because its first act may be to start another."""
+        key, origins = id(thread), self._origins
+        origin = origins[key] = self._owners.origin()
+        self._releases[key] = weakref.ref(thread, lambda _: self._forget(key))
+        return PythonThread(thread, origin, self._context.journal.now(), self._owners)
+
+    def _forget(self, key: int) -> None:
+        self._origins.pop(key, None)
+        self._releases.pop(key, None)
+
+    def _watch_raw_threads(self) -> None:
+        context, original = self._context, _thread.start_new_thread
+
+        def start_new_thread(function: Any, /, *rest: Any) -> int:
+            __tracebackhide__ = True
+            if not callable(function) or not context.in_own_process:
+                return original(function, *rest)
+            tracked = RawThread(function, self._owners.origin(), context.journal.now(), self._local)
+            ident: int = original(tracked, *rest)
+            with context.shield:
+                self._found(tracked)
+            return ident
+
+        context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
+
+    def _watch_pools(self) -> None:
+        context, jobs = self._context, self._owners.jobs
+        work_item = private.pool_work_item(concurrent.futures.thread)
+        if work_item is None:
+            context.lose_feature("tell whose job a pool's worker is running")
+            return
+        original_init, original_run = concurrent.futures.Future.__init__, work_item.run
+
+        @functools.wraps(original_init)
+        def init(future: Any) -> None:
+            original_init(future)
+            with context.shield:
+                setattr(future, _ORIGIN, self._owners.origin())
+                self._last_job = weakref.ref(future)
+
+        @functools.wraps(original_run)
+        def run(item: Any, *args: object) -> None:
+            ident = real.ident()
+            if origin := getattr(item.future, _ORIGIN, None):
+                jobs[ident] = origin
+            self._announce(ident, origin)
+            try:
+                original_run(item, *args)
+            finally:
+                del item  # as the original does, so that a failed job leaves no reference cycle
+                jobs.pop(ident, None)
+                self._announce(ident, None)
+
+        context.patches.replace(concurrent.futures.Future, "__init__", init)
+        context.patches.replace(work_item, "run", run)
+
+    def job_is_on_its_way(self) -> bool:
+        """A worker looks idle until it has woken up to the job that was just submitted."""
+        future = self._last_job()
+        return future is not None and not future.running() and not future.done()
+
+    def _announce(self, ident: int, origin: Origin | None) -> None:
+        if self.on_job:
+            with self._context.shield:
+                self.on_job(ident, origin)

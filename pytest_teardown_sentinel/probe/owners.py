@@ -1,0 +1,99 @@
+"""Knows on whose behalf the code that is running now runs: a test, a fixture or an import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pytest
+
+from ..model.paths import is_user_file
+from ..model.text import bounded_id
+from ..system.real import real
+from . import frames
+
+#: Starting a thread or process always goes through these, so they are not who started it.
+_MACHINERY = (
+    "/threading.py",
+    "/subprocess.py",
+    "/multiprocessing/process.py",
+    "/multiprocessing/context.py",
+)
+
+
+class Owner:
+    __slots__ = ("ended", "fixture", "item", "kind", "node")
+
+    def __init__(
+        self, kind: str, item: pytest.Item | None = None, fixture: Any = None, node: Any = None
+    ) -> None:
+        self.kind = kind
+        """test, fixture, import or session"""
+        self.item = item
+        """For a fixture, the test that set it up."""
+        self.fixture = fixture
+        self.node = node
+        """The node that a fixture is scoped to, or the file that is being collected."""
+        self.ended: float | None = None
+
+    def data(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"kind": self.kind}
+        if self.item is not None:
+            data["test"] = bounded_id(self.item.nodeid)
+            data |= frames.definition(getattr(self.item, "function", None))
+        if self.fixture is not None:
+            data |= {"fixture": bounded_id(self.fixture.argname), "scope": self.fixture.scope}
+            data |= frames.definition(self.fixture.func)
+        elif self.node is not None:
+            data["file"] = str(self.node.path)
+        return data
+
+
+class Origin(NamedTuple):
+    owner: Owner
+    stack: frames.RawStack
+    certain: bool = True
+    """False when all we know is whose turn it was."""
+    parent: Origin | None = None
+    """The origin of the thread that it was started from."""
+
+    def full_stack(self) -> frames.RawStack:
+        return (self.stack + (self.parent.stack if self.parent else []))[: frames.MAX_FRAMES]
+
+    def starter_file(self) -> str:
+        files = (code.co_filename for code, _ in self.stack)
+        return next((f for f in files if not f.replace("\\", "/").endswith(_MACHINERY)), "")
+
+    def data(self) -> dict[str, Any]:
+        stack = frames.frame_data(self.full_stack())
+        return {**self.owner.data(), "frames": stack, "certain": self.certain}
+
+
+class Owners:
+    def __init__(self, rootdir: str) -> None:
+        self._rootdir = rootdir
+        self._main = real.ident()
+        self.stack = [Owner("session")]
+        self.jobs: dict[int, Origin] = {}
+        """For each pool worker that is busy, by ident: who submitted its job."""
+        self.thread_origin: Callable[[], Origin | None] = lambda: None
+
+    @property
+    def current(self) -> Owner:
+        return self.stack[-1]
+
+    def origin(self) -> Origin:
+        """Of whatever the calling thread is starting now."""
+        stack, ident = frames.take_stack(), real.ident()
+        if ident == self._main:
+            return Origin(self.stack[-1], stack)
+        if parent := self.jobs.get(ident) or self.thread_origin():
+            # Keeping one generation shows a line of the owner's, and cannot grow without end.
+            return Origin(parent.owner, stack, parent.certain, parent.parent or parent)
+        return Origin(self.stack[-1], stack, certain=False)
+
+    def is_users(self, file: str, owner: Owner) -> bool:
+        """Tests that are run from an installed package count as the user's code too."""
+        return is_user_file(file, self._rootdir) or bool(
+            owner.item and file == str(owner.item.path)
+        )

@@ -1,0 +1,117 @@
+"""Looks at other processes and ends them. /proc is read directly, as psutil is slow to import."""
+
+from __future__ import annotations
+
+import contextlib
+import stat
+import sys
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .real import read_file, real
+
+_TERMINATE_SECONDS = 1.0
+
+
+class Snapshot(NamedTuple):
+    parent: int
+    birth: float
+    """With the pid, this identifies a process even after the pid has been reused."""
+    state: str
+
+
+def look(pid: int) -> Snapshot | None:
+    """None once it has ended, even if nobody has reaped it."""
+    if sys.platform == "linux":
+        fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        if len(fields) < 20 or (fields[0] in b"ZX" and fields[17] == b"1"):
+            return None
+        return Snapshot(int(fields[1]), int(fields[19]), fields[0].decode())
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if (status := process.status()) != psutil.STATUS_ZOMBIE:
+            state = "T" if status == psutil.STATUS_STOPPED else "S"
+            return Snapshot(process.ppid(), process.create_time(), state)
+    return None
+
+
+def birth(pid: int) -> float:
+    """Known on Linux even for a child that has already died. Infinite if it is not known."""
+    fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if len(fields) >= 20:
+        return int(fields[19])
+    return snapshot.birth if (snapshot := look(pid)) else float("inf")
+
+
+def command_line(pid: int) -> str:
+    if sys.platform == "linux":
+        line = read_file(f"/proc/{pid}/cmdline") or read_file(f"/proc/{pid}/comm")
+        return line.replace(b"\0", b" ").strip().decode(errors="replace")
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return " ".join(psutil.Process(pid).cmdline())
+    return ""
+
+
+def variable(pid: int, name: str) -> str | None:
+    """The value that it was started with."""
+    _, found, rest = (b"\0" + read_file(f"/proc/{pid}/environ")).partition(f"\0{name}=".encode())
+    return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
+
+
+def output_pipes() -> set[tuple[int, int]]:
+    """Our standard output and error, where someone may be reading them to their end."""
+    pipes = set()
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            status = real.fstat(descriptor)
+            if stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode):
+                pipes.add((status.st_dev, status.st_ino))
+    return pipes
+
+
+def holds_any(pid: int, pipes: set[tuple[int, int]]) -> bool:
+    with contextlib.suppress(OSError):
+        for name in real.listdir(f"/proc/{pid}/fd") if pipes else ():
+            with contextlib.suppress(OSError):
+                status = real.stat(f"/proc/{pid}/fd/{name}")
+                if (status.st_dev, status.st_ino) in pipes:
+                    return True
+    return False
+
+
+def descendants(pid: int) -> list[Any]:
+    """As psutil.Process objects, which refuse to signal a process that has taken over the pid."""
+    import psutil
+
+    try:
+        return [child for child in psutil.Process(pid).children(recursive=True) if look(child.pid)]
+    except psutil.Error:
+        return []
+
+
+def with_family(pid: int, born: float) -> list[Any]:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if (snapshot := look(pid)) and snapshot.birth == born:
+            return [process, *descendants(pid)]
+    return []
+
+
+def end(processes: Iterable[Any], *, gently: bool = True) -> None:
+    """SIGTERM, then SIGKILL for those that stay."""
+    import psutil
+
+    staying = list(processes)
+    for action in ("terminate", "kill") if gently else ("kill",):
+        for process in staying:
+            with contextlib.suppress(psutil.Error):
+                getattr(process, action)()
+        deadline = real.clock() + _TERMINATE_SECONDS
+        while (staying := [p for p in staying if look(p.pid)]) and real.clock() < deadline:
+            real.sleep(0.005)
