@@ -20,6 +20,7 @@ from .probe.probe import Probe
 from .runs import opening
 from .supervisor import launch
 from .system import files, procfs
+from .system.output import warn
 from .system.real import real
 
 _MODES_WITHOUT_TESTS = (
@@ -82,14 +83,14 @@ def _start_run(
     try:
         run = opening.open_run(info)
     except OSError as error:
-        _warn(f"cannot write to {folder}: {error.strerror}. This run is not recorded.")
+        warn(f"cannot write to {folder}: {error.strerror}. This run is not recorded.")
         return None
     if unsupervised:
         return run
     try:
         return launch.split(run, may_fork=not _third_party_plugins_loaded(config))
     except OSError as error:
-        _warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
+        warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
         return run
 
 
@@ -145,7 +146,3 @@ def _report_in_process(run: opening.OpenRun, context: Context, status: int | Non
         from .runs.closing import close_in_process
 
     return close_in_process(run, status, context.journal.failure)
-
-
-def _warn(text: str) -> None:
-    print(f"teardown-sentinel: warning: {text}", file=sys.stderr)

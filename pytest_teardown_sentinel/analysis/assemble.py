@@ -11,14 +11,17 @@ from ..model.report import Attempt, Case, Counts, Finding, Process, Report, Verd
 from ..model.signals import signal_number
 from ..model.text import count_of
 from .cases import collect_cases
+from .commands import next_command
 from .deaths import Death
 from .errors import error_findings
 from .leaks import leak_groups
 from .markers import marker_advice
+from .mechanisms import past_python
 from .places import Places
 from .progress import phase_of, was_interrupted
 from .status import status_findings, unexplained_status
-from .verdict import decide_exit_code, decide_verdict, usefulness
+from .threads import missing_stacks_note, threads_of
+from .verdict import HIDDEN_FAILURE, decide_exit_code, decide_verdict, usefulness
 
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
 
@@ -54,6 +57,8 @@ def analyse(facts: Facts) -> Report:
         findings.append(unexplained_status(status))
         verdict = decide_verdict(counts, findings, stopped)
     findings.sort(key=usefulness)
+    for finding in findings:
+        finding.command = next_command(finding, info)
 
     pytest_status = main.done.status if main.done else None
     attempt = Attempt(
@@ -131,6 +136,10 @@ def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
 
 def _own_status(main: ProcessFacts) -> int | None:
     """As a shell would show it."""
+    if main.hang and main.hang.ended:
+        return HIDDEN_FAILURE
+    if main.fault and main.exit and not main.exit.signal:
+        return 128 + signal_number(main.fault.name)
     if main.exit is None:
         return main.done.status if main.done else None
     return 128 + signal_number(main.exit.signal) if main.exit.signal else main.exit.code
@@ -158,7 +167,7 @@ def _process(process: ProcessFacts, *, with_tests: bool) -> Process:
         process.name,
         end.code if end else None,
         end.signal if end else None,
-        phase_of(process),
+        "native-exit" if past_python(process, threads_of(process)) else phase_of(process),
         process.timeline,
         _last_moment(process),
         list(dict.fromkeys(run.nodeid for run in ran)) if with_tests else [],
@@ -168,6 +177,7 @@ def _process(process: ProcessFacts, *, with_tests: bool) -> Process:
 def _notes(facts: Facts) -> list[str]:
     notes = list(facts.notes)
     notes += [f"Stopped by {p.interrupt}." for p in facts.processes.values() if p.interrupt]
+    notes += filter(None, map(missing_stacks_note, facts.processes.values()))
     if facts.info.unsupervised:
         notes.append(f"The exit was not watched, because {facts.info.unsupervised}.")
     if any(p.start and not p.start.local for p in facts.processes.values() if p.name != MAIN):

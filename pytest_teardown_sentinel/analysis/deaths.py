@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from ..model import events
-from ..model.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Culprit, Finding, Severity, Stack
+from ..model.report import Culprit, Finding, Stack
 from ..model.signals import FAULTS, STOP_REQUESTS
-from .places import Places
-from .progress import (
-    current_step,
-    phase_of,
-    sentence,
-    tests_were_done,
-    unfinished_test,
-    where,
-    who,
-)
-from .signature import signature
+from .crashes import crash_finding
+from .ending import Ending
+from .hangs import hang_finding
+from .suspects import first_user
 
 #: The supervisor polls the cgroup, so it sees a kill a moment before or after the death.
 _OOM_SECONDS = 3.0
+_FLUSH_FAILED = 120
 _LATE_STATUSES = {
-    120: (
+    _FLUSH_FAILED: (
         "Python could not flush sys.stdout or sys.stderr",
         "Look for a test that closes or replaces one of those streams and does not restore it.",
     ),
@@ -37,23 +30,17 @@ _LATE_STATUSES = {
 }
 
 
-class Death:
-    def __init__(self, facts: Facts, process: ProcessFacts, places: Places) -> None:
-        self.facts = facts
-        self.process = process
-        self.places = places
-        self.who = who(facts, process)
-        self.where = where(process)
-        self.mid_run = not tests_were_done(process)
-
+class Death(Ending):
     def explain(self) -> Finding | None:
         process, end = self.process, self.process.exit
+        if process.hang or (end and end.overdue):
+            return hang_finding(self)
+        if end and end.signal in FAULTS:
+            return crash_finding(self, end.signal)
+        if process.fault:  # another thread exited while this one was held, or dumped its stacks
+            return crash_finding(self, process.fault.name)
         if end is None:
             return self._vanished() if process.name == MAIN and process.done is None else None
-        if end.overdue:
-            return self._hang()
-        if end.signal in FAULTS:
-            return self._crash(end.signal)
         if end.signal:
             return self._killed(end, end.signal)
         if end.code is None:
@@ -67,43 +54,6 @@ class Death:
             return self._harmless_exit()
         return self._status_changed(expected, end.code)
 
-    def finding(
-        self, kind: str, summary: str, *identity: object, severity: Severity = "error"
-    ) -> Finding:
-        test = unfinished_test(self.process)
-        return Finding(
-            kind,
-            severity,
-            sentence(summary),
-            self.process.name,
-            phase_of(self.process),
-            signature(kind, *identity),
-            mid_run=self.mid_run,
-            time=self.process.exit.t if self.process.exit else None,
-            tests=[test.nodeid] if test else [],
-        )
-
-    def place(self) -> tuple[object, ...]:
-        """Where it was, for a signature that has nothing better to go on."""
-        if step := current_step(self.process):
-            return step.kind, step.name, self.places.portable(step.file)
-        test = unfinished_test(self.process)
-        return self.process.phase, test.nodeid if test else self.process.collecting
-
-    def running_code(self, reason: str, *, observed: bool) -> Culprit | None:
-        """The fixture, hook, test or import that the main thread was in."""
-        culprit = Culprit(basis="observed" if observed else "suspected", reason=reason)
-        if step := current_step(self.process):
-            culprit.fixture = step.name if step.kind == "fixture" else None
-            culprit.location = self.places.location(step.file, step.line)
-        elif test := unfinished_test(self.process):
-            culprit.nodeid = test.nodeid
-        elif self.process.collecting:
-            culprit.location = self.process.collecting
-        else:
-            return None
-        return culprit
-
     def _vanished(self) -> Finding:
         summary = f"{self.who} ended {self.where}, and nothing recorded how"
         finding = self.finding("killed", summary, "vanished", *self.place())
@@ -113,21 +63,11 @@ class Death:
         )
         return finding
 
-    def _hang(self) -> Finding:
-        summary = f"{self.who} did not exit, so xdist killed it {self.where}"
-        return self.finding("hang", summary, *self.place())
-
-    def _crash(self, signal: str) -> Finding:
-        finding = self.finding(
-            "crash", f"{signal} ended {self.who} {self.where}", signal, *self.place()
-        )
-        finding.culprit = self.running_code("it was running at the time", observed=False)
-        return finding
-
     def _killed(self, end: events.Exit, signal: str) -> Finding | None:
         requested = any(received.name == signal for received in self.facts.signals)
         interrupted = signal == "SIGINT" and (requested or self.process.interrupt)
-        if interrupted or (requested and self.process.name != MAIN):
+        hang = self.facts.main.hang
+        if interrupted or ((requested or hang) and self.process.name != MAIN):
             return None
         out_of_memory = signal == "SIGKILL" and any(
             abs(time - end.t) < _OOM_SECONDS for time in self.facts.oom_kills
@@ -196,6 +136,9 @@ class Death:
         finding = self.finding("status-changed", summary, code, *self._exit_identity())
         finding.advice = advice
         self._blame_exit_call(finding)
+        if code == _FLUSH_FAILED and not call:
+            streams = ("sys.stdout", "sys.stderr")
+            finding.culprit = first_user(self.process, streams, self.places, "it replaced {}")
         return finding
 
     def _exit_identity(self) -> tuple[object, ...]:

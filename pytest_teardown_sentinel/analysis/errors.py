@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from ..model import events
 from ..model.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Culprit, Finding
+from ..model.report import Culprit, Finding, Stack
 from ..model.text import first_line
 from .places import Places
-from .progress import describe_step, sentence
+from .progress import describe_step, sentence, was_interrupted
 from .signature import signature
 
 _INTERNAL_ERROR = 3
@@ -22,12 +22,37 @@ def error_findings(facts: Facts, places: Places) -> Iterator[Finding]:
         for error in process.errors:
             if error.step and error.step.kind == "fixture":
                 yield _fixture_error(process, error, error.step, places)
+            elif error.exception == "KeyboardInterrupt" and process.done and process.name != MAIN:
+                if error.step and not was_interrupted(facts) and not facts.signals:
+                    yield _cut_short(process, error, error.step, places)
             elif error.exception in ("KeyboardInterrupt", "UsageError"):
                 continue
             elif error.exception == "BrokenPipeError" and not error.frames:
                 continue  # whoever read pytest's output has gone
             elif not (workers_raised and process.name == MAIN and error.step is None):
                 yield _hook_error(process, error, places)  # xdist raises workers' errors again
+
+
+def _cut_short(
+    process: ProcessFacts, error: events.Raised, step: events.Step, places: Places
+) -> Finding:
+    """execnet interrupts a worker that is still inside pytest 5 s after it was told to go."""
+    return Finding(
+        "hang",
+        "warning",
+        f"xdist interrupted {describe_step(step)} in worker {process.name}, which took too long",
+        process.name,
+        error.phase,
+        signature("hang", "interrupted", step.name, places.portable(step.file)),
+        Culprit(
+            location=places.user_location(error.frames) or places.location(step.file, step.line),
+            basis="observed",
+            reason="it had not returned",
+        ),
+        [Stack("MainThread", "python", places.shortened(error.frames), focus=True)],
+        advice="Move slow cleanup to pytest_sessionfinish, for which xdist waits.",
+        time=error.t,
+    )
 
 
 def _headline(error: events.Raised) -> str:

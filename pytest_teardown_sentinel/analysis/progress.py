@@ -43,6 +43,8 @@ def tests_were_done(process: ProcessFacts) -> bool:
 
 
 def was_interrupted(facts: Facts) -> bool:
+    if any(process.hang and not process.hang.ended for process in facts.processes.values()):
+        return False  # the signal only found it stuck
     if any(process.interrupt for process in facts.processes.values()):
         return True
     main = facts.main

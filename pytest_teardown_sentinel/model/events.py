@@ -189,3 +189,68 @@ class Leftover:
 class Gate:
     exclude: str = ""
     inifile: str | None = None
+
+
+@dataclass(slots=True)
+class FirstUse:
+    """Shared libraries that were loaded, or standard streams that were replaced."""
+
+    names: list[str]
+    origin: Origin
+
+
+@dataclass(slots=True)
+class Descriptor:
+    descriptor: int
+
+
+@dataclass(slots=True)
+class Fault:
+    """A thread got a fatal signal that the process does not handle."""
+
+    name: str
+    os_id: int | None = None
+
+
+@dataclass(slots=True)
+class Hang:
+    seconds: float
+    alive: list[int]
+    """The kernel's ids of the threads and child processes that were still there."""
+    ended: bool
+    """We ended it. Otherwise a signal from outside found it stuck, and it may have moved on."""
+    phase: str
+    steps: list[Step]
+
+
+@dataclass(slots=True)
+class ThreadDump:
+    os_id: int | None = None
+    ident: int | None = None
+    current: bool = False
+    """faulthandler ran on this thread, so it is the one that faulted."""
+    holds_gil: bool = False
+    collecting: bool = False
+    python: list[Frame] = field(default_factory=list)
+    native: list[Frame] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Shipped:
+    library: str
+    name: str
+    """The distribution and its version."""
+
+
+@dataclass(slots=True)
+class Dump:
+    threads: list[ThreadDump]
+    words: list[str] = field(default_factory=list)
+    shipped: list[Shipped] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why there are no native stacks: off, sanitizer, no-tool or refused."""
+
+
+@dataclass(slots=True)
+class Limit:
+    seconds: float

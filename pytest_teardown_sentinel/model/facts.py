@@ -57,6 +57,16 @@ class ProcessFacts:
     interrupt: str | None = None
     exit_call: events.ExitCall | None = None
     exit: events.Exit | None = None
+    fault: events.Fault | None = None
+    hang: events.Hang | None = None
+    dumps: list[events.Dump] = field(default_factory=list)
+    requests: int = 0
+    """How often it has stopped to wait for the supervisor."""
+    capture: int | None = None
+    stderr: int | None = None
+    """Its descriptors for pytest's capture of standard error, and for the real one."""
+    debugging: bool = False
+    first_uses: dict[str, events.Origin] = field(default_factory=dict)
     survivors: dict[int, events.Survivor] = field(default_factory=dict)
     judgements: dict[int, events.Judgement] = field(default_factory=dict)
     gone: set[int] = field(default_factory=set)
@@ -67,9 +77,11 @@ class ProcessFacts:
     def enter_phase(self, start: PhaseStart) -> None:
         self.phase, self.collecting, self.running = start.phase, None, None
         self.timeline.append(start)
+        self.debugging = False  # pytest does not announce every way out of pdb
 
     def enter_step(self, step: events.Step) -> None:
         self.steps.append(step)
+        self.debugging = False
         if self.running and self.phase == "teardown" and step.scope not in ("", "function"):
             self.running.finished = True
 
@@ -112,6 +124,8 @@ class Facts:
     """When the cgroup's count of out-of-memory kills was seen to rise."""
     notes: list[str] = field(default_factory=list)
     junit: events.Junit | None = None
+    worker_limit: float | None = None
+    """Set once the controller has told its workers to exit: how long they may take."""
     leftovers: list[events.Leftover] = field(default_factory=list)
     gate: events.Gate = field(default_factory=events.Gate)
     markers: set[str] = field(default_factory=set)
@@ -185,6 +199,10 @@ def _begin_teardown(_: Facts, process: ProcessFacts, expected: events.Note) -> N
     process.phase = "teardown"
 
 
+def _first_use(_: Facts, process: ProcessFacts, event: events.FirstUse) -> None:
+    process.first_uses.update(dict.fromkeys(event.names, event.origin))
+
+
 def _exit(_: Facts, process: ProcessFacts, event: events.Exit) -> None:
     """A worker's exit is seen by both the supervisor and the controller, in either order."""
     known = process.exit = process.exit or event
@@ -222,6 +240,16 @@ _HANDLERS: dict[str, tuple[Any, _Handler]] = {
     "signal": (events.Signal, lambda facts, _, event: facts.signals.append(event)),
     "oom-kill": (events.Status, lambda facts, _, event: facts.oom_kills.append(event.t)),
     "note": (events.Note, lambda facts, _, event: facts.notes.append(event.text)),
+    "fault": (events.Fault, _sets("fault")),
+    "hang": (events.Hang, _sets("hang")),
+    "dump": (events.Dump, _appends("dumps")),
+    "request": (None, lambda _, process, __: setattr(process, "requests", process.requests + 1)),
+    "capture": (events.Descriptor, _sets("capture", "descriptor")),
+    "stderr": (events.Descriptor, _sets("stderr", "descriptor")),
+    "enter-debugger": (None, lambda _, process, __: setattr(process, "debugging", True)),
+    "leave-debugger": (None, lambda _, process, __: setattr(process, "debugging", False)),
+    "stop-workers": (events.Limit, lambda facts, _, e: setattr(facts, "worker_limit", e.seconds)),
+    "first-use": (events.FirstUse, _first_use),
     "survivor": (events.Survivor, _files("survivors")),
     "leak": (events.Judgement, _files("judgements")),
     "gone": (events.Judgement, lambda _, process, event: process.gone.add(event.key)),

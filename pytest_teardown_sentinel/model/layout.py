@@ -15,6 +15,8 @@ DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR, MARKERS, PATCH)
 # Inside runs/ID/. Each process has NAME + JOURNAL.
 RUN_INFO = "run.json"
 JOURNAL = ".jsonl"
+DUMP = ".dump"
+ANSWERS = ".answers"
 MAIN = "main"
 SUPERVISOR = "supervisor"
 

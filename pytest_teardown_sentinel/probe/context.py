@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from ..model.layout import ANSWERS, JOURNAL
 from ..model.text import first_line
 from ..system import doorbell
 from ..system.journal import Journal
@@ -54,6 +55,7 @@ class Context:
         self.patches = Patches()
         self.on_closing: list[Callable[[], None]] = []
         self._closing = False
+        self._requests = 0
         self._recorded: list[BaseException] = []
         self.blames: dict[str, str] = {}
         """For a phase of the running test whose failure is not the test's own: whose it is."""
@@ -72,6 +74,15 @@ class Context:
     def ring(self) -> bool:
         return doorbell.send(self.link.supervisor, doorbell.RING)
 
+    def await_supervisor(self) -> None:
+        """Go on only when it has read the journal this far, and has acted on it."""
+        if self.link.supervisor and self.link.journal:
+            self._requests += 1
+            self.journal.write("request")
+            if not self.journal.failure and self.ring():
+                answers = self.link.journal.removesuffix(JOURNAL) + ANSWERS
+                doorbell.await_answer(answers, self._requests)
+
     def _report_failed_journal(self) -> None:
         doorbell.send(self.link.supervisor, doorbell.JOURNAL_FAILED)
 
@@ -88,10 +99,10 @@ class Context:
         self._closing = True
         self.journal.stop_mapping()
         self.journal.write("closing", t=self.journal.now())
-        self.ring()
         for callback in self.on_closing:
             with self.shield:
                 callback()
+        self.await_supervisor()
 
     def unrecorded(self, error: BaseException) -> list[BaseException]:
         return [leaf for leaf in frames.leaves(error) if not frames.is_among(leaf, self._recorded)]

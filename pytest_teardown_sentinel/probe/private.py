@@ -74,6 +74,14 @@ def worker_exit_limit(config: pytest.Config) -> float:
     return float(getattr(manager, "EXIT_TIMEOUT", 10))
 
 
+def set_worker_exit_limit(config: pytest.Config, seconds: float) -> bool:
+    manager: Any = getattr(config.pluginmanager.get_plugin("dsession"), "nodemanager", None)
+    if not hasattr(manager, "EXIT_TIMEOUT"):
+        return False
+    manager.EXIT_TIMEOUT = seconds
+    return True
+
+
 def is_usage_error(error: BaseException) -> bool:
     return isinstance(error, pytest.UsageError) or type(error).__name__ == "ConftestImportFailure"
 

@@ -9,8 +9,12 @@ from pathlib import Path
 import pytest
 
 from ..model.layout import WATCHED_VARIABLE
+from ..system import prctl
 from ..system.real import real
 from .context import Context, Link
+from .dumps import Dumps
+from .exit_handlers import watch_exit_handlers
+from .first_use import FirstUse
 from .fixtures import Fixtures
 from .leaks.hooks import Leaks
 from .owners import Owners
@@ -44,7 +48,20 @@ class Probe:
         self._shutdown = Shutdown(context)
         owners = Owners(str(config.rootpath))
         self._leaks = Leaks(context, owners, Fixtures(context), in_worker=in_worker)
+        self._dumps: Dumps | None = None
+        if link.supervisor and link.journal:
+            with context.shield:
+                self._prepare_for_stacks(link.supervisor, link.journal, owners)
         context.register(self, Session(context, self._conclude, in_worker=in_worker), self._leaks)
+
+    def _prepare_for_stacks(self, supervisor: int, journal: str, owners: Owners) -> None:
+        context = self.context
+        if context.link.settings.get("native_stacks") != "off":
+            prctl.allow_tracing_by(supervisor)
+        watch_exit_handlers(context, owners)
+        self._leaks.on_boundary = FirstUse(context, owners).check
+        self._dumps = Dumps(context, journal)
+        context.register(self._dumps)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return collection_path == self._runs_folder or None
@@ -62,6 +79,8 @@ class Probe:
 
     def _conclude(self, status: int | None) -> int | None:
         context = self.context
+        if self._dumps:
+            self._dumps.rearm()
         self._leaks.finish()
         context.journal.write("done", status=status, t=context.journal.now())
         if self._report_in_process is None:

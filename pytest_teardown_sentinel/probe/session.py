@@ -114,6 +114,7 @@ class Session:
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])
         self._context.enter_phase("tests")
+        self._context.await_supervisor()
         return (yield)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -122,6 +123,12 @@ class Session:
             self._journal.write("interrupt", text=f"pytest.exit: {first_line(str(error.msg))}")
         elif type(error).__name__ != "Interrupted":  # pytest's and xdist's way to stop early
             self._journal.write("interrupt", text="KeyboardInterrupt")
+
+    def pytest_enter_pdb(self) -> None:
+        self._journal.write("enter-debugger")
+
+    def pytest_leave_pdb(self) -> None:
+        self._journal.write("leave-debugger")
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._context.record_error(excinfo.value, None)

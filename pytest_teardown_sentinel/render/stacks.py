@@ -4,18 +4,60 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..model.paths import is_library_file, portable
+from ..model.plumbing import is_plumbing, library_name, short_symbol
 from ..model.report import Frame, Stack
+from ..model.text import count_of
 from .style import one_line
+from .words import some
+
+_KINDS = {"python": "Python", "native": "native", "creation": "started at"}
 
 
-def frame_text(frame: Frame) -> str:
-    place = f"{frame.file}:{frame.line}" if frame.line else frame.file
-    return one_line(f"{frame.function} ({place})")
+def title(stack: Stack, names: Sequence[str] = ()) -> str:
+    return one_line(f"{some(list(names) or [stack.thread], 3)} ({_KINDS[stack.kind]})")
 
 
-def folded(stacks: Sequence[Stack], most_frames: int = 8) -> list[str]:
-    lines = []
+def frame_text(frame: Frame, *, short: bool = True) -> str:
+    file = frame.file
+    if short and file and (frame.library or is_library_file(file)):
+        file = portable(file)
+    source = f"{file}:{frame.line}" if frame.line else file
+    library = library_name(frame.library) if frame.library else None
+    function = short_symbol(frame.function) if short and library else frame.function
+    return one_line(f"{function} ({', '.join(filter(None, (library, source))) or 'unknown'})")
+
+
+def folded(stacks: Sequence[Stack], most_frames: int = 7, most_stacks: int = 4) -> list[str]:
+    """Identical threads are shown once, and runs of plumbing are counted instead of listed."""
+    groups: dict[tuple[object, ...], tuple[Stack, list[str]]] = {}
     for stack in stacks:
-        lines.append(f"{one_line(stack.thread)}:")
-        lines += [f"  {frame_text(frame)}" for frame in stack.frames[:most_frames]]
+        lines = _frame_lines(stack, most_frames)
+        if lines and (stack.focus or stack.kind != "native"):
+            groups.setdefault((stack.kind, *lines), (stack, []))[1].append(stack.thread)
+    text = []
+    for key, (stack, names) in list(groups.items())[:most_stacks]:
+        text += [f"{title(stack, names)}:", *(f"  {line}" for line in key[1:])]
+    if len(groups) > most_stacks:
+        text.append(f"... and {count_of(len(groups) - most_stacks, 'more stack')} in the report")
+    return text
+
+
+def _frame_lines(stack: Stack, most: int) -> list[str]:
+    hidden = [is_plumbing(frame) for frame in stack.frames]
+    if all(hidden):  # then the plumbing is all that we have to show
+        wanted = stack.kind == "native" and stack.focus
+        return [frame_text(frame) for frame in stack.frames[:most]] if wanted else []
+    lines: list[str] = []
+    skipped = 0
+    for frame, hide in zip(stack.frames, hidden, strict=True):
+        skipped += hide
+        if hide or (lines and lines[-1] == frame_text(frame)):
+            continue
+        if len(lines) >= most:
+            return [*lines, "..."]
+        if skipped and stack.kind == "native":
+            lines.append(f"[{count_of(skipped, 'runtime frame')}]")
+        skipped = 0
+        lines.append(frame_text(frame))
     return lines

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from pathlib import Path
 
@@ -13,21 +12,9 @@ from ..model.report import Report
 from ..model.text import first_line
 from ..render import terminal
 from ..render.style import Style
+from ..system.output import say, warn
 from . import opening, publishing
 from .reading import read_run
-
-
-def say(text: str, *, error: bool = False) -> None:
-    """Print, unless nobody is listening any more, as in `pytest | head`."""
-    stream = sys.stderr if error else sys.stdout
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        encoding = stream.encoding or "ascii"
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
-        stream.flush()
-
-
-def warn(text: str) -> None:
-    say(f"teardown-sentinel: warning: {text}", error=True)
 
 
 def junit_of(facts: Facts) -> events.Junit:

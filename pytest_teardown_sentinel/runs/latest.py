@@ -8,8 +8,9 @@ from ..analysis.assemble import analyse, in_progress
 from ..model import events, layout, report_file
 from ..model.errors import InputError
 from ..model.report import Report
+from ..system.output import warn
 from . import publishing
-from .closing import junit_of, warn
+from .closing import junit_of
 from .folder import is_alive, list_runs
 from .reading import read_run
 

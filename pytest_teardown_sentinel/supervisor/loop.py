@@ -5,21 +5,32 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model import layout
 from ..model.facts import Facts
-from ..model.signals import STOP_REQUESTS, signal_name
-from ..runs import closing
+from ..model.signals import FAULTS, STOP_REQUESTS, signal_name
 from ..runs.reading import Follower, read_info
-from ..system import doorbell, processes
-from . import memory
+from ..system import doorbell, processes, procfs
+from . import memory, ptrace
+from .evidence import Subject
 from .launch import watched_signals
 from .leftovers import record_leftovers
 from .record import Record
 from .relay import Relay
+from .watch import Watch
 
 TICK_SECONDS = 0.2
+_WAIT_FLAGS = os.WNOHANG | (ptrace.WAIT_ALL if sys.platform == "linux" else 0)
+
+
+class _Arrival(NamedTuple):
+    number: int
+    sender: int = 0
+    trapped_by: int | None = None
+    """For SIGCHLD: the signal at which a traced thread, the sender, has stopped."""
 
 
 class Supervisor:
@@ -30,8 +41,10 @@ class Supervisor:
         self._facts = Facts(read_info(run_folder))
         self._follower = Follower(run_folder, self._facts, skip=layout.SUPERVISOR)
         self._record = Record(run_folder, self._facts)
+        self._watch = Watch(self._record)
         self._oom_kills = memory.oom_kills()
         self._journal_failed = False
+        self._last_tick = time.monotonic()
         self._status: int | None = None
 
     def watch(self) -> int:
@@ -41,43 +54,97 @@ class Supervisor:
             signal.signal(number, lambda *_: None)  # or some systems discard them while blocked
         # sigtimedwait would be simpler, but returns garbage after a long stop.
         signal.setitimer(signal.ITIMER_REAL, TICK_SECONDS, TICK_SECONDS)
-        self._follower.catch_up()
+        self._catch_up()
         self._reap()
         while self._status is None:
-            self._handle(*_next_signal(watched))
+            self._handle(_next_signal(watched))
         signal.setitimer(signal.ITIMER_REAL, 0)
-        while pending := signal.sigpending() & {doorbell.JOURNAL_FAILED, *_stop_requests()}:
-            self._handle(signal.sigwait(pending), 0, 0, 0)
+        late = {doorbell.JOURNAL_FAILED, *(signal.Signals[name] for name in STOP_REQUESTS)}
+        while pending := signal.sigpending() & late:
+            self._handle(_Arrival(signal.sigwait(pending)))
         return self._status
 
-    def _handle(self, number: int, sender: int, code: int, detail: int) -> None:
+    def _handle(self, arrival: _Arrival) -> None:
+        number = arrival.number
         if number == signal.SIGCHLD:
+            self._note_trap(arrival)
             self._reap()
         elif number == doorbell.JOURNAL_FAILED:
             self._journal_failed = True
-        elif number == doorbell.RING or (number == signal.SIGALRM and not sender):
-            self._follower.catch_up()
-            self._note_oom_kills()
-        elif number != signal.SIGPIPE or sender != os.getpid():
+        elif number == doorbell.RING:
+            self._catch_up()
+            if self._facts.main.closing is not None:
+                from ..runs import closing  # noqa: F401 - loads while pytest exits, not after
+        elif number == signal.SIGALRM and not arrival.sender:
+            self._tick()
+        elif number != signal.SIGPIPE or arrival.sender != os.getpid():
             if signal_name(number) in STOP_REQUESTS:
                 self._record.write("signal", name=signal_name(number))
+                self._catch_up()
+                self._watch.on_stop_request()
             if self._status is None:
                 self._relay.pass_on(number)
 
+    def _catch_up(self) -> None:
+        self._follower.catch_up()
+        self._watch.refresh()
+
+    def _tick(self) -> None:
+        self._catch_up()
+        self._note_oom_kills()
+        # A long gap means that we were stopped, and so was pytest.
+        now = time.monotonic()
+        seconds, self._last_tick = min(now - self._last_tick, 2 * TICK_SECONDS), now
+        self._watch.tick(seconds)
+
+    def _subject_of(self, tid: int) -> Subject | None:
+        return self._watch.subjects.get(int(procfs.status(tid, "Tgid") or 0))
+
+    def _note_trap(self, arrival: _Arrival) -> None:
+        """Holding a faulting thread lets the others run on, and one of them may exit first.
+
+        waitpid then never shows the fault, but the SIGCHLD that announced it does.
+        """
+        number = arrival.trapped_by
+        # ptrace announces its own stops, such as that for a new thread, as SIGTRAP.
+        if number and number != signal.SIGTRAP and signal_name(number) in FAULTS:
+            subject = self._subject_of(arrival.sender)
+            if subject and subject.traced and not procfs.catches(subject.pid, number):
+                name = subject.process.name
+                self._record.write(
+                    "fault", process=name, name=signal_name(number), os_id=arrival.sender
+                )
+
     def _reap(self) -> None:
         """Also reaps the orphans that we adopted, as init would."""
-        while True:
+        while self._status is None:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status = os.waitpid(-1, _WAIT_FLAGS)
             except ChildProcessError:
                 return
             if not pid:
                 return
-            if pid == self._relay.witness:
+            if os.WIFSTOPPED(status):
+                self._on_traced_stop(pid, status)
+            elif pid == self._relay.witness:
                 self._relay.witness = None
             elif pid == self._child:
                 self._status = status
                 self._record_exit(layout.MAIN, status)
+            elif subject := self._watch.subjects.get(pid):
+                self._record_exit(subject.process.name, status)
+
+    def _on_traced_stop(self, tid: int, status: int) -> None:
+        number = ptrace.delivered_signal(status)
+        name = signal_name(number) if number else None
+        if number and name in (*FAULTS, *STOP_REQUESTS) and (subject := self._subject_of(tid)):
+            self._follower.catch_up()
+            if name in FAULTS and not procfs.catches(subject.pid, number):
+                subject.take_crash(tid, status)
+                return
+            if name in STOP_REQUESTS and self._watch.on_stop_request(subject.pid, {tid: status}):
+                return
+        ptrace.resume(tid, status)
 
     def _record_exit(self, name: str, status: int) -> None:
         if os.WIFSIGNALED(status):
@@ -86,34 +153,33 @@ class Supervisor:
             self._record.write("exit", process=name, code=os.WEXITSTATUS(status))
 
     def _note_oom_kills(self) -> None:
-        """Only a kill counted just before a process died of SIGKILL is evidence about it."""
         count = memory.oom_kills()
         if count > self._oom_kills:
             self._oom_kills = count
             self._record.write("oom-kill")
 
     def conclude(self) -> int | None:
+        from ..runs.closing import close_run
+
         self._relay.close()
-        self._follower.catch_up()
+        self._catch_up()
         self._note_oom_kills()
         record_leftovers(self._record, self._birth, hurry=bool(self._facts.signals))
-        return closing.close_run(
-            self._facts, self._record.folder, journal_failed=self._journal_failed
-        )
+        return close_run(self._facts, self._record.folder, journal_failed=self._journal_failed)
 
     def abandon(self) -> int | None:
-        """Stop interfering. Returns the child's wait status if it has ended."""
+        """After a fault of ours, stop interfering. Returns the child's status if it has ended."""
         signal.setitimer(signal.ITIMER_REAL, 0)
+        for subject in self._watch.subjects.values():
+            if subject.traced:
+                with ptrace.Frozen(subject.pid, {}):
+                    pass
         return self._status
 
 
-def _stop_requests() -> set[int]:
-    return {signal.Signals[name] for name in STOP_REQUESTS}
-
-
-def _next_signal(watched: set[int]) -> tuple[int, int, int, int]:
-    """Its number, sender, code and status, as far as the platform tells them."""
+def _next_signal(watched: set[int]) -> _Arrival:
     if sys.platform == "darwin":
-        return signal.sigwait(watched), 0, 0, 0
+        return _Arrival(signal.sigwait(watched))
     info = signal.sigwaitinfo(watched)
-    return info.si_signo, info.si_pid, info.si_code, info.si_status
+    trapped = info.si_signo == signal.SIGCHLD and info.si_code == os.CLD_TRAPPED
+    return _Arrival(info.si_signo, info.si_pid, info.si_status if trapped else None)

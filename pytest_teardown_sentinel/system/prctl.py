@@ -9,6 +9,7 @@ from typing import Any
 
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
+_SET_PTRACER = 0x59616D61
 
 
 @cache
@@ -36,3 +37,8 @@ def die_with_parent() -> None:
 
 def adopt_orphans(adopt: bool = True) -> None:
     _set(_SET_CHILD_SUBREAPER, adopt)
+
+
+def allow_tracing_by(pid: int) -> None:
+    """Under Yama only ancestors may attach. This admits that process's helpers as well."""
+    _set(_SET_PTRACER, pid)

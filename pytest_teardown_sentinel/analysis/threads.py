@@ -1,0 +1,85 @@
+"""Joins the dumps of a process's threads with each other, and with what the probe knows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ..model.events import Survivor, ThreadDump
+from ..model.facts import ProcessFacts
+from ..model.report import Stack
+from .places import Places
+
+_DEBUGGER = re.compile(r"[/\\](bdb|pdb|pydevd\w*)\.py$")
+
+
+def in_debugger(threads: Iterable[ThreadDump]) -> bool:
+    return any(_DEBUGGER.search(frame.file or "") for one in threads for frame in one.python)
+
+
+def living(process: ProcessFacts) -> list[Survivor]:
+    return [one for key, one in process.survivors.items() if key not in process.gone]
+
+
+def survivor_for(process: ProcessFacts, thread: ThreadDump) -> Survivor | None:
+    """Idents are reused, so the latest match is the one."""
+    matches = [one for one in living(process) if thread.os_id and one.os_id == thread.os_id]
+    return min(matches[::-1], key=lambda one: one.kind != "thread", default=None)
+
+
+def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDump]:
+    """faulthandler knows a thread by its ident, and debuggers by the kernel's id."""
+    os_ids = {one.ident: one.os_id for one in living(process) if one.ident}
+    if process.start:
+        os_ids[process.start.ident] = process.start.pid
+    threads: dict[object, ThreadDump] = {}
+    for dump in dumps:
+        os_id = dump.os_id or os_ids.get(dump.ident or 0)
+        if dump.current and process.fault and process.fault.os_id:
+            os_id = os_id or process.fault.os_id
+        known = threads.setdefault(os_id or dump.ident, replace(dump, os_id=os_id))
+        known.python = known.python or dump.python
+        known.current |= dump.current
+        known.collecting |= dump.collecting
+    return list(threads.values())
+
+
+def threads_of(process: ProcessFacts) -> list[ThreadDump]:
+    return merged(process, (thread for dump in process.dumps for thread in dump.threads))
+
+
+def is_main(process: ProcessFacts, thread: ThreadDump) -> bool:
+    return process.start is not None and thread.os_id == process.start.pid
+
+
+def to_stacks(
+    process: ProcessFacts,
+    threads: Iterable[ThreadDump],
+    places: Places,
+    focus: Collection[int | None] = (),
+) -> list[Stack]:
+    """Those in focus come first."""
+    stacks = []
+    for thread in merged(process, threads):
+        survivor = survivor_for(process, thread)
+        name = survivor.name if survivor else f"thread {thread.os_id or hex(thread.ident or 0)}"
+        name = "MainThread" if is_main(process, thread) else name
+        in_focus = thread.current or (thread.os_id is not None and thread.os_id in focus)
+        stacks.append(Stack(name, "native", places.shortened(thread.native), in_focus))
+        stacks.append(Stack(name, "python", places.shortened(thread.python), in_focus))
+    return sorted((stack for stack in stacks if stack.frames), key=lambda stack: not stack.focus)
+
+
+_OBSTACLES = {
+    "no-tool": "For native stacks, install pystack (our `native` extra) or gdb.",
+    "refused": "ptrace was refused, so there are no native stacks. Allow it, as with "
+    "`docker run --cap-add SYS_PTRACE`.",
+    "off": "For native stacks, leave --sentinel-native-stacks at auto.",
+}
+
+
+def missing_stacks_note(process: ProcessFacts) -> str | None:
+    if any(thread.native for dump in process.dumps for thread in dump.threads):
+        return None
+    return next((_OBSTACLES[d.obstacle] for d in process.dumps if d.obstacle in _OBSTACLES), None)

@@ -1,0 +1,96 @@
+"""Points faulthandler at a file of the run, so that the supervisor gets the Python stacks.
+
+The supervisor prints what pytest's faulthandler would have printed, so the user loses nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import signal
+import stat
+import sys
+from collections.abc import Generator
+
+import pytest
+
+from ..model.layout import DUMP, JOURNAL
+from ..system import doorbell, procfs
+from ..system.real import duplicate_high, open_high, real
+from .context import Context
+
+_HANDLED = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
+
+
+class Dumps:
+    def __init__(self, context: Context, journal_path: str) -> None:
+        self._context = context
+        self._path = journal_path.removesuffix(JOURNAL) + DUMP
+        self._stderr = duplicate_high(2)
+        context.journal.write("stderr", descriptor=self._stderr)
+        self._descriptor: int | None = None
+        self._registered: list[int] = []
+        self._redirected = False
+        context.on_closing.append(self._dump_on_sigterm)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._leave_to_child)
+
+    def _file(self) -> int:
+        """Opened anew if a test has closed it."""
+        with contextlib.suppress(OSError):
+            known = self._descriptor
+            if known is not None and real.fstat(known).st_ino == real.stat(self._path).st_ino:
+                return known
+        self._descriptor = open_high(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        return self._descriptor
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_load_initial_conftests(self) -> Generator[None, object, object]:
+        """pytest has begun to capture. A crash would take the captured last words with it."""
+        with contextlib.suppress(OSError):
+            captured, original = real.fstat(2), real.fstat(self._stderr)
+            if stat.S_ISREG(captured.st_mode) and captured.st_ino != original.st_ino:
+                self._context.journal.write("capture", descriptor=duplicate_high(2))
+        return (yield)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self) -> None:
+        with contextlib.suppress(OSError):
+            if faulthandler.is_enabled():
+                self._redirect()
+            self._register(doorbell.DUMP_STACKS, chain=False)
+
+    def _redirect(self) -> None:
+        faulthandler.enable(self._file())
+        self._redirected = True
+
+    def _register(self, number: int, *, chain: bool) -> None:
+        """Works even while another thread holds the GIL, unlike a handler written in Python."""
+        if sys.platform == "win32" or not number:
+            return
+        if number in self._registered or not procfs.catches("self", number):
+            faulthandler.register(number, self._file(), chain=chain)
+            self._registered.append(number)
+
+    def _dump_on_sigterm(self) -> None:
+        """A signal to the process group may end a hang before the supervisor can look."""
+        with contextlib.suppress(OSError):
+            self._register(doorbell.DUMP_STACKS, chain=False)
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                self._register(signal.SIGTERM, chain=True)
+
+    def rearm(self) -> None:
+        """pytest has turned faulthandler off. A program's own handlers must stay in charge."""
+        numbers = (signal.Signals[name] for name in _HANDLED)
+        if faulthandler.is_enabled() or not any(procfs.catches("self", n) for n in numbers):
+            with contextlib.suppress(OSError):
+                self._redirect()
+
+    def _leave_to_child(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            if self._redirected and faulthandler.is_enabled():
+                faulthandler.enable(self._stderr)
+            while self._registered and sys.platform != "win32":
+                faulthandler.unregister(self._registered.pop())
+        self._redirected = False

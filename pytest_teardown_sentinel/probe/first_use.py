@@ -1,0 +1,50 @@
+"""Notes who first loaded each shared library, and who replaced a standard stream."""
+
+from __future__ import annotations
+
+import sys
+
+from ..model.paths import is_runtime_library
+from ..system import procfs
+from .context import Context
+from .owners import Origin, Owners
+
+
+class FirstUse:
+    def __init__(self, context: Context, owners: Owners) -> None:
+        self._journal = context.journal
+        self._owners = owners
+        self._gauge = procfs.Gauge("/proc/self/statm")
+        self._size: bytes | None = None
+        self._library_size = procfs.status("self", "VmLib")
+        self._libraries = {mapping.path for mapping in procfs.code_files()}
+        self._streams: tuple[int, int] | None = None
+
+    def check(self) -> None:
+        """Loading a library changes the size of the address space, which is cheap to read."""
+        size = self._gauge.read()
+        if size != self._size:
+            self._size = size
+            self._check_libraries()
+        streams = id(sys.stdout), id(sys.stderr)
+        if streams != self._streams:
+            self._streams = streams
+            self._check_streams()
+
+    def _check_libraries(self) -> None:
+        library_size = procfs.status("self", "VmLib")
+        if library_size != self._library_size:
+            self._library_size = library_size
+            new = {mapping.path for mapping in procfs.code_files()} - self._libraries
+            self._libraries |= new
+            self._write([path for path in sorted(new) if not is_runtime_library(path)])
+
+    def _check_streams(self) -> None:
+        modules = {name: type(getattr(sys, name)).__module__ for name in ("stdout", "stderr")}
+        usual = ("_io", "_pytest.capture")
+        self._write([f"sys.{name}" for name, module in modules.items() if module not in usual])
+
+    def _write(self, names: list[str]) -> None:
+        if names:
+            origin = Origin(self._owners.current, [], certain=False)
+            self._journal.write("first-use", names=names, origin=origin.data())

@@ -1,0 +1,1 @@
+"""Readers of what other programs write: stack dumps, JUnit files, job records and logs."""

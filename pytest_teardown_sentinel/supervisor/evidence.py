@@ -1,0 +1,206 @@
+"""Gathers stacks and last words from one tested process, and records them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+
+from ..model import layout
+from ..model.events import ThreadDump
+from ..model.facts import ProcessFacts
+from ..model.signals import signal_name
+from ..readers.dumps import parse_faulthandler
+from ..system import doorbell, processes, procfs
+from . import dumpers, last_words, ptrace
+from .distributions import shipped_by
+from .record import Record
+
+DUMP_SECONDS = 20.0
+_ANSWER_SECONDS = 0.5
+_QUIET_SECONDS = 0.03
+_MAX_DUMP_BYTES = 2**22
+
+
+class Subject:
+    def __init__(self, process: ProcessFacts, pid: int, record: Record) -> None:
+        self.process = process
+        self.pid = pid
+        self.traced = False
+        self._record = record
+        self._birth = processes.birth(pid)
+        self._dump_path = record.folder / (process.name + layout.DUMP)
+        self._dump_file: int | None = None
+        self._files: dict[int, tuple[int, int]] = {}
+        """By its descriptor: ours for the same file, and where its new text starts."""
+        self._words: list[str] = []
+        self._requests_answered = 0
+        self._obstacle: str | None = None
+        self._attach_tried = False
+        self._buried = False
+
+    def is_alive(self) -> bool:
+        snapshot = processes.look(self.pid)
+        return snapshot is not None and snapshot.birth == self._birth
+
+    def is_paused(self) -> bool:
+        """Stopped by job control, or held by a debugger."""
+        snapshot = processes.look(self.pid)
+        stopped = snapshot is not None and snapshot.state in "Tt"
+        return stopped or procfs.tracer(self.pid) not in (0, os.getpid()) or self.process.debugging
+
+    def answer(self) -> None:
+        """The process waits for this before its first test, and before its last teardown."""
+        if self._requests_answered >= self.process.requests:
+            return
+        self._requests_answered = self.process.requests
+        if self.process.capture is not None:
+            self._watch_file(self.process.capture, whole=True)
+        if self.process.closing is not None and not self._attach_tried:
+            self._attach_tried = True
+            self._watch_file(self.process.stderr or 2, whole=False)
+            self._obstacle = self._why_not_attach()
+            self.traced = not self._obstacle and ptrace.attach(self.pid)
+            if not self._obstacle and not self.traced:
+                self._obstacle = "refused"
+        answers = self._record.folder / (self.process.name + layout.ANSWERS)
+        doorbell.answer(str(answers), self._requests_answered)
+
+    def _watch_file(self, descriptor: int, *, whole: bool) -> None:
+        if descriptor not in self._files and (own := last_words.open_file(self.pid, descriptor)):
+            self._files[descriptor] = own, 0 if whole else os.fstat(own).st_size
+
+    def _why_not_attach(self) -> str | None:
+        if self._record.facts.info.settings.native_stacks == "off":
+            return "off"
+        if procfs.has_sanitizer(self.pid):  # LeakSanitizer fails any run that is traced
+            return "sanitizer"
+        return None if dumpers.available() else "no-tool"
+
+    def take_crash(self, tid: int, status: int) -> None:
+        """The thread is held at a signal that will end the process."""
+        self._record.write(
+            "fault", process=self.process.name, name=signal_name(os.WSTOPSIG(status)), os_id=tid
+        )
+        with ptrace.Frozen(self.pid, {tid: status}):
+            self.traced = False
+            self._words += last_words.abort_message(self.pid)
+            threads = dumpers.native_stacks(self.pid, time.monotonic() + DUMP_SECONDS, tid)
+        self._write(threads)
+
+    def take_hang(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
+        """Native stacks come first, because the signal for Python's may wake a blocked call."""
+        deadline = time.monotonic() + seconds
+        self._obstacle = self._obstacle or self._why_not_attach()
+        threads = []
+        if self.traced or not self._obstacle:
+            with ptrace.Frozen(self.pid, held):
+                self.traced = False
+                threads = dumpers.native_stacks(self.pid, deadline, None)
+        if not any(thread.python for thread in threads):
+            threads += self._ask_for_python_stacks()
+        return threads
+
+    def look_inside(self) -> list[ThreadDump]:
+        """For a process that is to carry on."""
+        may_read = not self._why_not_attach()
+        threads = dumpers.peek(self.pid, time.monotonic() + DUMP_SECONDS) if may_read else []
+        return threads or self._ask_for_python_stacks()
+
+    def _ask_for_python_stacks(self) -> list[ThreadDump]:
+        if not self.is_alive() or not procfs.catches(self.pid, doorbell.DUMP_STACKS):
+            return []
+        self._new_dump_text()
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, doorbell.DUMP_STACKS)
+        text, deadline = "", time.monotonic() + _ANSWER_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(_QUIET_SECONDS)
+            if self.traced:
+                ptrace.pass_on_waiting(self.pid, doorbell.DUMP_STACKS)
+            more = self._new_dump_text()
+            if text and not more:
+                break
+            text += more
+        return parse_faulthandler(text)
+
+    def _new_dump_text(self) -> str:
+        try:
+            if self._dump_file is None:
+                self._dump_file = os.open(self._dump_path, os.O_RDONLY)
+            return os.read(self._dump_file, _MAX_DUMP_BYTES).decode(errors="replace")
+        except OSError:
+            return ""
+
+    def record_hang(
+        self, threads: list[ThreadDump], seconds: float, alive: list[int], *, ended: bool
+    ) -> None:
+        self._record.write(
+            "hang",
+            process=self.process.name,
+            seconds=seconds,
+            alive=alive,
+            ended=ended,
+            phase=self.process.phase,
+            steps=self.process.steps,
+        )
+        self._write(threads)
+
+    def alive_ids(self) -> list[int]:
+        """Of its threads, and of those of its children that the probe follows."""
+        children = (one.os_id for one in self.process.survivors.values() if one.kind == "process")
+        return procfs.thread_ids(self.pid) + [
+            pid for pid in children if pid and processes.look(pid)
+        ]
+
+    def kill(self) -> None:
+        if self.is_alive():
+            family = processes.descendants(self.pid)
+            os.kill(self.pid, signal.SIGKILL)
+            processes.end(family, gently=False)
+
+    def bury(self) -> None:
+        """It has ended. Read what it left."""
+        if self._buried:
+            return
+        self._buried = True
+        text = self._new_dump_text()
+        crashed = text.startswith("Fatal Python error")
+        if crashed and self.process.done is None:  # as pytest's faulthandler would have
+            with contextlib.suppress(OSError):
+                os.write(2, text.encode())
+        if crashed and self.process.fault is None and (name := _signal_in(text)):
+            self._record.write("fault", process=self.process.name, name=name)
+        for descriptor, start in self._files.values():
+            self._words += last_words.fatal_lines(descriptor, start)
+            os.close(descriptor)
+        self._files.clear()
+        end = self.process.exit
+        if text or self._words or (end and end.signal):
+            self._write(parse_faulthandler(text), at_crash=crashed)
+
+    def _write(self, threads: list[ThreadDump], *, at_crash: bool = False) -> None:
+        for thread in threads:
+            thread.current &= at_crash
+        libraries = {frame.library for one in threads for frame in one.native if frame.library}
+        self._record.write(
+            "dump",
+            process=self.process.name,
+            threads=threads,
+            words=list(dict.fromkeys(self._words)),
+            shipped=shipped_by(libraries),
+            obstacle=self._obstacle,
+        )
+
+
+def _signal_in(dump: str) -> str | None:
+    names = {
+        "Segmentation fault": "SIGSEGV",
+        "Aborted": "SIGABRT",
+        "Bus error": "SIGBUS",
+        "Illegal instruction": "SIGILL",
+        "Floating": "SIGFPE",
+    }
+    first = dump.partition("\n")[0]
+    return next((name for words, name in names.items() if words in first), None)

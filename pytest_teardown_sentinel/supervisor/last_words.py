@@ -1,0 +1,55 @@
+"""What the runtime said as it died, found without ever standing between pytest and its output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+import sys
+
+from ..system import procfs
+
+_TAIL_BYTES = 16_384
+_FATAL = re.compile(
+    r"^.*(?:Fatal Python error|terminate called|  what\(\):|Assertion .* failed|FATAL|Sanitizer:"
+    r"|double free|free\(\): |malloc\(\): |corrupted |panicked at|pure virtual|Destroyed while).*$",
+    re.MULTILINE,
+)
+
+
+def open_file(pid: int, descriptor: int) -> int | None:
+    """Our own descriptor for a regular file that the process has open. Pipes are left alone."""
+    path = f"/proc/{pid}/fd/{descriptor}"
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(os.stat(path).st_mode):
+            return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    return None
+
+
+def fatal_lines(descriptor: int, start: int) -> list[str]:
+    size = os.fstat(descriptor).st_size
+    tail = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
+    return [line[:500] for line in _FATAL.findall(tail.decode(errors="replace"))[-8:]]
+
+
+def abort_message(pid: int) -> list[str]:
+    """glibc leaves its reason for aborting in a variable, at the same offset as in our own copy."""
+    import ctypes
+
+    try:
+        own = ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.CDLL(None), "__abort_msg"))
+    except ValueError:
+        return []
+    ours, theirs = (
+        next((one for one in procfs.mappings(who) if re.search(r"/libc[.-]", one.path)), None)
+        for who in ("self", pid)
+    )
+    if ours is None or theirs is None or ours.path != theirs.path:
+        return []
+    pointer = procfs.read_memory(
+        pid, theirs.start + own - ours.start, ctypes.sizeof(ctypes.c_void_p)
+    )
+    address = int.from_bytes(pointer, sys.byteorder)
+    text = procfs.read_memory(pid, address + 4, 500) if address else b""  # after its length
+    return text.partition(b"\0")[0].decode(errors="replace").splitlines()

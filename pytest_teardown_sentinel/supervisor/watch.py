@@ -1,0 +1,102 @@
+"""Acts on the deadlines: says what a process waits for, and ends it when its time is up."""
+
+from __future__ import annotations
+
+import time
+
+from ..analysis.hangs import waiting_line
+from ..analysis.places import Places
+from ..analysis.progress import where, who
+from ..analysis.threads import in_debugger, to_stacks
+from ..render import stacks
+from ..render.style import defuse, one_line
+from ..system.output import say
+from . import deadlines
+from .evidence import DUMP_SECONDS, Subject
+from .record import Record
+
+#: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
+_HURRIED_SECONDS = 1.2
+
+
+class Watch:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._facts = record.facts
+        self._places = Places(record.facts.info.rootdir)
+        self.subjects: dict[int, Subject] = {}
+        self._clocks: dict[int, deadlines.Clock] = {}
+
+    def refresh(self) -> None:
+        """Take up new processes, answer those that wait for us, and bury those that have ended."""
+        for process in list(self._facts.processes.values()):
+            start = process.start
+            if start is None or not start.local:
+                continue
+            if start.pid not in self.subjects:
+                self.subjects[start.pid] = Subject(process, start.pid, self._record)
+                self._clocks[start.pid] = deadlines.Clock(process)
+            if process.exit:
+                self.subjects[start.pid].bury()
+            else:
+                self.subjects[start.pid].answer()
+
+    def _watched(self) -> list[tuple[Subject, deadlines.Clock]]:
+        pairs = ((subject, self._clocks[pid]) for pid, subject in self.subjects.items())
+        return [pair for pair in pairs if not pair[0].process.exit and not pair[0].process.hang]
+
+    def tick(self, seconds: float) -> None:
+        for subject, clock in self._watched():
+            timed = clock.exiting or clock.in_step
+            if timed and subject.is_paused():
+                clock.restart()
+                continue
+            clock.advance(self._facts, seconds)
+            if not timed or not subject.is_alive():
+                continue
+            if limit := clock.overdue(self._facts):
+                self._end(subject, clock, limit)
+            elif clock.exiting >= deadlines.NOTICE_SECONDS and not clock.noticed:
+                clock.noticed = True
+                _tell(waiting_line(self._facts, subject.process, subject.alive_ids(), self._places))
+            elif clock.in_step >= deadlines.SHOW_SECONDS and not clock.shown:
+                clock.shown = True
+                self._show(subject)
+
+    def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
+        alive = subject.alive_ids()
+        threads = subject.take_hang(DUMP_SECONDS, {})
+        if in_debugger(threads):
+            clock.restart()
+            return
+        subject.record_hang(threads, limit, alive, ended=True)
+        subject.kill()
+
+    def _show(self, subject: Subject) -> None:
+        process, threads = subject.process, subject.look_inside()
+        if not in_debugger(threads):
+            _tell(
+                f"{who(self._facts, process)} has been {where(process)} for "
+                f"{deadlines.SHOW_SECONDS:g} s. "
+                "Still waiting; --sentinel-teardown-timeout sets a limit."
+            )
+            for line in stacks.folded(to_stacks(process, threads, self._places, {subject.pid})):
+                say(defuse(f"  {line}"), error=True)
+
+    def on_stop_request(
+        self, held_pid: int | None = None, held: dict[int, int] | None = None
+    ) -> bool:
+        """Take the stacks of whatever is stuck. True if that passed on the held signal too."""
+        deadline, passed_on = time.monotonic() + _HURRIED_SECONDS, False
+        for subject, clock in self._watched():
+            if (waited := clock.stuck()) and held_pid in (None, subject.pid):
+                alive = subject.alive_ids()
+                threads = subject.take_hang(deadline - time.monotonic(), held or {})
+                passed_on = held_pid is not None
+                if not in_debugger(threads):
+                    subject.record_hang(threads, round(waited), alive, ended=False)
+        return passed_on
+
+
+def _tell(text: str) -> None:
+    say("\n" + defuse(one_line(f"teardown-sentinel: {text}")), error=True)

@@ -1,0 +1,241 @@
+"""Exits and teardowns that never end."""
+
+import os
+import signal
+
+import native
+import psutil
+import pytest
+from harness import XDIST, blamed, both_ways, is_running, wait_until
+
+from pytest_teardown_sentinel.model import events
+from pytest_teardown_sentinel.model.facts import Facts
+from pytest_teardown_sentinel.model.settings import RunInfo
+from pytest_teardown_sentinel.supervisor.deadlines import STUCK_SECONDS, Clock
+
+#: Far longer than a healthy exit takes on a loaded machine, since that must not be cut short.
+SOON = "--sentinel-exit-timeout=2"
+THREAD = "def test_guilty(): threading.Thread(target=forever, name='listener').start()\n"
+AROUND = "def test_before(): pass\n{}\ndef test_after(): pass"
+
+
+def stacks_show(finding, function):
+    live = (stack for stack in finding["stacks"] if stack["kind"] != "creation")
+    return any(function in frame["function"] for stack in live for frame in stack["frames"])
+
+
+HANGS = {
+    "unjoined-thread": (THREAD, "observed", "forever"),
+    "atexit-handler": ("def test_guilty(): atexit.register(forever)", "observed", "forever"),
+    "stuck-pool-job": (
+        "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\n"
+        "def test_starts_it(): pool.submit(threading.main_thread().name.upper).result()\n"
+        "def test_guilty(): pool.submit(forever)",
+        "observed",
+        "forever",
+    ),
+    "unjoined-process": (
+        "import multiprocessing\n"
+        "def test_guilty(): multiprocessing.Process(target=signal.pause).start()",
+        "observed",
+        "_exit_function",
+    ),
+    "queue-feeder": (
+        "import multiprocessing\nqueue = multiprocessing.Queue()\n"
+        "def test_guilty(): queue.put(bytes(2**20))",
+        "suspected",
+        "_feed",
+    ),
+}
+
+
+@pytest.mark.parametrize("mechanism", HANGS)
+def test_each_mechanism(project, mechanism):
+    source, basis, function = HANGS[mechanism]
+    project.suite(AROUND.format(source))
+    result = project.run(SOON)  # it returns, so no descendant still holds the output
+    assert result.ending == ("teardown-failure", 70)
+    hang = result.finding
+    assert (hang["kind"], hang["mechanism"]) == ("hang", mechanism)
+    assert blamed(hang) == ("test_guilty", basis)
+    assert stacks_show(hang, function)
+    assert all(advice["action"] == "fix" for advice in result.report["markers"])
+
+
+@both_ways
+def test_python_stacks_need_no_tool(project, way):
+    project.suite(AROUND.format(THREAD))
+    result = project.run(SOON, "--sentinel-native-stacks=off", "--sentinel-exit-code=keep", way=way)
+    assert result.status == 70
+    assert stacks_show(result.finding, "_shutdown")
+
+
+def test_a_native_destructor(project, library):
+    project.suite(AROUND.format(f"def test_guilty(): ctypes.CDLL('{library}').arm({native.HANG})"))
+    hang = project.run(SOON).finding
+    assert (hang["phase"], blamed(hang)) == ("native-exit", ("test_guilty", "suspected"))
+    assert "Link::drain()" in hang["summary"]
+
+
+@pytest.mark.parametrize("tools", ["auto", "off"])
+def test_a_thread_that_holds_the_gil(project, library, tools):
+    project.suite(f"""
+        go, hold = threading.Event(), ctypes.PyDLL('{library}').hold
+        def grab(): go.wait(); hold(os.pipe()[0])
+        def test_guilty(): threading.Thread(target=grab, daemon=True).start()
+        def spin():
+            go.set()
+            while True: time.sleep(0.001)
+        atexit.register(spin)
+    """)
+    hang = project.run(SOON, f"--sentinel-native-stacks={tools}").finding
+    assert stacks_show(hang, "grab")
+    if tools == "auto":
+        assert (hang["mechanism"], blamed(hang)) == ("gil-holder", ("test_guilty", "observed"))
+
+
+def test_a_worker_is_ended_when_xdist_would_have_killed_it(project):
+    project.suite(AROUND.format(THREAD))
+    result = project.run(*XDIST)
+    assert result.ending == ("teardown-failure", 70)
+    assert "hung for 10 s" in result.finding["summary"]
+    assert blamed(result.finding) == ("test_guilty", "observed")
+    assert stacks_show(result.finding, "_shutdown")
+
+
+def test_a_worker_that_waits_for_the_others_is_not_hung(project):
+    project.suite("def test_quick(): pass\ndef test_slow(): time.sleep(4)")
+    assert project.run(*XDIST, "--sentinel-exit-timeout=3").ending == ("passed", 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "conftest", "verdict", "fixture"),
+    [
+        ("def test_a(engine): pass", "session", "teardown-failure", "engine"),
+        ("def test_a(engine): pass\ndef test_b(): pass", "function", "aborted", "engine"),
+        ("def test_a(): pass", "hook", "teardown-failure", None),
+    ],
+)
+def test_the_teardown_timeout(project, source, conftest, verdict, fixture):
+    project.suite(source)
+    stuck_fixture = f"@pytest.fixture(scope='{conftest}')\ndef engine(): yield; forever()"
+    project.conftest(stuck_fixture if fixture else "def pytest_sessionfinish(): forever()")
+    result = project.run("--sentinel-teardown-timeout=2")
+    assert result.ending == (verdict, 70)
+    culprit = result.finding["culprit"]
+    assert (culprit["nodeid"], culprit["fixture"]) == (None, fixture)
+    assert culprit["location"] == project.line_of("forever", "conftest.py")
+
+
+def test_the_live_line_and_a_slow_exit_that_passes(project):
+    project.suite(
+        "def test_guilty(): threading.Thread(target=sys.stdin.read, name='reader').start()"
+    )
+    running = project.start("-s", "--sentinel-exit-timeout=0")
+    running.wait_for_error_output("waiting for thread 'reader', from test_it.py::test_guilty")
+    result = running.finish(b"")
+    assert result.ending == ("passed", 0)
+    assert result.err.count("teardown-sentinel") == 1
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "tools", "status"),
+    [
+        (os.kill, signal.SIGTERM, "auto", -signal.SIGTERM),
+        (os.killpg, signal.SIGTERM, "auto", -signal.SIGTERM),
+        (os.killpg, signal.SIGTERM, "off", -signal.SIGTERM),
+        (os.killpg, signal.SIGINT, "auto", 70),
+    ],
+)
+def test_a_signal_into_a_hang(project, send, number, tools, status):
+    project.suite(f"""
+        def linger():
+            threading.main_thread().join()
+            time.sleep({STUCK_SECONDS} + 2)
+            ready()
+            forever()
+        def test_guilty(): threading.Thread(target=linger).start()
+    """)
+    running = project.start(f"--sentinel-native-stacks={tools}")
+    running.wait_ready()
+    send(running.pid, number)
+    result = running.finish()
+    assert result.ending == ("teardown-failure", status)
+    assert blamed(result.finding) == ("test_guilty", "observed")
+    assert stacks_show(result.finding, "linger")
+
+
+def test_a_signal_right_after_the_last_test_only_interrupts(project):
+    project.suite("def test_a(): atexit.register(forever); atexit.register(ready)")
+    running = project.start()
+    running.wait_ready()
+    os.kill(running.pid, signal.SIGTERM)
+    assert running.finish().ending == ("interrupted", -signal.SIGTERM)
+
+
+@pytest.mark.parametrize("whole_group", [True, False])
+def test_stopped_time_does_not_count(project, whole_group):
+    project.suite(f"""
+        def stop(): ready(); os.kill({0 if whole_group else "os.getpid()"}, signal.SIGSTOP)
+        def test_a(): atexit.register(stop)
+    """)
+    running = project.start("--sentinel-exit-timeout=3")
+    child = psutil.Process(running.wait_ready())
+    wait_until(lambda: child.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP))
+    with pytest.raises(psutil.TimeoutExpired):
+        child.wait(4)
+    os.killpg(running.pid, signal.SIGCONT)
+    assert running.finish().ending == ("passed", 0)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def test_a(): atexit.register(debug)",
+        "@pytest.fixture(scope='session')\ndef f(): yield; debug()\ndef test_a(f): pass",
+    ],
+    ids=["at exit", "in a teardown"],
+)
+def test_no_deadline_in_a_debugger(project, source):
+    project.suite("def debug():\n    import pdb; ready(); pdb.set_trace(); pass\n" + source)
+    running = project.start("-s", "--sentinel-exit-timeout=3", "--sentinel-teardown-timeout=3")
+    child = running.wait_ready()
+    with pytest.raises(psutil.TimeoutExpired):
+        psutil.Process(child).wait(5)
+    assert is_running(child)
+    assert running.finish(b"c\n").ending == ("passed", 0)
+
+
+def test_a_step_with_no_limit_is_shown_and_left_to_run(project):
+    project.suite(
+        "@pytest.fixture(scope='session')\ndef f(): yield; wait_here()\ndef test_a(f): pass"
+    )
+    project.suite((project.path / "test_it.py").read_text() + "\ndef wait_here(): sys.stdin.read()")
+    # The supervisor imports from its parent's path, which lets us shorten its wait.
+    project.write(
+        "shorten.py",
+        f"""
+        from pytest_teardown_sentinel.supervisor import launch
+        launch._BOOT = launch._BOOT.replace(
+            "main(", "from {Clock.__module__.rpartition(".")[0]} import deadlines as d; d.SHOW_SECONDS = 1; main("
+        )
+        """,  # noqa: E501
+    )
+    running = project.start("-s", way=("-p", "shorten", "-p", "teardown_sentinel"))
+    running.wait_for_error_output("wait_here")
+    result = running.finish(b"")
+    assert "teardown of session fixture 'f'" in result.err
+    assert result.ending == ("passed", 0)
+
+
+def test_each_step_has_its_own_clock():
+    facts = Facts(RunInfo(1, "id", 0, 0, "", "", "", []))
+    facts.info.settings.teardown_timeout = 5
+    clock = Clock(facts.main)
+    for name in "abc":
+        facts.main.steps[:] = [events.Step("fixture", name)]
+        for _ in range(5):
+            clock.advance(facts, 1)
+        assert clock.overdue(facts) is None
+    clock.advance(facts, 1)
+    assert clock.overdue(facts) == 5
