@@ -14,12 +14,12 @@ import pytest
 from . import options
 from .imports import plain_imports
 from .model.layout import DEFAULT_FOLDER, JOURNAL, MAIN
-from .probe import private, xdist
+from .probe import private, replay, xdist
 from .probe.context import Context, Link
 from .probe.probe import Probe
 from .runs import opening
 from .supervisor import launch
-from .system import files, procfs
+from .system import builds, files, procfs
 from .system.output import warn
 from .system.real import real
 
@@ -48,22 +48,28 @@ def activate(config: pytest.Config, parser: pytest.Parser) -> None:
         return
     settings = options.read(config, given)
     junit = _junit_path(getattr(given, "xmlpath", None))
-    run = launch.inherited_run() or _start_run(config, given, args, settings, junit)
+    plan = replay.read_plan()
+    if plan.get("trial"):
+        settings, junit = settings | plan["settings"], None
+    run = launch.inherited_run() or _start_run(config, given, settings, junit, plan)
+    if plan:
+        replay.follow(config, plan, run and run.folder)
     if run is None:
         Probe(config, Link(os.devnull, real.clock(), None, settings), report_in_process=_keep)
         return
     link = Link(os.path.join(run.folder, MAIN + JOURNAL), run.clock, run.supervisor, settings)
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
     probe = Probe(config, link, report_in_process=finish)
-    probe.context.register(_JunitWatcher(probe.context, run, junit))
+    if not plan.get("trial"):
+        probe.context.register(_JunitWatcher(probe.context, run, junit))
 
 
 def _start_run(
     config: pytest.Config,
     given: argparse.Namespace,
-    args: list[str],
     settings: dict[str, Any],
     junit: str | None,
+    plan: dict[str, Any],
 ) -> opening.OpenRun | None:
     base = config.invocation_params.dir if given.sentinel_dir else config.rootpath
     folder = os.path.abspath(base / os.path.expanduser(settings.get("dir", DEFAULT_FOLDER)))
@@ -72,7 +78,12 @@ def _start_run(
         "folder": folder,
         "rootdir": str(config.rootpath),
         "cwd": str(config.invocation_params.dir),
-        "args": args,
+        "args": [str(arg) for arg in config.invocation_params.args],
+        "build": builds.describe(os.environ, str(config.rootpath)),
+        "last_failed": bool(getattr(given, "lf", False)) and not plan.get("replay"),
+        "previous": plan.get("previous"),
+        "trial": bool(plan.get("trial")),
+        "environment": sys.prefix,
         "unsupervised": unsupervised,
         "junit": junit,
         "junit_stamp": files.stamp(junit) if junit else None,

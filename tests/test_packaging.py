@@ -56,3 +56,12 @@ def test_an_installed_copy(project, tmp_path, source):
     assert result.report["verdict"] == "teardown-failure"
     shown = project.launch(environment / "bin/teardown-sentinel", "report").finish()
     assert "SIGSEGV" in shown.out
+
+
+def test_the_founding_case(project):
+    copy_example(project, "founding_case")
+    path = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+    env = {"CRASH_RATE": "1", "PATH": path, "PYTEST_ADDOPTS": "-p xdist"}
+    result = project.launch("sh", "pipeline.sh", env=env).finish()
+    assert result.ending == ("teardown-failure", 139)
+    assert (result.report["counts"]["passed"], result.finding["retry"]) == (953, "reproduced")

@@ -50,7 +50,7 @@ def analyse(facts: Facts) -> Report:
         ]
     )
 
-    status = _own_status(main)
+    status = own_status(main)
     stopped = _how_stopped(facts, findings, interrupted)
     verdict = decide_verdict(counts, findings, stopped)
     if verdict in ("passed", "flaky") and status:
@@ -69,6 +69,7 @@ def analyse(facts: Facts) -> Report:
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(info.started, 0), 2**35))),
         _last_moment(main),
         info.args,
+        facts.seed,
     )
     exit_code = None
     if status is not None:
@@ -87,6 +88,7 @@ def analyse(facts: Facts) -> Report:
         supervised=info.unsupervised is None,
         rootdir=info.rootdir,
         cwd=info.cwd,
+        build=info.build,
         counts=counts,
         notes=_notes(facts),
         findings=findings,
@@ -134,7 +136,7 @@ def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
             death.retry = "reproduced"
 
 
-def _own_status(main: ProcessFacts) -> int | None:
+def own_status(main: ProcessFacts) -> int | None:
     """As a shell would show it."""
     if main.hang and main.hang.ended:
         return HIDDEN_FAILURE

@@ -23,7 +23,7 @@ from .threads import is_main, living, survivor_for, to_stacks
 class _Cause(NamedTuple):
     mechanism: str | None
     text: str
-    """Completes "it is ..."."""
+    """Completes "it hung ..."."""
     culprit: Culprit | None = None
     blockers: Sequence[Survivor] = ()
 
@@ -63,7 +63,7 @@ def waiting_line(
 ) -> str:
     ending = Ending(facts, process, places)
     cause = _cause(ending, alive)
-    line = f"{ending.who} is done but has not exited: it is {cause.text}"
+    line = f"{ending.who} is done but has not exited, {cause.text}"
     if culprit := cause.culprit:
         fixture = culprit.fixture and f"fixture '{culprit.fixture}'"
         line += f", from {' at '.join(filter(None, (culprit.nodeid or fixture, culprit.location)))}"

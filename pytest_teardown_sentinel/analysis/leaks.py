@@ -74,7 +74,8 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
                     survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
             if judgement:
                 survivor = replace(survivor, name=judgement.name or survivor.name)
-                judgement.holds_output |= bool(left and left.holds_output)
+                if facts.main.exit and process.start and process.start.local:
+                    judgement.holds_output = bool(left and left.holds_output)  # after the exit
                 leaked = Leaked(process, survivor, judgement, bool(left and left.reaped))
                 known[survivor.os_id] = leaked
                 yield leaked

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..model import report_file
 from ..model.codec import fields_of
+from ..model.report import Report
+from ..render import terminal
 from ..render.style import Style, one_line
 
 if TYPE_CHECKING:
@@ -69,3 +72,19 @@ def show(text: str) -> None:
 
 def show_json(data: object) -> None:
     print(json.dumps(data, default=fields_of, indent=1))
+
+
+def show_report(report: Report, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        show(report_file.dumps(report))
+    else:
+        show(terminal.section(report, style_for(arguments), None, everything=True))
+
+
+def at_least(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or len(text) > 9 or int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {lowest}, got {text!r}")
+        return int(text)
+
+    return parse

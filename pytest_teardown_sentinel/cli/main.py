@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,10 +11,10 @@ from collections.abc import Sequence
 from .. import __version__
 from ..model.errors import InputError
 from ..render.style import defuse, one_line
-from . import report
+from . import reconcile, report, run
 from .common import Parser
 
-_COMMANDS = (report,)
+_COMMANDS = (report, run, reconcile)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -31,6 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    gc.set_threshold(50_000)  # or it rescans a large report's results again and again
     try:
         status: int = arguments.handle(arguments)
         sys.stdout.flush()

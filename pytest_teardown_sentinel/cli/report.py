@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..model import report_file
-from ..render import terminal
 from ..runs.latest import default_folder, latest_report
-from .common import Commands, add_command, add_folder, show, style_for
+from .common import Commands, add_command, add_folder, show_report
 
 
 def register(commands: Commands) -> None:
@@ -16,9 +14,5 @@ def register(commands: Commands) -> None:
 
 
 def handle(arguments: argparse.Namespace) -> int:
-    report = latest_report(arguments.folder or default_folder())
-    if arguments.json:
-        show(report_file.dumps(report))
-    else:
-        show(terminal.section(report, style_for(arguments), None, everything=True))
+    show_report(latest_report(arguments.folder or default_folder()), arguments)
     return 0

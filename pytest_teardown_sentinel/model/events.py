@@ -254,3 +254,10 @@ class Dump:
 @dataclass(slots=True)
 class Limit:
     seconds: float
+
+
+@dataclass(slots=True)
+class Seed:
+    """pytest-randomly's."""
+
+    value: int

@@ -10,11 +10,13 @@ SUMMARY = "summary.md"
 SIDECAR = "sentinel.xml"
 MARKERS = "markers.md"
 PATCH = "markers.patch"
-DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR, MARKERS, PATCH)
+MERGED = "merged.xml"
+DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR, MARKERS, PATCH, MERGED)
 
 # Inside runs/ID/. Each process has NAME + JOURNAL.
 RUN_INFO = "run.json"
 JOURNAL = ".jsonl"
+SOURCE = "source.json"
 DUMP = ".dump"
 ANSWERS = ".answers"
 MAIN = "main"
@@ -22,3 +24,5 @@ SUPERVISOR = "supervisor"
 
 #: Set in every watched process, to its pid. It tells nested runs apart and marks descendants.
 WATCHED_VARIABLE = "TEARDOWN_SENTINEL_WATCHED"
+#: The path of a file in which `run` and `bisect` say what pytest is to do. See probe.replay.
+PLAN_VARIABLE = "TEARDOWN_SENTINEL_PLAN"

@@ -25,9 +25,10 @@ def enclosing(nodeid: str) -> list[str]:
     return [*("::".join(parts[:end]) for end in range(1, len(parts) + 1)), nodeid]
 
 
-def junit_names(nodeid: str) -> tuple[str, str]:
-    """The classname and name that pytest gives this test. An id read from JUnit maps back."""
+def junit_names(nodeid: str, classname: str | None = None) -> tuple[str, str]:
+    """The classname and name that pytest gives this test, unless its classname is known."""
+    if classname is not None:
+        return classname, nodeid.removeprefix(f"{classname}::")
     parts = split(nodeid)
-    if parts[0].endswith(".py"):
-        parts[0] = parts[0][:-3].replace("/", ".")
+    parts[0] = parts[0].replace("/", ".").removesuffix(".py")
     return ".".join(parts[:-1]), parts[-1]

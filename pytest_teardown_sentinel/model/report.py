@@ -124,7 +124,9 @@ class Case:
     outcome: Outcome
     duration: float = 0.0
     attempts: list[CaseAttempt] = field(default_factory=list)
-    """Empty for a test that never ran, or ran once and passed."""
+    """Empty for a test that never ran, or only passed."""
+    classname: str | None = None
+    """Set for a test that was read from JUnit, whose id is this, "::" and its name."""
 
 
 @dataclass(slots=True)
@@ -156,6 +158,20 @@ class Attempt:
     started: str | None = None
     duration: float = 0.0
     args: list[str] = field(default_factory=list)
+    random_seed: int | None = None
+
+
+@dataclass(slots=True)
+class Build:
+    """Which code ran, and as part of what."""
+
+    ci: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    job: str | None = None
+    run: str | None = None
+    attempt: int | None = None
+    instance: str | None = None
 
 
 @dataclass(slots=True)
@@ -180,6 +196,7 @@ class Report:
     supervised: bool = False
     rootdir: str = ""
     cwd: str = ""
+    build: Build = field(default_factory=Build)
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

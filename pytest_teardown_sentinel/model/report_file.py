@@ -26,9 +26,10 @@ def dumps(report: Report) -> str:
 def _test_line(test: Case) -> str:
     if test.attempts:
         return json.dumps(test, default=fields_of)
+    classname = "" if test.classname is None else f', "classname": {quote(test.classname)}'
     return (
         f'{{"nodeid": {quote(test.nodeid)}, "outcome": "{test.outcome}", '
-        f'"duration": {test.duration:.6f}}}'
+        f'"duration": {test.duration:.6f}{classname}}}'
     )
 
 

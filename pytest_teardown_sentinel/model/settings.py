@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .report import Build
+
 
 @dataclass(slots=True)
 class Settings:
@@ -34,4 +36,13 @@ class RunInfo:
     """Identifies the file that was at that path before the run."""
     color: str = "auto"
     quiet: bool = False
+    build: Build = field(default_factory=Build)
+    last_failed: bool = False
+    """It was started with --lf."""
+    previous: str | None = None
+    """The run that it retries, where `teardown-sentinel run` has said so."""
+    trial: bool = False
+    """bisect started it."""
+    environment: str = ""
+    """The interpreter's prefix."""
     settings: Settings = field(default_factory=Settings)

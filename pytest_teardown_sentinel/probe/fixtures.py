@@ -116,12 +116,14 @@ def _describe(fixture: Any) -> dict[str, Any] | None:
 
 def _users(fixture: Any, request: Any) -> list[str]:
     """The tests that ask for this fixture. A retry must run one of them to exercise it."""
-    users = []
+    users, index = [], request.param_index
     for item in request.session.items:
         if (
             fixture.argname in getattr(item, "fixturenames", ())
             and request.node in item.listchain()
             and item.nodeid.startswith(fixture.baseid)
+            and getattr(getattr(item, "callspec", None), "indices", {}).get(fixture.argname, index)
+            == index
         ):
             users.append(bounded_id(item.nodeid))
     return users

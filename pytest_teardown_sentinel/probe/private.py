@@ -110,3 +110,9 @@ def pool_jobs(thread: object) -> list[Any] | None:
 def spawn_method(popen: type) -> str | None:
     """Wrapping `__init__` instead would shift the stack level of Popen's own warnings."""
     return "_execute_child" if hasattr(popen, "_execute_child") else None
+
+
+def redirect_junit(config: pytest.Config, path: str) -> None:
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "LogXML":
+            plugin.__dict__["logfile"] = path

@@ -113,6 +113,8 @@ class Session:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])
+            if type(seed := session.config.getoption("randomly_seed", None)) is int:
+                self._journal.write("seed", value=seed)
         self._context.enter_phase("tests")
         self._context.await_supervisor()
         return (yield)

@@ -13,12 +13,15 @@ from . import sidecar
 from .xml_text import attribute, content
 
 
-def render(report: Report, *, with_session: bool = False) -> str:
-    """`with_session` adds the sidecar's testcase when it is red, for a file that stands alone."""
+def render(report: Report, *, alone: bool = False) -> str:
+    """A file that would look green for an aborted run gets the sidecar's red testcase.
+
+    So does one that is to stand `alone`, whatever it was that failed.
+    """
     tally: Counter[str] = Counter()
     cases = [_case(test, tally) for test in report.tests]
     looks_green = not tally["failure"] and not tally["error"]
-    if sidecar.is_red(report) and (with_session or (looks_green and report.verdict == "aborted")):
+    if looks_green and sidecar.is_red(report) and (alone or report.verdict == "aborted"):
         tally["failure"] += 1
         cases.append(
             f'<testcase classname="{sidecar.SUITE}" name="session" time="0">'
@@ -42,7 +45,7 @@ def render(report: Report, *, with_session: bool = False) -> str:
 
 
 def _case(test: Case, tally: Counter[str]) -> str:
-    classname, name = junit_names(test.nodeid)
+    classname, name = junit_names(test.nodeid, test.classname)
     opening = (
         f'<testcase classname="{attribute(classname)}" name="{attribute(name)}" '
         f'time="{test.duration:.3f}"'

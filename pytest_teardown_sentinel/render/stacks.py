@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..model.paths import is_library_file, portable
 from ..model.plumbing import is_plumbing, library_name, short_symbol
 from ..model.report import Frame, Stack
-from ..model.text import count_of
+from ..model.text import count_of, first_line
 from .style import one_line
 from .words import some
 
@@ -15,7 +15,8 @@ _KINDS = {"python": "Python", "native": "native", "creation": "started at"}
 
 
 def title(stack: Stack, names: Sequence[str] = ()) -> str:
-    return one_line(f"{some(list(names) or [stack.thread], 3)} ({_KINDS[stack.kind]})")
+    shortened = [first_line(name, 50) for name in names or [stack.thread]]
+    return one_line(f"{some(shortened, 3)} ({_KINDS[stack.kind]})")
 
 
 def frame_text(frame: Frame, *, short: bool = True) -> str:
@@ -33,7 +34,7 @@ def folded(stacks: Sequence[Stack], most_frames: int = 7, most_stacks: int = 4) 
     groups: dict[tuple[object, ...], tuple[Stack, list[str]]] = {}
     for stack in stacks:
         lines = _frame_lines(stack, most_frames)
-        if lines and (stack.focus or stack.kind != "native"):
+        if lines and _is_worth_showing(stack, stacks):
             groups.setdefault((stack.kind, *lines), (stack, []))[1].append(stack.thread)
     text = []
     for key, (stack, names) in list(groups.items())[:most_stacks]:
@@ -43,11 +44,19 @@ def folded(stacks: Sequence[Stack], most_frames: int = 7, most_stacks: int = 4) 
     return text
 
 
+def _is_worth_showing(stack: Stack, stacks: Sequence[Stack]) -> bool:
+    if stack.kind == "native":
+        has_python = any(s.thread == stack.thread and s.kind == "python" for s in stacks)
+        return stack.focus and not (has_python and all(map(is_plumbing, stack.frames)))
+    in_users_code = any(not is_library_file(frame.file or "<") for frame in stack.frames)
+    return stack.focus or in_users_code or not any(other.focus for other in stacks)
+
+
 def _frame_lines(stack: Stack, most: int) -> list[str]:
     hidden = [is_plumbing(frame) for frame in stack.frames]
     if all(hidden):  # then the plumbing is all that we have to show
-        wanted = stack.kind == "native" and stack.focus
-        return [frame_text(frame) for frame in stack.frames[:most]] if wanted else []
+        shown = stack.frames[:most] if stack.kind == "native" else []
+        return [frame_text(frame) for frame in shown]
     lines: list[str] = []
     skipped = 0
     for frame, hide in zip(stack.frames, hidden, strict=True):

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from ..analysis.assemble import analyse
-from ..model import events
 from ..model.facts import Facts
 from ..model.report import Report
 from ..model.text import first_line
@@ -14,11 +13,8 @@ from ..render import terminal
 from ..render.style import Style
 from ..system.output import say, warn
 from . import opening, publishing
+from .linking import with_earlier_attempts
 from .reading import read_run
-
-
-def junit_of(facts: Facts) -> events.Junit:
-    return facts.junit or events.Junit(facts.info.junit, facts.info.junit_stamp)
 
 
 def close_run(facts: Facts, run_folder: Path, *, journal_failed: bool) -> int | None:
@@ -43,9 +39,10 @@ def _has_gaps(facts: Facts, journal_failed: bool) -> bool:
 
 
 def _close(facts: Facts, run_folder: Path) -> int | None:
-    report = analyse(facts)
+    own = analyse(facts)
+    report = with_earlier_attempts(own, facts, run_folder)
     try:
-        publishing.publish(report, run_folder, junit_of(facts), report, facts.gate)
+        publishing.publish(report, own, facts, run_folder)
     except publishing.PublishError:
         if report.errors:
             _show(report, facts)

@@ -10,7 +10,6 @@ from ..model.errors import InputError
 from ..model.report import Report
 from ..system.output import warn
 from . import publishing
-from .closing import junit_of
 from .folder import is_alive, list_runs
 from .reading import read_run
 
@@ -47,11 +46,9 @@ def _finish(run_folder: Path, *, publish: bool) -> Report:
         facts.main.exit = events.Exit()  # pytest returned, but nobody saw the process end
     report = analyse(facts)
     if publish:
-        # A folder from another machine must not make us write to the paths that it names.
         at_home = Path(facts.info.folder).resolve() == run_folder.parent.parent.resolve()
         try:
-            xml = junit_of(facts) if at_home else events.Junit()
-            publishing.publish(report, run_folder, xml, report, facts.gate)
+            publishing.publish(report, report, facts, run_folder, at_home=at_home)
         except publishing.PublishError as error:
             warn(f"{error}.")
     return report

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..model import events, layout, report_file
+from ..model.facts import Facts
 from ..model.report import Report
 from ..render import junit, markdown, sidecar
 from ..system import files
@@ -23,19 +24,26 @@ class PublishError(Exception):
 
 
 def publish(
-    report: Report, run_folder: Path, xml: events.Junit, own: Report, gate: events.Gate
+    report: Report, own: Report, facts: Facts, run_folder: Path, *, at_home: bool = True
 ) -> None:
-    """`own` is this attempt alone, which is what pytest's XML would have held."""
-    folder = run_folder.parent.parent
+    """`own` is this attempt alone, which is what pytest's XML would have held.
+
+    A folder that is not `at_home` came from another machine, so the paths in it mean nothing.
+    """
+    folder, info = run_folder.parent.parent, facts.info
+    xml = (facts.junit or events.Junit(info.junit, info.junit_stamp)) if at_home else events.Junit()
     stored = report_file.dumps(report)
     contents: Contents = {}
-    if xml.path and own.verdict != "usage-error" and not _pytest_wrote(xml.path, xml.stamp):
+    expected = xml.path and own.verdict != "usage-error" and not info.previous
+    if xml.path and expected and not _pytest_wrote(xml.path, xml.stamp):
         contents[Path(xml.path)] = junit.render(own)
     contents[run_folder / layout.REPORT] = stored
     contents[Path(sidecar_path(str(folder), xml.path))] = sidecar.render(report)
     contents[folder / layout.MARKERS] = contents[folder / layout.PATCH] = None
     if report.markers:
-        contents.update(_marker_files(report, folder, gate))
+        contents.update(_marker_files(report, folder, facts.gate))
+    if len(report.attempts) > 1:
+        contents[folder / layout.MERGED] = junit.render(report, alone=True)
     contents.update(describe(report, folder, stored))
     write_all(folder, contents)
     prune(run_folder)

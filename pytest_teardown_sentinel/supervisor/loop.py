@@ -19,7 +19,7 @@ from .evidence import Subject
 from .launch import watched_signals
 from .leftovers import record_leftovers
 from .record import Record
-from .relay import Relay
+from .relay import Relay, stop_requests
 from .watch import Watch
 
 TICK_SECONDS = 0.2
@@ -59,7 +59,7 @@ class Supervisor:
         while self._status is None:
             self._handle(_next_signal(watched))
         signal.setitimer(signal.ITIMER_REAL, 0)
-        late = {doorbell.JOURNAL_FAILED, *(signal.Signals[name] for name in STOP_REQUESTS)}
+        late = {doorbell.JOURNAL_FAILED, *stop_requests()}
         while pending := signal.sigpending() & late:
             self._handle(_Arrival(signal.sigwait(pending)))
         return self._status

@@ -28,20 +28,9 @@ def main(child: str, run_folder: str) -> NoReturn:
             os.write(2, f"teardown-sentinel: warning: internal error: {error!r}\n".encode())
         status = supervisor.abandon() if supervisor else None
     if status is None:
-        status = _only_wait(int(child), relay)
+        status = relay.wait()
     relay.close()
     _exit_like(status, code)
-
-
-def _only_wait(child: int, relay: Relay) -> int:
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    stops = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
-    while True:
-        pid, status = os.waitpid(child, os.WNOHANG)
-        if pid and not os.WIFSTOPPED(status):
-            return status
-        if (number := signal.sigwait({signal.SIGCHLD, *stops})) in stops:
-            relay.pass_on(number)
 
 
 def _exit_like(status: int, code: int | None) -> NoReturn:

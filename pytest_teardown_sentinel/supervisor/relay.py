@@ -14,14 +14,21 @@ import signal
 import time
 from typing import NoReturn
 
+from ..model.signals import STOP_REQUESTS, signal_number
+
 #: `timeout` signals the process and then its group. This is time for the second to arrive.
 _SETTLE_SECONDS = 0.05
 _ANSWER_SECONDS = 1.0
 
 
+def stop_requests() -> set[int]:
+    return {signal_number(name) for name in STOP_REQUESTS}
+
+
 class Relay:
     def __init__(self, child: int) -> None:
         self._child = child
+        self.asked_to_stop: int | None = None
         questions, self._ask = os.pipe()
         self._answers, answer = os.pipe()
         try:
@@ -30,6 +37,7 @@ class Relay:
             self.witness = None
         if self.witness == 0:
             _testify(questions, answer)
+        self._pipes = [self._ask, self._answers]
         os.close(questions)
         os.close(answer)
 
@@ -41,6 +49,17 @@ class Relay:
         with contextlib.suppress(ProcessLookupError):
             if not reached_group or os.getpgid(self._child) != os.getpgrp():
                 os.kill(self._child, number)
+
+    def wait(self) -> int:
+        """Do nothing but relay requests to stop, until the child ends. Returns its wait status."""
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        while True:
+            pid, status = os.waitpid(self._child, os.WNOHANG)
+            if pid and not os.WIFSTOPPED(status):
+                return status
+            if (number := signal.sigwait({signal.SIGCHLD, *stop_requests()})) != signal.SIGCHLD:
+                self.asked_to_stop = number
+                self.pass_on(number)
 
     def _witness_got(self, number: int) -> bool:
         try:
@@ -57,6 +76,8 @@ class Relay:
                 os.kill(self.witness, signal.SIGKILL)
                 os.waitpid(self.witness, 0)
             self.witness = None
+        while self._pipes:
+            os.close(self._pipes.pop())
 
 
 def _consume(number: int) -> bool:

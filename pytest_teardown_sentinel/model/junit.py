@@ -1,0 +1,20 @@
+"""A JUnit file, as read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .report import Case
+
+
+@dataclass(slots=True)
+class JunitFile:
+    tests: list[Case] = field(default_factory=list)
+    damage: str | None = None
+    """It is "missing", "empty" or "cut off". The tests before a cut are kept."""
+    interrupted: bool = False
+    """pytest wrote a testcase with no attributes, as it does for the one that Ctrl-C ended."""
+    by_pytest: bool = False
+    timestamp: str | None = None
+    session: Case | None = None
+    """The testcase of our own sidecar, which is not a test."""

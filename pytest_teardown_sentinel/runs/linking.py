@@ -1,0 +1,86 @@
+"""Links a retry to the run before it, when the project, the CI job and the source are the same."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..analysis.assemble import own_status
+from ..model import layout, report_file
+from ..model.codec import decode, fields_of, parse_json
+from ..model.errors import InputError
+from ..model.facts import Facts
+from ..model.report import Report
+from ..model.settings import RunInfo
+from ..system import files
+from .folder import list_runs
+from .reading import read_info
+
+if TYPE_CHECKING:
+    from .source import Snapshot
+
+_RETRYABLE = ("aborted", "test-failure", "teardown-failure", "gate-failure")
+
+
+def with_earlier_attempts(own: Report, facts: Facts, run_folder: Path) -> Report:
+    """The report over all attempts. It also prepares for a retry of this one."""
+    info = facts.info
+    if info.trial or not (info.last_failed or info.previous or own.verdict in _RETRYABLE):
+        return own
+    from ..analysis.retries import combine  # a clean run needs neither of these
+    from . import source
+
+    skipped = (info.folder, os.path.join(info.folder, layout.RUNS))
+    snapshot = source.take(info.rootdir, info.started, skipped)
+    report = own
+    try:
+        if earlier := _earlier_report(info, run_folder, snapshot):
+            report = combine(earlier, own, own_status(facts.main), info.settings.exit_code)
+    except InputError as reason:
+        own.notes.append(f"This counts as a new run and not as a retry: {reason}.")
+    if report.verdict in _RETRYABLE:
+        with contextlib.suppress(OSError):
+            stored = json.dumps(snapshot, default=fields_of)
+            files.write_atomically(run_folder / layout.SOURCE, stored)
+    return report
+
+
+def _earlier_report(info: RunInfo, run_folder: Path, snapshot: Snapshot | None) -> Report | None:
+    from . import source
+
+    if info.previous:
+        return report_file.load(run_folder.parent / info.previous / layout.REPORT)
+    previous = _previous_run(info, run_folder) if info.last_failed else None
+    if previous is None or not (previous / layout.SOURCE).is_file():  # it did not fail
+        return None
+    stored = parse_json((previous / layout.SOURCE).read_bytes())
+    if stored is None or snapshot is None:
+        raise InputError(f"without git, we cannot compare over {source.MAX_WALKED:,} files")
+    if changed := source.first_change(decode(source.Snapshot, stored), snapshot):
+        raise InputError(f"{changed} changed since the last one")
+    return report_file.load(previous / layout.REPORT)
+
+
+def _previous_run(info: RunInfo, run_folder: Path) -> Path | None:
+    for candidate in list_runs(run_folder.parent.parent):
+        if candidate.name < run_folder.name:
+            with contextlib.suppress(InputError):
+                if _setting(read_info(candidate)) == _setting(info):
+                    return candidate
+    return None
+
+
+def _setting(info: RunInfo) -> tuple[object, ...]:
+    build = info.build
+    return (
+        info.rootdir,
+        info.environment,
+        build.ci,
+        build.job,
+        build.run,
+        build.attempt,
+        build.instance,
+    )
