@@ -69,7 +69,8 @@ def analyse(facts: Facts) -> Report:
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(info.started, 0), 2**35))),
         _last_moment(main),
         info.args,
-        facts.seed,
+        facts.selection.paths,
+        facts.selection.seed,
     )
     exit_code = None
     if status is not None:

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from .. import __version__
 from ..model.errors import InputError
 from ..render.style import defuse, one_line
-from . import reconcile, report, run
+from . import bisect, reconcile, report, run
 from .common import Parser
 
-_COMMANDS = (report, run, reconcile)
+_COMMANDS = (report, run, reconcile, bisect)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -257,7 +257,8 @@ class Limit:
 
 
 @dataclass(slots=True)
-class Seed:
+class Selection:
+    paths: list[str] = field(default_factory=list)
+    """The command line's files and node ids."""
+    seed: int | None = None
     """pytest-randomly's."""
-
-    value: int

@@ -126,7 +126,7 @@ class Facts:
     junit: events.Junit | None = None
     worker_limit: float | None = None
     """Set once the controller has told its workers to exit: how long they may take."""
-    seed: int | None = None
+    selection: events.Selection = field(default_factory=events.Selection)
     leftovers: list[events.Leftover] = field(default_factory=list)
     gate: events.Gate = field(default_factory=events.Gate)
     markers: set[str] = field(default_factory=set)
@@ -250,7 +250,7 @@ _HANDLERS: dict[str, tuple[Any, _Handler]] = {
     "enter-debugger": (None, lambda _, process, __: setattr(process, "debugging", True)),
     "leave-debugger": (None, lambda _, process, __: setattr(process, "debugging", False)),
     "stop-workers": (events.Limit, lambda facts, _, e: setattr(facts, "worker_limit", e.seconds)),
-    "seed": (events.Seed, lambda facts, _, event: setattr(facts, "seed", event.value)),
+    "selection": (events.Selection, lambda facts, _, event: setattr(facts, "selection", event)),
     "first-use": (events.FirstUse, _first_use),
     "survivor": (events.Survivor, _files("survivors")),
     "leak": (events.Judgement, _files("judgements")),

@@ -158,6 +158,7 @@ class Attempt:
     started: str | None = None
     duration: float = 0.0
     args: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
     random_seed: int | None = None
 
 

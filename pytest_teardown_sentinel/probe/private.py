@@ -116,3 +116,8 @@ def redirect_junit(config: pytest.Config, path: str) -> None:
     for plugin in config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "LogXML":
             plugin.__dict__["logfile"] = path
+
+
+def move_cache(config: pytest.Config, folder: str) -> None:
+    """`-o cache_dir=` would be an unknown option for those who disable the cache."""
+    getattr(config, "_inicache", {})["cache_dir"] = folder

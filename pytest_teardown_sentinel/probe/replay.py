@@ -8,7 +8,7 @@ The plan is a JSON file, so that any number of ids fit. Its keys, all optional b
     files      collect only these
     previous   the id of the run that this one retries
     seed       pytest-randomly's seed
-    trial      for bisect: touch no cache or coverage data, and run to the end
+    trial      for bisect: a folder that takes the place of the user's cache and outputs
     settings   for bisect: overrides of ours
 """
 
@@ -33,7 +33,6 @@ _TRIAL = {
     "trace": False,
     "reruns": 0,
     "cacheclear": False,
-    "basetemp": None,
     "htmlpath": None,
     "report_log": None,
     "log_file": os.devnull,
@@ -82,6 +81,9 @@ class _Replay:
         if self._plan.get("seed") is not None:
             values["randomly_seed"] = self._plan["seed"]
         _override(config.option, values | (_TRIAL if self._plan.get("trial") else {}))
+        if folder := self._plan.get("trial"):
+            _override(config.option, {"basetemp": os.path.join(folder, "tmp")})
+            private.move_cache(config, os.path.join(folder, "cache"))
         if self._plan.get("files") is not None:
             config.args[:] = [str(config.rootpath / file) for file in self._plan["files"]]
             _override(config.option, {"pyargs": False})

@@ -113,8 +113,9 @@ class Session:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])
-            if type(seed := session.config.getoption("randomly_seed", None)) is int:
-                self._journal.write("seed", value=seed)
+            option = session.config.getoption
+            seed, paths = option("randomly_seed", None), list(map(str, option("file_or_dir", ())))
+            self._journal.write("selection", paths=paths, seed=seed if type(seed) is int else None)
         self._context.enter_phase("tests")
         self._context.await_supervisor()
         return (yield)

@@ -12,7 +12,7 @@ from ..model.facts import Facts
 from ..model.report import Report
 from ..render import junit, markdown, sidecar
 from ..system import files
-from .folder import prune
+from .folder import list_runs, prune
 from .opening import sidecar_path
 
 #: None for a file that must not exist.
@@ -47,6 +47,19 @@ def publish(
     contents.update(describe(report, folder, stored))
     write_all(folder, contents)
     prune(run_folder)
+
+
+def amend(report: Report, path: Path) -> None:
+    """Store a report that has been added to, unless a newer run has taken its place."""
+    folder, stored = path.parent, report_file.dumps(report)
+    contents: Contents = {}
+    if report_file.load(path).run_id == report.run_id:
+        whole_folder = path.name == layout.REPORT and (folder / layout.SUMMARY).exists()
+        contents = describe(report, folder, stored) if whole_folder else {path: stored}
+    for run_folder in list_runs(folder):
+        if run_folder.name == report.run_id:
+            contents[run_folder / layout.REPORT] = stored
+    write_all(folder, contents)
 
 
 def describe(report: Report, folder: Path, stored: str) -> Contents:
