@@ -36,7 +36,7 @@ _MODES_WITHOUT_TESTS = (
 )
 
 
-def activate(config: pytest.Config, parser: pytest.Parser) -> None:
+def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> None:
     if (worker_input := private.worker_input()) is not None:
         if link := xdist.link_from(worker_input):
             Probe(config, link, in_worker=True)
@@ -48,10 +48,12 @@ def activate(config: pytest.Config, parser: pytest.Parser) -> None:
         return
     settings = options.read(config, given)
     junit = _junit_path(getattr(given, "xmlpath", None))
-    plan = replay.read_plan()
+    plan = {} if nested else replay.read_plan()
     if plan.get("trial"):
         settings, junit = settings | plan["settings"], None
-    run = launch.inherited_run() or _start_run(config, given, settings, junit, plan)
+    run = (None if nested else launch.inherited_run()) or _start_run(
+        config, given, settings, junit, plan
+    )
     if plan:
         replay.follow(config, plan, run and run.folder)
     if run is None:

@@ -17,7 +17,7 @@ named_key = pytest.StashKey[bool]()
 
 
 def is_named(config: pytest.Config) -> bool:
-    if WATCHED_VARIABLE in os.environ and not _is_xdist_worker():
+    if is_nested() and not _is_xdist_worker():
         # A pytest that a watched test started inherits PYTEST_ADDOPTS without asking for us.
         mentions = _plugin_arguments([str(arg) for arg in config.invocation_params.args])
     else:
@@ -29,6 +29,13 @@ def is_named(config: pytest.Config) -> bool:
     ours = [name for name in map(str.strip, mentions) if name in (NAME, f"no:{NAME}")]
     config.stash[named_key] = ours[-1:] == [NAME]
     return config.stash[named_key]
+
+
+def is_nested() -> bool:
+    """A watched pytest that replaces itself through exec keeps its pid, and is not nested."""
+    watched = os.environ.get(WATCHED_VARIABLE)
+    already_running = f"{__package__}.probe.probe" in sys.modules
+    return watched is not None and (watched != str(os.getpid()) or already_running)
 
 
 def _is_xdist_worker() -> bool:

@@ -20,9 +20,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     config = pluginmanager.get_plugin("pytestconfig")
     if isinstance(config, pytest.Config) and naming.is_named(config):
         # The earliest hook there is: no conftest has started a thread yet, so forking is safe.
+        nested = naming.is_nested()
         with plain_imports():
             from .activation import activate
-        activate(config, parser)
+        activate(config, parser, nested=nested)
 
 
 @pytest.hookimpl(wrapper=True)

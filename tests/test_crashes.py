@@ -292,3 +292,36 @@ def test_a_replaced_stream_is_traced_to_its_test(project):
         def test_b(): pass
     """)
     assert blamed(project.run("-s").finding) == ("test_a", "suspected")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "@pytest.fixture(scope='session', autouse=True)\ndef engine(): segfault()\n"
+        "def test_innocent(): pass",
+        "def test_guilty(request): request.session.addfinalizer(segfault)\n"
+        "def test_innocent(): pass",
+        "def test_guilty(): signal.signal(signal.SIGUSR1, lambda *_: os._exit(3))\n"
+        "def test_innocent(): signal.raise_signal(signal.SIGUSR1)",
+        "import shared\ndef test_innocent(): shared.call(int)\n"
+        "def test_guilty(): shared.call(segfault)",
+    ],
+    ids=["fixture's setup", "finalizer", "signal handler", "shared worker"],
+)
+def test_an_innocent_test_is_at_most_suspected(project, source):
+    project.suite(
+        """
+        import functools, queue
+        @functools.cache
+        def worker():
+            jobs = queue.Queue()
+            def serve():
+                while True: jobs.get()(); jobs.task_done()
+            threading.Thread(target=serve, daemon=True).start()
+            return jobs
+        def call(job): worker().put(job); worker().join()
+        """,
+        "shared.py",
+    )
+    project.suite(source)
+    assert blamed(project.run().finding) != ("test_innocent", "observed")

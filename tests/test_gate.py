@@ -208,6 +208,7 @@ def test_markers_that_were_not_needed(project):
     result = project.run()
     assert advice(result) == [("remove", ["test_it.py::TestClean"])]
     assert result.out.count("teardown-sentinel:") == 1
+    assert advice(project.run("-k", "False")) == []
 
 
 @pytest.mark.parametrize(

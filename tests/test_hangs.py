@@ -239,3 +239,12 @@ def test_each_step_has_its_own_clock():
         assert clock.overdue(facts) is None
     clock.advance(facts, 1)
     assert clock.overdue(facts) == 5
+
+
+def test_a_busy_hang_is_ended_too(project):
+    project.suite("""
+        def poll():
+            while subprocess.call("false"): pass
+        def test_guilty(): atexit.register(poll)
+    """)
+    assert project.run(SOON).ending == ("teardown-failure", 70)

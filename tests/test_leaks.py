@@ -169,6 +169,11 @@ INNOCENT = {
         pools = ThreadPoolExecutor(2), ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         def test_a(): assert [pool.submit(abs, -1).result() for pool in pools] == [1, 1]
     """,
+    "idle ThreadPool": """
+        from multiprocessing.pool import ThreadPool
+        kept = []
+        def test_a(): kept.append(ThreadPool(2)); kept[0].apply(int)
+    """,
     "finished children": "def test_a(): subprocess.run(['true']); os.system('true')",
     "the Thread can be collected": """
         import weakref
@@ -219,6 +224,8 @@ SPAWNS = {
 @serial_and_xdist
 @pytest.mark.parametrize("spawn", SPAWNS.values(), ids=SPAWNS)
 def test_a_process_is_traced_to_its_test_and_reaped(project, spawn, args):
+    if args and "fork" in spawn:  # or xdist would wait 20 s for the end of its own pipe
+        spawn = spawn.replace("(signal", "(os.closerange(0, 200), signal")
     project.suite(f"kept = []\ndef test_first(): pass\ndef test_a(): {spawn}" + LAST)
     result = project.run("--sentinel-reap", "-Wignore", *args)
     leak = only_leak(result)
@@ -254,3 +261,10 @@ def test_reap_spares_what_was_there_before_pytest(project):
     command = ("sh", "-c", script, "sh", sys.executable, "-m", "pytest", *ON, "--sentinel-reap")
     assert project.launch(*command).finish().report["findings"] == []
     assert is_running(int((project.path / "pid").read_text()))
+
+
+def test_a_function_fixtures_process_is_not_the_tests(project):
+    project.suite(
+        "@pytest.fixture\ndef server(): os.system('sleep 987 &')\ndef test_a(server): pass"
+    )
+    assert blamed(only_leak(project.run("--sentinel-reap"))) == ("server", "observed")

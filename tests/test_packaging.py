@@ -65,3 +65,10 @@ def test_the_founding_case(project):
     result = project.launch("sh", "pipeline.sh", env=env).finish()
     assert result.ending == ("teardown-failure", 139)
     assert (result.report["counts"]["passed"], result.finding["retry"]) == (953, "reproduced")
+
+
+def test_the_history_example(project):
+    result = project.python(ROOT / "examples/history/demo.py")
+    assert result.status == 0
+    for answer in ("flaky: ", "Started failing", "broken-trunk", "teardown-failure"):
+        assert answer in result.out

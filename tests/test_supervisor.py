@@ -317,3 +317,42 @@ def test_a_fault_of_the_supervisor_leaves_the_status_alone(project):
     assert result.status == 1
     assert result.err.count("\n") == 1
     assert "broken install" in result.err
+
+
+@both_ways
+def test_a_conftest_that_execs_pytest_again(project, way):
+    project.suite("def test_a(): pass")
+    project.conftest(
+        "first_time() and os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])"
+    )
+    result = project.run("-s", way=way)
+    assert (result.ending, result.outcomes) == (("passed", 0), {"test_a": "passed"})
+
+
+def test_what_a_signal_handler_raises_is_never_swallowed(project):
+    project.suite("""
+        from concurrent.futures import Future
+        def expire(*_): raise TimeoutError
+        @pytest.mark.parametrize("n", range(30))
+        def test_a(n):
+            signal.signal(signal.SIGALRM, expire)
+            with pytest.raises(TimeoutError):
+                signal.setitimer(signal.ITIMER_REAL, 0.002)
+                while signal.getitimer(signal.ITIMER_REAL)[0]: Future()
+                signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    """)
+    assert project.run().ending == ("passed", 0)
+
+
+def test_an_audit_hook_that_forbids_writing(project):
+    project.suite("""
+        forbidden = []
+        def audit(event, args):
+            if forbidden and event == "open": raise RuntimeError("no files")
+        sys.addaudithook(audit)
+        @pytest.fixture
+        def sandbox(): forbidden.append(1); yield; forbidden.clear()
+        def test_a(sandbox): pass
+    """)
+    result = project.run()
+    assert (result.status, "teardown-sentinel: passed" in result.out) == (0, True)

@@ -316,6 +316,12 @@ def test_sigkill_is_not_called_out_of_memory_without_evidence(project):
         ("def test_a(): assert 0\ndef test_b(): pass", ("--sw",), ("test-failure", 2)),
         ("def test_a(): assert 0\ndef test_b(): pass", ("-x", *XDIST), ("test-failure", 2)),
         ("def test_a(): assert not first_time()", (*RERUNS, "1"), ("flaky", 0)),
+        ("def test_a(): assert not first_time(); pytest.skip()", (*RERUNS, "1"), ("passed", 0)),
+        (
+            "@pytest.fixture(scope='module')\ndef f(): yield; pytest.xfail()\ndef test_a(f): pass",
+            (),
+            ("passed", 0),
+        ),
         (
             "def test_a(): assert not first_time()",
             ("--keep-duplicates", "test_it.py", "test_it.py"),
@@ -379,3 +385,9 @@ def test_exit_code_policies(project, policy, args, status):
 def test_tolerating_teardown_failures_does_not_tolerate_a_lost_test(project):
     project.suite("def test_a(): os._exit(0)")
     assert project.run("--sentinel-exit-code=0").ending == ("aborted", 70)
+
+
+def test_fixtures_of_one_name_are_different_faults(project):
+    one = "@pytest.fixture(scope='class')\n def db(self): yield; 1 / 0\n def test(self, db): pass\n"
+    project.suite(f"class TestA:\n {one}class TestB:\n {one}")
+    assert len(project.run("-Wignore").findings) == 2

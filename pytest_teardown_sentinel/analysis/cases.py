@@ -65,7 +65,8 @@ def _case(
     attempts = earlier + final
     if not attempts:
         return Case(nodeid, "not_run")
-    outcome = outcome_of(attempts)
+    # pytest accepts a skip on a rerun, and we never overrule it within one run.
+    outcome = "skipped" if attempts[-1].outcome == "skipped" else outcome_of(attempts)
     return Case(nodeid, outcome, attempts[-1].duration, [] if outcome == "passed" else attempts)
 
 

@@ -56,10 +56,12 @@ class Ending:
         if step and step.module.startswith("_pytest."):
             return None
         if step:
-            culprit.fixture = step.name if step.kind == "fixture" else None
+            culprit.fixture = step.name if step.kind in ("fixture", "setup") else None
             culprit.location = self.places.location(step.file, step.line)
         elif test := unfinished_test(self.process):
             culprit.nodeid = test.nodeid
+            if self.process.phase != "call":  # hooks and other tests' finalizers run there too
+                culprit.basis, culprit.reason = "suspected", "it was running at the time"
         elif self.process.collecting:
             culprit.location = self.process.collecting
         else:

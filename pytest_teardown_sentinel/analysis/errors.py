@@ -81,6 +81,7 @@ def _fixture_error(
             "fixture-error",
             places.portable(step.file),
             step.name,
+            step.plugin,
             error.exception,
             *_origin(error, places),
         ),

@@ -98,7 +98,8 @@ def _silence(
 def _target(leaked: Leaked) -> str | None:
     """The narrowest node whose marker covers it, in whichever order the tests run."""
     origin = leaked.origin
-    if origin.test is None or not nodeids.split(origin.test)[0].endswith(".py"):
+    # A doctest has no function, and a marker has no place in the module that it documents.
+    if not origin.test or not origin.file or not nodeids.split(origin.test)[0].endswith(".py"):
         return None
     parts = nodeids.split(nodeids.without_parameters(origin.test))
     depth = {"function": len(parts), "class": max(len(parts) - 1, 2), "module": 1}.get(origin.scope)
@@ -135,7 +136,12 @@ def _belongs_to_a_library(group: LeakGroup, places: Places) -> bool:
 def _unneeded(
     facts: Facts, groups: Sequence[LeakGroup], tests: Sequence[Case]
 ) -> Iterator[MarkerAdvice]:
-    if not facts.markers or not all(process.done for process in facts.processes.values()):
+    hand_picked = facts.info.last_failed or any("::" in path for path in facts.selection.paths)
+    if (
+        not facts.markers
+        or hand_picked
+        or not all(process.done for process in facts.processes.values())
+    ):
         return
     accepted = (leaked for group in groups for leaked in group.members if leaked.judgement.accepted)
     needed_by = {leaked.origin.test for leaked in accepted if leaked.origin.test}

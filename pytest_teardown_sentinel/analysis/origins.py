@@ -23,10 +23,10 @@ def culprit_for(
         "observed" if observed and origin.certain else "suspected",
         reason,
     )
-    if origin.kind in ("import", "session") and any(
-        f.function == "<module>" for f in origin.frames
-    ):
+    if any(frame.function == "<module>" for frame in origin.frames):
         culprit.reason += ", on import"
+        if origin.test:  # it only happened to be the first to import that module
+            culprit.basis = "suspected"
     return culprit if culprit.nodeid or culprit.fixture or culprit.location else None
 
 

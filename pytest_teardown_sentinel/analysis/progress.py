@@ -61,6 +61,8 @@ def was_interrupted(facts: Facts) -> bool:
 def describe_step(step: events.Step) -> str:
     if step.kind == "fixture":
         return f"the teardown of {step.scope} fixture '{step.name}'"
+    if step.kind == "setup":
+        return f"the setup of {step.scope} fixture '{step.name}'"
     if step.kind == "atexit":
         return f"atexit handler {step.name}"
     plugin = step.plugin.replace("\\", "/").rpartition("/")[2]

@@ -30,11 +30,11 @@ def owner_of(
 def owner_of_faulting(
     process: ProcessFacts, survivor: Survivor, places: Places, role: str
 ) -> Culprit | None:
-    """A library's thread may be doing another test's work, whoever happened to start it."""
+    """A thread that shared code started may be doing any test's work."""
     origin = origin_of(process, survivor)
     own_work = origin is not None and survivor.kind == "thread"
     if origin and own_work and not survivor.pooled:
-        own_work = places.is_users(starter_file(origin, places))
+        own_work = starter_file(origin, places) == origin.file
     return owner_of(process, survivor, places, role, observed=own_work)
 
 

@@ -11,7 +11,7 @@ from ..model.facts import ProcessFacts
 from ..model.report import Stack
 from .places import Places
 
-_DEBUGGER = re.compile(r"[/\\](bdb|pdb|pydevd\w*)\.py$")
+_DEBUGGER = re.compile(r"(/python3\.\d+t?/[bp]db|/pydevd\w*)\.py$")
 
 
 def in_debugger(threads: Iterable[ThreadDump]) -> bool:

@@ -70,6 +70,8 @@ class Inquiry:
         self.log.append((stage, items, failed))
         if stage == "rest":
             self._rest.append(failed)
+            if failed:  # a second culprit is far less likely than an import
+                self.tests.none_needed = 0.99
         if stage == "files":
             self._files.trials.append(Trial(items, failed))
         elif self._guilty is None and (stage == "tests" or not failed):

@@ -104,7 +104,9 @@ class Search:
         confidence = 1.0
         for item in members(failing):  # would the others do without it?
             round_ = _Round(self, trials, failing, failing ^ 1 << item)
-            if round_.chances[-1] < (_TO_ACCUSE_A_SUSPECT if item < self.suspects < self.size else _TO_ACCUSE):
+            if round_.chances[-1] < (
+                _TO_ACCUSE_A_SUSPECT if item < self.suspects < self.size else _TO_ACCUSE
+            ):
                 return Standing(round_.choose(), members(held), 0.0, [])
             confidence *= round_.chances[-1]
         return Standing(None, members(held), confidence, [])

@@ -14,7 +14,7 @@ from ..model import report_file
 from ..model.codec import fields_of
 from ..model.report import Report
 from ..render import terminal
-from ..render.style import Style, one_line
+from ..render.style import Style
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[Any]
@@ -28,7 +28,10 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {one_line(message)} (see {self.prog} --help)\n")
+        self.exit(
+            2,
+            f"{self.prog}: error: {message} (see {self.prog} --help)\n",
+        )
 
 
 def add_command(
@@ -72,7 +75,7 @@ def show(text: str) -> None:
 
 
 def show_json(data: object) -> None:
-    print(json.dumps(data, default=fields_of, indent=1))
+    print(json.dumps(data, default=fields_of, indent=1 if sys.stdout.isatty() else None))
 
 
 def show_report(report: Report, arguments: argparse.Namespace) -> None:

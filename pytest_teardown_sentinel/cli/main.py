@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from .. import __version__
 from ..model.errors import InputError
 from ..render.style import defuse, one_line
-from . import bisect, reconcile, report, run
+from . import bisect, explain, history, reconcile, report, run
 from .common import Parser
 
-_COMMANDS = (report, run, reconcile, bisect)
+_COMMANDS = (report, run, reconcile, bisect, explain, history)
 
 
 def build_parser() -> argparse.ArgumentParser:

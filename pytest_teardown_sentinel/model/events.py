@@ -37,7 +37,7 @@ class Origin:
 
 @dataclass(slots=True)
 class Step:
-    """A fixture's teardown, a hook implementation or an atexit handler."""
+    """A stretch of someone's code: of kind setup, fixture (its teardown), hook or atexit."""
 
     kind: str
     name: str
@@ -46,6 +46,7 @@ class Step:
     line: int | None = None
     scope: str = ""
     plugin: str = ""
+    """A hook's plugin, or a fixture's qualified name."""
     module: str = ""
     origin: Origin | None = None
 

@@ -23,18 +23,20 @@ class Traits(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """`name`, `started_in` and `now_in` are regexes."""
+
     reason: str
     kind: str | None = None
     name: str = ""
     started_in: str = ""
-    waits_in: str | None = None
+    now_in: str = ""
     mark: str | None = None
 
     def fits(self, traits: Traits) -> bool:
         return (
             self.kind in (None, traits.kind)
             and self.mark in (None, *traits.marks)
-            and self.waits_in in (None, *traits.now_in[:2])
+            and re.match(self.now_in, " ".join(traits.now_in)) is not None
             and re.search(self.name, traits.name) is not None
             and re.search(self.started_in, traits.started_in.replace("\\", "/")) is not None
         )
@@ -42,14 +44,18 @@ class Rule(NamedTuple):
 
 _IDLE = "an idle pool worker, which its pool ends at exit"
 _PROCESS_POOL = r"concurrent/futures/process\.py$|/loky/"
+_MULTIPROCESSING_POOL = r"/multiprocessing/(pool|dummy/__init__)\.py$"
 
 RULES = (
     Rule(_IDLE, "thread", mark="idle"),
-    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", waits_in="get"),
-    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", waits_in="_work"),
+    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", now_in="wait get run"),
+    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", now_in="_work"),
     Rule(_IDLE, "thread", started_in=r"/gevent/threadpool\.py$"),
+    Rule(_IDLE, "thread", started_in=_MULTIPROCESSING_POOL, now_in=r"worker|.*\b_handle_"),
     Rule("a pool's worker, which the pool ends at exit", "process", started_in=_PROCESS_POOL),
-    Rule("a queue's feeder with nothing left to send", "thread", "^QueueFeeder", waits_in="wait"),
+    Rule(
+        "a queue's feeder with nothing left to send", "thread", "^QueueFeeder", now_in="wait _feed"
+    ),
     Rule("multiprocessing's descriptor sharer", "thread", started_in=r"/resource_sharer\.py$"),
     Rule(
         "tqdm's monitor, which is shared by all bars", "thread", started_in=r"/tqdm/_monitor\.py$"

@@ -10,6 +10,7 @@ import pytest
 from ..model.layout import ANSWERS, JOURNAL
 from ..model.text import first_line
 from ..system import doorbell
+from ..system.handlers import raised_by_handler
 from ..system.journal import Journal
 from ..system.real import real
 from . import frames
@@ -37,7 +38,7 @@ class Shield:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception) or raised_by_handler(error):
             return False
         if not self._tripped:
             self._tripped = True
@@ -55,6 +56,7 @@ class Context:
         self.patches = Patches()
         self.on_closing: list[Callable[[], None]] = []
         self._closing = False
+        self._invited = False
         self._requests = 0
         self._recorded: list[BaseException] = []
         self.blames: dict[str, str] = {}
@@ -79,9 +81,10 @@ class Context:
         if self.link.supervisor and self.link.journal:
             self._requests += 1
             self.journal.write("request")
-            if not self.journal.failure and self.ring():
-                answers = self.link.journal.removesuffix(JOURNAL) + ANSWERS
-                doorbell.await_answer(answers, self._requests)
+            with self.shield:
+                if not self.journal.failure and self.ring():
+                    answers = self.link.journal.removesuffix(JOURNAL) + ANSWERS
+                    doorbell.await_answer(answers, self._requests)
 
     def _report_failed_journal(self) -> None:
         doorbell.send(self.link.supervisor, doorbell.JOURNAL_FAILED)
@@ -102,7 +105,12 @@ class Context:
         for callback in self.on_closing:
             with self.shield:
                 callback()
-        self.await_supervisor()
+
+    def invite_tracer(self) -> None:
+        """Tracing can interrupt system calls, so it waits until the last test itself is over."""
+        if self._closing and not self._invited and self.in_own_process:
+            self._invited = True
+            self.await_supervisor()
 
     def unrecorded(self, error: BaseException) -> list[BaseException]:
         return [leaf for leaf in frames.leaves(error) if not frames.is_among(leaf, self._recorded)]

@@ -13,7 +13,12 @@ from ..model.text import bounded_id
 from . import frames, private
 from .context import Context
 
-_NOT_ERRORS = (KeyboardInterrupt, pytest.exit.Exception, pytest.skip.Exception)
+_NOT_ERRORS = (
+    KeyboardInterrupt,
+    pytest.exit.Exception,
+    pytest.skip.Exception,
+    pytest.xfail.Exception,
+)
 
 
 class Fixtures:
@@ -53,7 +58,7 @@ class Fixtures:
         if fixture not in self._steps:
             self._steps[fixture] = None
             with self._context.shield:
-                self._steps[fixture] = _describe(fixture)
+                self._steps[fixture] = _teardown_step(fixture)
         return self._steps[fixture]
 
     def _enter(self, fixture: Any, step: dict[str, Any]) -> None:
@@ -61,6 +66,8 @@ class Fixtures:
         with self._context.shield:
             self.before_teardown(fixture)
         journal.write("enter", t=journal.now(), **step)
+        if fixture.scope != "function":
+            self._context.invite_tracer()
 
     def _leave(self, fixture: Any) -> None:
         self._context.journal.append(b'{"e":"leave"}\n')
@@ -70,7 +77,7 @@ class Fixtures:
     def _record(
         self, error: BaseException, fixture: Any, request: Any, step: dict[str, Any]
     ) -> None:
-        if isinstance(error, _NOT_ERRORS):
+        if isinstance(error, _NOT_ERRORS) or type(error).__name__ == "SkipTest":
             return
         users = []
         with self._context.shield:
@@ -102,16 +109,31 @@ class _WideErrors:
         self._context.forget_errors()
 
 
-def _describe(fixture: Any) -> dict[str, Any] | None:
+def describe(fixture: Any, kind: str) -> dict[str, Any]:
+    function = frames.unwrap(fixture.func)
+    return {
+        "kind": kind,
+        "name": bounded_id(fixture.argname),
+        "scope": fixture.scope,
+        "plugin": bounded_id(str(getattr(function, "__qualname__", ""))),
+        **frames.definition(function),
+    }
+
+
+def is_pytests(fixture: Any) -> bool:
+    """pytest's own, and not one of those through which it calls unittest's and nose's methods."""
+    module = str(getattr(frames.unwrap(fixture.func), "__module__", ""))
+    return module.startswith("_pytest.") and not fixture.argname.startswith(("_xunit", "_unittest"))
+
+
+def _teardown_step(fixture: Any) -> dict[str, Any] | None:
     """None for the function-scoped fixtures that are not worth two writes in every test."""
     if fixture.scope == "function":
         function = frames.unwrap(fixture.func)
         yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-        builtin = str(getattr(function, "__module__", "")).startswith("_pytest.")
-        if builtin or not (yields or "request" in fixture.argnames):
+        if is_pytests(fixture) or not (yields or "request" in fixture.argnames):
             return None
-    name, place = bounded_id(fixture.argname), frames.definition(fixture.func)
-    return {"kind": "fixture", "name": name, "scope": fixture.scope, **place}
+    return describe(fixture, "fixture")
 
 
 def _users(fixture: Any, request: Any) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, NamedTuple
 
 import pytest
@@ -69,6 +70,12 @@ class Origin(NamedTuple):
         return {**self.owner.data(), "frames": stack, "certain": self.certain}
 
 
+def _is_part_of(code: CodeType, owner: Owner) -> bool:
+    """Whether it is a function or lambda that was written inside that test."""
+    test = getattr(frames.unwrap(getattr(owner.item, "function", None)), "__code__", None)
+    return owner.kind == "test" and test is not None and any(code is one for one in test.co_consts)
+
+
 class Owners:
     def __init__(self, rootdir: str) -> None:
         self._rootdir = rootdir
@@ -87,6 +94,8 @@ class Owners:
         stack, ident = frames.take_stack(), real.ident()
         if ident == self._main:
             return Origin(self.stack[-1], stack)
+        if any(_is_part_of(code, self.stack[-1]) for code, _ in stack):
+            return Origin(self.stack[-1], stack)  # whoever started this thread, the test uses it
         if parent := self.jobs.get(ident) or self.thread_origin():
             # Keeping one generation shows a line of the owner's, and cannot grow without end.
             return Origin(parent.owner, stack, parent.certain, parent.parent or parent)

@@ -5,6 +5,8 @@ Each function gives an empty answer when the API has changed, so that only its f
 
 from __future__ import annotations
 
+import contextlib
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator
@@ -74,12 +76,16 @@ def worker_exit_limit(config: pytest.Config) -> float:
     return float(getattr(manager, "EXIT_TIMEOUT", 10))
 
 
-def set_worker_exit_limit(config: pytest.Config, seconds: float) -> bool:
-    manager: Any = getattr(config.pluginmanager.get_plugin("dsession"), "nodemanager", None)
-    if not hasattr(manager, "EXIT_TIMEOUT"):
-        return False
-    manager.EXIT_TIMEOUT = seconds
-    return True
+def delay_kill(worker: Any, seconds: float | None) -> None:
+    """Make execnet's kill of this Popen wait. A higher limit in xdist would slow other waits."""
+    kill = worker.kill
+
+    def wait_then_kill() -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            worker.wait(seconds)
+        kill()
+
+    worker.kill = wait_then_kill
 
 
 def is_usage_error(error: BaseException) -> bool:

@@ -47,7 +47,6 @@ def read_plan() -> dict[str, Any]:
 
 
 def follow(config: pytest.Config, plan: dict[str, Any], run_folder: str | None) -> None:
-    del os.environ[PLAN_VARIABLE]  # or a pytest that a test starts would follow it too
     with open(plan["receipt"], "wb") as file:
         file.write(os.fsencode(run_folder or ""))
     if plan.get("replay"):

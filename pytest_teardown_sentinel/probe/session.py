@@ -70,6 +70,7 @@ class Session:
         if not self._context.in_own_process:
             return status
         self._context.begin_closing()
+        self._context.invite_tracer()
         self._context.forget_errors()
         return self._conclude(status)
 
@@ -146,6 +147,7 @@ class Session:
         self._journal.write("tests-status", status=_as_status(exitstatus), t=self._journal.now())
         self._context.enter_phase("session-finish")
         self._context.begin_closing()
+        self._context.invite_tracer()
         self._watch_hooks(session)
         return (yield)
 

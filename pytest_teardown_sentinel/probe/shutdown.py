@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
+from ..system.handlers import is_handler
 from ..system.real import real
 from . import frames
 from .context import Context
@@ -22,7 +25,12 @@ class Shutdown:
             if context.in_own_process:
                 with context.shield:
                     stack = frames.frame_data(frames.take_stack())
-                    context.journal.write("exit-call", frames=stack, ident=real.ident())
+                    # Whoever installed a signal handler need not be whoever it interrupts.
+                    in_handler = any(
+                        is_handler(frame) for frame, _ in traceback.walk_stack(sys._getframe())
+                    )
+                    ident = 0 if in_handler else real.ident()
+                    context.journal.write("exit-call", frames=stack, ident=ident)
             original(*args, **kwargs)
 
         context.patches.replace_builtin(os, "_exit", exit_now)

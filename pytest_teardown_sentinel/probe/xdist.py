@@ -50,7 +50,6 @@ class Controller:
         self._unfinished: dict[str, Any] = {}
         """The Popen of each local worker whose exit is not in the journal yet."""
         self._selection_known = False
-        self._has_remote_workers = False
 
     def _journal_path(self, node: Any) -> str:
         own = self._context.link.journal or os.devnull
@@ -67,7 +66,6 @@ class Controller:
             self._context.lose_feature("see how xdist workers exit")
         link = self._context.link._replace(journal=self._journal_path(node))
         if not local:
-            self._has_remote_workers = True
             link = link._replace(journal=None, supervisor=None, clock=self._journal.now())
         node.workerinput[KEY] = link._asdict()
 
@@ -108,8 +106,8 @@ class Controller:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
         limit = private.worker_exit_limit(self._context.config)
-        if self._context.link.supervisor and not self._has_remote_workers:
-            limit = self._leave_to_supervisor(limit)
+        if self._context.link.supervisor:
+            self._leave_to_supervisor(limit)
         began = self._journal.now()
         lingering = {name for name, worker in self._unfinished.items() if worker.poll() is None}
         try:
@@ -119,17 +117,12 @@ class Controller:
             for name in list(self._unfinished):
                 self._record_exit(name, overdue=overdue and name in lingering)
 
-    def _leave_to_supervisor(self, xdist_limit: float) -> float:
-        """It ends a stuck worker when xdist would, but takes the stacks first.
-
-        Returns xdist's limit, which we raise to make room for that.
-        """
-        limit = self._context.link.settings.get("exit_timeout") or xdist_limit
-        if not private.set_worker_exit_limit(self._context.config, limit + _STACK_SECONDS):
-            self._journal.write("stop-workers", seconds=min(limit, xdist_limit - 3))
-            return xdist_limit
+    def _leave_to_supervisor(self, xdist_limit: float) -> None:
+        """It ends a stuck worker, by default when xdist would, but takes the stacks first."""
+        limit = self._context.link.settings.get("exit_timeout", xdist_limit)
+        for worker in self._unfinished.values():
+            private.delay_kill(worker, limit + _STACK_SECONDS if limit else None)
         self._journal.write("stop-workers", seconds=limit)
-        return float(limit + _STACK_SECONDS)
 
     def _record_exit(self, name: str, *, overdue: bool) -> None:
         code = self._unfinished[name].poll()

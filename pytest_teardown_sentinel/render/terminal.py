@@ -23,7 +23,8 @@ def verdict_colour(verdict: str) -> str:
 def has_news(report: Report) -> bool:
     """Whether there is anything that pytest's own summary has not said."""
     noteworthy = any(finding.severity != "note" for finding in report.findings)
-    return noteworthy or len(report.attempts) > 1 or report.verdict == "flaky"
+    overruled = report.exit_code and any(one.pytest_exit_code == 0 for one in report.attempts)
+    return noteworthy or bool(overruled) or len(report.attempts) > 1 or report.verdict == "flaky"
 
 
 def after_run(report: Report, style: Style, folder: str) -> str:

@@ -58,7 +58,7 @@ def _show(report: Report, facts: Facts) -> None:
 
 
 def close_in_process(
-    run: opening.OpenRun, status: int | None, journal_failure: OSError | None
+    run: opening.OpenRun, status: int | None, journal_failure: Exception | None
 ) -> int | None:
     """With no supervisor, report as pytest returns. What happens later is not seen."""
     try:

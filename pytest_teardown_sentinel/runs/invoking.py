@@ -22,6 +22,7 @@ class Invocation:
         plan_file.write_text(json.dumps({**plan, "receipt": str(self._receipt)}), "utf-8")
         self.command = [sys.executable, "-m", "pytest", "-p", "teardown_sentinel", *args]
         self.environment = {**os.environ, layout.PLAN_VARIABLE: str(plan_file)}
+        self.environment.pop(layout.WATCHED_VARIABLE, None)  # a nested run would ignore the plan
 
     def run_folder(self) -> Path | None:
         written = self._receipt.read_bytes() if self._receipt.exists() else b""

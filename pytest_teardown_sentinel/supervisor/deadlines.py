@@ -44,7 +44,7 @@ class Clock:
             return process if process.phase == "unconfigure" else None
         step = process.steps[-1]
         waits_for_workers = step.module.startswith("xdist.") and process.name == MAIN
-        return None if step.kind == "grace" or waits_for_workers else step
+        return None if step.kind in ("grace", "setup") or waits_for_workers else step
 
     def overdue(self, facts: Facts) -> float | None:
         """The limit that has run out, if any."""

@@ -28,6 +28,8 @@ class Subject:
         self.process = process
         self.pid = pid
         self.traced = False
+        self.suspended = False
+        """Job control stopped it while it was traced, which /proc shows like any ptrace stop."""
         self._record = record
         self._birth = processes.birth(pid)
         self._dump_path = record.folder / (process.name + layout.DUMP)
@@ -47,7 +49,7 @@ class Subject:
     def is_paused(self) -> bool:
         """Stopped by job control, or held by a debugger."""
         snapshot = processes.look(self.pid)
-        stopped = snapshot is not None and snapshot.state in "Tt"
+        stopped = self.suspended or (snapshot is not None and snapshot.state == "T")
         return stopped or procfs.tracer(self.pid) not in (0, os.getpid()) or self.process.debugging
 
     def answer(self) -> None:

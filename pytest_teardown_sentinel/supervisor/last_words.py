@@ -28,8 +28,11 @@ def open_file(pid: int, descriptor: int) -> int | None:
 
 
 def fatal_lines(descriptor: int, start: int) -> list[str]:
-    size = os.fstat(descriptor).st_size
-    tail = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
+    try:
+        size = os.fstat(descriptor).st_size
+        tail = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
+    except OSError:  # a test closed the descriptor, and its number went to something else
+        return []
     return [line[:500] for line in _FATAL.findall(tail.decode(errors="replace"))[-8:]]
 
 

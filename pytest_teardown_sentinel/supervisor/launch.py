@@ -12,6 +12,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from ..model.layout import WATCHED_VARIABLE
 from ..runs.opening import OpenRun, release
 from ..system import prctl, procfs
 
@@ -43,12 +44,13 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
     # Blocked from here on, no signal is lost while the supervisor starts.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
     prctl.adopt_orphans()
+    handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
     try:
         if fork:
             child = posix.fork()
         else:
-            handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
             environment = {**os.environ, _HANDOVER_VARIABLE: handover}
+            environment.pop(WATCHED_VARIABLE, None)
             argv = [sys.executable, *sys.orig_argv[1:]]
             child = posix.posix_spawn(sys.executable, argv, environment, setsigmask=mask)
     except OSError:
@@ -58,15 +60,19 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
     if child:
         _become_supervisor(run, child, sanitized)
     release(run)
+    os.environ[_HANDOVER_VARIABLE] = handover
     _bind_to(supervisor)
     _restore_signals(mask, ignored_children)
     return OpenRun(run.folder, run.clock, supervisor=supervisor)
 
 
 def inherited_run() -> OpenRun | None:
-    if (handover := os.environ.pop(_HANDOVER_VARIABLE, None)) is None:
+    """For a spawned child, and for any that has replaced itself with a new pytest through exec."""
+    if (handover := os.environ.get(_HANDOVER_VARIABLE)) is None:
         return None
     folder, clock, supervisor, ignored_children = json.loads(handover)
+    if os.getppid() != supervisor:  # handed down by a test that has changed the environment
+        return None
     _bind_to(supervisor)
     _restore_signals(None, ignored_children)
     return OpenRun(folder, clock, supervisor=supervisor)

@@ -23,6 +23,7 @@ from .relay import Relay, stop_requests
 from .watch import Watch
 
 TICK_SECONDS = 0.2
+_STOPS_PER_TURN = 500
 _WAIT_FLAGS = os.WNOHANG | (ptrace.WAIT_ALL if sys.platform == "linux" else 0)
 
 
@@ -117,7 +118,7 @@ class Supervisor:
 
     def _reap(self) -> None:
         """Also reaps the orphans that we adopted, as init would."""
-        while self._status is None:
+        for _ in range(_STOPS_PER_TURN):
             try:
                 pid, status = os.waitpid(-1, _WAIT_FLAGS)
             except ChildProcessError:
@@ -131,8 +132,10 @@ class Supervisor:
             elif pid == self._child:
                 self._status = status
                 self._record_exit(layout.MAIN, status)
+                return
             elif subject := self._watch.subjects.get(pid):
                 self._record_exit(subject.process.name, status)
+        os.kill(os.getpid(), signal.SIGCHLD)  # come back, once the timer has had its turn
 
     def _on_traced_stop(self, tid: int, status: int) -> None:
         number = ptrace.delivered_signal(status)
@@ -144,6 +147,8 @@ class Supervisor:
                 return
             if name in STOP_REQUESTS and self._watch.on_stop_request(subject.pid, {tid: status}):
                 return
+        if number is None and (subject := self._subject_of(tid)):
+            subject.suspended = ptrace.is_job_control(status)
         ptrace.resume(tid, status)
 
     def _record_exit(self, name: str, status: int) -> None:

@@ -40,9 +40,13 @@ def delivered_signal(status: int) -> int | None:
     return None if status >> 16 else os.WSTOPSIG(status)
 
 
+def is_job_control(status: int) -> bool:
+    return status >> 16 == _EVENT_STOP and os.WSTOPSIG(status) != signal.SIGTRAP
+
+
 def resume(tid: int, status: int) -> None:
-    if status >> 16 == _EVENT_STOP and os.WSTOPSIG(status) != signal.SIGTRAP:
-        _request(_LISTEN, tid)  # job control stopped it, so it stays stopped
+    if is_job_control(status):
+        _request(_LISTEN, tid)  # it stays stopped until SIGCONT
     else:
         _request(_CONT, tid, delivered_signal(status) or 0)
 

@@ -9,12 +9,17 @@ from collections.abc import Callable
 from json import JSONEncoder
 
 from . import mapped
+from .handlers import raised_by_handler
 from .real import real
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _MAX_BACKLOG = 16 * 2**20
 _WRITES_BEFORE_MAPPING = 100
 _encode = JSONEncoder(separators=(",", ":")).encode
+
+
+def encode(kind: str, /, **fields: object) -> bytes:
+    return f"{_encode({'e': kind, **fields})}\n".encode()
 
 
 class Journal:
@@ -27,7 +32,7 @@ class Journal:
     def __init__(self, path: str | None, clock: float, on_failure: Callable[[], None]) -> None:
         self.path = path
         self.pid = real.getpid()
-        self.failure: OSError | None = None
+        self.failure: Exception | None = None
         """Why the journal is behind, if it is."""
         self._clock = clock
         self._on_failure = on_failure
@@ -42,7 +47,7 @@ class Journal:
         return round(real.clock() - self._clock, 4)
 
     def write(self, kind: str, /, **fields: object) -> None:
-        self.append(f"{_encode({'e': kind, **fields})}\n".encode())
+        self.append(encode(kind, **fields))
 
     def take(self) -> bytes:
         held, self._held = self._held, b""
@@ -78,8 +83,10 @@ class Journal:
                     data = data[real.write(descriptor, data) :]
             finally:
                 real.close(descriptor)
-        except OSError as error:
+        except Exception as error:  # not only OSError: an audit hook may refuse the open
             self._fall_behind(data, error)
+            if raised_by_handler(error):
+                raise
             return
         self.failure = None
         self._writes += 1
@@ -101,7 +108,7 @@ class Journal:
                 self._window.close()
                 self._window = None
 
-    def _fall_behind(self, unwritten: bytes, error: OSError) -> None:
+    def _fall_behind(self, unwritten: bytes, error: Exception) -> None:
         self._abandoned = len(unwritten) > _MAX_BACKLOG
         self._held = b"" if self._abandoned else unwritten + self._held
         if self.failure is None:

@@ -7,14 +7,15 @@ from typing import Any
 
 import pytest
 
+from ...model.text import bounded_id
+from ...system.journal import encode
 from ...system.real import real
-from .. import frames
 from ..context import Context
-from ..fixtures import Fixtures
+from ..fixtures import Fixtures, describe, is_pytests
 from ..owners import Origin, Owner, Owners
 from .children import ChildWatcher
 from .judge import Judge, wait_while
-from .policy import Policy, check_markers
+from .policy import MARKER, Policy, check_markers
 from .sweep import Sweeper
 from .threadleak import ThreadleakPlugin
 from .threads import ThreadWatcher
@@ -39,6 +40,7 @@ class Leaks:
         self._sweeper = Sweeper(context, owners, children, self._found, in_worker=in_worker)
         self._fixture_owners: dict[Any, Owner] = {}
         self._function_fixtures: list[Owner] = []
+        self._announcements: dict[Any, bytes] = {}
         self._closing = False
         self.on_boundary: Callable[[], None] = lambda: None
         fixtures.before_teardown = self._before_teardown
@@ -102,9 +104,16 @@ class Leaks:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        if disabling := check_markers(items):
+        policy = self._judge.policy
+        if disabling := check_markers(items, strict=not (policy and policy.delegated)):
             self._context.journal.write("markers", ids=disabling)
         self._boundary()
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        """They may need a marker that they share with the tests that do run."""
+        marked = (item for item in items if isinstance(item, pytest.Item))
+        if ids := [bounded_id(item.nodeid) for item in marked if item.get_closest_marker(MARKER)]:
+            self._context.journal.write("marker-used", ids=ids)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -121,26 +130,39 @@ class Leaks:
             self._function_fixtures.pop().ended = now
         if self._judge.timed:
             with self._context.shield:
-                self._judge.review()
+                self._context.register(_GateWait(self._context, self._judge))
+                self._judge.review(wait=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
         stack = self._owners.stack
         owner = Owner("fixture", stack[-1].item, fixturedef, request.node)
-        wide = fixturedef.scope != "function"
-        if wide:
-            self._boundary()
-            self._judge.wide_fixtures += _can_clean_up(fixturedef)
-        else:
+        announcement = self._announcement(fixturedef)
+        if fixturedef.scope == "function":
             self._function_fixtures.append(owner)
+        elif announcement:
+            self._judge.wide_fixtures += 1
+        if announcement:
+            self._boundary()
+            self._context.journal.append(announcement)
         self._fixture_owners[fixturedef] = owner
         stack.append(owner)
         try:
             return (yield)
         finally:
-            if wide:
+            if announcement:
+                self._context.journal.append(b'{"e":"leave"}\n')
                 self._boundary()
             self._leave(owner)
+
+    def _announcement(self, fixture: Any) -> bytes:
+        """The journal's line for its setup. Empty for pytest's own, which start and end nothing."""
+        if fixture not in self._announcements:
+            self._announcements[fixture] = b""
+            with self._context.shield:
+                if not is_pytests(fixture):
+                    self._announcements[fixture] = encode("enter", **describe(fixture, "setup"))
+        return self._announcements[fixture]
 
     def _leave(self, owner: Owner) -> None:
         if owner in self._owners.stack:
@@ -158,7 +180,7 @@ class Leaks:
         if owner and fixture.scope != "function":
             self._boundary()
             owner.ended = real.clock()
-            if _can_clean_up(fixture):
+            if self._announcement(fixture):
                 self._judge.wide_fixtures -= 1
                 self._judge.after_cleanup()
         if owner:
@@ -199,7 +221,18 @@ class Leaks:
         self._sweeper.gauge.close()
 
 
-def _can_clean_up(fixture: Any) -> bool:
-    """pytest's own wide fixtures end nothing, except those that call unittest's and nose's."""
-    module = str(getattr(frames.unwrap(fixture.func), "__module__", ""))
-    return not module.startswith("_pytest.") or fixture.argname.startswith(("_xunit", "_unittest"))
+class _GateWait:
+    """Waits for a gated thread before the next test, outside the time that plugins limit.
+
+    Registered when first needed, so that other runs do not pay for the hook.
+    """
+
+    def __init__(self, context: Context, judge: Judge) -> None:
+        self._context = context
+        self._judge = judge
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        with self._context.shield:
+            self._judge.review(wait=True)
+        return (yield)

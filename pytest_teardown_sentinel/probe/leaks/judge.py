@@ -8,6 +8,7 @@ user's code started itself can be a leak for a while; the rest must last to the 
 from __future__ import annotations
 
 import collections
+import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
 
@@ -59,7 +60,7 @@ class Judge:
         origin = tracked.origin
         return self._owners.is_users(origin.starter_file(), origin.owner) and not origin.parent
 
-    def review(self) -> None:
+    def review(self, *, wait: bool) -> None:
         """Between tests. This waits only for a thread that would fail the gate."""
         waiting = []
         for tracked in self.timed:
@@ -68,7 +69,11 @@ class Judge:
                 waiting.append(tracked)
                 continue
             line = tuple(tracked.origin.stack[:1])
-            if line not in self._slow_lines and self._decide(tracked, tracked.origin).gated:
+            if (
+                wait
+                and line not in self._slow_lines
+                and self._decide(tracked, tracked.origin).gated
+            ):
                 wait_while(tracked.alive, ended + GRACE_SECONDS)
             overdue = real.clock() >= ended + GRACE_SECONDS
             if not tracked.alive():
@@ -193,8 +198,15 @@ def _stack_of(tracked: Tracked, current: dict[int, FrameType]) -> frames.RawStac
     return frames.take_stack(frame) if frame else []
 
 
+def _sleep(seconds: float) -> None:
+    """Under gevent's patches a thread is a greenlet, which runs only while we yield."""
+    monkey = sys.modules.get("gevent.monkey")
+    patched = monkey and monkey.is_module_patched("threading")
+    (sys.modules["gevent"].sleep if patched else real.sleep)(seconds)
+
+
 def wait_while(still: Callable[[], bool], deadline: float) -> None:
     pause = 0.001
     while (left := deadline - real.clock()) > 0 and still():
-        real.sleep(min(pause, left))
+        _sleep(min(pause, left))
         pause *= 2

@@ -51,7 +51,7 @@ class Policy:
         return Decision(gated=enabled and owner.item is not None and not self.delegated)
 
 
-def check_markers(items: list[pytest.Item]) -> list[str]:
+def check_markers(items: list[pytest.Item], *, strict: bool) -> list[str]:
     """Refuses a wrong marker. Returns the node id of everything that disables the gate."""
     disabling: dict[str, None] = {}
     parents: dict[Any, bool] = {}
@@ -61,7 +61,8 @@ def check_markers(items: list[pytest.Item]) -> list[str]:
             parents[parent] = bool(parent and parent.get_closest_marker(MARKER))
         if parents[parent] or item.own_markers:
             for node, marker in item.iter_markers_with_node(MARKER):
-                _check_marker(marker, node.nodeid)
+                if strict:
+                    _check_marker(marker, node.nodeid)
                 if not marker.kwargs.get("enabled", True):
                     disabling[bounded_id(node.nodeid)] = None
     return list(disabling)
@@ -77,5 +78,5 @@ def _check_marker(marker: pytest.Mark, nodeid: str) -> None:
             raise pytest.UsageError(f"{source} has no argument {name!r}; it takes {known}")
         if name == "exclude" and value is not None:
             check_pattern(value, source)
-        elif name != "exclude" and not isinstance(value, int):
+        elif name != "exclude" and not isinstance(value, int | None):
             raise pytest.UsageError(f"{source}: {name} must be True or False, not {value!r}")

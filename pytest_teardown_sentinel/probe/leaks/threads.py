@@ -49,9 +49,11 @@ class PythonThread(Tracked):
         )
 
     def job(self) -> Origin | None:
-        for future in private.pool_jobs(self._thread()) or ():
-            origin: Origin | None = getattr(future, _ORIGIN, None)
-            return origin
+        futures = private.pool_jobs(self._thread()) or ()
+        origins: list[Origin] = [getattr(f, _ORIGIN) for f in futures if hasattr(f, _ORIGIN)]
+        if origins:  # of several submitters' jobs, any may be the one that never ends
+            alone = all(origin.owner is origins[0].owner for origin in origins)
+            return origins[0] if alone else origins[-1]._replace(certain=False)
         return self._owners.jobs.get(self.ident or 0)
 
     def marks(self) -> list[str]:

@@ -1,0 +1,192 @@
+"""teardown-sentinel history"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ..history import flakiness, ingest, timeline
+from ..history.alerts import find_alerts
+from ..history.store import Added, open_store
+from ..history.triage import triage
+from ..model.codec import fields_of
+from ..model.errors import InputError
+from ..model.history import Run
+from ..model.text import count_of
+from ..readers.times import parse_time
+from ..render import history_text
+from ..render.style import defuse, one_line
+from ..system.output import say, warn
+from .common import Commands, add_command, at_least, show, show_json, style_for
+
+DEFAULT_DATABASE = "sentinel-history.db"
+_BRANCH = "default: main, master, or else the busiest"
+
+
+def register(commands: Commands) -> None:
+    summary = "what is flaky, what keeps failing, and whether a failure is yours"
+    example = "example:\n  teardown-sentinel history ingest sentinel-reports\n"
+    example += "  teardown-sentinel history flaky"
+    parser = commands.add_parser(
+        "history", help=summary, description=f"Says {summary}.", epilog=example
+    )
+    subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        handle: Callable[[argparse.Namespace], int], summary: str, example: str
+    ) -> argparse.ArgumentParser:
+        parser = add_command(subcommands, example.split()[0], handle, summary, f"history {example}")
+        parser.add_argument(
+            "--db",
+            metavar="PATH_OR_URL",
+            default=os.environ.get("TEARDOWN_SENTINEL_DB") or DEFAULT_DATABASE,
+            help=f"SQLite file or postgresql:// URL "
+            f"(default: $TEARDOWN_SENTINEL_DB, else {DEFAULT_DATABASE})",
+        )
+        return parser
+
+    add = command(
+        _ingest, "add reports, JUnit files and job records", "ingest artifacts/"
+    ).add_argument
+    add("paths", metavar="PATH", nargs="+", type=Path, help="files or folders")
+    for name in ("commit", "branch", "job"):
+        add(f"--{name}", help=f"the {name} of these runs, in place of what the files say")
+    add("--time", type=_time, help="when they ran: ISO 8601, or seconds since 1970")
+
+    add = command(
+        _flaky, "rank flaky tests and teardown failures", "flaky --branch main"
+    ).add_argument
+    add("--branch", help="only this branch (default: all)")
+    add(
+        "--limit",
+        metavar="N",
+        type=at_least(1),
+        default=20,
+        help="of each kind, in text (default: 20)",
+    )
+
+    add = command(
+        _alerts, "list the jobs that keep failing", "alerts --since 4c87c8e --markdown"
+    ).add_argument
+    add("--branch", help=_BRANCH)
+    add(
+        "--window",
+        metavar="N",
+        type=at_least(1),
+        default=50,
+        help="commits to look at (default: 50)",
+    )
+    add("--since", metavar="SHA", help="also say what changed after this commit")
+    add("--markdown", action="store_true", help="print Markdown, ready to post")
+
+    add = command(
+        _triage, "say whether each failure on a commit is its doing", "triage --commit 4c87c8e"
+    ).add_argument
+    add("--commit", metavar="SHA", required=True)
+    add("--base", metavar="SHA", help="its merge base (default: the trunk's last commit before it)")
+
+    add = command(_prune, "delete old runs", "prune --keep-days 90").add_argument
+    add("--keep-days", metavar="N", type=at_least(0), required=True, help="delete what is older")
+
+
+def _time(text: str) -> float:
+    if (seconds := parse_time(text)) is None:
+        raise argparse.ArgumentTypeError(
+            f"expected a time such as 2026-01-31T12:00:00Z, got {text!r}"
+        )
+    return seconds
+
+
+def _ingest(arguments: argparse.Namespace) -> int:
+    given = ingest.Given(arguments.commit, arguments.branch, arguments.job, arguments.time)
+    named: list[Path] = arguments.paths
+    paths = [
+        file for path in named for file in (ingest.files_in(path) if path.is_dir() else [path])
+    ]
+    added, problems, used, told = Added(), [], 0, time.monotonic()
+    with open_store(arguments.db, create=True) as store:
+        for number, path in enumerate(paths, 1):
+            try:
+                runs, remark = ingest.read_runs(path, given)
+            except InputError as error:
+                if path in named or not isinstance(error, ingest.UnrelatedFile):
+                    problems.append(f"{path}: {error}")
+                    say(
+                        defuse(one_line(f"teardown-sentinel: error: skipped {problems[-1]}")),
+                        error=True,
+                    )
+                continue
+            store.add(runs, added)
+            used += 1
+            if remark:
+                warn(one_line(f"{path}: {remark}."))
+            if time.monotonic() > told + 2:
+                told = time.monotonic()
+                say(f"{number:,} of {len(paths):,} files ...", error=True)
+    if not used and not problems:
+        raise InputError("found no report, JUnit file or job record there")
+    if arguments.json:
+        show_json({**fields_of(added), "skipped": problems})
+    else:
+        runs_and_jobs = f"{count_of(added.runs, 'run')}, {count_of(added.jobs, 'job record')}"
+        show(f"Added {runs_and_jobs} and {count_of(added.tests, 'test result')}.")
+    return 2 if problems else 0
+
+
+def _runs(arguments: argparse.Namespace) -> list[Run]:
+    with open_store(arguments.db) as store, store.transaction():
+        return _checked(store.runs(), getattr(arguments, "branch", None))
+
+
+def _checked(runs: list[Run], branch: str | None) -> list[Run]:
+    if branch and runs and all(run.branch != branch for run in runs):
+        warn(one_line(f"the history has no run on branch {branch}."))
+    return runs
+
+
+def _flaky(arguments: argparse.Namespace) -> int:
+    with open_store(arguments.db) as store, store.transaction():
+        runs = [
+            run
+            for run in _checked(store.runs(), arguments.branch)
+            if arguments.branch in (None, run.branch)
+        ]
+        result = flakiness.rank(timeline.in_order(runs), store.suites())
+    if arguments.json:
+        show_json(result)
+    else:
+        show(history_text.flaky(result, style_for(arguments), arguments.limit))
+    return 0
+
+
+def _alerts(arguments: argparse.Namespace) -> int:
+    alerts = find_alerts(_runs(arguments), arguments.branch, arguments.window, arguments.since)
+    if arguments.json:
+        show_json(alerts)
+    elif arguments.markdown:
+        show(history_text.alerts_markdown(alerts))
+    else:
+        show(history_text.alerts_text(alerts, style_for(arguments)))
+    return 0
+
+
+def _triage(arguments: argparse.Namespace) -> int:
+    result = triage(_runs(arguments), arguments.commit, arguments.base)
+    if arguments.json:
+        show_json(result)
+    else:
+        show(history_text.triage(result, style_for(arguments)))
+    return 0
+
+
+def _prune(arguments: argparse.Namespace) -> int:
+    with open_store(arguments.db) as store:
+        deleted = store.prune(time.time() - arguments.keep_days * 86_400)
+    if arguments.json:
+        show_json({"deleted": deleted})
+    else:
+        show(f"Deleted {count_of(deleted, 'run')}.")
+    return 0

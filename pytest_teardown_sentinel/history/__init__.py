@@ -1,0 +1,1 @@
+"""Many runs over time: the store, flakiness, alerts and triage."""

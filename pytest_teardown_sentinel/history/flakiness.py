@@ -1,0 +1,197 @@
+"""Ranks tests and teardown signatures by how often they fail, and tells flaky from broken.
+
+A set of runs is an int with one bit for each, in order, so that millions of passes cost no loop.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..model.history import Failure, Run
+from ..readers.times import format_time
+from .store import id_of
+
+RECENT_RUNS = 30
+_Z = 1.959964
+#: A streak that the earlier rate would give less often than this is a change.
+_SURPRISING = 0.01
+_WORST_FIRST = ("broken", "flaky", "new", "once", "fixed")
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    runs: int
+    failures: int
+    rate: float
+    rate_low: float
+    rate_high: float
+    status: str
+    since_commit: str | None
+    first_seen: str
+    last_seen: str
+    jobs: list[str]
+    recent: str
+    """Oldest first: "." passed, "F" failed, "f" failed and then passed."""
+
+
+@dataclass(slots=True, kw_only=True)
+class FlakyTest(Record):
+    nodeid: str
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class FlakyTeardown(Record):
+    signature: str
+    kind: str
+    summary: str
+    culprit: str | None
+
+
+@dataclass
+class Flakiness:
+    tests: list[FlakyTest] = field(default_factory=list)
+    teardown: list[FlakyTeardown] = field(default_factory=list)
+
+
+def wilson(failures: int, runs: int) -> tuple[float, float]:
+    """The 95% interval for the rate."""
+    centre = failures + _Z**2 / 2
+    spread = _Z * math.sqrt(failures * (runs - failures) / runs + _Z**2 / 4)
+    low, high = ((centre + sign * spread) / (runs + _Z**2) for sign in (-1, 1))
+    return round(max(low, 0.0), 4), round(min(high, 1.0), 4)
+
+
+def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
+    """`runs` must be in order."""
+    runs = [run for run in runs if run.source != "job"]
+    judge = _Judge(runs)
+    seen: dict[tuple[str, str], dict[int, Failure]] = {}
+    by_suite: dict[str | None, int] = {}
+    for index, run in enumerate(runs):
+        by_suite[run.suite] = by_suite.get(run.suite, 0) | 1 << index
+        for failure in run.failures:
+            seen.setdefault((failure.kind, failure.key), {})[index] = failure
+    ran = {id_of(key): 0 for kind, key in seen if kind == "test"}
+    failing = set(ran)
+    for suite, tests in suites:
+        if members := by_suite.get(suite):
+            for test in failing.intersection(tests):
+                ran[test] |= members
+
+    result = Flakiness()
+    for (kind, key), failures in seen.items():
+        last = failures[max(failures)]
+        if kind == "test":
+            common = judge.common(failures, ran[id_of(key)])
+            name = next((f.name for f in failures.values() if ".py" in f.name), last.name)
+            result.tests.append(FlakyTest(nodeid=name, message=last.message, **common))
+        else:
+            culprits = [failure.culprit for failure in failures.values() if failure.culprit]
+            result.teardown.append(
+                FlakyTeardown(
+                    signature=key,
+                    kind=last.message,
+                    summary=last.name,
+                    culprit=min(culprits[::-1], key=_doubt, default=None),
+                    **judge.common(failures, judge.reports_of_same_jobs(failures)),
+                )
+            )
+    result.tests.sort(key=_order)
+    result.teardown.sort(key=_order)
+    return result
+
+
+def _order(record: Record) -> tuple[bool, float, int]:
+    return record.status == "fixed", -record.rate_low, -record.failures
+
+
+def _doubt(culprit: str) -> int:
+    return 0 if culprit.endswith("(bisected)") else 1 if culprit.endswith("(observed)") else 2
+
+
+class _Judge:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs = runs
+        self._by_job: dict[str, int] = {}
+        self._by_commit: dict[str | None, int] = {}
+        self._reports = 0
+        for index, run in enumerate(runs):
+            self._by_job[run.job] = self._by_job.get(run.job, 0) | 1 << index
+            if run.commit:
+                self._by_commit[run.commit] = self._by_commit.get(run.commit, 0) | 1 << index
+            self._reports |= (run.source == "report" and run.conclusion != "pending") << index
+
+    def reports_of_same_jobs(self, failures: Iterable[int]) -> int:
+        """Only our own reports can show a teardown failure."""
+        jobs = {self._runs[index].job for index in failures}
+        return sum(self._by_job[job] for job in jobs) & self._reports
+
+    def common(self, failures: dict[int, Failure], ran: int) -> dict[str, Any]:
+        failed = sum(1 << index for index in failures)
+        ran |= failed
+        by_job: dict[str, list[int]] = {}
+        for index in failures:
+            by_job.setdefault(self._runs[index].job, []).append(index)
+        # Job by job, since a test that always fails on one platform alone is broken, not flaky.
+        verdicts = [
+            self._status(indices, ran & ~failed & self._by_job[job], failures)
+            for job, indices in by_job.items()
+        ]
+        status, since = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
+        if status == "once" and len(verdicts) > 1:
+            status = "flaky"
+        low, high = wilson(len(failures), ran.bit_count())
+        times = [self._runs[index].time for index in failures]
+        return {
+            "runs": ran.bit_count(),
+            "failures": len(failures),
+            "rate": round(len(failures) / ran.bit_count(), 4),
+            "rate_low": low,
+            "rate_high": high,
+            "status": status,
+            "since_commit": since,
+            "first_seen": format_time(min(times)),
+            "last_seen": format_time(max(times)),
+            "jobs": sorted(by_job),
+            "recent": _recent(ran, failures),
+        }
+
+    def _status(
+        self, indices: list[int], passed: int, failures: dict[int, Failure]
+    ) -> tuple[str, str | None]:
+        def passes_between(start: int, end: int) -> int:
+            return (passed >> start & (1 << end - start) - 1).bit_count()
+
+        def on_both_sides(index: int) -> bool:
+            same_commit = self._by_commit.get(self._runs[index].commit, 0)
+            return failures[index].recovered or bool(same_commit & passed)
+
+        streak = len(indices) - 1
+        while streak and not passes_between(indices[streak - 1], indices[streak]):
+            streak -= 1
+        length, passes_since = len(indices) - streak, (passed >> indices[-1]).bit_count()
+        both = any(map(on_both_sides, indices))
+        if not passes_since and length > 1 and not any(map(on_both_sides, indices[streak:])):
+            earlier_rate = streak / (streak + passed.bit_count() or 1)
+            if earlier_rate**length < _SURPRISING:
+                return "broken", self._runs[indices[streak]].commit
+        if both or streak:
+            rate = len(indices) / (len(indices) + passes_between(0, indices[-1]))
+            cured = passes_since >= 10 and (1 - rate) ** passes_since < _SURPRISING
+            return "fixed" if cured else "flaky", None
+        if passes_since:
+            return "fixed" if length > 1 else "once", None
+        return "new", self._runs[indices[0]].commit
+
+
+def _recent(ran: int, failures: dict[int, Failure]) -> str:
+    marks: list[str] = []
+    while ran and len(marks) < RECENT_RUNS:
+        index = ran.bit_length() - 1
+        ran ^= 1 << index
+        marks.append("." if index not in failures else "f" if failures[index].recovered else "F")
+    return "".join(reversed(marks))

@@ -1,0 +1,41 @@
+"""The database's tables. A release may append a migration, and never edits an earlier one."""
+
+#: Entry N takes the schema from version N to N + 1. {bytes} is the backend's type for them.
+MIGRATIONS = (
+    """
+    -- One run of one job. model.history.Run describes the columns.
+    CREATE TABLE sentinel_runs (
+        run_key TEXT PRIMARY KEY,
+        source TEXT NOT NULL,
+        name TEXT NOT NULL,
+        conclusion TEXT NOT NULL,
+        time DOUBLE PRECISION NOT NULL,
+        commit_id TEXT,
+        branch TEXT,
+        attempt INTEGER NOT NULL,
+        verdict TEXT,
+        url TEXT,
+        completeness INTEGER NOT NULL,
+        suite TEXT
+    );
+
+    -- Passes get no rows. A run names the set of tests that it ran, which most runs share:
+    -- the first 8 bytes of the BLAKE2b digest of each test's key, sorted and joined.
+    CREATE TABLE sentinel_suites (
+        suite TEXT PRIMARY KEY,
+        tests {bytes} NOT NULL
+    );
+
+    -- What failed in a run. model.history.Failure describes the columns.
+    CREATE TABLE sentinel_failures (
+        run_key TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        failure_key TEXT NOT NULL,
+        name TEXT NOT NULL,
+        message TEXT NOT NULL,
+        culprit TEXT,
+        recovered INTEGER NOT NULL
+    );
+    CREATE INDEX sentinel_failures_by_run ON sentinel_failures (run_key)
+    """,
+)

@@ -1,0 +1,79 @@
+"""Puts runs in the order of their commits, and gives each job one outcome per commit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..model.errors import InputError
+from ..model.history import Run
+
+_TRUNKS = ("main", "master", "trunk", "develop")
+
+
+class Cell(NamedTuple):
+    """One job on one commit, over its shards and reruns."""
+
+    failed: bool | None
+    """None if it has no outcome: it is pending, skipped or cancelled."""
+    flaked: bool
+    """It failed and then passed."""
+    failures: list[Run]
+
+
+def in_order(runs: Iterable[Run]) -> list[Run]:
+    """A commit's place is that of its first run, so a late rerun does not move it."""
+    by_time = sorted(runs, key=lambda run: (run.time, run.attempt, run.key))
+    place: dict[str, int] = {}
+    for run in by_time:
+        place.setdefault(run.commit or run.key, len(place))
+    return sorted(by_time, key=lambda run: place[run.commit or run.key])
+
+
+def trunk_of(runs: Iterable[Run]) -> str | None:
+    branches = Counter(run.branch for run in runs if run.branch)
+    usual = (name for name in _TRUNKS if name in branches)
+    return next(usual, None) or max(branches, key=branches.__getitem__, default=None)
+
+
+def commits_of(runs: Iterable[Run]) -> list[str]:
+    return list(dict.fromkeys(run.commit for run in runs if run.commit))
+
+
+def resolve(prefix: str, commits: Sequence[str]) -> str:
+    if prefix in commits:
+        return prefix
+    matches = [commit for commit in commits if prefix and commit.startswith(prefix.lower())]
+    if len(matches) != 1:
+        problem = "is ambiguous" if matches else "has no runs in this history or branch"
+        raise InputError(f"commit {prefix} {problem}")
+    return matches[0]
+
+
+def grid(runs: Iterable[Run]) -> dict[str, dict[str, Cell]]:
+    """By job, then by commit. `runs` must be in order."""
+    grouped: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        if run.commit:
+            grouped.setdefault(run.job, {}).setdefault(run.commit, []).append(run)
+    return {
+        job: {c: cell_of(some) for c, some in row.items()} for job, row in sorted(grouped.items())
+    }
+
+
+def cell_of(runs: Sequence[Run]) -> Cell:
+    shards: dict[tuple[str, str], Run] = {}
+    for run in sorted(runs, key=lambda run: run.attempt):
+        known = shards.setdefault((run.name, run.source), run)
+        if run.conclusion in ("success", "failure"):
+            # Several files may be ingested under one name. A pass of other tests is no rerun.
+            rerun = run.attempt > known.attempt or run.suite == known.suite
+            if rerun or known.conclusion != "failure":
+                shards[run.name, run.source] = run
+    failures = [run for run in shards.values() if run.conclusion == "failure"]
+    conclusions = {run.conclusion for run in shards.values()}
+    if not failures and ("pending" in conclusions or "success" not in conclusions):
+        return Cell(None, False, [])
+    flaked = not failures and any(run.conclusion == "failure" or run.failures for run in runs)
+    return Cell(bool(failures), flaked, failures)

@@ -1,0 +1,126 @@
+"""Is each failure on a commit that commit's doing? Without evidence, nothing is excused."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..model.history import Failure, Run
+from ..model.text import count_of, first_line
+from . import timeline
+
+_RECENT_SECONDS = 14 * 86_400
+#: For a job with several failures, the one that most needs its author's attention decides.
+_MOST_URGENT_FIRST = ("new", "unknown", "teardown", "broken-trunk", "infra", "flaky")
+
+
+@dataclass
+class Judged:
+    job: str
+    category: str
+    reason: str
+    url: str | None = None
+
+
+@dataclass
+class Triage:
+    commit: str
+    failures: list[Judged]
+
+
+def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
+    runs = timeline.in_order(runs)
+    commits = timeline.commits_of(runs)
+    commit = timeline.resolve(commit, commits)
+    evidence = _Evidence(runs, commit, timeline.resolve(base, commits) if base else None)
+    own = [run for run in runs if run.commit == commit]
+    failures = []
+    for job, row in timeline.grid(own).items():
+        failed = row[commit].failures
+        if any(run.failures for run in failed):  # a report explains its job's bare record
+            failed = [run for run in failed if run.failures or run.source != "job"] + [
+                run for run in failed if not run.failures and all(r.source == "job" for r in failed)
+            ]
+        judged = [Judged(job, *found, run.url) for run in failed for found in evidence.judge(run)]
+        if judged:
+            failures.append(min(judged, key=lambda one: _MOST_URGENT_FIRST.index(one.category)))
+        elif any(run.job == job and run.conclusion == "failure" for run in own):
+            failures.append(Judged(job, "flaky", "It passed when it was run again on this commit."))
+    failures.sort(key=lambda one: _MOST_URGENT_FIRST.index(one.category))
+    return Triage(commit, failures)
+
+
+class _Evidence:
+    def __init__(self, runs: Sequence[Run], commit: str, base: str | None) -> None:
+        self._commit = commit
+        self._trunk = timeline.trunk_of(runs)
+        self._seen: dict[tuple[str, str], list[Run]] = {}
+        for run in runs:
+            for failure in run.failures if run.commit != commit else ():
+                self._seen.setdefault(_identity(run, failure), []).append(run)
+        start = next(index for index, run in enumerate(runs) if run.commit == commit)
+        on_trunk = [run for run in runs[:start] if run.branch in (self._trunk, None)]
+        self._bases = timeline.grid(
+            [run for run in runs if run.commit == base] if base else on_trunk
+        )
+
+    def judge(self, run: Run) -> list[tuple[str, str]]:
+        failures = [failure for failure in run.failures if not failure.recovered]
+        if run.verdict == "infra":
+            line = first_line(failures[0].message) if failures else "it never got a runner"
+            return [("infra", f"The CI service failed: {line}")]
+        if run.verdict == "teardown-failure" and failures:
+            others = len(
+                {other.commit for other in self._seen.get(_identity(run, failures[0]), ())}
+            )
+            seen = f"also on {count_of(others, 'other commit')}" if others else "on no other commit"
+            return [("teardown", f"No test failed. {first_line(failures[0].name)}; seen {seen}.")]
+        if not failures:
+            return [("unknown", "Nothing says why it failed. Try `explain` on its log.")]
+        return [self._judge_failure(run, failure) for failure in failures]
+
+    def _judge_failure(self, run: Run, failure: Failure) -> tuple[str, str]:
+        what, identity = first_line(failure.name, 150), _identity(run, failure)
+        outcomes = [
+            (c, cell) for c, cell in self._bases.get(run.job, {}).items() if cell.failed is not None
+        ]
+        failing = [
+            any(
+                identity == _identity(r, f) and not f.recovered
+                for r in cell.failures
+                for f in r.failures
+            )
+            for _, cell in outcomes
+        ]
+        if failing and failing[-1]:
+            return "broken-trunk", f"{what} also fails on its base, {outcomes[-1][0][:10]}."
+        elsewhere = {
+            other.commit
+            for other in self._seen.get(identity, ())
+            if abs(other.time - run.time) <= _RECENT_SECONDS
+            and (
+                other.branch != run.branch
+                or (run.branch in (self._trunk, None) and other.time < run.time)
+            )
+            and not (other.branch == self._trunk and other.time > run.time)  # this, once merged
+        }
+        # One unbroken stretch of failures on the trunk was a breakage, and has been fixed.
+        stretch = [
+            index
+            for index, (commit, _) in enumerate(outcomes)
+            if failing[index] and commit in elsewhere
+        ]
+        mended = len(stretch) == len(elsewhere) > 1 and stretch[-1] - stretch[0] < len(stretch)
+        if elsewhere and not mended:
+            unrelated = count_of(len(elsewhere), "unrelated commit")
+            return (
+                "flaky",
+                f"{what} also failed on {unrelated} within 14 days.",
+            )
+        base = f"it did not on its base, {outcomes[-1][0][:10]}" if outcomes else "no base has run"
+        return "new", f"{what} fails here; {base}."
+
+
+def _identity(run: Run, failure: Failure) -> tuple[str, str]:
+    """A captured log line may be vague, so it counts as the same only within one job."""
+    return run.job if failure.kind == "log" else "", failure.key
