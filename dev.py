@@ -1,6 +1,7 @@
-"""Runs the example, the tests or the linters in .venv, which it sets up first.
+"""Runs the examples, the tests or the linters in .venv, which it sets up first.
 
 python3 dev.py demo
+python3 dev.py history
 python3 dev.py test [PYTEST_ARGS]
 python3 dev.py lint
 """
@@ -44,6 +45,11 @@ def demo():
     return 0 if status != 0 and report["verdict"] == "teardown-failure" else 1
 
 
+def history():
+    install("native")
+    return python("examples/history/demo.py", "sentinel-reports/history-example")
+
+
 def test(*args):
     install("test")
     workers = min((os.cpu_count() or 1) + 1, 8)
@@ -58,7 +64,7 @@ def lint():
 
 
 if __name__ == "__main__":
-    commands = {"demo": demo, "test": test, "lint": lint}
+    commands = {"demo": demo, "history": history, "test": test, "lint": lint}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     sys.exit(commands[sys.argv[1]](*sys.argv[2:]))

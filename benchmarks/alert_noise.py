@@ -20,7 +20,8 @@ for commits in (50, 200):
         ours += changes(state_of(runs[max(n - WINDOW, 0) : n]).name for n in range(1, commits + 1))
         theirs += changes([False, *(a[0] and b[0] for a, b in itertools.pairwise(runs))])
     print(
-        f"{commits} commits: {ours / JOBS:.1f} notices against {theirs / JOBS:.1f}, {theirs / ours:.1f} times fewer"
+        f"{commits} commits: {ours / JOBS:.1f} notices against {theirs / JOBS:.1f}, "
+        f"{theirs / ours:.1f} times fewer"
     )
 
 stable = [(False, False)] * 30

@@ -13,7 +13,7 @@ import pytest
 
 from . import options
 from .imports import plain_imports
-from .model.layout import DEFAULT_FOLDER, JOURNAL, MAIN
+from .model.layout import DEFAULT_FOLDER, JOURNAL, MAIN, WATCHED_VARIABLE
 from .probe import private, replay, xdist
 from .probe.context import Context, Link
 from .probe.probe import Probe
@@ -85,6 +85,7 @@ def _start_run(
         "last_failed": bool(getattr(given, "lf", False)) and not plan.get("replay"),
         "previous": plan.get("previous"),
         "trial": bool(plan.get("trial")),
+        "announce": not plan and WATCHED_VARIABLE not in os.environ,
         "environment": sys.prefix,
         "unsupervised": unsupervised,
         "junit": junit,

@@ -68,6 +68,11 @@ _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
         "Longest wait for one fixture's teardown or one session-finish hook; "
         "0 is no limit (default: 0)",
     ),
+    "github": (
+        "auto|off",
+        _auto_or_off,
+        "off writes no step summary and no annotations on GitHub Actions (default: auto)",
+    ),
     "native_stacks": (
         "auto|off",
         _auto_or_off,

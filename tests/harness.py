@@ -30,8 +30,8 @@ def forever(): threading.Event().wait()
 def first_time(name="marker"):
     path = pathlib.Path(os.environ["SCRATCH"], name)
     return not path.exists() and not path.touch()
-_hook = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, arg: None)
-def crash_after_python(): ctypes.CDLL(None).on_exit(_hook, None)
+def crash_after_python():  # C's exit handlers get the status, which strlen takes for a pointer
+    ctypes.CDLL(None).on_exit(ctypes.CDLL(None).strlen, None)
 __all__ = [name for name in dir() if name[0] != "_"]
 """
 _KEPT_VARIABLES = ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH", "TMPDIR")

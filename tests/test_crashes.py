@@ -143,7 +143,10 @@ def test_a_shared_helpers_atexit_handler_only_suspects_its_first_user(project):
 
 
 def test_a_callback_into_the_dead_interpreter(project):
-    project.suite("def test_a(): crash_after_python()")
+    project.suite("""
+        hook = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, arg: None)
+        def test_a(): ctypes.CDLL(None).on_exit(hook, None)
+    """)
     crash = project.run().finding
     assert (crash["mechanism"], crash["culprit"]) == ("callback-into-dead-interpreter", None)
 

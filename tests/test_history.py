@@ -297,7 +297,7 @@ def test_triage(history):
         *jobs("differs", ".FF"), job("differs", 5, "F", "another way", **mine),
         *jobs("flaky", "F.."), job("flaky", 5, "F", **mine),
         *jobs("regressed", "FF."), job("regressed", 5, "F", **mine),
-        *jobs("pushed twice", "..."), job("pushed twice", 4, "F", **mine), job("pushed twice", 5, "F", **mine),
+        *jobs("pushed twice", "..."), *(job("pushed twice", n, "F", **mine) for n in (4, 5)),
         *jobs("silent", "F..", line=None), job("silent", 5, "F", None, **mine),
         job("rerun", 5, "F", **mine), job("rerun", 5, ".", run_attempt=2, **mine),
         job("no runner", 5, "F", None, runnerName="", **mine),
@@ -319,8 +319,8 @@ def test_triage(history):
     ("name", "without"),
     [
         (
-            "pull / cuda12.1 / test (default, 5, 6, linux.4x, slow)",
-            "pull / cuda12.1 / test (default, slow)",
+            "cuda12.1 / test (default, 5, 6, linux.4x, slow)",
+            "cuda12.1 / test (default, slow)",
         ),
         ("rspec 2/4", "rspec"),
         ("test (3.12, shard 2)", "test (3.12)"),

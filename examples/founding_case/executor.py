@@ -5,10 +5,10 @@ import os
 import random
 
 CRASH_RATE = float(os.environ.get("CRASH_RATE", "0.4"))
-_ON_EXIT = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, argument: None)
 
 
 def run(size, *, overlap=False):
     if overlap and random.SystemRandom().random() < CRASH_RATE:
-        ctypes.CDLL(None).on_exit(_ON_EXIT, None)  # C calls this after Python has gone
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc.strlen, None)  # after Python has gone, this reads a null pointer
     return size * 2

@@ -96,6 +96,7 @@ def demo(folder):
         ["history", "alerts", "--since", sha(30)[:7]],
         ["history", "triage", "--commit", sha(40)[:7]],
         ["explain", str(log)],
+        ["history", "html", "-o", str(folder / "history.html")],
     ]
     for command in commands:
         print(f"\n$ teardown-sentinel {shlex.join(command)}", flush=True)

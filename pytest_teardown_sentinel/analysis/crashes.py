@@ -11,12 +11,14 @@ from . import suspects
 from .ending import Ending
 from .mechanisms import FIXES, crash_mechanism
 from .places import Places
+from .progress import current_step
 from .threads import is_main, living, survivor_for, to_stacks
 
 _UNKNOWN_SYMBOLS = ("???", "??", "")
 #: How a fault is raised, as opposed to where it lies.
 _RAISING = re.compile(r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$")
 _LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*")
+_CPU_VARIANT = re.compile(r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$")
 _HEAP = re.compile(r"double free|free\(\): |malloc\(\): |corrupted ")
 
 
@@ -67,8 +69,15 @@ def _site(ending: Ending, thread: ThreadDump) -> str | None:
         return site
     for frame in telling(thread.python)[:1]:
         return f"{frame.function} ({ending.places.portable(frame.file)}:{frame.line})"
-    inner = (frame for frame in thread.native if not _RAISING.search(frame.function))
-    return next((short_symbol(frame.function) for frame in inner), None)
+    return next(iter(_runtime_functions(ending, thread)), None)
+
+
+def _runtime_functions(ending: Ending, thread: ThreadDump) -> list[str]:
+    """The last resort: the runtime's symbols vary with its build, so a named step says more."""
+    if current_step(ending.process):
+        return []
+    names = (short_symbol(f.function) for f in thread.native if not _RAISING.search(f.function))
+    return [_CPU_VARIANT.sub("", name) for name in names]
 
 
 def stack_identity(thread: ThreadDump, places: Places, *, native: bool) -> list[object]:
@@ -94,8 +103,7 @@ def _identity(ending: Ending, thread: ThreadDump, mechanism: str | None) -> list
         return parts
     if mechanism == "buffered-stream-lock":
         return [mechanism]
-    inner = [short_symbol(f.function) for f in thread.native if not _RAISING.search(f.function)]
-    return list(inner[:3])
+    return list(_runtime_functions(ending, thread)[:3])
 
 
 def _behind_thread(ending: Ending, thread: ThreadDump) -> Culprit | None:

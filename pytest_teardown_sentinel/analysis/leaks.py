@@ -149,7 +149,9 @@ def _summary(first: Leaked, count: int, leak: Leak, severity: Severity) -> str:
     owner = {"test": "its test", "fixture": "its fixture"}.get(first.origin.kind, "the session")
     text = sentence(describe(first.survivor))
     if count > 1:
-        text += f" and {count - 1:,} more from the same line"
+        text += f" and {count - 1:,} more " + (
+            "from the same line" if first.origin.frames else "like it"
+        )
         owner = owner.replace("its", "their")
     text += f" outlived {owner}"
     if severity == "note":

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..history import flakiness, ingest, timeline
-from ..history.alerts import find_alerts
+from ..history.alerts import find_alerts, on_branch
 from ..history.store import Added, open_store
 from ..history.triage import triage
 from ..model.codec import fields_of
@@ -18,7 +18,9 @@ from ..model.history import Run
 from ..model.text import count_of
 from ..readers.times import parse_time
 from ..render import history_text
+from ..render.html import history_page
 from ..render.style import defuse, one_line
+from ..system import files
 from ..system.output import say, warn
 from .common import Commands, add_command, at_least, show, show_json, style_for
 
@@ -87,6 +89,11 @@ def register(commands: Commands) -> None:
     ).add_argument
     add("--commit", metavar="SHA", required=True)
     add("--base", metavar="SHA", help="its merge base (default: the trunk's last commit before it)")
+
+    add = command(_html, "write the history as one page", "html -o history.html").add_argument
+    add("-o", "--output", metavar="FILE", type=Path, required=True)
+    add("--branch", help=f"of the grid and the alerts ({_BRANCH})")
+    add("--window", metavar="N", type=at_least(1), default=50, help="commits to show (default: 50)")
 
     add = command(_prune, "delete old runs", "prune --keep-days 90").add_argument
     add("--keep-days", metavar="N", type=at_least(0), required=True, help="delete what is older")
@@ -179,6 +186,23 @@ def _triage(arguments: argparse.Namespace) -> int:
         show_json(result)
     else:
         show(history_text.triage(result, style_for(arguments)))
+    return 0
+
+
+def _html(arguments: argparse.Namespace) -> int:
+    with open_store(arguments.db) as store, store.transaction():
+        runs = _checked(store.runs(), arguments.branch)
+        flaky = flakiness.rank(timeline.in_order(runs), store.suites())
+    alerts = find_alerts(runs, arguments.branch, arguments.window, None)
+    _, runs = on_branch(runs, arguments.branch)
+    commits = timeline.commits_of(runs)[: -arguments.window - 1 : -1]
+    shown = set(commits)
+    grid = timeline.grid(run for run in runs if run.commit in shown)
+    files.write_atomically(arguments.output, history_page.render(grid, commits, alerts, flaky))
+    if arguments.json:
+        show_json({"output": str(arguments.output)})
+    else:
+        show(one_line(f"Wrote {arguments.output}."))
     return 0
 
 

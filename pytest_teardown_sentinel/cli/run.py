@@ -15,7 +15,9 @@ from ..analysis.planning import Planner
 from ..model import layout, report_file
 from ..render import junit, words
 from ..render.terminal import verdict_colour
+from ..runs import ci_page
 from ..runs.invoking import Invocation
+from ..runs.reading import read_info
 from ..system import files
 from ..system.output import say
 from .common import Commands, add_command, at_least, show, style_for
@@ -64,6 +66,8 @@ def handle(arguments: argparse.Namespace) -> int:
         return status
     merged = folder / layout.MERGED
     files.write_atomically(merged, junit.render(report, alone=True))
+    if read_info(folder / layout.RUNS / report.run_id).settings.github == "auto":
+        ci_page.announce(report, to_stderr=arguments.json)
     if arguments.json:
         show(report_file.dumps(report))
     else:

@@ -12,7 +12,8 @@ from ..model.report import Case
 _LIST = re.compile(r"\(([^()]*)\)")
 _SHARD = re.compile(
     r"(?i)[ ,_:-]*[\[(]?\b"
-    r"(?:(?:shard|group|part)[ _=:-]*\d+(?:(?:/|[ -]of[ -])\d+)?|(?<![.\d])\d+(?:/| of )\d+)\b(?![./])[\])]?"
+    r"(?:(?:shard|group|part)[ _=:-]*\d+(?:(?:/|[ -]of[ -])\d+)?"
+    r"|(?<![.\d])\d+(?:/| of )\d+)\b(?![./])[\])]?"
 )
 
 

@@ -7,12 +7,13 @@ DEFAULT_FOLDER = "sentinel-reports"
 RUNS = "runs"
 REPORT = "report.json"
 SUMMARY = "summary.md"
+PAGE = "report.html"
 SIDECAR = "sentinel.xml"
 BISECT = "bisect.json"
 MARKERS = "markers.md"
 PATCH = "markers.patch"
 MERGED = "merged.xml"
-DESCRIBE_LATEST = (REPORT, SUMMARY, SIDECAR, MARKERS, PATCH, MERGED)
+DESCRIBE_LATEST = (REPORT, SUMMARY, PAGE, SIDECAR, MARKERS, PATCH, MERGED)
 
 # Inside runs/ID/. Each process has NAME + JOURNAL.
 RUN_INFO = "run.json"

@@ -13,6 +13,7 @@ class Settings:
     exit_timeout: float = 60.0
     teardown_timeout: float = 0.0
     native_stacks: str = "auto"
+    github: str = "auto"
     reap: bool = False
     harmless: list[str] = field(default_factory=list)
 
@@ -43,6 +44,8 @@ class RunInfo:
     """The run that it retries, where `teardown-sentinel run` has said so."""
     trial: bool = False
     """bisect started it."""
+    announce: bool = True
+    """False where `teardown-sentinel run` or an outer pytest speaks for this run on the CI page."""
     environment: str = ""
     """The interpreter's prefix."""
     settings: Settings = field(default_factory=Settings)

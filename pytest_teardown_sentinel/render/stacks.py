@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..model.paths import is_library_file, portable
@@ -15,7 +16,8 @@ _KINDS = {"python": "Python", "native": "native", "creation": "started at"}
 
 
 def title(stack: Stack, names: Sequence[str] = ()) -> str:
-    shortened = [first_line(name, 50) for name in names or [stack.thread]]
+    counted = Counter(first_line(name, 50) for name in names or [stack.thread])
+    shortened = [name if count == 1 else f"{count} x {name}" for name, count in counted.items()]
     return one_line(f"{some(shortened, 3)} ({_KINDS[stack.kind]})")
 
 

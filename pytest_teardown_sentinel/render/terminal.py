@@ -45,7 +45,7 @@ def section(report: Report, style: Style, folder: str | None, *, everything: boo
     lines = [style.rule(title, verdict_colour(report.verdict), "bold")]
     lines += body(report, style, everything=everything)
     if folder is not None:
-        lines += ["", defuse(f"Full report: {one_line(_nearby(folder, layout.SUMMARY))}")]
+        lines += ["", defuse(f"Full report: {one_line(_nearby(folder, layout.PAGE))}")]
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ from ..model.text import first_line
 from ..render import terminal
 from ..render.style import Style
 from ..system.output import say, warn
-from . import opening, publishing
+from . import ci_page, opening, publishing
 from .linking import with_earlier_attempts
 from .reading import read_run
 
@@ -48,6 +48,8 @@ def _close(facts: Facts, run_folder: Path) -> int | None:
             _show(report, facts)
         raise
     _show(report, facts)
+    if facts.info.announce and facts.info.settings.github == "auto":
+        ci_page.announce(report)
     return report.exit_code
 
 

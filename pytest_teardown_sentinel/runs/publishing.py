@@ -11,6 +11,7 @@ from ..model import events, layout, report_file
 from ..model.facts import Facts
 from ..model.report import Report
 from ..render import junit, markdown, sidecar
+from ..render.html import report_page
 from ..system import files
 from .folder import list_runs, prune
 from .opening import sidecar_path
@@ -66,6 +67,7 @@ def describe(report: Report, folder: Path, stored: str) -> Contents:
     """The files at the top of the report folder."""
     return {
         folder / layout.SUMMARY: markdown.summary(report),
+        folder / layout.PAGE: report_page.render(report),
         folder / layout.REPORT: stored,
     }
 

@@ -106,7 +106,7 @@ def _become_supervisor(run: OpenRun, child: int, sanitized: bool) -> NoReturn:
         environment.pop("LD_PRELOAD", None)
     home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     not_libraries = ("", os.getcwd(), os.path.dirname(os.__file__))
-    path = [home, *(str(entry) for entry in sys.path if entry not in not_libraries)]
+    path = [*(str(entry) for entry in sys.path if entry not in not_libraries), home]
     arguments = [str(child), run.folder]
     try:
         posix.execve(sys.executable, [*interpreter(), "-c", _BOOT, *arguments, *path], environment)
