@@ -1,6 +1,7 @@
 """Reading other producers' JUnit, and `reconcile`."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 from formats import SAMPLES, needs_samples, valid_junit, valid_report
@@ -136,6 +137,7 @@ def test_odd_but_real_shapes(reconcile):
     assert reconcile.merged.find("testcase[@name='a::b']").get("classname") == "inner"
 
 
+@pytest.mark.skipif(version("pytest-rerunfailures") < "16", reason="its XML hides reruns")
 def test_pytests_repeated_testcases(project, reconcile):
     project.suite("""
         @pytest.fixture

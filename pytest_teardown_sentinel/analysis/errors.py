@@ -105,7 +105,9 @@ def _hook_error(process: ProcessFacts, error: events.Raised, places: Places) -> 
     step = error.step
     if step is None and (hooks := [f for f in error.frames if f.function.startswith("pytest_")]):
         hook = hooks[0]
-        step = events.Step("hook", hook.function, 0, hook.file, hook.line, "", hook.file or "")
+        step = events.Step(
+            "hook", hook.function, 0, hook.file, hook.line, "", places.portable(hook.file)
+        )
     status = process.tests_status.status if process.tests_status else None
     finishing = error.phase in ("session-finish", "unconfigure")
     escaped = process.done is None or process.done.status is None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ..model import events
 from ..model.facts import EXIT_PHASES, TEST_PHASES, Execution, Facts, ProcessFacts
 from ..model.layout import MAIN
@@ -65,7 +67,7 @@ def describe_step(step: events.Step) -> str:
         return f"the setup of {step.scope} fixture '{step.name}'"
     if step.kind == "atexit":
         return f"atexit handler {step.name}"
-    plugin = step.plugin.replace("\\", "/").rpartition("/")[2]
+    plugin = os.path.basename(step.plugin) if os.path.isabs(step.plugin) else step.plugin
     return f"{step.name} of {plugin}"
 
 

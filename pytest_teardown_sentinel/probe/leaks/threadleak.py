@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
@@ -15,7 +16,7 @@ def _is_its_failure(error: BaseException) -> bool:
     traceback = error.__traceback__
     while traceback:
         if traceback.tb_frame.f_globals.get("__name__") == "pytest_threadleak":
-            return isinstance(error, pytest.fail.Exception)
+            return isinstance(error, pytest.fail.Exception) and "Test leaked" in str(error)
         traceback = traceback.tb_next
     return False
 
@@ -26,8 +27,8 @@ class ThreadleakPlugin:
         self._judge = judge
         self._real_failure: BaseException | None = None
 
-    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtest_call")
-    def pytest_runtest_call_inside_it(self, item: pytest.Item) -> Generator[None, object, object]:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
         try:
             return (yield)
         except BaseException as error:
@@ -40,18 +41,14 @@ class ThreadleakPlugin:
                     self._context.journal.write("marker-used", ids=[bounded_id(item.nodeid)])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
-        __tracebackhide__ = True
-        self._context.blames.pop("call", None)
-        try:
-            return (yield)
-        except BaseException as error:
-            real_failure = self._real_failure
-            if not _is_its_failure(error) or error is real_failure:
-                raise
-            if real_failure is None:
-                self._context.blames["call"] = "gate"
-                raise
-        finally:
-            self._real_failure = None
-        raise real_failure
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        """Before pluggy 1.6, a wrapper around its hook would never get to see it raise."""
+        if call.when == "call":
+            real_failure, self._real_failure = self._real_failure, None
+            self._context.blames.pop("call", None)
+            if call.excinfo and _is_its_failure(call.excinfo.value):
+                if real_failure is None:
+                    self._context.blames["call"] = "gate"
+                else:
+                    call.excinfo = pytest.ExceptionInfo.from_exception(real_failure)
+        return (yield)

@@ -1,0 +1,79 @@
+"""The long form of tests/test_faults.py.
+
+python benchmarks/stress.py kills 500    kill the child, a worker or the supervisor at random
+python benchmarks/stress.py load 500     clean runs, with a busy loop on every core
+"""
+
+import collections
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+from faults import kill_at_random
+from harness import XDIST, Project
+
+HEALTHY = """
+    from concurrent.futures import ThreadPoolExecutor
+    pool = ThreadPoolExecutor(2)
+    @pytest.fixture(scope="session")
+    def server():
+        stop = threading.Event()
+        thread = threading.Thread(target=stop.wait); thread.start()
+        yield
+        stop.set(); thread.join()
+    def test_pool(server): pool.submit(int).result()
+    def test_child(): subprocess.run("true")
+    def test_straggler(): threading.Thread(target=int).start()
+"""
+
+
+def clean_run(project, seed):
+    project.suite(HEALTHY)
+    result = project.run("--threadleak", *XDIST * (seed % 20 == 0))
+    assert (result.ending, result.findings) == (("passed", 0), [])
+    return "passed"
+
+
+def attempt(job):
+    experiment, seed = job
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(io.StringIO()) as output,
+    ):
+        project = Project(Path(folder, "project"))
+        try:
+            return experiment(project, seed)
+        except Exception:
+            print(
+                f"seed {seed}:", output.getvalue()[-1500:], traceback.format_exc(), file=sys.stderr
+            )
+            return "WRONG"
+        finally:
+            project.end_processes()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    experiment = {"kills": kill_at_random, "load": clean_run}[sys.argv[1]]
+    cores = os.cpu_count() or 1
+    spin = [sys.executable, "-c", "while True: pass"]
+    burners = [subprocess.Popen(spin) for _ in range(cores * (experiment is clean_run))]
+    try:
+        with ProcessPoolExecutor(cores * (3 if burners else 1)) as pool:
+            tally = collections.Counter(
+                pool.map(attempt, ((experiment, n) for n in range(int(sys.argv[2]))))
+            )
+    finally:
+        for burner in burners:
+            burner.kill()
+    print(dict(tally))
+    sys.exit("WRONG" in tally)

@@ -1,0 +1,69 @@
+"""What the docs name exists, and what exists is in the docs."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from pytest_teardown_sentinel.analysis.mechanisms import FIXES
+from pytest_teardown_sentinel.cli.main import build_parser
+from pytest_teardown_sentinel.model.report import Verdict
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXT = "\n".join(path.read_text() for path in [*PAGES, *sorted(ROOT.glob("examples/ci/*"))])
+COMMANDS = re.findall(r"(?m)(?:^ *|- |run: |bin/)teardown-sentinel (\w[^'\n]*)", TEXT)
+
+
+def parsers(parser):
+    yield parser
+    for action in parser._actions:
+        for child in action.choices.values() if isinstance(action.choices, dict) else ():
+            yield from parsers(child)
+
+
+@pytest.mark.parametrize("command", sorted(set(COMMANDS)))
+def test_documented_commands_parse(command):
+    assert build_parser().parse_args(shlex.split(command, comments=True)).handle
+
+
+def test_every_command_has_an_example_that_parses_and_documented_options():
+    for parser in parsers(build_parser()):
+        example = parser.epilog.splitlines()[-1].split()
+        assert build_parser().parse_args(example[1:]).handle
+        options = (action.option_strings for action in parser._actions if action.option_strings)
+        assert [names for names in options if not any(name in TEXT for name in names)] == []
+
+
+def test_the_plugins_options(project):
+    shown = project.run("--help").out
+    offered = set(re.findall(r"(?m)^  (--sentinel-[\w-]+)", shown))
+    assert offered == set(re.findall(r"--sentinel-[\w-]+", TEXT))
+    assert offered == set(re.findall(r"--sentinel-[\w-]+", (ROOT / "docs/options.md").read_text()))
+    assert all(f"  {option[2:].replace('-', '_')} (" in shown for option in offered)
+
+
+def test_verdicts_and_mechanisms():
+    assert [name for name in (*get_args(Verdict), *FIXES) if f"`{name}`" not in TEXT] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (page.parent / file).exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
+            assert anchor in [
+                re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings
+            ]
+
+
+def test_the_readmes_output_is_the_examples(project):
+    shown = re.search(r"(?s)```text\n.*?(=+ teardown-sentinel.*?)```", PAGES[0].read_text())[1]
+    for path in (ROOT / "examples/exit_crash").glob("*.py"):
+        project.write(path.name, path.read_text())
+    said = project.run("-q", "--sentinel-native-stacks=off").said
+    for steady in (r"No test failed.*", r"suspect: \S+ at \S+", r"next: .*"):
+        assert " ".join(re.search(steady, shown)[0].split()) in said

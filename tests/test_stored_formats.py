@@ -1,0 +1,39 @@
+"""What a release stored must open in every later one. Add samples, and never edit them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from formats import valid_report
+
+from pytest_teardown_sentinel.cli.main import main
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+def stored(request, tmp_path):
+    return shutil.copytree(STORED / request.param, tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", ["report.json", "run"])
+def test_a_report_and_a_journal(stored, name, capsys):
+    assert main(["report", str(stored / name), "--json"]) == 0
+    report, original = (
+        valid_report(capsys.readouterr().out),
+        json.loads((stored / "report.json").read_text()),
+    )
+    assert (report["verdict"], report["counts"]) == ("test-failure", original["counts"])
+    assert report["notes"] == original["notes"]
+    for key in ("kind", "signature", "culprit"):
+        assert [f[key] for f in report["findings"]] == [f[key] for f in original["findings"]]
+
+
+def test_a_history(stored, capsys):
+    assert main(["history", "flaky", "--db", str(stored / "history.db"), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert [(test["nodeid"], test["runs"]) for test in found["tests"]] == [
+        ("test_it.py::test_bad", 1)
+    ]
+    assert {one["kind"] for one in found["teardown"]} == {"crash", "fixture-error"}
