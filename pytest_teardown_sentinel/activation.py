@@ -14,9 +14,7 @@ import pytest
 from . import options
 from .imports import plain_imports
 from .model.layout import DEFAULT_FOLDER, JOURNAL, MAIN, WATCHED_VARIABLE
-from .probe import private, replay, xdist
-from .probe.context import Context, Link
-from .probe.probe import Probe
+from .probe import private, replay
 from .runs import opening
 from .supervisor import launch
 from .system import builds, files, procfs
@@ -38,8 +36,7 @@ _MODES_WITHOUT_TESTS = (
 
 def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> None:
     if (worker_input := private.worker_input()) is not None:
-        if link := xdist.link_from(worker_input):
-            Probe(config, link, in_worker=True)
+        _watch_worker(config, worker_input)
         return
     args = [str(arg) for arg in config.invocation_params.args]
     addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
@@ -47,7 +44,7 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> N
     if any(getattr(given, mode, None) for mode in _MODES_WITHOUT_TESTS):
         return
     settings = options.read(config, given)
-    junit = _junit_path(getattr(given, "xmlpath", None))
+    junit = options.junit_path(getattr(given, "xmlpath", None))
     plan = {} if nested else replay.read_plan()
     if plan.get("trial"):
         settings, junit = settings | plan["settings"], None
@@ -56,14 +53,40 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> N
     )
     if plan:
         replay.follow(config, plan, run and run.folder)
-    if run is None:
-        Probe(config, Link(os.devnull, real.clock(), None, settings), report_in_process=_keep)
+    _watch(config, run, settings, junit, is_trial=bool(plan.get("trial")))
+
+
+def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
+    from .probe.probe import Probe
+    from .probe.xdist import link_from
+
+    if link := link_from(worker_input):
+        Probe(config, link, in_worker=True)
+
+
+def _watch(
+    config: pytest.Config,
+    run: opening.OpenRun | None,
+    settings: dict[str, Any],
+    junit: str | None,
+    *,
+    is_trial: bool,
+) -> None:
+    """The probe is imported only now, after the split, so that the supervisor starts meanwhile."""
+    from .probe.context import Link
+    from .probe.junit_path import JunitWatcher
+    from .probe.probe import Probe
+
+    if run is None:  # nothing can be recorded, but the leak gate must still work
+        link = Link(os.devnull, real.clock(), None, settings)
+        Probe(config, link, report_in_process=lambda status, _: status)
         return
     link = Link(os.path.join(run.folder, MAIN + JOURNAL), run.clock, run.supervisor, settings)
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
-    probe = Probe(config, link, report_in_process=finish)
-    if not plan.get("trial"):
-        probe.context.register(_JunitWatcher(probe.context, run, junit))
+    context = Probe(config, link, report_in_process=finish).context
+    if not is_trial:
+        moved = functools.partial(opening.move_sidecar, run, junit)
+        context.register(JunitWatcher(context, junit, moved))
 
 
 def _start_run(
@@ -129,34 +152,10 @@ def _third_party_plugins_loaded(config: pytest.Config) -> bool:
     return any(name.partition(".")[0] not in ("_pytest", __package__) for name in modules)
 
 
-def _junit_path(option: object) -> str | None:
-    if not isinstance(option, str | os.PathLike) or not option:
-        return None
-    path = os.path.abspath(os.path.expanduser(os.path.expandvars(option)))
-    special = path.startswith("/dev/") and not path.startswith("/dev/shm/")
-    return None if special or (os.path.exists(path) and not os.path.isfile(path)) else path
-
-
-class _JunitWatcher:
-    """Moves the sidecar when a conftest or a plugin sets the path of pytest's XML."""
-
-    def __init__(self, context: Context, run: opening.OpenRun, junit: str | None) -> None:
-        self._context, self._run, self._junit = context, run, junit
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_configure(self, config: pytest.Config) -> None:
-        path = _junit_path(config.getoption("xmlpath", None))
-        if path != self._junit:
-            self._context.journal.write("junit", path=path, stamp=path and files.stamp(path))
-            opening.move_sidecar(self._run, self._junit, path)
-
-
-def _keep(context: Context, status: int | None) -> int | None:
-    return status
-
-
-def _report_in_process(run: opening.OpenRun, context: Context, status: int | None) -> int | None:
+def _report_in_process(
+    run: opening.OpenRun, status: int | None, journal_failure: Exception | None
+) -> int | None:
     with plain_imports():
         from .runs.closing import close_in_process
 
-    return close_in_process(run, status, context.journal.failure)
+    return close_in_process(run, status, journal_failure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -151,3 +152,12 @@ def first_flag_given(config: pytest.Config) -> str | None:
         return "--threadleak"
     names = (*_VALUED, "reap", "harmless")
     return next((_flag(n) for n in names if config.getoption(f"sentinel_{n}") is not None), None)
+
+
+def junit_path(option: object) -> str | None:
+    """Where --junitxml writes, if that is a regular file."""
+    if not isinstance(option, str | os.PathLike) or not option:
+        return None
+    path = os.path.abspath(os.path.expanduser(os.path.expandvars(option)))
+    special = path.startswith("/dev/") and not path.startswith("/dev/shm/")
+    return None if special or (os.path.exists(path) and not os.path.isfile(path)) else path

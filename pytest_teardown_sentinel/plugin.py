@@ -23,7 +23,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         nested = naming.is_nested()
         with plain_imports():
             from .activation import activate
-        activate(config, parser, nested=nested)
+
+            activate(config, parser, nested=nested)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -10,12 +9,6 @@ from ..model.events import Survivor, ThreadDump
 from ..model.facts import ProcessFacts
 from ..model.report import Stack
 from .places import Places
-
-_DEBUGGER = re.compile(r"(/python3\.\d+t?/[bp]db|/pydevd\w*)\.py$")
-
-
-def in_debugger(threads: Iterable[ThreadDump]) -> bool:
-    return any(_DEBUGGER.search(frame.file or "") for one in threads for frame in one.python)
 
 
 def living(process: ProcessFacts) -> list[Survivor]:

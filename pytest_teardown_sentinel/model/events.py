@@ -2,6 +2,7 @@
 
 An event is about the process whose journal holds it, unless its key "process" names another.
 The four events of a passing test have no class here: `Facts.apply` reads them directly.
+Every run waits for these classes to be built, so they go without the methods that they do not need.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from .report import Frame
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Start:
     pid: int
     ident: int
@@ -19,7 +20,7 @@ class Start:
     local: bool = True
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Origin:
     """Who started or registered something, and from where."""
 
@@ -35,7 +36,7 @@ class Origin:
     line: int | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Step:
     """A stretch of someone's code: of kind setup, fixture (its teardown), hook or atexit."""
 
@@ -51,7 +52,7 @@ class Step:
     origin: Origin | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Raised:
     """An exception that escaped from a step, or from pytest itself."""
 
@@ -66,14 +67,14 @@ class Raised:
     phase: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class StatusChange:
     step: Step
     old: int
     new: int
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Result:
     """A report on one phase of a test, or on a collector."""
 
@@ -88,7 +89,7 @@ class Result:
     """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class ExitCall:
     """A call of os._exit."""
 
@@ -96,7 +97,7 @@ class ExitCall:
     ident: int
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Exit:
     code: int | None = None
     signal: str | None = None
@@ -105,29 +106,29 @@ class Exit:
     """xdist killed this worker because it did not exit."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Signal:
     name: str
     t: float = 0.0
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Status:
     status: int | None = None
     t: float = 0.0
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Note:
     text: str
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Selected:
     ids: list[str]
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Junit:
     """Where pytest's own XML goes, if a plugin changed that after the run had started."""
 
@@ -135,7 +136,7 @@ class Junit:
     stamp: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Survivor:
     """A thread or process that was alive when its owner's turn ended."""
 
@@ -152,7 +153,7 @@ class Survivor:
     os_id: int | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Judgement:
     """A survivor outlived its owner's scope. Also, with only its key, that it has ended."""
 
@@ -166,7 +167,7 @@ class Judgement:
     holds_output: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Job:
     """A pool's worker took a job, or finished one."""
 
@@ -174,7 +175,7 @@ class Job:
     origin: Origin | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Leftover:
     """A process that was still there when pytest had exited."""
 
@@ -186,13 +187,13 @@ class Leftover:
     reaped: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Gate:
     exclude: str = ""
     inifile: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class FirstUse:
     """Shared libraries that were loaded, or standard streams that were replaced."""
 
@@ -200,12 +201,12 @@ class FirstUse:
     origin: Origin
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Descriptor:
     descriptor: int
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Fault:
     """A thread got a fatal signal that the process does not handle."""
 
@@ -213,7 +214,7 @@ class Fault:
     os_id: int | None = None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Hang:
     seconds: float
     alive: list[int]
@@ -224,7 +225,7 @@ class Hang:
     steps: list[Step]
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class ThreadDump:
     os_id: int | None = None
     ident: int | None = None
@@ -236,14 +237,14 @@ class ThreadDump:
     native: list[Frame] = field(default_factory=list)
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Shipped:
     library: str
     name: str
     """The distribution and its version."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Dump:
     threads: list[ThreadDump]
     words: list[str] = field(default_factory=list)
@@ -252,12 +253,12 @@ class Dump:
     """Why there are no native stacks: off, sanitizer, no-tool or refused."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Limit:
     seconds: float
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Selection:
     paths: list[str] = field(default_factory=list)
     """The command line's files and node ids."""

@@ -36,7 +36,7 @@ class Execution:
     """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class ProcessFacts:
     name: str
     start: events.Start | None = None
@@ -112,7 +112,7 @@ class ProcessFacts:
         return self.executions[-1]
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Facts:
     info: RunInfo
     processes: dict[str, ProcessFacts] = field(default_factory=dict)

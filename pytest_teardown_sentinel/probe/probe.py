@@ -33,7 +33,7 @@ class Probe:
         link: Link,
         *,
         in_worker: bool = False,
-        report_in_process: Callable[[Context, int | None], int | None] | None = None,
+        report_in_process: Callable[[int | None, Exception | None], int | None] | None = None,
     ) -> None:
         self.context = context = Context(config, link)
         self._in_worker = in_worker
@@ -91,4 +91,4 @@ class Probe:
         os.environ.pop(WATCHED_VARIABLE, None)
         if self._outer_watcher is not None:
             os.environ[WATCHED_VARIABLE] = self._outer_watcher
-        return self._report_in_process(context, status)
+        return self._report_in_process(status, context.journal.failure)

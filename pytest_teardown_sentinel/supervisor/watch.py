@@ -4,13 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..analysis.hangs import waiting_line
-from ..analysis.places import Places
-from ..analysis.progress import where, who
-from ..analysis.threads import in_debugger, to_stacks
-from ..render import stacks
-from ..render.style import defuse, one_line
-from ..system.output import say
+from ..readers.dumps import in_debugger
 from . import deadlines
 from .evidence import DUMP_SECONDS, Subject
 from .record import Record
@@ -23,7 +17,6 @@ class Watch:
     def __init__(self, record: Record) -> None:
         self._record = record
         self._facts = record.facts
-        self._places = Places(record.facts.info.rootdir)
         self.subjects: dict[int, Subject] = {}
         self._clocks: dict[int, deadlines.Clock] = {}
 
@@ -58,7 +51,9 @@ class Watch:
                 self._end(subject, clock, limit)
             elif clock.exiting >= deadlines.NOTICE_SECONDS and not clock.noticed:
                 clock.noticed = True
-                _tell(waiting_line(self._facts, subject.process, subject.alive_ids(), self._places))
+                from . import messages
+
+                messages.waiting_for_exit(self._facts, subject)
             elif clock.in_step >= deadlines.SHOW_SECONDS and not clock.shown:
                 clock.shown = True
                 self._show(subject)
@@ -73,15 +68,11 @@ class Watch:
         subject.kill()
 
     def _show(self, subject: Subject) -> None:
-        process, threads = subject.process, subject.look_inside()
+        from . import messages
+
+        threads = subject.look_inside()
         if not in_debugger(threads):
-            _tell(
-                f"{who(self._facts, process)} has been {where(process)} for "
-                f"{deadlines.SHOW_SECONDS:g} s. "
-                "Still waiting; --sentinel-teardown-timeout sets a limit."
-            )
-            for line in stacks.folded(to_stacks(process, threads, self._places, {subject.pid})):
-                say(defuse(f"  {line}"), error=True)
+            messages.stuck_in_step(self._facts, subject, threads, deadlines.SHOW_SECONDS)
 
     def on_stop_request(
         self, held_pid: int | None = None, held: dict[int, int] | None = None
@@ -96,7 +87,3 @@ class Watch:
                 if not in_debugger(threads):
                     subject.record_hang(threads, round(waited), alive, ended=False)
         return passed_on
-
-
-def _tell(text: str) -> None:
-    say("\n" + defuse(one_line(f"teardown-sentinel: {text}")), error=True)
