@@ -7,14 +7,19 @@ supervisor and every other process. Other plugins are measured if they are insta
 """
 
 import argparse
+import contextlib
 import importlib.util
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
+
+import psutil
 
 THREAD = "t = threading.Thread(target=int); t.start(); t.join()"
 #: name: (tests, the body of each)
@@ -38,8 +43,20 @@ def write_suite(folder, tests, body):
         (folder / f"test_{start}.py").write_text("import subprocess, threading\n" + "".join(cases))
 
 
+def sample_memory(pid, peaks, finished):
+    """Only in runs of over half a minute, so that it disturbs no short one."""
+    finished.wait(30)
+    while not finished.wait(0.1):
+        with contextlib.suppress(psutil.Error, OSError):
+            for process in (psutil.Process(pid), *psutil.Process(pid).children()):
+                if peak := re.search(
+                    r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()
+                ):
+                    peaks[process.pid] = int(peak[1])
+
+
 def measure(folder, args):
-    """Seconds of wall time and of CPU, and the peak memory of the largest process in MB."""
+    """Seconds of wall time and of CPU, and in MB the sum of the processes' peak memory."""
     environment = os.environ | {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTHONDONTWRITEBYTECODE": "",
@@ -47,11 +64,18 @@ def measure(folder, args):
     command = [sys.executable, "-m", "pytest", "-q", *args]
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    peaks, finished = {}, threading.Event()
+    sampler = threading.Thread(target=sample_memory, args=(process.pid, peaks, finished))
+    sampler.start()
     _, status, usage = os.wait4(process.pid, 0)
+    wall = time.perf_counter() - began
+    finished.set()
+    sampler.join()
     process.returncode = os.waitstatus_to_exitcode(status)
     if status:
         sys.exit(f"{command} exited with {process.returncode}")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    memory = max(sum(peaks.values()), usage.ru_maxrss) / 1024
+    return wall, usage.ru_utime + usage.ru_stime, memory
 
 
 def compare(name, pairs, rivals):
@@ -60,7 +84,9 @@ def compare(name, pairs, rivals):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_suite(folder, *WORKLOADS[name])
-        measure(folder, variants["teardown_sentinel"])  # fills the bytecode caches
+        measure(
+            folder, [*variants["teardown_sentinel"], "-k", "test_0"]
+        )  # fills the bytecode caches
         for number in range(pairs):
             order = list(variants)[:: -1 if number % 2 else 1]
             rounds.append({variant: measure(folder, variants[variant]) for variant in order})
@@ -70,7 +96,11 @@ def compare(name, pairs, rivals):
         ratios = [sorted(r[variant][i] / r["plain"][i] for r in rounds) for i in range(2)]
         wall, cpu = (statistics.median(values) for values in ratios)
         low, high = ratios[1][pairs // 4], ratios[1][-1 - pairs // 4]
-        print(f"  {variant:18} wall {wall:.3f}x  CPU {cpu:.3f}x (quartiles {low:.3f}-{high:.3f})")
+        extra = statistics.median(r[variant][2] - r["plain"][2] for r in rounds)
+        print(f"  {variant:18} wall {wall:.3f}x  CPU {cpu:.3f}x", end=" ")
+        print(
+            f"(quartiles {low:.3f}-{high:.3f})", f"{extra:+.0f} MB" * (name == "huge"), flush=True
+        )
 
 
 def main():

@@ -8,6 +8,7 @@ raises, to be read.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -28,7 +29,8 @@ SUITES = {
     ],
     "trio": [
         "--pyargs",
-        "trio",
+        "trio._core",
+        *(f"trio._tests.test_{name}" for name in ("threads", "subprocess", "signals", "sync")),
         "-p",
         "trio._tests.pytest_plugin",
         "--skip-optional-imports",
@@ -70,6 +72,7 @@ def outcomes(python, folder, args):
 
 
 def main(folder, *names):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     folder = Path(folder).resolve()
     python, same = prepare(folder), True
     for name in names or SUITES:

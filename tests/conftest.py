@@ -1,9 +1,18 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness", "formats")
 
 import native  # noqa: E402
 from harness import Project  # noqa: E402
+
+
+def pytest_configure():
+    """Under nohup or in a background job these are ignored, which every child would inherit."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture

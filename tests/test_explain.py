@@ -32,6 +32,12 @@ def log(*lines):
         (["curl: (6) Could not resolve host: example.invalid", EXIT.format(6)], "infra"),
         ([GREEN, EXIT.format(1)], "unknown"),
         ([GREEN], "passed"),
+        (["WARNING: Retrying: Temporary failure in name resolution", GREEN], "passed"),
+        (["FAILED t.py::a[x - y] - OSError: No space left on device"], "test-failure"),
+        ([GREEN, "##[group]Run make docs", "Segmentation fault"], "aborted"),
+        ([GREEN, "make: *** [Makefile:3: test] Error 139"], "teardown-failure"),
+        ([GREEN, "py311: exit -11 (3.02 seconds) pytest"], "teardown-failure"),
+        ([GREEN, "Finished: FAILURE"], "unknown"),
         ([], "unknown"),
     ],
 )

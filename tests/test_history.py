@@ -338,3 +338,36 @@ def test_public_samples(history):
     assert history("ingest", SAMPLES / "ci")["jobs"] > 7
     assert history("ingest", SAMPLES / "junit")["runs"] == len(list(SAMPLES.glob("junit/*.xml")))
     assert history("ingest", SAMPLES.parent / "origin/job-records-fragment.txt")["jobs"] == 2
+
+
+def test_what_is_broken_elsewhere_excuses_nothing(history):
+    def test_run(name, number, outcome, branch="main"):
+        options = ("--commit", f"c{number}", "--time", 1000 + number, "--job", name)
+        history("ingest", history.file(junit("test_a", outcome)), *options, "--branch", branch)
+
+    for number, outcome in enumerate(".FF ."):
+        test_run("windows", number, "F")
+        test_run("linux", number, *((outcome,) if outcome != " " else ("F", "inherits it")))
+    test_run("linux", 5, "F", "mine")
+    assert [one["category"] for one in history("triage", "--commit=c5")["failures"]] == ["new"]
+
+
+def test_a_matrix_leg_is_no_rerun_and_a_skipped_shard_clears_nothing(history):
+    for number, (leg, verdict) in itertools.product(range(2), enumerate(["aborted", "passed"])):
+        build = {"commit": f"c{number}", "job": "legs", "run": str(number), "attempt": 1}
+        attempt = {"verdict": verdict, "started": str(900 + number * 100 + leg)}
+        report = {"schema_version": 1, "run_id": f"{number}{leg}", "verdict": verdict}
+        history.add(report | {"build": build, "attempts": [attempt]})
+    history.add(
+        *jobs("a (1, 2)", "FFs"), *jobs("a (2, 2)", "..."), job("CI / legs (x)", 0, "F", None)
+    )
+    assert [one["job"] for one in history("alerts")["failing"]] == ["a", "legs"]
+    assert {one["job"] for one in history("triage", "--commit=c0")["failures"]} == {"a", "legs"}
+
+
+def test_junit_with_its_sidecar_or_its_report(history, project):
+    project.suite("def test_a(): atexit.register(os._exit, 9)")
+    project.run("--junitxml=out/j.xml")
+    assert history("ingest", project.path / "out", "--commit=abc")["runs"] == 1
+    assert history("triage", "--commit=abc")["failures"][0]["category"] == "teardown"
+    assert history("ingest", project.path / "out/j.xml", project.reports)["runs"] == 1

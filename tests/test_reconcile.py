@@ -182,3 +182,18 @@ def test_public_samples(reconcile):
             "skipped": expected["skipped"],
             "not_run": 0,
         }, name
+
+
+def test_a_wide_fixtures_error_on_a_test_that_failed_too(project):
+    project.suite("""
+        @pytest.fixture(scope="session")
+        def engine():
+            yield
+            raise OSError
+        def test_a(engine): pass
+        def test_z(): assert not first_time()
+    """)
+    project.run("--junitxml=1.xml", way=())
+    project.run("--junitxml=2.xml", "--lf", way=())
+    result = project.cli("reconcile", "1.xml", "2.xml", "--exit-code=1", "--exit-code=0")
+    assert (result.status, "fixture 'engine'" in result.out) == (70, True)

@@ -291,3 +291,9 @@ def test_the_commit_comes_from_git_where_there_is_no_ci(project):
     git("pack-refs", "--all")
     build = project.run(way=ON).report["build"]
     assert (build["commit"], build["branch"]) == (git("rev-parse", "HEAD").strip(), "topic/x")
+
+
+def test_run_when_ids_vary_between_processes(project):
+    project.suite("@pytest.mark.parametrize('n', [os.getpid()])\ndef test_a(n): assert False")
+    result = project.cli("run")
+    assert (result.ending, "ids vary" in result.said) == (("test-failure", 1), True)

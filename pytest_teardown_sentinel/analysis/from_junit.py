@@ -36,6 +36,9 @@ def report_from(file: JunitFile, name: str, status: int) -> Report:
             test = replace(test, outcome="passed", attempts=[])
         tests.append(test)
         findings += [finding] if finding else []
+    for test in file.also_in_teardown if file.by_pytest else ():
+        is_last = test.nodeid == file.tests[-1].nodeid if file.tests else False
+        findings += filter(None, [_not_the_tests_failure(test, is_last=is_last)])
     counts = Counts.of(tests)
     signal = signal_name(status - 128) if 128 < status < 160 else None
     failed = bool(counts.failed or findings)

@@ -110,9 +110,7 @@ def _time(text: str) -> float:
 def _ingest(arguments: argparse.Namespace) -> int:
     given = ingest.Given(arguments.commit, arguments.branch, arguments.job, arguments.time)
     named: list[Path] = arguments.paths
-    paths = [
-        file for path in named for file in (ingest.files_in(path) if path.is_dir() else [path])
-    ]
+    paths = ingest.files_of(named)
     added, problems, used, told = Added(), [], 0, time.monotonic()
     with open_store(arguments.db, create=True) as store:
         for number, path in enumerate(paths, 1):

@@ -12,6 +12,7 @@ from pathlib import Path
 from ..model import layout, report_file
 from ..model.errors import InputError
 from ..model.history import Failure, Run
+from ..model.junit import JunitFile
 from ..model.report import Case, Report
 from ..model.text import first_line
 from ..readers import jobs, junit
@@ -39,8 +40,19 @@ class Given:
     time: float | None = None
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Each run once: a report stands for the JUnit files that were written beside it."""
+def files_of(named: Sequence[Path]) -> list[Path]:
+    """Each run once: a report stands for the JUnit files that were written beside its sidecar."""
+    found = [file for path in named for file in (_files_in(path) if path.is_dir() else [path])]
+    if any(path.name == layout.REPORT for path in found):
+        return [path for path in found if not _sidecar_of(path).is_file()]
+    return found
+
+
+def _sidecar_of(path: Path) -> Path:
+    return path.parent / f"{path.name.removesuffix('.xml')}.sentinel.xml"
+
+
+def _files_in(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name != ".git")
@@ -51,10 +63,6 @@ def files_in(folder: Path) -> list[Path]:
             for name in chosen
             if name.lower().endswith(_SUFFIXES) or "." not in name
         ]
-    if any(path.name == layout.REPORT for path in found):
-        sidecars = {str(path) for path in found if path.name.endswith(".sentinel.xml")}
-        twins = {name.removesuffix(".sentinel.xml") + ".xml" for name in sidecars}
-        found = [path for path in found if str(path) not in twins]
     return [path for path in found if path.is_file()]
 
 
@@ -69,6 +77,8 @@ def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
     remark = None
     if text.lstrip().startswith("<"):
         runs = list(_from_junit(text, given, modified))
+        if runs and _sidecar_of(path).is_file():
+            _add_sidecar(runs[0], junit.parse(read_text(_sidecar_of(path))))
     else:
         objects, skipped = jobs.whole_objects(text)
         reports = [
@@ -126,7 +136,7 @@ def _from_junit(text: str, given: Given, modified: float) -> Iterator[Run]:
         raise (error if "<testsuite" in text[:4096] else UnrelatedFile(str(error))) from None
     if file.damage:
         raise InputError(f"it is {file.damage}")
-    if file.session and not file.tests:  # our sidecar: the report beside it says more
+    if file.session and not file.tests:  # our sidecar, which is read with its twin
         return
     key = "junit:" + _digest(
         text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time
@@ -136,6 +146,16 @@ def _from_junit(text: str, given: Given, modified: float) -> Iterator[Run]:
     if any(not one.recovered for one in run.failures) or file.session:
         run.conclusion = "failure"
     yield run
+
+
+def _add_sidecar(run: Run, sidecar: JunitFile) -> None:
+    """Where its report was not kept, it is all that says how the run ended."""
+    if sidecar.session and sidecar.session.outcome == "failed":
+        run.conclusion, run.verdict = "failure", sidecar.properties.get("verdict")
+        if signature := sidecar.properties.get("signature"):
+            run.failures.append(
+                Failure("teardown", signature, sidecar.session.attempts[-1].message)
+            )
 
 
 def _from_report(report: Report, text: str, modified: float) -> Run:
@@ -156,6 +176,7 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
         build.branch,
         min(max(build.attempt or 1, 1), 2**20),
         report.verdict,
+        pipeline=build.run,
     )
     if report.verdict in ("incomplete", "interrupted", "no-tests"):
         run.conclusion = "pending"

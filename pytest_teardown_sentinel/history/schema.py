@@ -16,6 +16,7 @@ MIGRATIONS = (
         verdict TEXT,
         url TEXT,
         completeness INTEGER NOT NULL,
+        pipeline TEXT,
         suite TEXT
     );
 

@@ -17,7 +17,7 @@ from .names import job_of
 
 _RUN_COLUMNS = (
     "run_key, source, name, conclusion, time, commit_id, branch, "
-    "attempt, verdict, url, completeness, suite"
+    "attempt, verdict, url, completeness, pipeline, suite"
 )
 
 
@@ -137,13 +137,24 @@ class Store:
                 self._db.execute(statement, [suite, suites[key]])
             where = (run.commit, run.branch, run.attempt, run.verdict, run.url, run.completeness)
             run_rows.append(
-                _storable((key, run.source, run.name, run.conclusion, run.time, *where, suite))
+                _storable(
+                    (
+                        key,
+                        run.source,
+                        run.name,
+                        run.conclusion,
+                        run.time,
+                        *where,
+                        run.pipeline,
+                        suite,
+                    )
+                )
             )
             failure_rows += [
                 _storable((key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered)))
                 for f in run.failures
             ]
-        marks = ", ".join("?" * 12)
+        marks = ", ".join("?" * 13)
         self._db.execute_many(
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )

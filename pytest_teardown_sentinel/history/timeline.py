@@ -68,12 +68,13 @@ def cell_of(runs: Sequence[Run]) -> Cell:
         known = shards.setdefault((run.name, run.source), run)
         if run.conclusion in ("success", "failure"):
             # Several files may be ingested under one name. A pass of other tests is no rerun.
-            rerun = run.attempt > known.attempt or run.suite == known.suite
+            side_by_side = run.pipeline is not None and run.pipeline == known.pipeline
+            rerun = run.attempt > known.attempt or (run.suite == known.suite and not side_by_side)
             if rerun or known.conclusion != "failure":
                 shards[run.name, run.source] = run
     failures = [run for run in shards.values() if run.conclusion == "failure"]
     conclusions = {run.conclusion for run in shards.values()}
-    if not failures and ("pending" in conclusions or "success" not in conclusions):
+    if not failures and conclusions != {"success"}:
         return Cell(None, False, [])
     flaked = not failures and any(run.conclusion == "failure" or run.failures for run in runs)
     return Cell(bool(failures), flaked, failures)

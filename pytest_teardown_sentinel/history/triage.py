@@ -35,12 +35,16 @@ def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
     evidence = _Evidence(runs, commit, timeline.resolve(base, commits) if base else None)
     own = [run for run in runs if run.commit == commit]
     failures = []
+    reported = {run.job for run in own if run.source != "job" and run.conclusion == "failure"}
     for job, row in timeline.grid(own).items():
         failed = row[commit].failures
-        if any(run.failures for run in failed):  # a report explains its job's bare record
-            failed = [run for run in failed if run.failures or run.source != "job"] + [
-                run for run in failed if not run.failures and all(r.source == "job" for r in failed)
-            ]
+        # A report explains its job's bare record, which GitHub calls "workflow / job (matrix)".
+        explained = job.rpartition(" / ")[2].partition(" (")[0] in reported
+        bare = [run for run in failed if run.source == "job" and not run.failures]
+        if bare and explained:
+            failed = [run for run in failed if run not in bare]
+            if not failed:
+                continue
         judged = [Judged(job, *found, run.url) for run in failed for found in evidence.judge(run)]
         if judged:
             failures.append(min(judged, key=lambda one: _MOST_URGENT_FIRST.index(one.category)))
@@ -52,12 +56,12 @@ def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
 
 class _Evidence:
     def __init__(self, runs: Sequence[Run], commit: str, base: str | None) -> None:
-        self._commit = commit
         self._trunk = timeline.trunk_of(runs)
         self._seen: dict[tuple[str, str], list[Run]] = {}
         for run in runs:
             for failure in run.failures if run.commit != commit else ():
                 self._seen.setdefault(_identity(run, failure), []).append(run)
+        self._place = {commit: index for index, commit in enumerate(timeline.commits_of(runs))}
         start = next(index for index, run in enumerate(runs) if run.commit == commit)
         on_trunk = [run for run in runs[:start] if run.branch in (self._trunk, None)]
         self._bases = timeline.grid(
@@ -94,10 +98,13 @@ class _Evidence:
         ]
         if failing and failing[-1]:
             return "broken-trunk", f"{what} also fails on its base, {outcomes[-1][0][:10]}."
+        broken = {commit: fails for (commit, _), fails in zip(outcomes, failing, strict=True)}
         elsewhere = {
             other.commit
             for other in self._seen.get(identity, ())
-            if abs(other.time - run.time) <= _RECENT_SECONDS
+            if other.job == run.job
+            and not self._inherited(other, broken)
+            and abs(other.time - run.time) <= _RECENT_SECONDS
             and (
                 other.branch != run.branch
                 or (run.branch in (self._trunk, None) and other.time < run.time)
@@ -119,6 +126,11 @@ class _Evidence:
             )
         base = f"it did not on its base, {outcomes[-1][0][:10]}" if outcomes else "no base has run"
         return "new", f"{what} fails here; {base}."
+
+    def _inherited(self, other: Run, broken: dict[str, bool]) -> bool:
+        """Whether it ran on a branch whose base had the same failure."""
+        earlier = [c for c in broken if self._place[c] < self._place.get(other.commit or "", 0)]
+        return other.commit not in broken and bool(earlier) and broken[earlier[-1]]
 
 
 def _identity(run: Run, failure: Failure) -> tuple[str, str]:

@@ -41,6 +41,8 @@ class Run:
     url: str | None = None
     completeness: int = 0
     """A more complete record of the same run replaces this one."""
+    pipeline: str | None = None
+    """The CI run of a report. Those that share it and the attempt are legs of a matrix."""
     tests: list[str] = field(default_factory=list)
     """The keys of the tests that passed or failed. Not filled in when read from the store."""
     failures: list[Failure] = field(default_factory=list)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from xml.parsers import expat
 
 from ..model.errors import InputError
@@ -96,6 +98,8 @@ class _Reader:
             self.parser.CharacterDataHandler = self._children[-1][2].append
         elif tag in ("testsuite", "testsuites"):
             self._start_suite(tag, attributes)
+        elif tag == "property" and self._suites[-1:] == ["teardown-sentinel"]:
+            self.file.properties[attributes.get("name", "")] = attributes.get("value", "")[:200]
 
     def _start_suite(self, tag: str, attributes: dict[str, str]) -> None:
         name, declared = attributes.get("name", ""), attributes.get("tests", "")
@@ -144,6 +148,8 @@ class _Reader:
         if failures:  # several, as from subtests, are one execution
             own = [one for one in failures if one.phase != "teardown"] or failures
             test.outcome, test.attempts = "failed", [*earlier, own[0]]
+            if failures[-1].phase == "teardown" and failures[-1] is not own[0]:
+                self.file.also_in_teardown.append(replace(test, attempts=failures[-1:]))
         elif any(kind.get("type") == "not-run" for _, kind, _ in self._children):
             test.outcome = "not_run"
         elif skips or any(word in _NOT_RUN for word in status):
@@ -155,6 +161,7 @@ class _Reader:
         file = self.file
         if len({test.nodeid for test in file.tests}) < len(file.tests):
             if file.by_pytest:
+                file.also_in_teardown += _second_failures(file.tests)
                 file.tests = _merge_repeats(file.tests, reruns=len(file.tests) > self._declared > 0)
             else:
                 _number_repeats(file.tests)
@@ -174,6 +181,14 @@ def _attempt(tag: str, attributes: dict[str, str], parts: list[str]) -> CaseAtte
         message=clip(message, MAX_MESSAGE),
         text=clip(text),
     )
+
+
+def _second_failures(tests: list[Case]) -> Iterator[Case]:
+    failed = set()
+    for test in (test for test in tests if test.outcome == "failed"):
+        if test.nodeid in failed and test.attempts[-1].phase == "teardown":
+            yield test
+        failed.add(test.nodeid)
 
 
 def _merge_repeats(tests: list[Case], *, reruns: bool) -> list[Case]:

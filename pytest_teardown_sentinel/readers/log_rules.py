@@ -21,18 +21,23 @@ def _rule(verdict: str, hints: str, pattern: str) -> Rule:
     )
 
 
+#: Not in a test's failure, where it may be a mock's, and not in a warning.
+_NOT_A_TESTS = r"^(?!FAILED |ERROR \S+::|E  |>? {3}|WARNING).*?"
+
 RULES = (
     _rule("teardown-failure", "teardown-sentinel: ", r"teardown-sentinel: (teardown-failure)"),
     _rule("infra", "a shutdown signal", r"(The runner has received a shutdown signal)"),
     _rule("infra", "lost communication", r"runner.{0,100} (lost communication with the server)"),
-    _rule("infra", "space left on device", r"(No space left on device)"),
+    _rule("infra", "space left on device", _NOT_A_TESTS + r"(No space left on device)"),
     _rule("timeout", "maximum execution time", r"(exceeded the maximum execution time)"),
     _rule("timeout", "execution took longer", r"Job failed: (execution took longer) than"),
     _rule("timeout", " timed out", r"(?:##\[error\]The action.{0,200} has|^Build) (timed out)"),
     _rule("timeout", "+++ Timeout +++", r"^\++ (Timeout) \++$"),
     _rule("out-of-memory", "OOMKilled|ut of memory", r"(OOMKilled|Out of memory: Kill)"),
     _rule("test-failure", "FAILED ", r"^FAILED CONSISTENTLY: (\S+)"),
-    _rule("test-failure", "FAILED ", r"^FAILED (?:\[[\d.]+s\] )?(\S+::.+?)(?: - .*)?$"),
+    _rule(
+        "test-failure", "FAILED ", r"^FAILED (?:\[[\d.]+s\] )?(\S+::[^\[]+?(?:\[.*?\])?)(?: - .*)?$"
+    ),
     _rule("test-failure", "ERROR ", r"^ERROR (\S+\.py(?:::.+?)?)(?: - .*)?$"),
     _rule("test-failure", "FAIL: |ERROR: ", r"^(?:FAIL|ERROR): (\w+ \([\w.]+\))"),
     _rule("timeout", " timed out|Command took >", r"(Command took >\d+min|\S+ timed out after)"),
@@ -49,7 +54,7 @@ RULES = (
     _rule(
         "infra",
         "not resolve host|in name resolution",
-        r"(Could not resolve host|Temporary failure in name resolution)",
+        _NOT_A_TESTS + r"(Could not resolve host|Temporary failure in name resolution)",
     ),
     _rule(
         "infra",
@@ -70,7 +75,12 @@ RULES = (
 # These tell how the log ends, which no single line can.
 SESSION = _rule("", "test session starts", r"test session starts =")
 SUMMARY = _rule("", " passed| failed", r"^[= ]*((?:\d+ [a-z ]+,? )+)in [\d.]+s")
-STATUS = _rule("", "xit code |xit status ", r"[Ee]xit (?:code|status):? (-?\d{1,3})\b")
+STATUS = _rule(
+    "",
+    "xit code |xit status |] Error |: exit |Finished: FAILURE",
+    r"(?:[Ee]xit (?:code|status):? |^make.*\] Error |^\S+: exit )(-?\d{1,3})\b"
+    r"|^Finished: (FAILURE)",
+)
 CRASH = _rule(
     "",
     "Segmentation fault|(core dumped)|Fatal Python error|terminate called",

@@ -82,7 +82,7 @@ def _decide(own_rules: Sequence[Rule], last: dict[Rule, Hit]) -> tuple[str, Hit 
     if summary and not (session and session.offset > summary.offset):
         green = not re.search(r"\d (failed|error)", summary.captures[0])
         for hit in (crash, status if code in (*_FAULT_STATUSES, "120") else None):
-            if green and hit and hit.offset > summary.offset:
+            if green and hit and hit.offset > summary.offset and _step(hit) == _step(summary):
                 return "teardown-failure", hit
     for rule in log_rules.RULES:
         if rule in last:
@@ -92,6 +92,10 @@ def _decide(own_rules: Sequence[Rule], last: dict[Rule, Hit]) -> tuple[str, Hit 
     return {"124": "timeout", **dict.fromkeys(_FAULT_STATUSES, "aborted")}.get(
         code, "unknown"
     ), status
+
+
+def _step(hit: Hit) -> str | None:
+    return next((line for line in hit.context if line.startswith("##[group]Run ")), None)
 
 
 def _commands(chunk: bytes, end: int, earlier: list[str]) -> list[str]:

@@ -38,7 +38,13 @@ def with_earlier_attempts(own: Report, facts: Facts, run_folder: Path) -> Report
     report = own
     try:
         if earlier := _earlier_report(info, run_folder, snapshot):
-            report = combine(earlier, own, own_status(facts.main), info.settings.exit_code)
+            status = own_status(facts.main)
+            if info.previous and own.verdict == "no-tests":  # 5 is a status that scripts forgive
+                own.notes.append(
+                    "The retry found none of its tests. Do their ids vary between runs?"
+                )
+                status = earlier.exit_code or 1
+            report = combine(earlier, own, status, info.settings.exit_code)
     except InputError as reason:
         own.notes.append(f"This counts as a new run and not as a retry: {reason}.")
     if report.verdict in _RETRYABLE:

@@ -1,0 +1,41 @@
+"""`bisect` beside detect-test-pollution, on real runs of 950 tests with one polluter.
+
+Needs detect-test-pollution installed.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+VICTIM = "test_it.py::test_victim"
+TOOLS = {
+    "bisect": ["pytest_teardown_sentinel", "bisect"],
+    "detect-test-pollution": ["detect_test_pollution", "--failing-test", VICTIM, "--tests", "."],
+}
+
+
+def python(folder, *args):
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(
+        [sys.executable, "-m", *args], cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    folder = Path(temporary)
+    tests = (f"def test_{n}(): {'state.append(1)' if n == 617 else 'pass'}\n" for n in range(949))
+    (folder / "test_it.py").write_text(
+        f"state = []\n{''.join(tests)}def test_victim(): assert not state\n"
+    )
+    (folder / "conftest.py").write_text("with open('runs.log', 'a') as log: log.write('.')")
+    python(folder, "pytest", "-p", "teardown_sentinel")
+    for name, command in TOOLS.items():
+        (folder / "runs.log").write_text("")
+        began = time.perf_counter()
+        right = "test_617" in python(folder, *command).stdout
+        runs = len((folder / "runs.log").read_text())
+        seconds = time.perf_counter() - began
+        print(f"{name}: {runs} runs, {seconds:.0f} s, {'right' if right else 'wrong'}")
