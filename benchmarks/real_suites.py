@@ -65,7 +65,11 @@ def prepare(folder):
 def outcomes(python, folder, args):
     command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--junitxml=out.xml", *args]
     with open(folder / "output.txt", "wb") as output:
-        environment = os.environ | {"PYTHONHASHSEED": "0"}
+        # xdist's suite unlocks its temporary folder, which any other pytest would then delete.
+        environment = os.environ | {
+            "PYTHONHASHSEED": "0",
+            "PYTEST_DEBUG_TEMPROOT": str(folder.parent),
+        }
         status = subprocess.call(command, cwd=folder, env=environment, stdout=output, stderr=output)
     cases = ElementTree.parse(folder / "out.xml").iter("testcase")
     return status, {(c.get("classname"), c.get("name"), *(child.tag for child in c)) for c in cases}

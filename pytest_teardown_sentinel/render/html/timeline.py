@@ -32,7 +32,7 @@ def _times(process: Process) -> list[float]:
 
 def _scale(times: set[float]) -> Callable[[float], float]:
     """From seconds to percent. It keeps the order of events, and is shared by all processes."""
-    marks = sorted(times | {0.0})
+    marks = sorted(times or {0.0})
     total = marks[-1] - marks[0] or 1.0
 
     def position(time: float) -> float:
@@ -40,7 +40,7 @@ def _scale(times: set[float]) -> Callable[[float], float]:
         if index < 0:
             return 0.0
         within = min(max((time - marks[index]) / (marks[index + 1] - marks[index]), 0), 1)
-        even, true = (index + within) / (len(marks) - 1), min((time - marks[0]) / total, 1)
+        even, true = (index + within) / (len(marks) - 1), min(max(time - marks[0], 0) / total, 1)
         return round(100 * (_EVEN_SHARE * even + (1 - _EVEN_SHARE) * true), 2)
 
     return position
