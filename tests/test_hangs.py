@@ -165,6 +165,36 @@ def test_a_signal_into_a_hang(project, send, number, tools, status):
     assert stacks_show(result.finding, "linger")
 
 
+@pytest.mark.parametrize("traced", [True, False])
+def test_stopping_a_process_for_its_stacks_does_not_swallow_ctrl_c(project, traced):
+    project.suite(
+        """
+        for _ in range(8): threading.Thread(target=forever, daemon=True).start()
+        print(flush=True)
+        forever()
+        """,
+        "stuck.py",
+    )
+    project.suite(
+        f"""
+        import psutil
+        from pytest_teardown_sentinel.supervisor import ptrace
+        # On one core and as a batch job, it cannot take its signal before we go on to stop it.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        stuck = subprocess.Popen([sys.executable, "stuck.py"], stdout=subprocess.PIPE)
+        stuck.stdout.readline()
+        while psutil.Process(stuck.pid).status() != "sleeping": time.sleep(0.01)
+        os.sched_setscheduler(stuck.pid, os.SCHED_BATCH, os.sched_param(0))
+        assert not {traced} or ptrace.attach(stuck.pid)
+        stuck.send_signal(signal.SIGINT)
+        with ptrace.Frozen(stuck.pid, {{}}): pass
+        print(stuck.wait())
+        """,
+        "freeze.py",
+    )
+    assert int(project.python("freeze.py").out) == -signal.SIGINT
+
+
 def test_a_signal_right_after_the_last_test_only_interrupts(project):
     project.suite("def test_a(): atexit.register(forever); atexit.register(ready)")
     running = project.start()

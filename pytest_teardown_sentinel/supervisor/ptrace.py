@@ -20,6 +20,7 @@ _CONT, _DETACH, _SEIZE, _INTERRUPT, _LISTEN = 7, 17, 0x4206, 0x4207, 0x4208
 _TRACE_CLONE = 8
 _EVENT_STOP = 128
 _STOPPING_SECONDS = 1.0
+_ARRIVAL_SECONDS = 0.5
 
 
 @cache
@@ -83,6 +84,8 @@ class Frozen:
         self._held = dict(held)
 
     def __enter__(self) -> None:
+        if not self._held:
+            self._let_signals_arrive()
         self._stop_traced_threads()
         with contextlib.suppress(ProcessLookupError):
             os.kill(self._pid, signal.SIGSTOP)
@@ -94,6 +97,12 @@ class Frozen:
             if snapshot is None or snapshot.state in "TZ":
                 break
             time.sleep(0.001)
+
+    def _let_signals_arrive(self) -> None:
+        """After a stop any thread may take a waiting signal, but Ctrl-C must wake the main one."""
+        deadline = time.monotonic() + _ARRIVAL_SECONDS
+        while procfs.has_undelivered_signal(self._pid) and time.monotonic() < deadline:
+            time.sleep(0.0005)
 
     def _stop_traced_threads(self) -> None:
         """Threads may start and end meanwhile, so look again until all are accounted for."""

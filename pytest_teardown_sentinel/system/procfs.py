@@ -37,6 +37,12 @@ def catches(pid: int | str, number: int) -> bool:
     return any(mask >> (number - 1) & 1 for mask in masks)
 
 
+def has_undelivered_signal(pid: int) -> bool:
+    """One that was sent to the whole process, and that its main thread does not block."""
+    pending, blocked = (int(status(pid, field) or "0", 16) for field in ("ShdPnd", "SigBlk"))
+    return bool(pending & ~blocked)
+
+
 def thread_name(pid: int | str, tid: int) -> str:
     return read_file(f"/proc/{pid}/task/{tid}/comm").strip().decode(errors="replace")
 
