@@ -7,6 +7,8 @@ import sys
 import pytest
 from harness import ON, XDIST, blamed, is_running, wait_until
 
+from pytest_teardown_sentinel.system import processes
+
 LEAK = "threading.Thread(target=forever, daemon=True, name='leaky').start()"
 LAST = "\ndef test_last(): pass"
 serial_and_xdist = pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
@@ -233,6 +235,12 @@ def test_a_process_is_traced_to_its_test_and_reaped(project, spawn, args):
     assert leak["culprit"]["location"] == project.line_of("test_a")
     assert leak["leak"]["reaped"]
     assert "fork" in spawn or leak["leak"]["names"] == ["sleep 987"]
+
+
+def test_a_process_is_recognised_while_it_replaces_its_program(project):
+    script = project.write("again.sh", "exec sh again.sh")
+    pid = project.launch("sh", script, env={"MARK": "mine"}).pid
+    assert {processes.variable(pid, "MARK") for _ in range(1000)} == {"mine"}
 
 
 @pytest.mark.parametrize("supervise", ["auto", "off"])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .real import read_file, real
 
 _TERMINATE_SECONDS = 1.0
+_EXEC_SECONDS = 0.25
 
 
 class Snapshot(NamedTuple):
@@ -47,7 +48,7 @@ def birth(pid: int) -> float:
 
 def command_line(pid: int) -> str:
     if sys.platform == "linux":
-        line = read_file(f"/proc/{pid}/cmdline") or read_file(f"/proc/{pid}/comm")
+        line = _read_after_exec(pid, "cmdline") or read_file(f"/proc/{pid}/comm")
         return line.replace(b"\0", b" ").strip().decode(errors="replace")
     import psutil
 
@@ -56,9 +57,20 @@ def command_line(pid: int) -> str:
     return ""
 
 
-def variable(pid: int, name: str) -> str | None:
-    """The value that it was started with."""
-    _, found, rest = (b"\0" + read_file(f"/proc/{pid}/environ")).partition(f"\0{name}=".encode())
+def _read_after_exec(pid: int, name: str) -> bytes:
+    """Its command line and environment read as empty while it replaces its program."""
+    deadline, busy = real.clock() + _EXEC_SECONDS, True
+    while not (content := read_file(f"/proc/{pid}/{name}")) and busy:
+        snapshot = look(pid)
+        busy = snapshot is not None and snapshot.state in "RD" and real.clock() < deadline
+        real.sleep(0.0005)
+    return content
+
+
+def variable(pid: int, name: str, *, patient: bool = True) -> str | None:
+    """The value that it was started with. Patience is wasted on a stranger's process."""
+    content = _read_after_exec(pid, "environ") if patient else read_file(f"/proc/{pid}/environ")
+    _, found, rest = (b"\0" + content).partition(f"\0{name}=".encode())
     return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
 
 
