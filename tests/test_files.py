@@ -1,6 +1,5 @@
 """The files that a run leaves, also when things go wrong."""
 
-import dataclasses
 import json
 import os
 import sys
@@ -204,8 +203,7 @@ def test_a_report_as_windows_saves_it(project, encoding):
 
 def test_the_schema_documents_every_field():
     for name, definition in {"Report": SCHEMA, **SCHEMA["$defs"]}.items():
-        fields = [field.name for field in dataclasses.fields(getattr(model, name))]
-        assert list(definition["properties"]) == fields
+        assert list(definition["properties"]) == list(getattr(model, name).FIELDS)
         assert all(entry["description"] for entry in definition["properties"].values())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ..model.facts import Execution, Facts, ProcessFacts
@@ -19,10 +20,10 @@ def outcome_of(attempts: Sequence[CaseAttempt]) -> Outcome:
 
 def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
     """`deaths` says what ended each process that died before its tests were done."""
-    ran: dict[str, list[tuple[Execution, ProcessFacts]]] = {}
+    ran: dict[str, list[tuple[Execution, ProcessFacts]]] = defaultdict(list)
     for process in facts.processes.values():
         for execution in process.executions:
-            ran.setdefault(execution.nodeid, []).append((execution, process))
+            ran[execution.nodeid].append((execution, process))
     crash_reports = {report.id: report for report in facts.crash_reports}
     rescheduled = {report.id for report in facts.crash_reports if report.outcome != "failed"}
     remote = any(process.start and not process.start.local for process in facts.processes.values())

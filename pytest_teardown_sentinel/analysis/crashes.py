@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from ..model.events import ThreadDump
+from ..model.patterns import lazy
 from ..model.plumbing import is_plumbing, library_name, short_symbol
 from ..model.report import Culprit, Finding, Frame
 from . import suspects
@@ -16,10 +15,10 @@ from .threads import is_main, living, survivor_for, to_stacks
 
 _UNKNOWN_SYMBOLS = ("???", "??", "")
 #: How a fault is raised, as opposed to where it lies.
-_RAISING = re.compile(r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$")
-_LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*")
-_CPU_VARIANT = re.compile(r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$")
-_HEAP = re.compile(r"double free|free\(\): |malloc\(\): |corrupted ")
+_RAISING = lazy(r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$")
+_LIBRARY_VERSION = lazy(r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*")
+_CPU_VARIANT = lazy(r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$")
+_HEAP = lazy(r"double free|free\(\): |malloc\(\): |corrupted ")
 
 
 def crash_finding(ending: Ending, signal: str) -> Finding:

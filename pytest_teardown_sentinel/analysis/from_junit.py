@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from ..model.junit import JunitFile
 from ..model.layout import MAIN
 from ..model.report import Attempt, Case, Counts, Culprit, Finding, Process, Report, Verdict
 from ..model.signals import FAULTS, STOP_REQUESTS, signal_name
+from ..model.structs import replace
 from ..model.text import first_line
 from .assemble import merge_alike
 from .signature import masked, signature

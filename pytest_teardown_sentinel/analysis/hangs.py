@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..model.events import Survivor, ThreadDump
 from ..model.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.report import Culprit, Finding, Stack
+from ..model.structs import replace
 from . import suspects
 from .crashes import native_site, stack_identity
 from .ending import Ending

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 
 from ..model import events
 from ..model.facts import Facts, ProcessFacts
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
+from ..model.structs import Struct, field, replace
 from ..model.text import first_line
 from .origins import culprit_for, describe
 from .places import Places
@@ -17,8 +17,7 @@ from .signature import masked, signature
 _MOST_NAMES = 10
 
 
-@dataclass
-class Leaked:
+class Leaked(Struct):
     process: ProcessFacts
     survivor: events.Survivor
     judgement: events.Judgement
@@ -39,8 +38,7 @@ class Leaked:
         return self.judgement.gated or (theirs and self.survivor.kind == "thread")
 
 
-@dataclass
-class LeakGroup:
+class LeakGroup(Struct):
     finding: Finding
     members: list[Leaked] = field(default_factory=list)
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from ..model import nodeids
 from ..model.facts import Facts
 from ..model.paths import is_library_file
+from ..model.patterns import lazy
 from ..model.report import Case, Finding, MarkerAdvice
 from .leaks import Leaked, LeakGroup
 from .origins import starter_file
 from .places import Places
 
-_DEFAULT_NAME = re.compile(r"(Thread|Dummy)-\d+$")
-_SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
+_DEFAULT_NAME = lazy(r"(Thread|Dummy)-\d+$")
+_SPECIAL = lazy(r"[\\.^$*+?{}\[\]|()]")
 
 
 def marker_advice(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..model.events import ThreadDump
 from ..model.facts import ProcessFacts
+from ..model.patterns import lazy
 from ..model.plumbing import is_plumbing
 from .threads import is_main
 
@@ -57,10 +58,10 @@ FIXES = {
     "stuck-teardown": "Give the call that blocks a timeout, or release what it waits for first.",
 }
 
-_EXIT_HANDLERS = re.compile(r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize|_dl_fini)\b")
-_INTO_PYTHON = re.compile(r"PyGILState_Ensure|closure_fcn|ffi_closure|cffi_call_python|take_gil")
-_FATAL_ERROR = re.compile(r"_Py_FatalError|fatal_error")
-_BUFFERED = re.compile(r"_enter_buffered_busy|buffered_flush|_io__Buffered|flush_std_files")
+_EXIT_HANDLERS = lazy(r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize|_dl_fini)\b")
+_INTO_PYTHON = lazy(r"PyGILState_Ensure|closure_fcn|ffi_closure|cffi_call_python|take_gil")
+_FATAL_ERROR = lazy(r"_Py_FatalError|fatal_error")
+_BUFFERED = lazy(r"_enter_buffered_busy|buffered_flush|_io__Buffered|flush_std_files")
 
 
 def _on_stack(thread: ThreadDump, pattern: re.Pattern[str]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..model.facts import EXIT_PHASES
 from ..model.report import (
@@ -16,6 +15,7 @@ from ..model.report import (
     Report,
     Verdict,
 )
+from ..model.structs import replace
 from ..model.text import count_of
 from .cases import outcome_of
 from .likeness import same_fault

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import get_args
 
 from ..model.report import Case, Counts, Finding, Report, Verdict
+from ..model.structs import replace
 from .assemble import merge_alike
 from .verdict import decide_exit_code, usefulness
 

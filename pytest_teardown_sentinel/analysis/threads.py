@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
 from ..model.events import Survivor, ThreadDump
 from ..model.facts import ProcessFacts
 from ..model.report import Stack
+from ..model.structs import replace
 from .places import Places
 
 

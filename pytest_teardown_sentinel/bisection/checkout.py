@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..model.errors import InputError
 from ..model.report import Report
+from ..model.structs import Struct
 from .target import Target
 
 #: Options that a command which reproduces the fault is better without, and if each takes a value.
@@ -20,8 +20,7 @@ _LEFT_OUT = {
 }
 
 
-@dataclass
-class Checkout:
+class Checkout(Struct):
     rootdir: Path
     cwd: Path
     args: list[str]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..model import nodeids
+from ..model.structs import Struct, field
 from .search import Search, Trial, members
 
 Stage = Literal["tests", "files", "rest"]
@@ -22,8 +22,7 @@ class Selection(NamedTuple):
     """What to collect. None for all that the recorded arguments select."""
 
 
-@dataclass
-class Answer:
+class Answer(Struct):
     result: Literal["tests", "import", "not-reproduced"] = "not-reproduced"
     tests: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)

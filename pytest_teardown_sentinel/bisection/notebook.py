@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..analysis.signature import signature
 from ..model import layout
-from ..model.codec import decode, fields_of, parse_json
+from ..model.codec import decode, parse_json
 from ..model.errors import InputError
+from ..model.structs import Struct, fields_of
 from ..system import files
 from .checkout import Checkout
 from .inquiry import Inquiry, Stage
 from .target import Target
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(Struct):
     stage: Stage
     items: str
     failed: bool
 
 
-@dataclass(slots=True)
-class _Stored:
+class _Stored(Struct):
     key: str
     entries: list[_Entry]
 

@@ -13,9 +13,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
+
+from ..model.structs import Struct, field
 
 #: How sure we must be that an item is needed: to look for the next, and to accuse it.
 _TO_GO_ON, _TO_ACCUSE = 0.95, 0.999
@@ -58,8 +59,7 @@ def _entropy(chance: float) -> float:
     return -sum(p * math.log2(p) for p in (chance, 1 - chance) if p > 0)
 
 
-@dataclass
-class Search:
+class Search(Struct):
     size: int
     suspects: int = 0
     """How many of the first items are suspected."""

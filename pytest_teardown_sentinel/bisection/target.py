@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ..analysis.likeness import same_fault
 from ..analysis.retries import attempt_of
 from ..model import nodeids
 from ..model.errors import InputError
 from ..model.report import Attempt, Case, Finding, Report
+from ..model.structs import Struct
 from ..model.text import first_line
 
 
-@dataclass
-class Target:
+class Target(Struct):
     title: str
     attempt: Attempt
     sequence: list[str]

@@ -6,12 +6,12 @@ import shutil
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..model.facts import EXIT_PHASES
 from ..model.report import Report
+from ..model.structs import Struct
 from ..runs.invoking import Invocation
 from ..system import processes
 from .checkout import Checkout
@@ -21,8 +21,7 @@ from .target import Target
 _OUTPUT_LINES = 15
 
 
-@dataclass
-class Running:
+class Running(Struct):
     selection: Selection
     folder: Path
     invocation: Invocation
@@ -30,8 +29,7 @@ class Running:
     deadline: float
 
 
-@dataclass
-class Finished:
+class Finished(Struct):
     selection: Selection
     report: Report | None
     output: str

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..model import report_file
-from ..model.codec import fields_of
 from ..model.report import Report
+from ..model.structs import fields_of
 from ..render import terminal
 from ..render.style import Style
 

@@ -12,9 +12,9 @@ from ..history import flakiness, ingest, timeline
 from ..history.alerts import find_alerts, on_branch
 from ..history.store import Added, open_store
 from ..history.triage import triage
-from ..model.codec import fields_of
 from ..model.errors import InputError
 from ..model.history import Run
+from ..model.structs import fields_of
 from ..model.text import count_of
 from ..readers.times import parse_time
 from ..render import history_text

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.history import Run
+from ..model.structs import Struct, field
 from . import timeline
 from .timeline import Cell
 
@@ -20,8 +20,7 @@ _SURPRISING = 0.002
 _GONE_AFTER = 5
 
 
-@dataclass
-class Failing:
+class Failing(Struct):
     job: str
     since_commit: str
     commits: int
@@ -29,16 +28,14 @@ class Failing:
     url: str | None
 
 
-@dataclass
-class Flapping:
+class Flapping(Struct):
     job: str
     failures: int
     commits: int
     new: bool = True
 
 
-@dataclass
-class Group:
+class Group(Struct):
     """Jobs that broke on the same commit in the same way."""
 
     since_commit: str
@@ -46,8 +43,7 @@ class Group:
     jobs: list[str]
 
 
-@dataclass
-class Alerts:
+class Alerts(Struct):
     branch: str | None
     commits: int
     since: str | None = None

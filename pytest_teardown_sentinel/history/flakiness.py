@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.history import Failure, Run
+from ..model.structs import Struct, field
 from ..readers.times import format_time
 from .store import id_of
 
@@ -21,8 +21,7 @@ _SURPRISING = 0.01
 _WORST_FIRST = ("broken", "flaky", "new", "once", "fixed")
 
 
-@dataclass(slots=True, kw_only=True)
-class Record:
+class Record(Struct, kw_only=True):
     runs: int
     failures: int
     rate: float
@@ -37,22 +36,19 @@ class Record:
     """Oldest first: "." passed, "F" failed, "f" failed and then passed."""
 
 
-@dataclass(slots=True, kw_only=True)
-class FlakyTest(Record):
+class FlakyTest(Record, kw_only=True):
     nodeid: str
     message: str
 
 
-@dataclass(slots=True, kw_only=True)
-class FlakyTeardown(Record):
+class FlakyTeardown(Record, kw_only=True):
     signature: str
     kind: str
     summary: str
     culprit: str | None
 
 
-@dataclass
-class Flakiness:
+class Flakiness(Struct):
     tests: list[FlakyTest] = field(default_factory=list)
     teardown: list[FlakyTeardown] = field(default_factory=list)
 

@@ -6,7 +6,6 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..model import layout, report_file
@@ -14,6 +13,7 @@ from ..model.errors import InputError
 from ..model.history import Failure, Run
 from ..model.junit import JunitFile
 from ..model.report import Case, Report
+from ..model.structs import Struct
 from ..model.text import first_line
 from ..readers import jobs, junit
 from ..readers.log_rules import verdict_of_line
@@ -30,8 +30,7 @@ class UnrelatedFile(InputError):
     """Worth a word only if the user named the file."""
 
 
-@dataclass
-class Given:
+class Given(Struct):
     """From the command line. It wins over what the files say."""
 
     commit: str | None = None

@@ -6,10 +6,10 @@ import contextlib
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from ..model.errors import InputError
 from ..model.history import Failure, Run
+from ..model.structs import Struct
 from ..model.text import clip, first_line, without_passwords
 from . import schema
 from .backends import Backend, connect
@@ -21,8 +21,7 @@ _RUN_COLUMNS = (
 )
 
 
-@dataclass
-class Added:
+class Added(Struct):
     runs: int = 0
     jobs: int = 0
     tests: int = 0

@@ -1,8 +1,7 @@
-"""Converts between dataclasses and JSON data, checking types on the way in."""
+"""Converts between structs and JSON data, checking types on the way in."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import math
 import types
@@ -12,6 +11,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from .errors import InputError
+from .structs import REQUIRED, Struct
 
 T = TypeVar("T")
 _Decoder = Callable[[Any], Any]
@@ -31,13 +31,8 @@ def parse_json(data: bytes | str) -> Any:
         raise InputError(f"it is not valid JSON ({error})") from None
 
 
-def fields_of(value: Any) -> dict[str, Any]:
-    """One level of a dataclass. As the `default` of json.dumps, it encodes all levels."""
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
-
-
 def decode(kind: type[T], data: object) -> T:
-    """Build a dataclass from data. Unknown keys are ignored: later releases may add some."""
+    """Build a struct from data. Unknown keys are ignored: later releases may add some."""
     return typing.cast(T, _decoder(typing.cast(Any, kind))(data))
 
 
@@ -49,8 +44,8 @@ def _mismatch(expected: str, found: object) -> ShapeError:
 @cache
 def _decoder(kind: Any) -> _Decoder:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind):
-        return _dataclass_decoder(kind)
+    if hasattr(kind, "FIELDS"):
+        return _struct_decoder(kind)
     if origin in (types.UnionType, typing.Union):
         present = _decoder(arguments[0])
         return lambda data: None if data is None else present(data)
@@ -89,13 +84,10 @@ def _number(data: Any) -> float:
     raise _mismatch("a number", data)
 
 
-def _dataclass_decoder(kind: Any) -> _Decoder:
-    decoders = {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
-    required = {
-        field.name
-        for field in dataclasses.fields(kind)
-        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-    }
+def _struct_decoder(kind: type[Struct]) -> _Decoder:
+    hints = typing.get_type_hints(kind)
+    decoders = {name: _decoder(hints[name]) for name in kind.FIELDS}
+    required = {name for name, default in kind.FIELDS.items() if default is REQUIRED}
 
     def build(data: object) -> Any:
         if type(data) is not dict:

@@ -2,26 +2,26 @@
 
 An event is about the process whose journal holds it, unless its key "process" names another.
 The four events of a passing test have no class here: `Facts.apply` reads them directly.
-Every run waits for these classes to be built, so they go without the methods that they do not need.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from .report import Frame
+from .structs import Struct, field
 
 
-@dataclass(eq=False, repr=False)
-class Start:
+class Event(Struct, eq=False):
+    pass
+
+
+class Start(Event):
     pid: int
     ident: int
     """threading.get_ident() of the thread that runs the tests."""
     local: bool = True
 
 
-@dataclass(eq=False, repr=False)
-class Origin:
+class Origin(Event):
     """Who started or registered something, and from where."""
 
     kind: str
@@ -36,8 +36,7 @@ class Origin:
     line: int | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Step:
+class Step(Event):
     """A stretch of someone's code: of kind setup, fixture (its teardown), hook or atexit."""
 
     kind: str
@@ -52,8 +51,7 @@ class Step:
     origin: Origin | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Raised:
+class Raised(Event):
     """An exception that escaped from a step, or from pytest itself."""
 
     exception: str
@@ -67,15 +65,13 @@ class Raised:
     phase: str = ""
 
 
-@dataclass(eq=False, repr=False)
-class StatusChange:
+class StatusChange(Event):
     step: Step
     old: int
     new: int
 
 
-@dataclass(eq=False, repr=False)
-class Result:
+class Result(Event):
     """A report on one phase of a test, or on a collector."""
 
     when: str
@@ -89,16 +85,14 @@ class Result:
     """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
 
 
-@dataclass(eq=False, repr=False)
-class ExitCall:
+class ExitCall(Event):
     """A call of os._exit."""
 
     frames: list[Frame]
     ident: int
 
 
-@dataclass(eq=False, repr=False)
-class Exit:
+class Exit(Event):
     code: int | None = None
     signal: str | None = None
     t: float = 0.0
@@ -106,38 +100,32 @@ class Exit:
     """xdist killed this worker because it did not exit."""
 
 
-@dataclass(eq=False, repr=False)
-class Signal:
+class Signal(Event):
     name: str
     t: float = 0.0
 
 
-@dataclass(eq=False, repr=False)
-class Status:
+class Status(Event):
     status: int | None = None
     t: float = 0.0
 
 
-@dataclass(eq=False, repr=False)
-class Note:
+class Note(Event):
     text: str
 
 
-@dataclass(eq=False, repr=False)
-class Selected:
+class Selected(Event):
     ids: list[str]
 
 
-@dataclass(eq=False, repr=False)
-class Junit:
+class Junit(Event):
     """Where pytest's own XML goes, if a plugin changed that after the run had started."""
 
     path: str | None = None
     stamp: str | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Survivor:
+class Survivor(Event):
     """A thread or process that was alive when its owner's turn ended."""
 
     key: int
@@ -153,8 +141,7 @@ class Survivor:
     os_id: int | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Judgement:
+class Judgement(Event):
     """A survivor outlived its owner's scope. Also, with only its key, that it has ended."""
 
     key: int
@@ -167,16 +154,14 @@ class Judgement:
     holds_output: bool = False
 
 
-@dataclass(eq=False, repr=False)
-class Job:
+class Job(Event):
     """A pool's worker took a job, or finished one."""
 
     ident: int
     origin: Origin | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Leftover:
+class Leftover(Event):
     """A process that was still there when pytest had exited."""
 
     pid: int
@@ -187,35 +172,30 @@ class Leftover:
     reaped: bool = False
 
 
-@dataclass(eq=False, repr=False)
-class Gate:
+class Gate(Event):
     exclude: str = ""
     inifile: str | None = None
 
 
-@dataclass(eq=False, repr=False)
-class FirstUse:
+class FirstUse(Event):
     """Shared libraries that were loaded, or standard streams that were replaced."""
 
     names: list[str]
     origin: Origin
 
 
-@dataclass(eq=False, repr=False)
-class Descriptor:
+class Descriptor(Event):
     descriptor: int
 
 
-@dataclass(eq=False, repr=False)
-class Fault:
+class Fault(Event):
     """A thread got a fatal signal that the process does not handle."""
 
     name: str
     os_id: int | None = None
 
 
-@dataclass(eq=False, repr=False)
-class Hang:
+class Hang(Event):
     seconds: float
     alive: list[int]
     """The kernel's ids of the threads and child processes that were still there."""
@@ -225,8 +205,7 @@ class Hang:
     steps: list[Step]
 
 
-@dataclass(eq=False, repr=False)
-class ThreadDump:
+class ThreadDump(Event):
     os_id: int | None = None
     ident: int | None = None
     current: bool = False
@@ -237,15 +216,13 @@ class ThreadDump:
     native: list[Frame] = field(default_factory=list)
 
 
-@dataclass(eq=False, repr=False)
-class Shipped:
+class Shipped(Event):
     library: str
     name: str
     """The distribution and its version."""
 
 
-@dataclass(eq=False, repr=False)
-class Dump:
+class Dump(Event):
     threads: list[ThreadDump]
     words: list[str] = field(default_factory=list)
     shipped: list[Shipped] = field(default_factory=list)
@@ -253,13 +230,11 @@ class Dump:
     """Why there are no native stacks: off, sanitizer, no-tool or refused."""
 
 
-@dataclass(eq=False, repr=False)
-class Limit:
+class Limit(Event):
     seconds: float
 
 
-@dataclass(eq=False, repr=False)
-class Selection:
+class Selection(Event):
     paths: list[str] = field(default_factory=list)
     """The command line's files and node ids."""
     seed: int | None = None

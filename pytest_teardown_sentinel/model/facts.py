@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from . import events
@@ -11,14 +10,14 @@ from .codec import ShapeError, decode
 from .layout import MAIN
 from .report import PhaseStart
 from .settings import RunInfo
+from .structs import Struct, field
 
 TEST_PHASES = ("setup", "call", "teardown")
 EXIT_PHASES = ("thread-join", "atexit", "finalize", "native-exit")
 _RETRIED = ("rerun", "retried")
 
 
-@dataclass(slots=True)
-class Execution:
+class Execution(Struct):
     """One go at one test."""
 
     nodeid: str
@@ -36,8 +35,7 @@ class Execution:
     """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
 
 
-@dataclass(eq=False, repr=False)
-class ProcessFacts:
+class ProcessFacts(Struct, eq=False):
     name: str
     start: events.Start | None = None
     phase: str = "startup"
@@ -85,6 +83,11 @@ class ProcessFacts:
         if self.running and self.phase == "teardown" and step.scope not in ("", "function"):
             self.running.finished = True
 
+    def add_pass(self, nodeid: str, seconds: float) -> None:
+        """The same as the events test, call, pass and end in a row."""
+        self.executions.append(Execution(nodeid, "passed", duration=seconds, finished=True))
+        self.phase, self.running = "tests", None
+
     def add_result(self, result: events.Result) -> None:
         execution = self._execution_for(result)
         execution.duration += result.duration
@@ -112,8 +115,7 @@ class ProcessFacts:
         return self.executions[-1]
 
 
-@dataclass(eq=False, repr=False)
-class Facts:
+class Facts(Struct, eq=False):
     info: RunInfo
     processes: dict[str, ProcessFacts] = field(default_factory=dict)
     selected: list[str] = field(default_factory=list)

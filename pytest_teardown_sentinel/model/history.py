@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from .structs import Struct, field
 
 Conclusion = Literal["success", "failure", "pending", "skipped"]
 
 
-@dataclass(slots=True)
-class Failure:
+class Failure(Struct):
     """One reason why a run failed."""
 
     kind: str
@@ -23,8 +23,7 @@ class Failure:
     """It passed on a retry within the run."""
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct):
     key: str
     """Equal whenever the same run is ingested again."""
     source: str

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from .report import Case
+from .structs import Struct, field
 
 
-@dataclass(slots=True)
-class JunitFile:
+class JunitFile(Struct):
     tests: list[Case] = field(default_factory=list)
     damage: str | None = None
     """It is "missing", "empty" or "cut off". The tests before a cut are kept."""

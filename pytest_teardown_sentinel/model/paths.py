@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import sys
 
-_LIBRARY = re.compile(r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]")
+from .patterns import lazy
+
+_LIBRARY = lazy(r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]")
 
 
 def is_library_file(file: str) -> bool:
@@ -24,13 +25,11 @@ def portable(file: str) -> str:
     return inner if is_library_file(file) else inner.rpartition("/")[2]
 
 
-_RUNTIME = re.compile(
+_RUNTIME = lazy(
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|python3[\d.a-z]*)"
     r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|python[\d.]*[dt]?|\[vdso.*)$"
 )
-_INSTALLED = re.compile(
-    r"^/(?:usr|lib|lib64|opt|nix)/|-packages/|/lib/python3|/(?:envs|conda)[^/]*/"
-)
+_INSTALLED = lazy(r"^/(?:usr|lib|lib64|opt|nix)/|-packages/|/lib/python3|/(?:envs|conda)[^/]*/")
 
 
 def is_runtime_library(path: str) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 
 from .paths import is_runtime_library
+from .patterns import lazy
 from .report import Frame
 
-_RUNNER = re.compile(
+_RUNNER = lazy(
     r"[/\\](?:_pytest|pluggy|pytest|execnet|xdist|pytest_teardown_sentinel)[/\\]"
     r"|^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$"
 )
-_BRIDGE = re.compile(r"(?:^|/)libffi[^/]*$")
+_BRIDGE = lazy(r"(?:^|/)libffi[^/]*$")
 _BOOTSTRAP = ("_bootstrap", "_bootstrap_inner")
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Literal
 
 from .layout import MAIN, REPORT_VERSION
+from .structs import Struct, field
 
 Verdict = Literal[
     "incomplete",
@@ -27,16 +27,14 @@ Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run"]
 
 
-@dataclass(slots=True)
-class Frame:
+class Frame(Struct):
     function: str
     file: str | None = None
     line: int | None = None
     library: str | None = None
 
 
-@dataclass(slots=True)
-class Stack:
+class Stack(Struct):
     thread: str
     kind: Literal["python", "native", "creation"]
     frames: list[Frame]
@@ -45,8 +43,7 @@ class Stack:
     """This thread faulted, or is the one that blocks."""
 
 
-@dataclass(slots=True)
-class Culprit:
+class Culprit(Struct):
     nodeid: str | None = None
     fixture: str | None = None
     location: str | None = None
@@ -54,8 +51,7 @@ class Culprit:
     reason: str = ""
 
 
-@dataclass(slots=True)
-class Leak:
+class Leak(Struct):
     names: list[str]
     """Some of the threads' names, or of the processes' command lines."""
     native: bool = False
@@ -64,8 +60,7 @@ class Leak:
     reaped: bool = False
 
 
-@dataclass(slots=True)
-class Finding:
+class Finding(Struct):
     kind: str
     severity: Severity
     summary: str
@@ -92,8 +87,7 @@ class Finding:
     retry: Retry | None = None
 
 
-@dataclass(slots=True)
-class MarkerAdvice:
+class MarkerAdvice(Struct):
     action: Literal["fix", "exclude", "marker", "remove"]
     reason: str
     subject: str
@@ -103,8 +97,7 @@ class MarkerAdvice:
     pattern: str | None = None
 
 
-@dataclass(slots=True)
-class CaseAttempt:
+class CaseAttempt(Struct):
     """One execution of one test."""
 
     outcome: Literal["passed", "failed", "skipped"]
@@ -116,8 +109,7 @@ class CaseAttempt:
     text: str = ""
 
 
-@dataclass(slots=True)
-class Case:
+class Case(Struct):
     """One test, over all of its executions."""
 
     nodeid: str
@@ -129,14 +121,12 @@ class Case:
     """Set for a test that was read from JUnit, whose id is this, "::" and its name."""
 
 
-@dataclass(slots=True)
-class PhaseStart:
+class PhaseStart(Struct):
     phase: str
     time: float
 
 
-@dataclass(slots=True)
-class Process:
+class Process(Struct):
     name: str
     exit_code: int | None = None
     signal: str | None = None
@@ -147,8 +137,7 @@ class Process:
     """What it ran, in order. Left empty when the run passed."""
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """One invocation of pytest."""
 
     verdict: Verdict
@@ -162,8 +151,7 @@ class Attempt:
     random_seed: int | None = None
 
 
-@dataclass(slots=True)
-class Build:
+class Build(Struct):
     """Which code ran, and as part of what."""
 
     ci: str | None = None
@@ -175,8 +163,7 @@ class Build:
     instance: str | None = None
 
 
-@dataclass(slots=True)
-class Counts:
+class Counts(Struct):
     passed: int = 0
     failed: int = 0
     flaky: int = 0
@@ -188,8 +175,7 @@ class Counts:
         return cls(**{str(name): n for name, n in Counter(t.outcome for t in tests).items()})
 
 
-@dataclass(slots=True, kw_only=True)
-class Report:
+class Report(Struct, kw_only=True):
     schema_version: int = REPORT_VERSION
     run_id: str
     verdict: Verdict

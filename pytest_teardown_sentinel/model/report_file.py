@@ -6,10 +6,11 @@ import json
 from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
 
-from .codec import ShapeError, decode, fields_of, parse_json
+from .codec import ShapeError, decode, parse_json
 from .errors import InputError
 from .layout import REPORT_VERSION
 from .report import Case, Report
+from .structs import fields_of
 
 MAX_BYTES = 512 * 2**20
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from .report import Build
+from .structs import Struct, field
 
 
-@dataclass(slots=True)
-class Settings:
+class Settings(Struct):
     exit_code: str = "auto"
     exit_timeout: float = 60.0
     teardown_timeout: float = 0.0
@@ -18,8 +16,7 @@ class Settings:
     harmless: list[str] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class RunInfo:
+class RunInfo(Struct):
     journal_version: int
     run_id: str
     started: float

@@ -14,6 +14,7 @@ from ..system.handlers import raised_by_handler
 from ..system.journal import Journal
 from ..system.real import real
 from . import frames
+from .on_import import OnImport
 from .patches import Patches
 
 
@@ -54,6 +55,7 @@ class Context:
         self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
         self.shield = Shield(self.journal)
         self.patches = Patches()
+        self.on_import = OnImport(self.shield)
         self.on_closing: list[Callable[[], None]] = []
         self._closing = False
         self._invited = False

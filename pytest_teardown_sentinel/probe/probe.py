@@ -87,6 +87,7 @@ class Probe:
             self._shutdown.follow()
             return status
         context.patches.undo()
+        context.on_import.close()
         self._leaks.close()
         os.environ.pop(WATCHED_VARIABLE, None)
         if self._outer_watcher is not None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from xml.parsers import expat
 
 from ..model.errors import InputError
 from ..model.junit import JunitFile
 from ..model.report import Case, CaseAttempt, Outcome
+from ..model.structs import replace
 from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line
 
 MAX_DEPTH = 100

@@ -8,9 +8,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
+from ..model.structs import Struct, field
 from ..model.text import clip
 from . import log_rules
 from .log_rules import Rule
@@ -36,8 +36,7 @@ class Hit(NamedTuple):
     context: list[str]
 
 
-@dataclass
-class Explanation:
+class Explanation(Struct):
     verdict: str
     failure_lines: list[str] = field(default_factory=list)
     failure_captures: list[str] = field(default_factory=list)

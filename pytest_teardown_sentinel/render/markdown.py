@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ..model.patterns import lazy
 from ..model.report import Finding, Report
 from ..model.text import clip, first_line
 from . import stacks, words
@@ -12,7 +13,7 @@ from .style import one_line, visible
 _MOST_FINDINGS = 20
 _MOST_TESTS = 25
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
-_MARKUP = re.compile(r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])")
+_MARKUP = lazy(r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])")
 
 
 def text(value: str) -> str:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
-from dataclasses import dataclass
 from typing import TextIO
 
+from ..model.patterns import lazy
+from ..model.structs import Struct
+
 _CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = lazy("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]")
+_COLOUR = lazy(r"\x1b\[[0-9;]*m")
 #: CI runners act on these when they find them in a job's output.
-_CI_COMMAND = re.compile(r"(?m)^(\s*:)(:)|(##)((?:vso|teamcity)?\[)")
+_CI_COMMAND = lazy(r"(?m)^(\s*:)(:)|(##)((?:vso|teamcity)?\[)")
 
 
 def visible(text: str) -> str:
@@ -28,8 +29,7 @@ def defuse(text: str) -> str:
     return _CI_COMMAND.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
 
 
-@dataclass(frozen=True)
-class Style:
+class Style(Struct):
     colour: bool = False
     width: int = 80
 

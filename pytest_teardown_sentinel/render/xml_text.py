@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
+from ..model.patterns import lazy
 
-_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
-_SPECIAL = re.compile('[\x00-\x1f&<>"\x7f\ud800-\udfff\ufffe\uffff]')
+_ILLEGAL = lazy("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+_SPECIAL = lazy('[\x00-\x1f&<>"\x7f\ud800-\udfff\ufffe\uffff]')
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"})
 
 

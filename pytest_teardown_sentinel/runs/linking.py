@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from ..analysis.assemble import own_status
 from ..model import layout, report_file
-from ..model.codec import decode, fields_of, parse_json
+from ..model.codec import decode, parse_json
 from ..model.errors import InputError
 from ..model.facts import Facts
 from ..model.report import Report
 from ..model.settings import RunInfo
+from ..model.structs import fields_of
 from ..system import files
 from .folder import list_runs
 from .reading import read_info

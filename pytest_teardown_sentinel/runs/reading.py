@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,11 @@ from ..model.settings import RunInfo
 
 MAX_LINE = 64 * 2**20
 _CHUNK = 2**16
+#: Most of a journal is these four lines, which are far cheaper to match than to parse.
+_PLAIN_PASS = re.compile(
+    rb'(?m)^{"e":"test","id":"([ !#-\[\]-~]*)"}\n{"e":"call"}\n'
+    rb'{"e":"pass","us":(0|[1-9]\d{0,14})}\n{"e":"end"}\n'
+)
 
 
 def read_info(run_folder: Path) -> RunInfo:
@@ -93,7 +99,6 @@ class _Tail:
 
     def read(self) -> None:
         """Apply the complete lines. A last line that was cut short is never applied."""
-        apply, source = self._facts.apply, self._source
         while True:
             os.lseek(self.descriptor, self._offset, os.SEEK_SET)
             # Zero bytes are the unused part of a mapped window.
@@ -103,16 +108,26 @@ class _Tail:
             self._offset += len(chunk)
             lines, newline, rest = chunk.rpartition(b"\n")
             if newline:
-                for event in _parse(bytes(self._partial) + lines):
-                    apply(source, event)
+                self._apply(bytes(self._partial) + lines + newline)
                 self._partial.clear()
             if len(self._partial) < MAX_LINE:
                 self._partial += rest
 
+    def _apply(self, lines: bytes) -> None:
+        facts, source = self._facts, self._source
+        parts = _PLAIN_PASS.split(lines)
+        for before, nodeid, microseconds in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
+            if before:
+                for event in _parse(before):
+                    facts.apply(source, event)
+            source.add_pass(nodeid.decode(), int(microseconds) / 1e6)
+        for event in _parse(parts[-1]):
+            facts.apply(source, event)
+
 
 def _parse(lines: bytes) -> list[Any]:
     try:
-        return list(json.loads(b"[" + lines.replace(b"\n", b",") + b"]"))
+        return list(json.loads(b"[" + lines.rstrip().replace(b"\n", b",") + b"]"))
     except (ValueError, RecursionError):
         return [_parse_one(line) for line in lines.split(b"\n") if line.strip()]
 

@@ -11,7 +11,8 @@ import os
 import sys
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from ..model.structs import Struct
 
 MAX_WALKED = 20_000
 _HASH_SECONDS = 0.3
@@ -21,8 +22,7 @@ _OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
 
 
-@dataclass(slots=True)
-class File:
+class File(Struct):
     path: str
     stamp: str
     digest: str = ""
@@ -30,8 +30,7 @@ class File:
     """It changed while the run was going."""
 
 
-@dataclass(slots=True)
-class Snapshot:
+class Snapshot(Struct):
     files: list[File]
     packages: str
     """A digest of the installed distributions and their versions."""

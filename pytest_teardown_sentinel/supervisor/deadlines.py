@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from ..analysis.progress import tests_were_done
 from ..model.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
+from ..model.structs import Struct
 
 #: When we say what an exit is waiting for.
 NOTICE_SECONDS = 3.0
@@ -16,14 +15,13 @@ SHOW_SECONDS = 60.0
 STUCK_SECONDS = 5.0
 
 
-@dataclass
-class Clock:
+class Clock(Struct):
     process: ProcessFacts
     exiting: float = 0.0
     in_step: float = 0.0
     noticed: bool = False
     shown: bool = False
-    _step: object = field(default=None, repr=False)
+    _step: object = None
 
     def advance(self, facts: Facts, seconds: float) -> None:
         step = self._timed_step()

@@ -8,10 +8,11 @@ import re
 import stat
 import sys
 
+from ..model.patterns import lazy
 from ..system import procfs
 
 _TAIL_BYTES = 16_384
-_FATAL = re.compile(
+_FATAL = lazy(
     r"^.*(?:Fatal Python error|terminate called|  what\(\):|Assertion .* failed|FATAL|Sanitizer:"
     r"|double free|free\(\): |malloc\(\): |corrupted |panicked at|pure virtual|Destroyed while).*$",
     re.MULTILINE,

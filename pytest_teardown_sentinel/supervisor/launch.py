@@ -20,8 +20,9 @@ if sys.platform != "win32":
     import posix  # not os, whose fork and execve coverage and gevent may have patched
 
 _HANDOVER_VARIABLE = "TEARDOWN_SENTINEL_HANDOVER"
+#: The supervisor keeps nearly all that it allocates, so collecting garbage often is wasted time.
 _BOOT = (
-    "import sys; sys.path += sys.argv[3:]; "
+    "import gc, sys; gc.set_threshold(200_000); sys.path += sys.argv[3:]; "
     f"from {__package__}.main import main; main(*sys.argv[1:3])"
 )
 

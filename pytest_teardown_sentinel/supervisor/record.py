@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 
 from ..model import layout
-from ..model.codec import fields_of
 from ..model.facts import Facts
+from ..model.structs import fields_of
 from ..system.journal import Journal
 
 

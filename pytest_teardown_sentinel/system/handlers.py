@@ -5,7 +5,6 @@ What such a handler raises is the test's exception, even when it passes through 
 
 from __future__ import annotations
 
-import traceback
 from types import FrameType
 
 _PACKAGE = __name__.partition(".")[0]
@@ -25,4 +24,7 @@ def is_handler(frame: FrameType) -> bool:
 
 
 def raised_by_handler(error: BaseException) -> bool:
-    return any(is_handler(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+    entry = error.__traceback__
+    while entry and not is_handler(entry.tb_frame):
+        entry = entry.tb_next
+    return entry is not None

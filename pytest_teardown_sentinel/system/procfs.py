@@ -54,18 +54,24 @@ class Mapping(NamedTuple):
     path: str
 
 
+def _map_lines(pid: int | str) -> list[str]:
+    return read_file(f"/proc/{pid}/maps").decode(errors="replace").splitlines()
+
+
+def _mapping(line: str) -> Mapping:
+    span, permissions, *rest = line.split(None, 5)
+    start, _, end = span.partition("-")
+    path = rest[3] if len(rest) > 3 else ""
+    return Mapping(int(start, 16), int(end, 16), "x" in permissions, path)
+
+
 def mappings(pid: int | str = "self") -> list[Mapping]:
-    found = []
-    for line in read_file(f"/proc/{pid}/maps").decode(errors="replace").splitlines():
-        span, permissions, *rest = line.split(None, 5)
-        start, _, end = span.partition("-")
-        path = rest[3] if len(rest) > 3 else ""
-        found.append(Mapping(int(start, 16), int(end, 16), "x" in permissions, path))
-    return found
+    return [_mapping(line) for line in _map_lines(pid)]
 
 
 def code_files(pid: int | str = "self") -> list[Mapping]:
-    return [one for one in mappings(pid) if one.executable and one.path.startswith("/")]
+    likely = (_mapping(line) for line in _map_lines(pid) if "xp " in line or "xs " in line)
+    return [one for one in likely if one.executable and one.path.startswith("/")]
 
 
 def read_memory(pid: int | str, address: int, length: int) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import multiprocessing.process
 import os
 import subprocess
 import sys
@@ -70,7 +69,7 @@ class ChildWatcher:
         self.forked: Origin | None = None
         """Of the last os.fork since the last sweep, which does not tell its hooks the pid."""
         self._watch_subprocess()
-        self._watch_multiprocessing()
+        context.on_import.patch("multiprocessing.process", self._watch_multiprocessing)
         if sys.platform != "win32":
             on_fork = weakref.WeakMethod(self._after_fork)  # these hooks cannot be removed
             os.register_at_fork(after_in_parent=lambda: (method := on_fork()) and method())
@@ -107,8 +106,8 @@ class ChildWatcher:
 
         self._context.patches.replace(subprocess.Popen, name, spawn)
 
-    def _watch_multiprocessing(self) -> None:
-        original = multiprocessing.process.BaseProcess.start
+    def _watch_multiprocessing(self, module: Any) -> None:
+        original = module.BaseProcess.start
 
         @functools.wraps(original)
         def start(process: Any) -> None:
@@ -116,7 +115,7 @@ class ChildWatcher:
             original(process)
             self._started(process.pid, process)
 
-        self._context.patches.replace(multiprocessing.process.BaseProcess, "start", start)
+        self._context.patches.replace(module.BaseProcess, "start", start)
 
     def consider(self, pid: int, *, in_worker: bool) -> None:
         """Follow a new process if it descends from this one."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import bisect
-import re
 import sys
 
 from ...model.paths import is_installed_library, is_runtime_library
+from ...model.patterns import lazy
 from ...system import procfs
 from ...system.real import exists, read_file
 from ..owners import Origin
@@ -14,7 +14,7 @@ from .tracked import Tracked
 
 _STACK_BYTES = 32 * 1024
 _WORD = 8
-_BRIDGES = re.compile(r"/(_ctypes|_cffi_backend|libffi)[^/]*$")
+_BRIDGES = lazy(r"/(_ctypes|_cffi_backend|libffi)[^/]*$")
 
 
 class NativeThread(Tracked):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import concurrent.futures.thread
 import functools
 import threading
 import weakref
@@ -109,7 +108,8 @@ class ThreadWatcher:
         owners.thread_origin = self._origin_of_this_thread
         self._watch_threading()
         self._watch_raw_threads()
-        self._watch_pools()
+        context.on_import.patch("concurrent.futures", self._watch_futures)
+        context.on_import.patch("concurrent.futures.thread", self._watch_pools)
 
     def _origin_of_this_thread(self) -> Origin | None:
         raw: Origin | None = getattr(self._local, "origin", None)
@@ -159,20 +159,25 @@ class ThreadWatcher:
 
         context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
 
-    def _watch_pools(self) -> None:
-        context, jobs = self._context, self._owners.jobs
-        work_item = private.pool_work_item(concurrent.futures.thread)
-        if work_item is None:
-            context.lose_feature("tell whose job a pool's worker is running")
-            return
-        original_init, original_run = concurrent.futures.Future.__init__, work_item.run
+    def _watch_futures(self, module: Any) -> None:
+        context, original = self._context, module.Future.__init__
 
-        @functools.wraps(original_init)
+        @functools.wraps(original)
         def init(future: Any) -> None:
-            original_init(future)
+            original(future)
             with context.shield:
                 setattr(future, _ORIGIN, self._owners.origin())
                 self._last_job = weakref.ref(future)
+
+        context.patches.replace(module.Future, "__init__", init)
+
+    def _watch_pools(self, module: Any) -> None:
+        context, jobs = self._context, self._owners.jobs
+        work_item = private.pool_work_item(module)
+        if work_item is None:
+            context.lose_feature("tell whose job a pool's worker is running")
+            return
+        original_run = work_item.run
 
         @functools.wraps(original_run)
         def run(item: Any, *args: object) -> None:
@@ -187,7 +192,6 @@ class ThreadWatcher:
                 jobs.pop(ident, None)
                 self._announce(ident, None)
 
-        context.patches.replace(concurrent.futures.Future, "__init__", init)
         context.patches.replace(work_item, "run", run)
 
     def job_is_on_its_way(self) -> bool:

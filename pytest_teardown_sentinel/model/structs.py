@@ -1,0 +1,84 @@
+"""The part of `dataclasses` that we use, without its cost at start-up.
+
+Every run waits for the supervisor to load the model. Importing `dataclasses` and building these
+classes with it would be a third of that wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**_):
+        return lambda kind: kind
+
+
+S = TypeVar("S", bound="Struct")
+REQUIRED = object()
+
+
+class _Fresh:
+    def __init__(self, make: Callable[[], object]) -> None:
+        self.make = make
+
+
+def field(*, default_factory: Callable[[], object]) -> Any:
+    return _Fresh(default_factory)
+
+
+class _Builder(type):
+    """Turns the annotated names into slots, and keeps their defaults in `FIELDS`."""
+
+    def __new__(
+        cls, name: str, bases: tuple[type[Struct], ...], body: dict[str, Any], **options: bool
+    ) -> _Builder:
+        names = body.get("__annotations__", {}) if bases else {}
+        own = {key: body.pop(key, REQUIRED) for key in names}
+        body |= {"__slots__": tuple(own), "FIELDS": (bases[0].FIELDS if bases else {}) | own}
+        body["__init__"] = _compiled_on_first_use(options.get("kw_only", False))
+        if not options.get("eq", True):
+            body |= {"__eq__": object.__eq__, "__hash__": object.__hash__}
+        return super().__new__(cls, name, bases, body)
+
+
+def _compiled_on_first_use(kw_only: bool) -> Callable[..., None]:
+    def first_init(self: Struct, *args: object, **kwargs: object) -> None:
+        parameters, lines = ["self", "*"] if kw_only else ["self"], []
+        for name, default in self.FIELDS.items():
+            parameters.append(name if default is REQUIRED else f"{name}=FIELDS[{name!r}]")
+            fresh = f"{name}.make() if type({name}) is _Fresh else "
+            lines.append(f"self.{name} = {fresh if type(default) is _Fresh else ''}{name}")
+        scope: dict[str, Any] = {"FIELDS": self.FIELDS, "_Fresh": _Fresh}
+        exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}", scope)
+        type(self).__init__ = scope["__init__"]  # type: ignore[method-assign]
+        scope["__init__"](self, *args, **kwargs)
+
+    return first_init
+
+
+@dataclass_transform(field_specifiers=(field,))
+class Struct(metaclass=_Builder):
+    """A subclass may pass `kw_only=True`, or `eq=False` to compare by identity."""
+
+    FIELDS: ClassVar[dict[str, object]]
+    """The default of each, or REQUIRED."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and fields_of(self) == fields_of(other)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in fields_of(self).items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def fields_of(value: Struct) -> dict[str, Any]:
+    """One level. As the `default` of json.dumps, it encodes all levels."""
+    return {name: getattr(value, name) for name in value.FIELDS}
+
+
+def replace(value: S, /, **changes: object) -> S:
+    return type(value)(**(fields_of(value) | changes))
