@@ -356,3 +356,22 @@ def test_an_audit_hook_that_forbids_writing(project):
     """)
     result = project.run()
     assert (result.status, "teardown-sentinel: passed" in result.out) == (0, True)
+
+
+def test_the_session_is_destroyed_at_the_same_point_of_the_exit(project):
+    project.suite("""
+        from concurrent.futures import ThreadPoolExecutor
+        class Witness:
+            def __del__(self, write=os.write, module=threading):
+                write(2, b"early" if module.Thread else b"late")
+        @pytest.fixture(scope="module")
+        def wide(request):
+            request.config.witness = Witness()
+            yield subprocess.run("true")
+        kept = []
+        def test_a(wide, tmp_path):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+            kept.append(ThreadPoolExecutor().submit(int))
+            atexit.register(int)
+    """)
+    assert project.run(way=()).err == project.run().err == "early"

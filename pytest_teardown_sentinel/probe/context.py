@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pytest
 
@@ -50,7 +51,7 @@ class Shield:
 
 class Context:
     def __init__(self, config: pytest.Config, link: Link) -> None:
-        self.config = config
+        self._config = weakref.ref(config)
         self.link = link
         self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
         self.shield = Shield(self.journal)
@@ -63,6 +64,11 @@ class Context:
         self._recorded: list[BaseException] = []
         self.blames: dict[str, str] = {}
         """For a phase of the running test whose failure is not the test's own: whose it is."""
+
+    @property
+    def config(self) -> pytest.Config:
+        """Held weakly, because our patches outlive the session and must not keep it alive."""
+        return cast(pytest.Config, self._config())
 
     @property
     def in_own_process(self) -> bool:
@@ -104,9 +110,9 @@ class Context:
         self._closing = True
         self.journal.stop_mapping()
         self.journal.write("closing", t=self.journal.now())
-        for callback in self.on_closing:
+        while self.on_closing:
             with self.shield:
-                callback()
+                self.on_closing.pop(0)()
 
     def invite_tracer(self) -> None:
         """Tracing can interrupt system calls, so it waits until the last test itself is over."""
@@ -126,6 +132,10 @@ class Context:
                 self._recorded += new
                 data = frames.exception_data(error, new[0])
                 self.journal.write("raised", t=self.journal.now(), step=step, **data, **fields)
+
+    def unpatch(self) -> None:
+        self.patches.undo()
+        self.on_import.close()
 
     def forget_errors(self) -> None:
         """Let go of the exceptions, and of all that their frames keep alive."""

@@ -33,8 +33,7 @@ class Dumps:
         self._registered: list[int] = []
         self._redirected = False
         context.on_closing.append(self._dump_on_sigterm)
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._leave_to_child)
+        context.patches.after_fork(self._leave_to_child, in_child=True)
 
     def _file(self) -> int:
         """Opened anew if a test has closed it."""

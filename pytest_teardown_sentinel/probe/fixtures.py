@@ -52,6 +52,10 @@ class Fixtures:
 
         context.patches.replace(fixture_class, "finish", finish)
 
+    def release(self) -> None:
+        self._steps.clear()
+        self._wide.errors.clear()
+
     def _step_for(self, fixture: Any, request: Any) -> dict[str, Any] | None:
         if fixture.cached_result is None or request.config is not self._context.config:
             return None

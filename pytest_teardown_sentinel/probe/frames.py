@@ -27,10 +27,10 @@ def take_stack(frame: FrameType | None = None) -> RawStack:
     stack: RawStack = []
     frame = frame or sys._getframe(1)
     while frame and len(stack) < MAX_FRAMES:
-        package = _package(frame)
-        if package == "pluggy":
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith("pluggy."):
             break
-        if package != _PACKAGE:
+        if not module.startswith(_PACKAGE):
             stack.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back
     return stack

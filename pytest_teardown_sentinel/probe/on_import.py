@@ -36,6 +36,7 @@ class OnImport:
             self._patchers[module.__name__](module)
 
     def close(self) -> None:
+        self._patchers.clear()
         with contextlib.suppress(ValueError):
             sys.meta_path.remove(self)
 

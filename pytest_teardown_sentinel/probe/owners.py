@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ _MACHINERY = (
 
 
 class Owner:
-    __slots__ = ("ended", "fixture", "item", "kind", "node")
+    __slots__ = ("__weakref__", "_last_data", "ended", "fixture", "item", "kind", "node")
 
     def __init__(
         self, kind: str, item: pytest.Item | None = None, fixture: Any = None, node: Any = None
@@ -36,8 +37,15 @@ class Owner:
         self.node = node
         """The node that a fixture is scoped to, or the file that is being collected."""
         self.ended: float | None = None
+        self._last_data: dict[str, Any] | None = None
+
+    def release(self) -> None:
+        self._last_data = self.data()
+        self.item = self.fixture = self.node = None
 
     def data(self) -> dict[str, Any]:
+        if self._last_data:
+            return self._last_data
         data: dict[str, Any] = {"kind": self.kind}
         if self.item is not None:
             data["test"] = bounded_id(self.item.nodeid)
@@ -84,22 +92,30 @@ class Owners:
         self.jobs: dict[int, Origin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
         self.thread_origin: Callable[[], Origin | None] = lambda: None
+        self._in_use: weakref.WeakValueDictionary[int, Owner] = weakref.WeakValueDictionary()
 
     @property
     def current(self) -> Owner:
-        return self.stack[-1]
+        owner = self.stack[-1]
+        self._in_use[id(owner)] = owner
+        return owner
+
+    def release(self) -> None:
+        """Let go of pytest's objects, so that they are destroyed when they would be without us."""
+        for owner in (*self.stack, *self._in_use.values()):
+            owner.release()
 
     def origin(self) -> Origin:
         """Of whatever the calling thread is starting now."""
         stack, ident = frames.take_stack(), real.ident()
         if ident == self._main:
-            return Origin(self.stack[-1], stack)
+            return Origin(self.current, stack)
         if any(_is_part_of(code, self.stack[-1]) for code, _ in stack):
-            return Origin(self.stack[-1], stack)  # whoever started this thread, the test uses it
+            return Origin(self.current, stack)  # whoever started this thread, the test uses it
         if parent := self.jobs.get(ident) or self.thread_origin():
             # Keeping one generation shows a line of the owner's, and cannot grow without end.
             return Origin(parent.owner, stack, parent.certain, parent.parent or parent)
-        return Origin(self.stack[-1], stack, certain=False)
+        return Origin(self.current, stack, certain=False)
 
     def is_users(self, file: str, owner: Owner) -> bool:
         """Tests that are run from an installed package count as the user's code too."""

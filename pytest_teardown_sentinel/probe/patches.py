@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +12,7 @@ from typing import Any
 class Patches:
     def __init__(self) -> None:
         self._made: list[tuple[object, str, object, object]] = []
+        self._fork_hooks: list[Any] = []
 
     def replace(self, owner: object, name: str, replacement: object) -> None:
         self._made.append((owner, name, getattr(owner, name), replacement))
@@ -17,7 +21,16 @@ class Patches:
     def replace_builtin(self, module: Any, name: str, function: Callable[..., Any]) -> None:
         self.replace(module, name, _Builtin(module.__name__, getattr(module, name), function))
 
+    def after_fork(self, function: Callable[[], None], *, in_child: bool) -> None:
+        """A fork hook cannot be removed, but a partial can be emptied."""
+        if sys.platform != "win32":
+            hook = functools.partial(function)
+            self._fork_hooks.append(hook)
+            os.register_at_fork(**{"after_in_child" if in_child else "after_in_parent": hook})
+
     def undo(self) -> None:
+        while self._fork_hooks:
+            self._fork_hooks.pop().__setstate__((int, (), {}, None))
         while self._made:
             owner, name, original, replacement = self._made.pop()
             if getattr(owner, name) is replacement:  # otherwise someone has wrapped ours since

@@ -86,8 +86,7 @@ class Probe:
         if self._report_in_process is None:
             self._shutdown.follow()
             return status
-        context.patches.undo()
-        context.on_import.close()
+        context.unpatch()
         self._leaks.close()
         os.environ.pop(WATCHED_VARIABLE, None)
         if self._outer_watcher is not None:

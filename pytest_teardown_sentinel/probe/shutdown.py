@@ -41,9 +41,12 @@ class Shutdown:
         context.enter_phase("thread-join")
         context.ring()
         # Registered last, so it runs first. atexit lets go of it once all handlers have run.
-        self._register(
-            _Marker(lambda: context.enter_phase("atexit"), lambda: context.enter_phase("finalize"))
-        )
+        self._register(_Marker(lambda: context.enter_phase("atexit"), self._finalize))
+
+    def _finalize(self) -> None:
+        """Our patches would keep modules alive that Python is about to destroy."""
+        self._context.enter_phase("finalize")
+        self._context.unpatch()
 
 
 class _Marker:

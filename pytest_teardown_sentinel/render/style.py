@@ -17,6 +17,8 @@ _CI_COMMAND = lazy(r"(?m)^(\s*:)(:)|(##)((?:vso|teamcity)?\[)")
 
 def visible(text: str) -> str:
     """Control characters written out. Newlines and tabs stay, and colour codes go."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
 
 

@@ -34,7 +34,8 @@ def fatal_lines(descriptor: int, start: int) -> list[str]:
         tail = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
     except OSError:  # a test closed the descriptor, and its number went to something else
         return []
-    return [line[:500] for line in _FATAL.findall(tail.decode(errors="replace"))[-8:]]
+    lines = _FATAL.findall(tail.decode(errors="replace")) if tail else []
+    return [line[:500] for line in lines[-8:]]
 
 
 def abort_message(pid: int) -> list[str]:

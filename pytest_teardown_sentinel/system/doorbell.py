@@ -42,4 +42,4 @@ def await_answer(path: str, requests: int) -> None:
         with contextlib.suppress(OSError):
             if real.stat(path).st_size >= requests:
                 return
-        real.sleep(0.001)
+        real.sleep(0.0003)

@@ -44,7 +44,7 @@ class Journal:
         self._window: mapped.Window | None = None
 
     def now(self) -> float:
-        return round(real.clock() - self._clock, 4)
+        return int((real.clock() - self._clock) * 1e4) / 1e4  # round() is slow
 
     def write(self, kind: str, /, **fields: object) -> None:
         self.append(encode(kind, **fields))

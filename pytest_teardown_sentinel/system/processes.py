@@ -38,6 +38,16 @@ def look(pid: int) -> Snapshot | None:
     return None
 
 
+def is_gone(pid: int) -> bool:
+    """Much cheaper than `look`, and false where it cannot tell."""
+    if sys.platform != "win32":
+        try:
+            real.getpgid(pid)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
+
+
 def birth(pid: int) -> float:
     """Known on Linux even for a child that has already died. Infinite if it is not known."""
     fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()

@@ -43,6 +43,7 @@ class real:
     sleep = staticmethod(time.sleep)
     ident = staticmethod(_thread.get_ident)
     if sys.platform != "win32":
+        getpgid = staticmethod(_os.getpgid)
         pread = staticmethod(_os.pread)
         major = staticmethod(_os.major)
         minor = staticmethod(_os.minor)

@@ -6,7 +6,6 @@ import collections
 import functools
 import os
 import subprocess
-import sys
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -36,7 +35,7 @@ class Child(Tracked):
         self._command = ""
 
     def alive(self) -> bool:
-        snapshot = processes.look(self.pid)
+        snapshot = None if processes.is_gone(self.pid) else processes.look(self.pid)
         if snapshot is None or self.birth not in (None, snapshot.birth):
             return False
         self._parent, self.birth = snapshot.parent, snapshot.birth
@@ -70,9 +69,7 @@ class ChildWatcher:
         """Of the last os.fork since the last sweep, which does not tell its hooks the pid."""
         self._watch_subprocess()
         context.on_import.patch("multiprocessing.process", self._watch_multiprocessing)
-        if sys.platform != "win32":
-            on_fork = weakref.WeakMethod(self._after_fork)  # these hooks cannot be removed
-            os.register_at_fork(after_in_parent=lambda: (method := on_fork()) and method())
+        context.patches.after_fork(self._after_fork, in_child=False)
 
     def _after_fork(self) -> None:
         with self._context.shield:

@@ -33,6 +33,7 @@ class Leaks:
     ) -> None:
         self._context = context
         self._owners = owners
+        self._fixtures = fixtures
         self._in_worker = in_worker
         self._judge = Judge(context, owners)
         self._threads = ThreadWatcher(context, owners, self._found)
@@ -204,6 +205,11 @@ class Leaks:
         """pytest is done, so what imports and hooks started has had its chance to end too."""
         self._boundary()
         self._conclude(everything=True)
+        with self._context.shield:
+            self._owners.release()
+        self._fixtures.release()
+        for held in (self._fixture_owners, self._function_fixtures, self._announcements):
+            held.clear()
 
     def _conclude(self, *, everything: bool) -> None:
         context = self._context

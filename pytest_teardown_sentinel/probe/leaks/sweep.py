@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 
-from ...system import procfs
+from ...system import processes, procfs
 from ...system.real import real
 from ..context import Context
 from ..owners import Origin, Owners
@@ -65,14 +65,15 @@ class Sweeper:
     def _new_pids(
         self, before: bytes | None, last: bytes | None, explained: set[int | None]
     ) -> list[int] | None:
-        """Ids that may be new processes. None if every new id is accounted for."""
+        """Ids that may be new processes. None if each new id is accounted for or has ended."""
         if before is None or last is None:
             earlier, self._pids = self._pids, set(_all_pids())
             return sorted(self._pids - earlier)
         low, high = int(before), int(last)
         if 0 < high - low <= _FEW + len(explained):
             self._threads.update(tid for tid in explained if tid)
-            return [pid for pid in range(low + 1, high + 1) if pid not in explained] or None
+            unexplained = (pid for pid in range(low + 1, high + 1) if pid not in explained)
+            return [pid for pid in unexplained if not processes.is_gone(pid)] or None
         wrapped = high < low
         return [pid for pid in _all_pids() if (low < pid) + (pid <= high) + wrapped >= 2]
 
