@@ -58,6 +58,15 @@ def test_the_tested_process_imports_nothing_heavy(project):
     project.suite("""
         def test_a():
             heavy = ("psutil", "junitparser", "sentinel.analysis", "sentinel.model.report")
+            heavy += ("multiprocessing", "concurrent.futures")
             assert not [name for name in sys.modules if name.endswith(heavy)]
     """)
     assert project.run().ending == ("passed", 0)
+
+
+def test_the_supervisor_of_a_clean_run_imports_nothing_heavy(project):
+    package = "pytest_teardown_sentinel"
+    code = f"import sys, {package}.supervisor.loop, {package}.runs.closing; print(*sys.modules)"
+    loaded = project.python("-S", "-c", code, env={"PYTHONPATH": str(PACKAGE.parent)}).out.split()
+    assert f"{package}.analysis.assemble" in loaded
+    assert not {"dataclasses", "hashlib", "inspect", "subprocess", "xml"}.intersection(loaded)

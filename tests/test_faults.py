@@ -169,7 +169,7 @@ def test_a_missing_private_api_loses_one_feature(project, missing, lost):
         "older.py",
         f"from pytest_teardown_sentinel.probe import private\nprivate.{missing} = lambda *_: None",
     )
-    project.suite("def test_a(): subprocess.run('true')")
+    project.suite("import concurrent.futures.thread\ndef test_a(): subprocess.run('true')")
     parallel = XDIST * (missing == "worker_process")
     result = project.run(*parallel, way=("-p", "older", "-p", "teardown_sentinel"))
     assert result.ending == ("passed", 0)

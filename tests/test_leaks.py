@@ -276,3 +276,19 @@ def test_a_function_fixtures_process_is_not_the_tests(project):
         "@pytest.fixture\ndef server(): os.system('sleep 987 &')\ndef test_a(server): pass"
     )
     assert blamed(only_leak(project.run("--sentinel-reap"))) == ("server", "observed")
+
+
+def test_pools_are_watched_when_a_nested_run_was_the_first_to_import_them(project):
+    project.suite("def test_inner(): from concurrent.futures import ThreadPoolExecutor", "inner.py")
+    project.suite("""
+        pools = []
+        def test_nested(): assert pytest.main(["-p", "teardown_sentinel", "inner.py"]) == 0
+        def test_starts():
+            from concurrent.futures import ThreadPoolExecutor, thread
+            assert type(thread.__loader__).__name__ == "SourceFileLoader"
+            pools.append(ThreadPoolExecutor(1))
+            pools[0].submit(int).result()
+        def test_guilty(): pools[0].submit(forever)
+    """)
+    result = project.run("--sentinel-exit-timeout=2")
+    assert blamed(result.finding) == ("test_guilty", "observed")

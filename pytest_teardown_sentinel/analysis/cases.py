@@ -36,8 +36,8 @@ def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
             if remote and nodeid in crash_reports:  # it died before it could send us anything
                 attempt = CaseAttempt("failed", message=crash_reports[nodeid].message)
                 cases[-1] = Case(nodeid, "failed", 0.0, [attempt])
-        elif len(executions) == 1 and _simply_passed(executions[0][0]):
-            cases.append(Case(nodeid, "passed", executions[0][0].duration))
+        elif len(executions) == 1 and _simply_passed(only := executions[0][0]):
+            cases.append(Case(nodeid, "passed", only.duration, []))
         else:
             cases.append(_case(nodeid, executions, deaths, nodeid in rescheduled))
     return cases

@@ -15,16 +15,13 @@ class FirstUse:
         self._journal = context.journal
         self._owners = owners
         self._gauge = procfs.Gauge("/proc/self/statm")
-        self._size: bytes | None = None
         self._library_size = procfs.status("self", "VmLib")
         self._libraries = {mapping.path for mapping in procfs.code_files()}
         self._streams: tuple[int, int] | None = None
 
     def check(self) -> None:
         """Loading a library changes the size of the address space, which is cheap to read."""
-        size = self._gauge.read()
-        if size != self._size:
-            self._size = size
+        if self._gauge.moved() and self._gauge.read():
             self._check_libraries()
         streams = id(sys.stdout), id(sys.stderr)
         if streams != self._streams:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +14,7 @@ class OnImport:
     def __init__(self, shield: contextlib.AbstractContextManager[None]) -> None:
         self._shield = shield
         self._patchers: dict[str, Callable[[Any], None]] = {}
+        self._finding: set[str] = set()
 
     def patch(self, name: str, patcher: Callable[[Any], None]) -> None:
         if name in sys.modules:
@@ -24,16 +25,24 @@ class OnImport:
             sys.meta_path.insert(0, self)
 
     def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: object = None
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._patchers or not (spec := PathFinder.find_spec(name, path)):
+        if name not in self._patchers or name in self._finding:
             return None
-        spec.loader = _Loader(spec.loader, self._loaded)  # type: ignore[assignment]
+        self._finding.add(name)  # other hooks, like this one, may ask all finders again
+        try:
+            finders = (finder for finder in list(sys.meta_path) if hasattr(finder, "find_spec"))
+            spec = next(filter(None, (one.find_spec(name, path, target) for one in finders)), None)
+        finally:
+            self._finding.discard(name)
+        if spec and spec.loader:
+            spec.loader = _Loader(spec.loader, self._loaded)  # type: ignore[assignment]
         return spec
 
     def _loaded(self, module: ModuleType) -> None:
         with self._shield:
-            self._patchers[module.__name__](module)
+            if patcher := self._patchers.get(module.__name__):
+                patcher(module)
 
     def close(self) -> None:
         self._patchers.clear()

@@ -92,17 +92,17 @@ class Owners:
         self.jobs: dict[int, Origin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
         self.thread_origin: Callable[[], Origin | None] = lambda: None
-        self._in_use: weakref.WeakValueDictionary[int, Owner] = weakref.WeakValueDictionary()
+        self._in_use: set[weakref.ref[Owner]] = set()
 
     @property
     def current(self) -> Owner:
         owner = self.stack[-1]
-        self._in_use[id(owner)] = owner
+        self._in_use.add(weakref.ref(owner, self._in_use.discard))
         return owner
 
     def release(self) -> None:
         """Let go of pytest's objects, so that they are destroyed when they would be without us."""
-        for owner in (*self.stack, *self._in_use.values()):
+        for owner in (*self.stack, *filter(None, [held() for held in list(self._in_use)])):
             owner.release()
 
     def origin(self) -> Origin:

@@ -94,24 +94,37 @@ class Gauge:
         self._path = path
         self._descriptor = -1
         self._usable = exists(path)
+        self._last = b""
+        """The number that was last read, and the character that ended it."""
 
-    def read(self) -> bytes | None:
-        if not self._usable:
-            return None
+    def moved(self) -> bool:
+        """Since `read`. True where that is not known. This runs after every test."""
+        last = self._last
         try:
-            if (value := real.pread(self._descriptor, 20, 0))[:1].isdigit():
-                return value.split(None, 1)[0]
+            return not last or real.pread(self._descriptor, len(last), 0) != last
         except OSError:
-            pass
-        with contextlib.suppress(OSError):
-            self._descriptor = open_high(self._path)
-            if (value := real.pread(self._descriptor, 20, 0))[:1].isdigit():
-                return value.split(None, 1)[0]
-            self._usable = False
-        return None
+            return True
+
+    def read(self) -> int | None:
+        self._last = b""
+        if self._usable and not self._read_number():
+            with contextlib.suppress(OSError):
+                self._descriptor = open_high(self._path)
+                self._usable = self._read_number()
+        return int(self._last) if self._last else None
+
+    def _read_number(self) -> bool:
+        try:
+            text = real.pread(self._descriptor, 20, 0)
+        except OSError:
+            return False
+        digits = len(text) - len(text.lstrip(b"0123456789"))
+        if digits and text[digits : digits + 1].isspace():
+            self._last = text[: digits + 1]
+        return bool(self._last)
 
     def close(self) -> None:
-        self._usable = False
+        self._usable, self._last = False, b""
         with contextlib.suppress(OSError):
             if real.fstat(self._descriptor).st_ino == real.stat(self._path).st_ino:
                 real.close(self._descriptor)

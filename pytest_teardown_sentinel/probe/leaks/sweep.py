@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -63,17 +64,16 @@ class Sweeper:
         self._children.forked = None
 
     def _new_pids(
-        self, before: bytes | None, last: bytes | None, explained: set[int | None]
+        self, low: int | None, high: int | None, explained: set[int | None]
     ) -> list[int] | None:
         """Ids that may be new processes. None if each new id is accounted for or has ended."""
-        if before is None or last is None:
+        if low is None or high is None:
             earlier, self._pids = self._pids, set(_all_pids())
             return sorted(self._pids - earlier)
-        low, high = int(before), int(last)
         if 0 < high - low <= _FEW + len(explained):
-            self._threads.update(tid for tid in explained if tid)
-            unexplained = (pid for pid in range(low + 1, high + 1) if pid not in explained)
-            return [pid for pid in unexplained if not processes.is_gone(pid)] or None
+            self._threads.update(filter(None, explained))
+            unexplained = set(range(low + 1, high + 1)) - explained
+            return sorted(itertools.filterfalse(processes.is_gone, unexplained)) or None
         wrapped = high < low
         return [pid for pid in _all_pids() if (low < pid) + (pid <= high) + wrapped >= 2]
 

@@ -1,0 +1,61 @@
+"""The model's building blocks."""
+
+import random
+
+import pytest
+
+from pytest_teardown_sentinel.model.facts import Facts
+from pytest_teardown_sentinel.model.settings import RunInfo
+from pytest_teardown_sentinel.model.structs import Struct, field, fields_of, replace
+from pytest_teardown_sentinel.runs.reading import Follower
+
+
+class Point(Struct):
+    x: int
+    y: int = 2
+    tags: list[str] = field(default_factory=list)
+
+
+class Named(Point, kw_only=True):
+    name: str
+
+
+def test_a_struct_has_its_fields_and_defaults_of_its_own():
+    first, second = Point(1), Point(x=1)
+    assert first == second != Point(2)
+    first.tags.append("a")
+    assert fields_of(second) == {"x": 1, "y": 2, "tags": []}
+    assert repr(replace(first, y=5)) == "Point(x=1, y=5, tags=['a'])"
+    assert fields_of(Named(x=1, name="n")) == {"x": 1, "y": 2, "tags": [], "name": "n"}
+
+
+@pytest.mark.parametrize(
+    "make", [Point, lambda: Point(1, z=3), lambda: Named(1, 2, [], "n"), lambda: Named(x=1)]
+)
+def test_a_struct_refuses_wrong_arguments(make):
+    with pytest.raises(TypeError):
+        make()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_shortcut_for_passing_tests_reads_what_the_parser_reads(tmp_path, seed):
+    chance, lines = random.Random(seed), []
+    for _ in range(60):
+        name = chance.choice(["a.py::t", r"a.py::t[\"]", r"a.py::t[\u00e9]", "", "}{"])
+        test = [
+            f'{{"e":"test","id":"{name}"}}',
+            '{"e":"call"}',
+            f'{{"e":"pass","us":{chance.choice([0, 7, 10**6, 10**17, "07"])}}}',
+            '{"e":"end"}',
+        ]
+        lines += [line for line in test if chance.random() < 0.9]
+
+    def read(ending):
+        (tmp_path / "main.jsonl").write_text("".join(line + ending for line in lines))
+        follower = Follower(tmp_path, Facts(RunInfo(1, "", 0, 0, "", "", "", [])))
+        follower.catch_up()
+        follower.close()
+        main = follower.facts.main
+        return main.executions, main.running, main.phase, follower.facts.unreadable
+
+    assert read("\n") == read(" \n")  # the space rules the shortcut out
