@@ -52,7 +52,7 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> N
         config, given, settings, junit, plan
     )
     if plan:
-        replay.follow(config, plan, run and run.folder)
+        replay.follow(config, plan, run.folder if run else None)
     _watch(config, run, settings, junit, is_trial=bool(plan.get("trial")))
 
 

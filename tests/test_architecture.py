@@ -65,8 +65,12 @@ def test_the_tested_process_imports_nothing_heavy(project):
 
 
 def test_the_supervisor_of_a_clean_run_imports_nothing_heavy(project):
-    package = "pytest_teardown_sentinel"
-    code = f"import sys, {package}.supervisor.loop, {package}.runs.closing; print(*sys.modules)"
-    loaded = project.python("-S", "-c", code, env={"PYTHONPATH": str(PACKAGE.parent)}).out.split()
-    assert f"{package}.analysis.assemble" in loaded
-    assert not {"dataclasses", "hashlib", "inspect", "subprocess", "xml"}.intersection(loaded)
+    def loaded_by(module):
+        code = f"import sys, {PACKAGE.name}.{module}; print(*sys.modules)"
+        output = project.python("-S", "-c", code, env={"PYTHONPATH": str(PACKAGE.parent)}).out
+        assert f"{PACKAGE.name}.model.facts" in output
+        return set(output.split())
+
+    heavy = {"dataclasses", "hashlib", "inspect", "subprocess", "xml"}
+    assert not loaded_by("supervisor.loop") & {*heavy, "pathlib"}  # the first test waits for this
+    assert not loaded_by("runs.closing") & heavy

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from .structs import Struct
 
 
-class Traits(NamedTuple):
+class Traits(Struct):
     """What the rules look at."""
 
     kind: str
@@ -22,7 +23,7 @@ class Traits(NamedTuple):
     """What only the probe can tell, such as "idle"."""
 
 
-class Rule(NamedTuple):
+class Rule(Struct):
     """`name`, `started_in` and `now_in` are regexes."""
 
     reason: str

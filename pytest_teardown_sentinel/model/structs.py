@@ -1,7 +1,7 @@
 """The part of `dataclasses` that we use, without its cost at start-up.
 
-Every run waits for the supervisor to load the model. Importing `dataclasses` and building these
-classes with it would be a third of that wait.
+Every run waits while the probe and the supervisor load. Importing `dataclasses`, and building
+their classes with it or with `NamedTuple`, would be a third of that wait.
 """
 
 from __future__ import annotations

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import pytest
 
 from ..model.layout import ANSWERS, JOURNAL
+from ..model.structs import Struct
 from ..model.text import first_line
 from ..system import doorbell
 from ..system.handlers import raised_by_handler
@@ -19,7 +20,7 @@ from .on_import import OnImport
 from .patches import Patches
 
 
-class Link(NamedTuple):
+class Link(Struct):
     """What a process needs in order to take part in a run."""
 
     journal: str | None

@@ -5,11 +5,12 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
 from ..model.paths import is_user_file
+from ..model.structs import Struct
 from ..model.text import bounded_id
 from ..system.real import real
 from . import frames
@@ -58,7 +59,7 @@ class Owner:
         return data
 
 
-class Origin(NamedTuple):
+class Origin(Struct):
     owner: Owner
     stack: frames.RawStack
     certain: bool = True

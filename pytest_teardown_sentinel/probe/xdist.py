@@ -18,6 +18,7 @@ import pytest
 
 from ..model.layout import JOURNAL, MAIN, SUPERVISOR
 from ..model.signals import signal_name
+from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, clip
 from ..system.journal import Journal
 from ..system.real import real
@@ -34,7 +35,7 @@ def link_from(worker_input: dict[str, Any]) -> Link | None:
         return None
     link = Link(**worker_input[KEY])
     # Another machine has another clock, so a remote worker is told the age of the run.
-    return link if link.journal else link._replace(clock=real.clock() - link.clock)
+    return link if link.journal else replace(link, clock=real.clock() - link.clock)
 
 
 def _name(node: Any) -> str:
@@ -64,10 +65,10 @@ class Controller:
             self._unfinished[_name(node)] = process
         elif local:
             self._context.lose_feature("see how xdist workers exit")
-        link = self._context.link._replace(journal=self._journal_path(node))
+        link = replace(self._context.link, journal=self._journal_path(node))
         if not local:
-            link = link._replace(journal=None, supervisor=None, clock=self._journal.now())
-        node.workerinput[KEY] = link._asdict()
+            link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
+        node.workerinput[KEY] = fields_of(link)
 
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         if not self._selection_known:

@@ -17,13 +17,13 @@ from .linking import with_earlier_attempts
 from .reading import read_run
 
 
-def close_run(facts: Facts, run_folder: Path, *, journal_failed: bool) -> int | None:
+def close_run(facts: Facts, run_folder: str, *, journal_failed: bool) -> int | None:
     """Returns the status to exit with, or None to leave pytest's alone after a fault of ours."""
     if _has_gaps(facts, journal_failed):
         warn(f"the journal in {run_folder} could not be written in full, so there is no verdict.")
         return None
     try:
-        return _close(facts, run_folder)
+        return _close(facts, Path(run_folder))
     except publishing.PublishError as error:
         warn(f"{error}.")
     except Exception as error:
@@ -64,9 +64,9 @@ def close_in_process(
 ) -> int | None:
     """With no supervisor, report as pytest returns. What happens later is not seen."""
     try:
-        facts = read_run(Path(run.folder))
+        facts = read_run(run.folder)
         facts.info.unsupervised = facts.info.unsupervised or "the supervisor could not start"
-        final = close_run(facts, Path(run.folder), journal_failed=journal_failure is not None)
+        final = close_run(facts, run.folder, journal_failed=journal_failure is not None)
     except Exception as error:
         warn(f"there is no verdict: {first_line(str(error))}")
         final = None

@@ -6,15 +6,16 @@ import contextlib
 import json
 import os
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model import layout
+from ..model.structs import Struct
 from ..render import placeholders
 from ..system import files
 from ..system.real import real
 
 
-class OpenRun(NamedTuple):
+class OpenRun(Struct):
     folder: str
     """runs/ID"""
     clock: float

@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from ..model import layout
@@ -14,6 +13,7 @@ from ..model.codec import decode, parse_json
 from ..model.errors import InputError
 from ..model.facts import Facts, ProcessFacts
 from ..model.settings import RunInfo
+from ..system.files import StrPath
 
 MAX_LINE = 64 * 2**20
 _CHUNK = 2**16
@@ -24,10 +24,11 @@ _PLAIN_PASS = re.compile(
 )
 
 
-def read_info(run_folder: Path) -> RunInfo:
-    path = run_folder / layout.RUN_INFO
+def read_info(run_folder: StrPath) -> RunInfo:
+    path = os.path.join(run_folder, layout.RUN_INFO)
     try:
-        data = parse_json(path.read_bytes())
+        with open(path, "rb") as file:
+            data = parse_json(file.read())
         version = data.get("journal_version") if isinstance(data, dict) else None
         if isinstance(version, int) and version > layout.JOURNAL_VERSION:
             raise InputError(
@@ -41,7 +42,7 @@ def read_info(run_folder: Path) -> RunInfo:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def read_run(run_folder: Path) -> Facts:
+def read_run(run_folder: StrPath) -> Facts:
     follower = Follower(run_folder, Facts(read_info(run_folder)))
     try:
         follower.catch_up()
@@ -53,7 +54,7 @@ def read_run(run_folder: Path) -> Facts:
 class Follower:
     """Keeps each journal open, so that it loses nothing when a test deletes the folder."""
 
-    def __init__(self, run_folder: Path, facts: Facts, *, skip: str | None = None) -> None:
+    def __init__(self, run_folder: StrPath, facts: Facts, *, skip: str | None = None) -> None:
         self.facts = facts
         self._folder = run_folder
         self._skip = skip
@@ -70,11 +71,11 @@ class Follower:
             source = name.removesuffix(layout.JOURNAL)
             if source not in (name, self._skip):
                 with contextlib.suppress(OSError):
-                    self._open_if_new(source, self._folder / name)
+                    self._open_if_new(source, os.path.join(self._folder, name))
 
-    def _open_if_new(self, source: str, path: Path) -> None:
+    def _open_if_new(self, source: str, path: str) -> None:
         tail = self._tails.get(source)
-        if tail and os.path.samestat(os.fstat(tail.descriptor), path.stat()):
+        if tail and os.path.samestat(os.fstat(tail.descriptor), os.stat(path)):
             return
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         if tail:

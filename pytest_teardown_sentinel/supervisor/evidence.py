@@ -32,7 +32,7 @@ class Subject:
         """Job control stopped it while it was traced, which /proc shows like any ptrace stop."""
         self._record = record
         self._birth = processes.birth(pid)
-        self._dump_path = record.folder / (process.name + layout.DUMP)
+        self._dump_path = os.path.join(record.folder, process.name + layout.DUMP)
         self._dump_file: int | None = None
         self._files: dict[int, tuple[int, int]] = {}
         """By its descriptor: ours for the same file, and where its new text starts."""
@@ -66,8 +66,10 @@ class Subject:
             self.traced = not self._obstacle and ptrace.attach(self.pid)
             if not self._obstacle and not self.traced:
                 self._obstacle = "refused"
-        answers = self._record.folder / (self.process.name + layout.ANSWERS)
-        doorbell.answer(str(answers), self._requests_answered)
+        answers = os.path.join(self._record.folder, self.process.name + layout.ANSWERS)
+        doorbell.answer(answers, self._requests_answered)
+        if not self._attach_tried and dumpers.available():
+            ptrace.prepare()  # now, while nobody waits for it
 
     def _watch_file(self, descriptor: int, *, whole: bool) -> None:
         if descriptor not in self._files and (own := last_words.open_file(self.pid, descriptor)):

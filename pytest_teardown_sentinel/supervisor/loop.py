@@ -6,12 +6,11 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
-from typing import NamedTuple
 
 from ..model import layout
 from ..model.facts import Facts
 from ..model.signals import FAULTS, STOP_REQUESTS, signal_name
+from ..model.structs import Struct
 from ..runs.reading import Follower, read_info
 from ..system import doorbell, processes, procfs
 from . import memory, ptrace
@@ -27,7 +26,7 @@ _STOPS_PER_TURN = 500
 _WAIT_FLAGS = os.WNOHANG | (ptrace.WAIT_ALL if sys.platform == "linux" else 0)
 
 
-class _Arrival(NamedTuple):
+class _Arrival(Struct):
     number: int
     sender: int = 0
     trapped_by: int | None = None
@@ -35,7 +34,7 @@ class _Arrival(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, child: int, run_folder: Path, relay: Relay) -> None:
+    def __init__(self, child: int, run_folder: str, relay: Relay) -> None:
         self._child = child
         self._relay = relay
         self._birth = processes.birth(child)
@@ -74,7 +73,7 @@ class Supervisor:
             self._journal_failed = True
         elif number == doorbell.RING:
             self._catch_up()
-            if self._facts.main.closing is not None:
+            if self._facts.main.done is not None:
                 from ..runs import closing  # noqa: F401 - loads while pytest exits, not after
         elif number == signal.SIGALRM and not arrival.sender:
             self._tick()

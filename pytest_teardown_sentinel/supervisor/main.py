@@ -7,7 +7,6 @@ import os
 import resource
 import signal
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 from .relay import Relay
@@ -20,7 +19,7 @@ def main(child: str, run_folder: str) -> NoReturn:
     try:
         from .loop import Supervisor
 
-        supervisor = Supervisor(int(child), Path(run_folder), relay)
+        supervisor = Supervisor(int(child), run_folder, relay)
         status = supervisor.watch()
         code = supervisor.conclude()
     except Exception as error:

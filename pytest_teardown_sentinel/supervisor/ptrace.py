@@ -32,6 +32,10 @@ def _libc() -> Any:
     return libc
 
 
+def prepare() -> None:
+    _libc()
+
+
 def _request(request: int, tid: int, data: int = 0) -> bool:
     return bool(_libc().ptrace(request, tid, 0, data) == 0)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
+import os
 
 from ..model import layout
 from ..model.facts import Facts
@@ -12,11 +12,11 @@ from ..system.journal import Journal
 
 
 class Record:
-    def __init__(self, run_folder: Path, facts: Facts) -> None:
+    def __init__(self, run_folder: str, facts: Facts) -> None:
         self.facts = facts
         self.folder = run_folder
-        path = run_folder / (layout.SUPERVISOR + layout.JOURNAL)
-        self._journal = Journal(str(path), facts.info.clock, lambda: None)
+        path = os.path.join(run_folder, layout.SUPERVISOR + layout.JOURNAL)
+        self._journal = Journal(path, facts.info.clock, lambda: None)
 
     def now(self) -> float:
         return self._journal.now()

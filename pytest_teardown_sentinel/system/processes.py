@@ -6,15 +6,16 @@ import contextlib
 import stat
 import sys
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..model.structs import Struct
 from .real import read_file, real
 
 _TERMINATE_SECONDS = 1.0
 _EXEC_SECONDS = 0.25
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct):
     parent: int
     birth: float
     """With the pid, this identifies a process even after the pid has been reused."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from typing import NamedTuple
 
+from ..model.structs import Struct
 from .real import exists, open_high, read_file, real
 
 _SANITIZERS = (b"libasan", b"liblsan", b"libtsan", b"libhwasan", b"libclang_rt.")
@@ -47,7 +47,7 @@ def thread_name(pid: int | str, tid: int) -> str:
     return read_file(f"/proc/{pid}/task/{tid}/comm").strip().decode(errors="replace")
 
 
-class Mapping(NamedTuple):
+class Mapping(Struct):
     start: int
     end: int
     executable: bool

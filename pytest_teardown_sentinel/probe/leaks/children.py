@@ -8,9 +8,10 @@ import os
 import subprocess
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.layout import WATCHED_VARIABLE
+from ...model.structs import Struct
 from ...system import processes
 from .. import private
 from ..context import Context
@@ -49,7 +50,7 @@ class Child(Tracked):
         return ["child"] if self._parent == self._own_pid else []
 
 
-class _Spawn(NamedTuple):
+class _Spawn(Struct):
     pid: int
     test: str | None
     """The value of PYTEST_CURRENT_TEST, which all of its descendants inherit."""

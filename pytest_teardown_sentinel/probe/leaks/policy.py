@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
+from ...model.structs import Struct
 from ...model.text import bounded_id
 from ...options import check_pattern, ini
 from ..owners import Owner
@@ -15,7 +16,7 @@ MARKER = "threadleak"
 _ARGUMENTS = ("enabled", "exclude", "exclude_daemons")
 
 
-class Decision(NamedTuple):
+class Decision(Struct):
     gated: bool = False
     accepted: str | None = None
     """Why the user does not want to hear of it."""

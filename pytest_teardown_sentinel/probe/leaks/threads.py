@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from ...model.structs import replace
 from ...system.real import real
 from .. import private
 from ..context import Context
@@ -52,7 +53,7 @@ class PythonThread(Tracked):
         origins: list[Origin] = [getattr(f, _ORIGIN) for f in futures if hasattr(f, _ORIGIN)]
         if origins:  # of several submitters' jobs, any may be the one that never ends
             alone = all(origin.owner is origins[0].owner for origin in origins)
-            return origins[0] if alone else origins[-1]._replace(certain=False)
+            return origins[0] if alone else replace(origins[-1], certain=False)
         return self._owners.jobs.get(self.ident or 0)
 
     def marks(self) -> list[str]:
