@@ -28,4 +28,5 @@ def next_command(finding: Finding, info: RunInfo) -> str | None:
     if finding.kind not in _BISECTABLE or finding.deliberate:
         return None
     folder = os.path.relpath(info.folder or ".", info.cwd or ".")
-    return shlex.join(["teardown-sentinel", "bisect", *[folder] * (folder != DEFAULT_FOLDER)])
+    arguments = [] if folder == DEFAULT_FOLDER else [folder]
+    return shlex.join(["teardown-sentinel", "bisect", *arguments])

@@ -42,26 +42,19 @@ class Checkout(Struct):
             )
         cwd = (rootdir / relative).resolve()
 
-        def moved(args: list[str]) -> list[str]:
+        def moved(arg: str) -> str:
             old = report.rootdir.rstrip("/")
-            return (
-                [
-                    arg.replace(f"{old}/", f"{rootdir}/")
-                    if not arg.endswith(old)
-                    else arg.removesuffix(old) + str(rootdir)
-                    for arg in args
-                ]
-                if old
-                else args
-            )
+            if old and arg.endswith(old):
+                return arg.removesuffix(old) + str(rootdir)
+            return arg.replace(f"{old}/", f"{rootdir}/") if old else arg
 
         attempt = target.attempt
         shuffled = attempt.random_seed is not None
         return cls(
             rootdir,
             cwd if cwd.is_dir() else rootdir,
-            moved(attempt.args),
-            moved(attempt.paths),
+            [moved(arg) for arg in attempt.args],
+            [moved(path) for path in attempt.paths],
             shuffled,
         )
 
@@ -73,11 +66,14 @@ class Checkout(Struct):
             return os.path.relpath(self.rootdir / file, self.cwd) + separator + rest
 
         words = ["pytest", "-p", "teardown_sentinel", *self._options()]
-        words += ["-p", "no:randomly"] * (self.shuffled and len(tests) > 1)
+        if self.shuffled and len(tests) > 1:
+            words += ["-p", "no:randomly"]
         words += [*map(path, files), *map(path, tests), *(f"--deselect={file}" for file in files)]
-        words += ["--collect-only", "-qq"] * (not tests and not files)
-        move = f"cd {shlex.quote(os.path.relpath(self.cwd))} && " * (self.cwd != Path.cwd())
-        return move + shlex.join(words)
+        if not tests and not files:
+            words += ["--collect-only", "-qq"]
+        if self.cwd == Path.cwd():
+            return shlex.join(words)
+        return f"cd {shlex.quote(os.path.relpath(self.cwd))} && {shlex.join(words)}"
 
     def _options(self) -> list[str]:
         kept: list[str] = []

@@ -27,15 +27,13 @@ class Target(Struct):
         if self.finding:
             errors = (one for one in trial.findings if one.severity == "error")
             return any(same_fault(self.finding, one, loosely=True) for one in errors)
-        failures = (
-            one
+        group = (self.victim or "").rpartition("@")[2]  # xdist's loadgroup adds it to the id
+        return any(
+            one.outcome == "failed" and _kind(one.message) == self.failure
             for test in trial.tests
-            if self.victim
-            in (test.nodeid, f"{test.nodeid}@{(self.victim or '').rpartition('@')[2]}")
+            if self.victim in (test.nodeid, f"{test.nodeid}@{group}")
             for one in test.attempts
-            if one.outcome == "failed"
         )
-        return any(_kind(one.message) == self.failure for one in failures)
 
 
 def _kind(message: str) -> str:

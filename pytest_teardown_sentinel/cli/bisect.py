@@ -157,7 +157,8 @@ def _describe(answer: Answer, style: Style) -> str:
     found = answer.result != "not-reproduced"
     lines = ["", *style.wrap(outcome.conclusion(answer))]
     lines += [style.paint(defuse(f"  {one_line(name)}"), "bold") for name in answer.tests]
-    lines += ["with the import of:"] * bool(answer.tests and answer.files)
+    if answer.tests and answer.files:
+        lines.append("with the import of:")
     lines += [style.paint(defuse(f"  {one_line(name)}"), "bold") for name in answer.files]
     if answer.candidates:
         lines += ["The likeliest so far, none of them proven:"]

@@ -92,7 +92,7 @@ def _run(invocation: Invocation, *, quiet_stdout: bool) -> tuple[int, int | None
             invocation.command[0],
             invocation.command,
             invocation.environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * quiet_stdout,
+            file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] if quiet_stdout else [],
             setsigmask=mask,
         )
         relay = Relay(child)

@@ -114,14 +114,16 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
             alerts.failing.append(
                 Failing(job, streak[0], len(streak), _signature(latest), latest.url)
             )
-            alerts.started += [job] * bool(since and before.name != "failing")
+            if since and before.name != "failing":
+                alerts.started.append(job)
         elif state.name == "flapping":
             failures = sum(bool(row[commit].failed or row[commit].flaked) for commit in outcomes)
             alerts.flapping.append(
                 Flapping(job, failures, len(outcomes), before.name != "flapping")
             )
         elif state.name == "gone" or (before.name == "failing" and not any(c in row for c in now)):
-            alerts.gone += [job] * (before.name != "gone")
+            if before.name != "gone":
+                alerts.gone.append(job)
         elif before.name == "failing" and outcomes and not row[outcomes[-1]].failed:
             alerts.stopped.append(job)
     alerts.groups = _groups(alerts.failing)

@@ -134,21 +134,9 @@ class Store:
             if suite:
                 statement = "INSERT INTO sentinel_suites VALUES (?, ?) ON CONFLICT DO NOTHING"
                 self._db.execute(statement, [suite, suites[key]])
-            where = (run.commit, run.branch, run.attempt, run.verdict, run.url, run.completeness)
-            run_rows.append(
-                _storable(
-                    (
-                        key,
-                        run.source,
-                        run.name,
-                        run.conclusion,
-                        run.time,
-                        *where,
-                        run.pipeline,
-                        suite,
-                    )
-                )
-            )
+            what = (key, run.source, run.name, run.conclusion, run.time, run.commit, run.branch)
+            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline, suite)
+            run_rows.append(_storable(what + more))
             failure_rows += [
                 _storable((key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered)))
                 for f in run.failures

@@ -83,52 +83,48 @@ class _Evidence:
 
     def _judge_failure(self, run: Run, failure: Failure) -> tuple[str, str]:
         what, identity = first_line(failure.name, 150), _identity(run, failure)
-        outcomes = [
-            (c, cell) for c, cell in self._bases.get(run.job, {}).items() if cell.failed is not None
-        ]
-        failing = [
-            any(
-                identity == _identity(r, f) and not f.recovered
-                for r in cell.failures
-                for f in r.failures
-            )
-            for _, cell in outcomes
-        ]
-        if failing and failing[-1]:
-            return "broken-trunk", f"{what} also fails on its base, {outcomes[-1][0][:10]}."
-        broken = {commit: fails for (commit, _), fails in zip(outcomes, failing, strict=True)}
+        broken = {
+            commit: any(_suffers(failed, identity) for failed in cell.failures)
+            for commit, cell in self._bases.get(run.job, {}).items()
+            if cell.failed is not None
+        }
+        base = next(reversed(broken), None)
+        if base and broken[base]:
+            return "broken-trunk", f"{what} also fails on its base, {base[:10]}."
         elsewhere = {
             other.commit
             for other in self._seen.get(identity, ())
-            if other.job == run.job
-            and not self._inherited(other, broken)
-            and abs(other.time - run.time) <= _RECENT_SECONDS
-            and (
-                other.branch != run.branch
-                or (run.branch in (self._trunk, None) and other.time < run.time)
-            )
-            and not (other.branch == self._trunk and other.time > run.time)  # this, once merged
+            if self._is_unrelated(other, run) and not self._inherited(other, broken)
         }
-        # One unbroken stretch of failures on the trunk was a breakage, and has been fixed.
-        stretch = [
-            index
-            for index, (commit, _) in enumerate(outcomes)
-            if failing[index] and commit in elsewhere
-        ]
-        mended = len(stretch) == len(elsewhere) > 1 and stretch[-1] - stretch[0] < len(stretch)
-        if elsewhere and not mended:
+        if elsewhere and not _was_one_breakage(elsewhere, broken):
             unrelated = count_of(len(elsewhere), "unrelated commit")
-            return (
-                "flaky",
-                f"{what} also failed on {unrelated} within 14 days.",
-            )
-        base = f"it did not on its base, {outcomes[-1][0][:10]}" if outcomes else "no base has run"
-        return "new", f"{what} fails here; {base}."
+            return "flaky", f"{what} also failed on {unrelated} within 14 days."
+        contrast = f"it did not on its base, {base[:10]}" if base else "no base has run"
+        return "new", f"{what} fails here; {contrast}."
+
+    def _is_unrelated(self, other: Run, run: Run) -> bool:
+        """A recent run of the same job, on code that lacks the change that `run` tests."""
+        if other.job != run.job or abs(other.time - run.time) > _RECENT_SECONDS:
+            return False
+        if other.branch == self._trunk and other.time > run.time:  # this change, once merged
+            return False
+        earlier_on_trunk = run.branch in (self._trunk, None) and other.time < run.time
+        return other.branch != run.branch or earlier_on_trunk
 
     def _inherited(self, other: Run, broken: dict[str, bool]) -> bool:
         """Whether it ran on a branch whose base had the same failure."""
         earlier = [c for c in broken if self._place[c] < self._place.get(other.commit or "", 0)]
         return other.commit not in broken and bool(earlier) and broken[earlier[-1]]
+
+
+def _was_one_breakage(commits: set[str | None], broken: dict[str, bool]) -> bool:
+    """One unbroken stretch of failures on the trunk is no flake: it has been fixed."""
+    places = [index for index, one in enumerate(broken) if broken[one] and one in commits]
+    return len(places) == len(commits) > 1 and places[-1] - places[0] < len(places)
+
+
+def _suffers(run: Run, identity: tuple[str, str]) -> bool:
+    return any(_identity(run, one) == identity and not one.recovered for one in run.failures)
 
 
 def _identity(run: Run, failure: Failure) -> tuple[str, str]:

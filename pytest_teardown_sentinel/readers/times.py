@@ -19,12 +19,9 @@ def parse_time(value: object) -> float | None:
         if found := _ISO.match(text):
             day, clock, fraction, zone = found.groups()
             digits = re.sub(r"\D", "", zone or "").ljust(4, "0")
-            offset = (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (
-                -1 if "-" in (zone or "") else 1
-            )
-            moment = datetime.fromisoformat(f"{day}T{clock or '00:00'}").replace(
-                tzinfo=timezone.utc
-            )
+            sign = -1 if "-" in (zone or "") else 1
+            offset = sign * (int(digits[:2]) * 3600 + int(digits[2:]) * 60)
+            moment = datetime.fromisoformat(f"{day}T{clock or '00:00'}+00:00")
             seconds = moment.timestamp() - offset + float(f"0.{(fraction or '.0')[1:]}")
         else:
             seconds = float(text)

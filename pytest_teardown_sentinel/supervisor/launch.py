@@ -95,7 +95,8 @@ def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
 def interpreter() -> list[str]:
     """The command for a Python that the user's environment and start-up files cannot disturb."""
     flags = ["-S", "-s" if "PYTHONHOME" in os.environ else "-I", "-Wignore"]
-    flags += ["-B"] * sys.dont_write_bytecode + ["-Xutf8"] * bool(sys.flags.utf8_mode)
+    inherited = {"-B": sys.dont_write_bytecode, "-Xutf8": sys.flags.utf8_mode}
+    flags += [flag for flag, is_set in inherited.items() if is_set]
     return [sys.executable, *flags]
 
 

@@ -80,7 +80,7 @@ def describe(environment: Mapping[str, str], rootdir: str) -> dict[str, Any]:
         commit, branch = _from_git(rootdir)
         build.update(commit=build["commit"] or commit, branch=build.get("branch") or branch)
     if build["branch"]:
-        remote = "origin/|" * (build["ci"] == "jenkins")
+        remote = "origin/|" if build["ci"] == "jenkins" else ""
         build["branch"] = re.sub(
             f"^(?:{remote}refs/heads/|refs/remotes/origin/)", "", build["branch"]
         )

@@ -85,15 +85,14 @@ def _records(
             for first, *cells in rows[:_MOST_ROWS]
         )
         yield html("records", id=name, table=html.table(name, headings, shown))
-        more = f" The filter also searches {len(rows) - _MOST_ROWS:,} more." * (
-            len(rows) > _MOST_ROWS
-        )
+        hidden = len(rows) - _MOST_ROWS
+        more = f" The filter also searches {hidden:,} more." if hidden > 0 else ""
         yield html("aside", text=f"Oldest run first: {_LEGEND}.{more}")
 
 
 def _alerts(html: Fragments, alerts: Alerts) -> Iterator[Markup]:
     for title, entries in history_text.alert_sections(alerts, str).items():
-        more = [f"and {len(entries) - _MOST_ALERTS:,} more"] * (len(entries) > _MOST_ALERTS)
+        more = [f"and {len(entries) - _MOST_ALERTS:,} more"] if len(entries) > _MOST_ALERTS else []
         items = html.bullets([*entries[:_MOST_ALERTS], *more])
         yield html("alerts", tone="bad" if title == "Failing" else "iffy", title=title, items=items)
 

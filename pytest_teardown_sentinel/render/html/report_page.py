@@ -97,7 +97,10 @@ def _stacks(html: Fragments, all_stacks: list[Stack], *, opened: bool) -> Iterat
         wanted = opened and stack.focus and not all(map(is_plumbing, stack.frames))
         title = stacks.title(stack, [one.thread for one in same])
         yield html(
-            "fold", open="open" * wanted, title=title, content=html("pre", text=joined(lines))
+            "fold",
+            open="open" if wanted else "",
+            title=title,
+            content=html("pre", text=joined(lines)),
         )
     yield from _more(html, len(alike), _MOST_STACKS, "stack")
 
