@@ -50,6 +50,7 @@ def test_verdicts(lines, verdict):
     [
         str.encode,
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(" ", "\xa0").encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: gzip.compress(text.encode())[:-9],
         lambda text: b"\xff\xc3 \x00\n" + text.encode(),

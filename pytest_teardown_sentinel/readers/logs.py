@@ -125,9 +125,16 @@ def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
         lines, newline, rest = (rest + block).rpartition(b"\n")
         rest = rest[:MAX_LINE]
         if newline:
-            yield _ESCAPES.sub(b"", lines + newline) if b"\x1b" in lines else lines + newline
+            yield _plain(lines + newline)
     if rest:
-        yield _ESCAPES.sub(b"", rest + b"\n")
+        yield _plain(rest + b"\n")
+
+
+def _plain(lines: bytes) -> bytes:
+    """Without colours, and without the no-break spaces of a log that was copied from a page."""
+    if b"\xc2" in lines:
+        lines = lines.replace(b"\xc2\xa0", b" ")
+    return _ESCAPES.sub(b"", lines) if b"\x1b" in lines else lines
 
 
 def _bytes_of(stream: BinaryIO, notes: list[str]) -> Iterator[bytes]:
