@@ -12,16 +12,15 @@ from pathlib import Path
 
 VICTIM = "test_it.py::test_victim"
 TOOLS = {
-    "bisect": ["pytest_teardown_sentinel", "bisect"],
-    "detect-test-pollution": ["detect_test_pollution", "--failing-test", VICTIM, "--tests", "."],
+    "bisect": ["teardown-sentinel", "bisect"],
+    "detect-test-pollution": ["detect-test-pollution", "--failing-test", VICTIM, "--tests", "."],
 }
 
 
-def python(folder, *args):
+def run(folder, program, *args):
+    command = [Path(sys.executable).with_name(program), *args]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    return subprocess.run(
-        [sys.executable, "-m", *args], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 with tempfile.TemporaryDirectory() as temporary:
@@ -31,11 +30,11 @@ with tempfile.TemporaryDirectory() as temporary:
         f"state = []\n{''.join(tests)}def test_victim(): assert not state\n"
     )
     (folder / "conftest.py").write_text("with open('runs.log', 'a') as log: log.write('.')")
-    python(folder, "pytest", "-p", "teardown_sentinel")
+    run(folder, "pytest", "-p", "teardown_sentinel")
     for name, command in TOOLS.items():
         (folder / "runs.log").write_text("")
         began = time.perf_counter()
-        right = "test_617" in python(folder, *command).stdout
+        right = "test_617" in run(folder, *command).stdout
         runs = len((folder / "runs.log").read_text())
         seconds = time.perf_counter() - began
         print(f"{name}: {runs} runs, {seconds:.0f} s, {'right' if right else 'wrong'}")

@@ -271,6 +271,14 @@ def test_each_step_has_its_own_clock():
     assert clock.overdue(facts) == 5
 
 
+def test_a_huge_suite_may_take_longer_to_free_before_we_remark_on_it():
+    facts = Facts(RunInfo(1, "", 0, 0, "", "", "", []))
+    clock = Clock(facts.main, exiting=6)
+    assert clock.is_slow_to_exit(facts)
+    facts.selected += ["test"] * 100_000
+    assert not clock.is_slow_to_exit(facts)
+
+
 def test_a_busy_hang_is_ended_too(project):
     project.suite("""
         def poll():

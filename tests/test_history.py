@@ -15,6 +15,7 @@ from pytest_teardown_sentinel.cli.main import main
 from pytest_teardown_sentinel.history import schema
 from pytest_teardown_sentinel.history.alerts import state_of
 from pytest_teardown_sentinel.history.backends import connect
+from pytest_teardown_sentinel.history.flakiness import runs_of_each
 from pytest_teardown_sentinel.history.names import job_of
 
 CONCLUSIONS = {".": "success", "F": "failure", "c": "cancelled", "s": "skipped", "p": None}
@@ -371,3 +372,11 @@ def test_junit_with_its_sidecar_or_its_report(history, project):
     assert history("ingest", project.path / "out", "--commit=abc")["runs"] == 1
     assert history("triage", "--commit=abc")["failures"][0]["category"] == "teardown"
     assert history("ingest", project.path / "out/j.xml", project.reports)["runs"] == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_runs_of_each_test_are_those_of_the_suites_that_hold_it(seed):
+    chance = random.Random(seed)
+    suites = [(3 << 2 * n, chance.sample(range(12), chance.randrange(12))) for n in range(20)]
+    expected = {test: sum(runs for runs, tests in suites if test in tests) for test in range(8)}
+    assert runs_of_each(set(range(8)), suites) == expected

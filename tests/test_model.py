@@ -1,10 +1,13 @@
 """The model's building blocks."""
 
+import json
 import random
 
 import pytest
 
+from pytest_teardown_sentinel.model import report_file
 from pytest_teardown_sentinel.model.facts import Facts
+from pytest_teardown_sentinel.model.report import Case, Report
 from pytest_teardown_sentinel.model.settings import RunInfo
 from pytest_teardown_sentinel.model.structs import Struct, field, fields_of, replace
 from pytest_teardown_sentinel.runs.reading import Follower
@@ -59,3 +62,11 @@ def test_the_shortcut_for_passing_tests_reads_what_the_parser_reads(tmp_path, se
         return main.executions, main.running, main.phase, follower.facts.unreadable
 
     assert read("\n") == read(" \n")  # the space rules the shortcut out
+
+
+@pytest.mark.parametrize("count", [0, 1, 1_000, 2_001])
+def test_a_report_is_stored_whole(count):
+    report = Report(
+        run_id="", verdict="passed", tests=[Case(str(n), "passed") for n in range(count)]
+    )
+    assert report_file.from_data(json.loads(report_file.dumps(report))) == report

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from ..model.facts import Execution, Facts, ProcessFacts
@@ -20,31 +19,35 @@ def outcome_of(attempts: Sequence[CaseAttempt]) -> Outcome:
 
 def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
     """`deaths` says what ended each process that died before its tests were done."""
-    ran: dict[str, list[tuple[Execution, ProcessFacts]]] = defaultdict(list)
+    last: dict[str, Execution | None] = dict.fromkeys(facts.selected)
+    # Kept apart from the tests that passed in their only execution, which may be 100,000.
+    eventful: dict[str, list[tuple[Execution, ProcessFacts]]] = {}
     for process in facts.processes.values():
-        for execution in process.executions:
-            ran[execution.nodeid].append((execution, process))
+        for run in process.executions:
+            simply_passed = run.outcome == "passed" and run.finished and not run.teardown_error
+            if last.get(run.nodeid) or not simply_passed:
+                eventful[run.nodeid] = []
+            last[run.nodeid] = run
+    for process in facts.processes.values() if eventful else ():
+        for run in process.executions:
+            if run.nodeid in eventful:
+                eventful[run.nodeid].append((run, process))
     crash_reports = {report.id: report for report in facts.crash_reports}
     rescheduled = {report.id for report in facts.crash_reports if report.outcome != "failed"}
     remote = any(process.start and not process.start.local for process in facts.processes.values())
 
     cases = []
-    for nodeid in dict.fromkeys([*facts.selected, *ran]):
-        executions = ran.pop(nodeid, None)
-        if executions is None:
-            cases.append(Case(nodeid, "not_run"))
-            if remote and nodeid in crash_reports:  # it died before it could send us anything
-                attempt = CaseAttempt("failed", message=crash_reports[nodeid].message)
-                cases[-1] = Case(nodeid, "failed", 0.0, [attempt])
-        elif len(executions) == 1 and _simply_passed(only := executions[0][0]):
+    for nodeid, only in last.items():
+        if nodeid in eventful:
+            cases.append(_case(nodeid, eventful[nodeid], deaths, nodeid in rescheduled))
+        elif only:
             cases.append(Case(nodeid, "passed", only.duration, []))
+        elif remote and nodeid in crash_reports:  # it died before it could send us anything
+            attempt = CaseAttempt("failed", message=crash_reports[nodeid].message)
+            cases.append(Case(nodeid, "failed", 0.0, [attempt]))
         else:
-            cases.append(_case(nodeid, executions, deaths, nodeid in rescheduled))
+            cases.append(Case(nodeid, "not_run"))
     return cases
-
-
-def _simply_passed(execution: Execution) -> bool:
-    return execution.outcome == "passed" and execution.finished and not execution.teardown_error
 
 
 def _case(

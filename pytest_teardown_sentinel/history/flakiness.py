@@ -5,6 +5,7 @@ A set of runs is an int with one bit for each, in order, so that millions of pas
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -71,12 +72,8 @@ def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Fl
         by_suite[run.suite] = by_suite.get(run.suite, 0) | 1 << index
         for failure in run.failures:
             seen.setdefault((failure.kind, failure.key), {})[index] = failure
-    ran = {id_of(key): 0 for kind, key in seen if kind == "test"}
-    failing = set(ran)
-    for suite, tests in suites:
-        if members := by_suite.get(suite):
-            for test in failing.intersection(tests):
-                ran[test] |= members
+    failing = {id_of(key) for kind, key in seen if kind == "test"}
+    ran = runs_of_each(failing, ((by_suite.get(suite, 0), tests) for suite, tests in suites))
 
     result = Flakiness()
     for (kind, key), failures in seen.items():
@@ -99,6 +96,22 @@ def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Fl
     result.tests.sort(key=_order)
     result.teardown.sort(key=_order)
     return result
+
+
+def runs_of_each(wanted: set[int], suites: Iterable[tuple[int, Sequence[int]]]) -> dict[int, int]:
+    """For each wanted test, the runs that had it, as bits. A suite is its runs and its tests.
+
+    Suites are much alike, so only the tests that come or go are touched: between those two
+    moments, a test was in every run that was added to `so_far`.
+    """
+    ran = dict.fromkeys(wanted, 0)
+    missing, so_far = wanted, 0
+    for runs, tests in itertools.chain(suites, [(0, ())]):
+        before, missing = missing, wanted.difference(tests)
+        for test in before ^ missing:
+            ran[test] ^= so_far
+        so_far |= runs
+    return ran
 
 
 def _order(record: Record) -> tuple[bool, float, int]:

@@ -13,6 +13,7 @@ from .report import Case, Report
 from .structs import fields_of
 
 MAX_BYTES = 512 * 2**20
+_BATCH = 1_000
 
 
 def dumps(report: Report) -> str:
@@ -20,8 +21,11 @@ def dumps(report: Report) -> str:
     head = fields_of(report)
     del head["tests"]
     opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
-    tests = ",\n  ".join(map(_test_line, report.tests))
-    return f'{opening},\n "tests": [\n  {tests}\n ]\n}}\n'
+    parts = [f'{opening},\n "tests": [\n  ']
+    for start in range(0, len(report.tests), _BATCH):  # or all lines would be in memory twice
+        lines = map(_test_line, report.tests[start : start + _BATCH])
+        parts += [",\n  " if start else "", ",\n  ".join(lines)]
+    return "".join([*parts, "\n ]\n}\n"])
 
 
 def _test_line(test: Case) -> str:

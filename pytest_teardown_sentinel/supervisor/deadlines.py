@@ -9,6 +9,8 @@ from ..model.structs import Struct
 
 #: When we say what an exit is waiting for.
 NOTICE_SECONDS = 3.0
+#: Python takes this much longer to shut down for each test whose objects it has to free.
+_SECONDS_PER_TEST = 1e-4
 #: When we show where a step with no deadline is.
 SHOW_SECONDS = 60.0
 #: A request to stop that finds a process stuck for this long has found a hang.
@@ -55,6 +57,9 @@ class Clock(Struct):
             if limit and waited >= limit:
                 return limit
         return None
+
+    def is_slow_to_exit(self, facts: Facts) -> bool:
+        return self.exiting >= NOTICE_SECONDS + _SECONDS_PER_TEST * len(facts.selected)
 
     def stuck(self) -> float | None:
         waited = max(self.exiting, self.in_step)

@@ -49,7 +49,7 @@ class Watch:
                 continue
             if limit := clock.overdue(self._facts):
                 self._end(subject, clock, limit)
-            elif clock.exiting >= deadlines.NOTICE_SECONDS and not clock.noticed:
+            elif clock.is_slow_to_exit(self._facts) and not clock.noticed:
                 clock.noticed = True
                 from . import messages
 

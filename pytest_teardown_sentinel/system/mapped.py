@@ -14,7 +14,7 @@ from .real import read_file, real
 SIZE = 256 * 1024
 #: These write in place. On a copy-on-write filesystem, a full disk would end us with SIGBUS.
 _SAFE_FILESYSTEMS = (b"ext4", b"xfs", b"tmpfs", b"overlay")
-_READ_WRITE, _SHARED, _FAILED = 3, 1, 2**64 - 1
+_READ_WRITE, _SHARED, _DONT_NEED, _FAILED = 3, 1, 4, 2**64 - 1
 _OPEN_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 #: Takes a descriptor, an offset and a length.
@@ -38,12 +38,18 @@ def find_mapper(path: str) -> Mapper | None:
     mmap = ctypes.CDLL(None).mmap
     mmap.restype = ctypes.c_size_t
     mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     character = ctypes.c_char
+    previous: list[tuple[int, int]] = []
 
     def mapper(descriptor: int, offset: int, length: int) -> memoryview:
+        if previous:  # this gives its memory back, and unlike munmap leaves no view dangling
+            madvise(*previous.pop(), _DONT_NEED)
         address = mmap(None, length, _READ_WRITE, _SHARED, descriptor, offset)
         if address == _FAILED:
             raise OSError("mmap failed")
+        previous.append((address, length))
         return memoryview((character * length).from_address(address)).cast("B")
 
     return mapper
