@@ -55,13 +55,11 @@ def test_only_the_tested_process_knows_pytest():
 
 
 def test_the_tested_process_imports_nothing_heavy(project):
-    project.suite("""
-        def test_a():
-            heavy = ("psutil", "junitparser", "sentinel.analysis", "sentinel.model.report")
-            heavy += ("multiprocessing", "concurrent.futures")
-            assert not [name for name in sys.modules if name.endswith(heavy)]
-    """)
-    assert project.run().ending == ("passed", 0)
+    project.suite("def test_a(): print(*sys.modules, file=sys.stderr)")
+    added = set(project.run("-s").err.split()) - set(project.run("-s", way=()).err.split())
+    heavy = ("psutil", "junitparser", "sentinel.analysis", "sentinel.model.report")
+    assert f"{PACKAGE.name}.probe" in added
+    assert not [name for name in added if name.endswith((*heavy, "multiprocessing", "futures"))]
 
 
 def test_the_supervisor_of_a_clean_run_imports_nothing_heavy(project):

@@ -135,7 +135,9 @@ def test_fuzzed_input(tmp_path, kind):
 @pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
 def test_living_with_other_plugins_and_warnings_as_errors(project, args):
     project.ini(
-        "filterwarnings = error",
+        "filterwarnings =",
+        "  error",
+        "  ignore:Unknown config option",  # an old pytest-asyncio lacks the last one
         "asyncio_mode = auto",
         "asyncio_default_fixture_loop_scope = function",
     )

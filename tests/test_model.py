@@ -1,5 +1,7 @@
 """The model's building blocks."""
 
+from __future__ import annotations
+
 import json
 import random
 

@@ -62,7 +62,10 @@ def _compiled_on_first_use(kw_only: bool) -> Callable[..., None]:
 
 @dataclass_transform(field_specifiers=(field,))
 class Struct(metaclass=_Builder):
-    """A subclass may pass `kw_only=True`, or `eq=False` to compare by identity."""
+    """A subclass may pass `kw_only=True`, or `eq=False` to compare by identity.
+
+    Its module needs `from __future__ import annotations`.
+    """
 
     FIELDS: ClassVar[dict[str, object]]
     """The default of each, or REQUIRED."""

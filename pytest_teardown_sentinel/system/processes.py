@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import stat
 import sys
 from collections.abc import Iterable
@@ -70,17 +71,18 @@ def command_line(pid: int) -> str:
 
 def _read_after_exec(pid: int, name: str) -> bytes:
     """Its command line and environment read as empty while it replaces its program."""
-    deadline, busy = real.clock() + _EXEC_SECONDS, True
-    while not (content := read_file(f"/proc/{pid}/{name}")) and busy:
-        snapshot = look(pid)
+    path, deadline, busy = f"/proc/{pid}/{name}", real.clock() + _EXEC_SECONDS, True
+    while not (content := read_file(path)) and busy:
+        snapshot = look(pid) if real.access(path, os.R_OK) else None
         busy = snapshot is not None and snapshot.state in "RD" and real.clock() < deadline
-        real.sleep(0.0005)
+        if busy:
+            real.sleep(0.0005)
     return content
 
 
-def variable(pid: int, name: str, *, patient: bool = True) -> str | None:
-    """The value that it was started with. Patience is wasted on a stranger's process."""
-    content = _read_after_exec(pid, "environ") if patient else read_file(f"/proc/{pid}/environ")
+def variable(pid: int, name: str) -> str | None:
+    """The value that it was started with."""
+    content = _read_after_exec(pid, "environ")
     _, found, rest = (b"\0" + content).partition(f"\0{name}=".encode())
     return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
 

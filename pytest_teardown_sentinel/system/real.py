@@ -32,6 +32,7 @@ class real:
     close = staticmethod(_os.close)
     stat = staticmethod(_os.stat)
     fstat = staticmethod(_os.fstat)
+    access = staticmethod(_os.access)
     mkdir = staticmethod(_os.mkdir)
     truncate = staticmethod(_os.truncate)
     ftruncate = staticmethod(_os.ftruncate)

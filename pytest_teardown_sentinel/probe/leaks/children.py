@@ -129,7 +129,7 @@ class ChildWatcher:
             top, snapshot = snapshot.parent, processes.look(snapshot.parent)
         ours = snapshot is not None and snapshot.parent == self._pid
         adopted = snapshot is not None and snapshot.parent == self._context.link.supervisor
-        marked = processes.variable(pid, WATCHED_VARIABLE, patient=adopted) == str(self._pid)
+        marked = processes.variable(pid, WATCHED_VARIABLE) == str(self._pid)
         # Under xdist an unmarked orphan could be any worker's, so it is left to the supervisor.
         if ours or marked or (adopted and not in_worker and not self._is_supervisors(top)):
             self._found(self._add(pid, self._guess_origin(pid)))
