@@ -2,15 +2,18 @@
 
 python benchmarks/stress.py kills 500    kill the child, a worker or the supervisor at random
 python benchmarks/stress.py load 500     clean runs, with a busy loop on every core
+python benchmarks/stress.py sigterm 10   how soon a hang is written up when CI cancels the job
 """
 
 import collections
 import contextlib
 import io
+import math
 import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -42,6 +45,19 @@ def clean_run(project, seed):
     return "passed"
 
 
+def sigterm_into_hang(project, _):
+    project.suite("def test_a(): threading.Thread(target=forever).start(); ready()")
+    running = project.start()
+    running.wait_ready()
+    time.sleep(8)  # until it counts as stuck
+    began = time.perf_counter()
+    running.process.terminate()
+    result = running.finish()
+    seconds = time.perf_counter() - began
+    assert result.finding["stacks"]
+    return f"under {math.ceil(seconds * 2) / 2} s"
+
+
 def attempt(job):
     experiment, seed = job
     with (
@@ -63,7 +79,8 @@ def attempt(job):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    experiment = {"kills": kill_at_random, "load": clean_run}[sys.argv[1]]
+    experiments = {"kills": kill_at_random, "load": clean_run, "sigterm": sigterm_into_hang}
+    experiment = experiments[sys.argv[1]]
     cores = os.cpu_count() or 1
     spin = [sys.executable, "-c", "while True: pass"]
     burners = [subprocess.Popen(spin) for _ in range(cores * (experiment is clean_run))]
