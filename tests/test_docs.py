@@ -50,8 +50,8 @@ def test_verdicts_and_mechanisms():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+def test_links_within_the_project(page):
+    for file, anchor in re.findall(r"\]\((?!https://)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / file).exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
