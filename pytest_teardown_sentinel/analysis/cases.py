@@ -28,7 +28,7 @@ def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
             if last.get(run.nodeid) or not simply_passed:
                 eventful[run.nodeid] = []
             last[run.nodeid] = run
-    for process in facts.processes.values() if eventful else ():
+    for process in facts.processes.values():
         for run in process.executions:
             if run.nodeid in eventful:
                 eventful[run.nodeid].append((run, process))

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ..model.text import MAX_ID, MAX_MESSAGE, bounded_id, clip, first_line
+from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line
 from ..system.journal import Journal
 from .context import Context
 
@@ -46,9 +46,7 @@ class Results:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._nodeid, self._seconds = nodeid, 0.0
-        if len(nodeid) > MAX_ID or not nodeid.isascii():
-            nodeid = bounded_id(nodeid)
-        self._append(b'{"e":"test","id":%b}\n' % quote(nodeid).encode())
+        self._append(b'{"e":"test","id":%b}\n' % quote(bounded_id(nodeid)).encode())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:

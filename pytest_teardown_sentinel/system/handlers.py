@@ -24,7 +24,7 @@ def is_handler(frame: FrameType) -> bool:
 
 
 def raised_by_handler(error: BaseException) -> bool:
-    entry = error.__traceback__
+    entry = error.__traceback__  # by hand, so that the supervisor need not import `traceback`
     while entry and not is_handler(entry.tb_frame):
         entry = entry.tb_next
     return entry is not None

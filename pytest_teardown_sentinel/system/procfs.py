@@ -50,7 +50,7 @@ def thread_name(pid: int | str, tid: int) -> str:
 class Mapping(Struct):
     start: int
     end: int
-    executable: bool
+    is_code_file: bool
     path: str
 
 
@@ -62,7 +62,7 @@ def _mapping(line: str) -> Mapping:
     span, permissions, *rest = line.split(None, 5)
     start, _, end = span.partition("-")
     path = rest[3] if len(rest) > 3 else ""
-    return Mapping(int(start, 16), int(end, 16), "x" in permissions, path)
+    return Mapping(int(start, 16), int(end, 16), "x" in permissions and path.startswith("/"), path)
 
 
 def mappings(pid: int | str = "self") -> list[Mapping]:
@@ -71,7 +71,7 @@ def mappings(pid: int | str = "self") -> list[Mapping]:
 
 def code_files(pid: int | str = "self") -> list[Mapping]:
     likely = (_mapping(line) for line in _map_lines(pid) if "xp " in line or "xs " in line)
-    return [one for one in likely if one.executable and one.path.startswith("/")]
+    return [one for one in likely if one.is_code_file]
 
 
 def read_memory(pid: int | str, address: int, length: int) -> bytes:

@@ -39,7 +39,6 @@ class Leaks:
         self._threads = ThreadWatcher(context, owners, self._found)
         children = ChildWatcher(context, owners, self._found)
         self._sweeper = Sweeper(context, owners, children, self._found, in_worker=in_worker)
-        self._pid_moved = self._sweeper.gauge.moved
         self._fixture_owners: dict[Any, Owner] = {}
         self._function_fixtures: list[Owner] = []
         self._announcements: dict[Any, bytes] = {}
@@ -62,15 +61,11 @@ class Leaks:
 
     def _boundary(self) -> None:
         """Whatever is new belongs to the current owner."""
-        try:  # not `with shield`, which would cost every test two calls
-            if self._pid_moved():
-                self._sweeper.sweep()
+        with self._context.shield:
+            self._sweeper.sweep()
             if self._judge.new:
                 self._judge.admit()
             self.on_boundary()
-        except Exception:
-            with self._context.shield:
-                raise
 
     def _journal_at_once(self) -> None:
         """From the last teardown on, the process may die before there is another boundary."""

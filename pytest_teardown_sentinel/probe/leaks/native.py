@@ -57,7 +57,7 @@ def _libraries_on_stack(tid: int) -> set[str] | None:
     stack = procfs.read_memory("self", pointer, min(top - pointer, _STACK_BYTES))
     if not stack:
         return None
-    code = [one for one in everything if one.executable and one.path.startswith("/")]
+    code = [one for one in everything if one.is_code_file]
     starts = [one.start for one in code]
     words = {int(fields[-1], 16), *memoryview(stack[: len(stack) // _WORD * _WORD]).cast("Q")}
     nearest = ((word, code[bisect.bisect(starts, word) - 1]) for word in words)

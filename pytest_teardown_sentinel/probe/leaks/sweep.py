@@ -46,6 +46,8 @@ class Sweeper:
         self.finds_processes = sys.platform == "linux"
 
     def sweep(self) -> None:
+        if not self.gauge.moved():
+            return
         last = self.gauge.read()
         if (last == self._last and last is not None) or sys.platform != "linux":
             return
