@@ -6,12 +6,13 @@ import signal
 import native
 import psutil
 import pytest
-from harness import XDIST, blamed, both_ways, is_running, wait_until
+from harness import ON, XDIST, blamed, both_ways, is_running, wait_until
 
 from pytest_teardown_sentinel.model import events
 from pytest_teardown_sentinel.model.facts import Facts
 from pytest_teardown_sentinel.model.settings import RunInfo
-from pytest_teardown_sentinel.supervisor.deadlines import STUCK_SECONDS, Clock
+from pytest_teardown_sentinel.supervisor import deadlines
+from pytest_teardown_sentinel.supervisor.deadlines import Clock
 
 #: Far longer than a healthy exit takes on a loaded machine, since that must not be cut short.
 SOON = "--sentinel-exit-timeout=2"
@@ -22,6 +23,26 @@ AROUND = "def test_before(): pass\n{}\ndef test_after(): pass"
 def stacks_show(finding, function):
     live = (stack for stack in finding["stacks"] if stack["kind"] != "creation")
     return any(function in frame["function"] for stack in live for frame in stack["frames"])
+
+
+def shortened(project, deadline):
+    """A way in that cuts one of the supervisor's fixed waits to a second."""
+    change = f"import {deadlines.__name__} as d; d.{deadline} = 1; main("
+    project.write(
+        "shorten.py",
+        f"""
+        from pytest_teardown_sentinel.supervisor import launch
+        launch._BOOT = launch._BOOT.replace("main(", {change!r})
+        """,
+    )
+    return ("-p", "shorten", *ON)
+
+
+def start_until_stuck(project, *args):
+    """The live line then shows that the supervisor's own clock has reached a hang."""
+    running = project.start(*args, way=shortened(project, "STUCK_SECONDS"))
+    running.wait_for_error_output("has not exited")
+    return running
 
 
 HANGS = {
@@ -148,21 +169,30 @@ def test_the_live_line_and_a_slow_exit_that_passes(project):
     ],
 )
 def test_a_signal_into_a_hang(project, send, number, tools, status):
-    project.suite(f"""
-        def linger():
-            threading.main_thread().join()
-            time.sleep({STUCK_SECONDS} + 2)
-            ready()
-            forever()
-        def test_guilty(): threading.Thread(target=linger).start()
-    """)
-    running = project.start(f"--sentinel-native-stacks={tools}")
-    running.wait_ready()
+    project.suite(THREAD)
+    running = start_until_stuck(project, f"--sentinel-native-stacks={tools}")
     send(running.pid, number)
     result = running.finish()
     assert result.ending == ("teardown-failure", status)
     assert blamed(result.finding) == ("test_guilty", "observed")
-    assert stacks_show(result.finding, "linger")
+    assert stacks_show(result.finding, "forever")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("mechanism", ["unjoined-thread", "unjoined-process"])
+def test_a_signal_that_ends_the_hang_before_the_supervisor_can_look(project, mechanism, number):
+    source, basis, function = HANGS[mechanism]
+    project.suite(f"{source}\ndef test_after(): ready()")
+    running = start_until_stuck(project, "--sentinel-native-stacks=off")
+    child = running.wait_ready()
+    os.kill(running.pid, signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(running.pid).status() == psutil.STATUS_STOPPED)
+    os.killpg(running.pid, number)
+    wait_until(lambda: not is_running(child))
+    os.kill(running.pid, signal.SIGCONT)
+    hang = running.finish().finding
+    assert (hang["mechanism"], blamed(hang)) == (mechanism, ("test_guilty", basis))
+    assert number == signal.SIGINT or stacks_show(hang, function)
 
 
 @pytest.mark.parametrize("traced", [True, False])
@@ -241,17 +271,7 @@ def test_a_step_with_no_limit_is_shown_and_left_to_run(project):
         "@pytest.fixture(scope='session')\ndef f(): yield; wait_here()\ndef test_a(f): pass"
     )
     project.suite((project.path / "test_it.py").read_text() + "\ndef wait_here(): sys.stdin.read()")
-    # The supervisor imports from its parent's path, which lets us shorten its wait.
-    project.write(
-        "shorten.py",
-        f"""
-        from pytest_teardown_sentinel.supervisor import launch
-        launch._BOOT = launch._BOOT.replace(
-            "main(", "from {Clock.__module__.rpartition(".")[0]} import deadlines as d; d.SHOW_SECONDS = 1; main("
-        )
-        """,  # noqa: E501
-    )
-    running = project.start("-s", way=("-p", "shorten", "-p", "teardown_sentinel"))
+    running = project.start("-s", way=shortened(project, "SHOW_SECONDS"))
     running.wait_for_error_output("wait_here")
     result = running.finish(b"")
     assert "teardown of session fixture 'f'" in result.err

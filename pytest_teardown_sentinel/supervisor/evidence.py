@@ -8,9 +8,10 @@ import signal
 import time
 
 from ..model import layout
-from ..model.events import ThreadDump
+from ..model.events import Step, ThreadDump
 from ..model.facts import ProcessFacts
 from ..model.signals import signal_name
+from ..model.structs import Struct, fields_of
 from ..readers.dumps import parse_faulthandler
 from ..system import doorbell, processes, procfs
 from . import dumpers, last_words, ptrace
@@ -18,9 +19,19 @@ from .distributions import shipped_by
 from .record import Record
 
 DUMP_SECONDS = 20.0
-_ANSWER_SECONDS = 0.5
+_ANSWER_SECONDS = 2.0
+_HURRIED_ANSWER_SECONDS = 0.5
 _QUIET_SECONDS = 0.03
 _MAX_DUMP_BYTES = 2**22
+
+
+class Sighting(Struct):
+    """Where a stuck process was, as in the `Hang` event."""
+
+    seconds: float
+    alive: list[int]
+    phase: str
+    steps: list[Step]
 
 
 class Subject:
@@ -93,38 +104,52 @@ class Subject:
             threads = dumpers.native_stacks(self.pid, time.monotonic() + DUMP_SECONDS, tid)
         self._write(threads)
 
-    def take_hang(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
-        """Native stacks come first, because the signal for Python's may wake a blocked call."""
+    def take_hang(self) -> list[ThreadDump]:
+        threads = self._take_native_stacks(DUMP_SECONDS, {})
+        return threads if _has_python(threads) else threads + self._fresh_python_stacks()
+
+    def take_hang_at_signal(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
+        """The process may be dying of that signal, and what it has just dumped is then all."""
+        threads = self._take_native_stacks(seconds, held)
+        if _has_python(threads):
+            return threads
+        return threads + self._python_stacks(_HURRIED_ANSWER_SECONDS)
+
+    def _take_native_stacks(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
+        """These come first, because the signal for Python's stacks may wake a blocked call."""
         deadline = time.monotonic() + seconds
         self._obstacle = self._obstacle or self._why_not_attach()
-        threads = []
-        if self.traced or not self._obstacle:
-            with ptrace.Frozen(self.pid, held):
-                self.traced = False
-                threads = dumpers.native_stacks(self.pid, deadline, None)
-        if not any(thread.python for thread in threads):
-            threads += self._ask_for_python_stacks()
-        return threads
+        if self._obstacle and not self.traced:
+            return []
+        with ptrace.Frozen(self.pid, held):
+            self.traced = False
+            return dumpers.native_stacks(self.pid, deadline, None)
 
     def look_inside(self) -> list[ThreadDump]:
         """For a process that is to carry on."""
         may_read = not self._why_not_attach()
         threads = dumpers.peek(self.pid, time.monotonic() + DUMP_SECONDS) if may_read else []
-        return threads or self._ask_for_python_stacks()
+        return threads or self._fresh_python_stacks()
 
-    def _ask_for_python_stacks(self) -> list[ThreadDump]:
+    def _fresh_python_stacks(self) -> list[ThreadDump]:
+        if self.is_alive():
+            self._new_dump_text()  # a late answer to an earlier request
+        return self._python_stacks(_ANSWER_SECONDS)
+
+    def _python_stacks(self, patience: float) -> list[ThreadDump]:
+        """A dump has no end mark. It is whole once it stops growing and no thread wants to run."""
         if not self.is_alive() or not procfs.catches(self.pid, doorbell.DUMP_STACKS):
             return []
-        self._new_dump_text()
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, doorbell.DUMP_STACKS)
-        text, deadline = "", time.monotonic() + _ANSWER_SECONDS
+        text, deadline = "", time.monotonic() + patience
         while time.monotonic() < deadline:
             time.sleep(_QUIET_SECONDS)
             if self.traced:
                 ptrace.pass_on_waiting(self.pid, doorbell.DUMP_STACKS)
+            busy = procfs.is_busy(self.pid)
             more = self._new_dump_text()
-            if text and not more:
+            if text and not more and not busy:
                 break
             text += more
         return parse_faulthandler(text)
@@ -137,18 +162,11 @@ class Subject:
         except OSError:
             return ""
 
-    def record_hang(
-        self, threads: list[ThreadDump], seconds: float, alive: list[int], *, ended: bool
-    ) -> None:
-        self._record.write(
-            "hang",
-            process=self.process.name,
-            seconds=seconds,
-            alive=alive,
-            ended=ended,
-            phase=self.process.phase,
-            steps=self.process.steps,
-        )
+    def sight(self, seconds: float) -> Sighting:
+        return Sighting(seconds, self.alive_ids(), self.process.phase, list(self.process.steps))
+
+    def record_hang(self, sighting: Sighting, threads: list[ThreadDump], *, ended: bool) -> None:
+        self._record.write("hang", process=self.process.name, ended=ended, **fields_of(sighting))
         self._write(threads)
 
     def alive_ids(self) -> list[int]:
@@ -196,6 +214,10 @@ class Subject:
             shipped=shipped_by(libraries),
             obstacle=self._obstacle,
         )
+
+
+def _has_python(threads: list[ThreadDump]) -> bool:
+    return any(thread.python for thread in threads)
 
 
 def _signal_in(dump: str) -> str | None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import signal
 import time
 
 from ..readers.dumps import in_debugger
 from . import deadlines
-from .evidence import DUMP_SECONDS, Subject
+from .evidence import Sighting, Subject
 from .record import Record
+from .relay import stop_requests
 
 #: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
 _HURRIED_SECONDS = 1.2
@@ -19,6 +21,7 @@ class Watch:
         self._facts = record.facts
         self.subjects: dict[int, Subject] = {}
         self._clocks: dict[int, deadlines.Clock] = {}
+        self._stuck: dict[int, Sighting | None] = {}
 
     def refresh(self) -> None:
         """Take up new processes, answer those that wait for us, and bury those that have ended."""
@@ -43,8 +46,9 @@ class Watch:
             timed = clock.exiting or clock.in_step
             if timed and subject.is_paused():
                 clock.restart()
-                continue
-            clock.advance(self._facts, seconds)
+            else:
+                clock.advance(self._facts, seconds)
+            self._note_if_stuck(subject, clock)
             if not timed or not subject.is_alive():
                 continue
             if limit := clock.overdue(self._facts):
@@ -58,13 +62,20 @@ class Watch:
                 clock.shown = True
                 self._show(subject)
 
+    def _note_if_stuck(self, subject: Subject, clock: deadlines.Clock) -> None:
+        """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
+        waited = clock.stuck()
+        sighting = subject.sight(round(waited)) if waited else None
+        if not signal.sigpending() & stop_requests():
+            self._stuck[subject.pid] = sighting
+
     def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
-        alive = subject.alive_ids()
-        threads = subject.take_hang(DUMP_SECONDS, {})
+        sighting = subject.sight(limit)
+        threads = subject.take_hang()
         if in_debugger(threads):
             clock.restart()
             return
-        subject.record_hang(threads, limit, alive, ended=True)
+        subject.record_hang(sighting, threads, ended=True)
         subject.kill()
 
     def _show(self, subject: Subject) -> None:
@@ -79,11 +90,10 @@ class Watch:
     ) -> bool:
         """Take the stacks of whatever is stuck. True if that passed on the held signal too."""
         deadline, passed_on = time.monotonic() + _HURRIED_SECONDS, False
-        for subject, clock in self._watched():
-            if (waited := clock.stuck()) and held_pid in (None, subject.pid):
-                alive = subject.alive_ids()
-                threads = subject.take_hang(deadline - time.monotonic(), held or {})
+        for subject, _ in self._watched():
+            if (sighting := self._stuck.get(subject.pid)) and held_pid in (None, subject.pid):
+                threads = subject.take_hang_at_signal(deadline - time.monotonic(), held or {})
                 passed_on = held_pid is not None
                 if not in_debugger(threads):
-                    subject.record_hang(threads, round(waited), alive, ended=False)
+                    subject.record_hang(sighting, threads, ended=False)
         return passed_on

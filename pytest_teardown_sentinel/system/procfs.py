@@ -22,6 +22,11 @@ def thread_ids(pid: int | str = "self") -> list[int]:
         return []
 
 
+def is_busy(pid: int) -> bool:
+    """Whether any of its threads is running, or is waiting for a core or the disk."""
+    return any(status(f"{pid}/task/{tid}", "State")[:1] in ("R", "D") for tid in thread_ids(pid))
+
+
 def tracer(pid: int | str = "self") -> int:
     return int(status(pid, "TracerPid") or 0)
 
