@@ -69,7 +69,12 @@ def test_a_worker_that_dies_in_a_session_fixture_fails_no_test(project):
 
 
 def test_a_crash_that_a_rerun_survives_is_flaky(project):
-    project.suite("def test_a():\n    if first_time(): segfault()\n" + TESTS)
+    # The worker sends its rerun count without waiting, so a crash can overtake it. Read it back.
+    project.suite(
+        "def test_a(request):\n"
+        "    assert request.config.failures_db.get_test_reruns(request.node.nodeid) == 1\n"
+        "    if first_time(): segfault()\n" + TESTS
+    )
     result = project.run(*XDIST, *RERUNS, "1")
     assert result.ending == ("flaky", 0)
     assert [(f["kind"], f["retry"]) for f in result.findings] == [("crash", "not-reproduced")]
