@@ -46,6 +46,22 @@ def test_verdicts(lines, verdict):
 
 
 @pytest.mark.parametrize(
+    ("lines", "remarked"),
+    [
+        ([FAILED, "1 failed in 2.0s", "1 passed in 0.1s", EXIT.format(1)], True),
+        ([GREEN, EXIT.format(1)], True),
+        ([FAILED, "1 failed in 2.0s", "1 passed in 0.1s"], False),
+        ([GREEN, FAILED, "1 failed in 2.0s", EXIT.format(1)], False),
+        ([GREEN, "FAIL: test_a (suite.Case)", EXIT.format(1)], False),
+        ([GREEN, "##[group]Run make docs", EXIT.format(1)], False),
+    ],
+)
+def test_a_step_that_fails_after_a_green_run(lines, remarked):
+    notes = explain(io.BytesIO(log(*lines).encode())).notes
+    assert any("yet its step failed" in note for note in notes) == remarked
+
+
+@pytest.mark.parametrize(
     "save",
     [
         str.encode,

@@ -27,6 +27,10 @@ _PREFIX = re.compile(
 )
 _COMMAND = Rule("", (b"+ ", b"$ ", b"##[group]Run "), re.compile(r"^(?:\++ |\$ |##\[group\]Run )"))
 _FAULT_STATUSES = ("132", "134", "135", "136", "139", "-6", "-11")
+_AFTER_GREEN_RUN = (
+    "The last pytest run was green, yet its step failed. If no earlier failure or later command "
+    "explains that, pytest failed as it ended: `pytest -p teardown_sentinel` will say why."
+)
 
 
 class Hit(NamedTuple):
@@ -67,22 +71,41 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     verdict, hit = _decide(own_rules, last)
     if hit is None:
         return Explanation(verdict, notes=notes if offset else ["The log is empty."])
+    if verdict in ("test-failure", "unknown") and _fails_after_green_run(last, hit):
+        notes.append(_AFTER_GREEN_RUN)
     return Explanation(verdict, [hit.line], hit.captures, hit.context, notes)
+
+
+def _green_summary(last: dict[Rule, Hit]) -> Hit | None:
+    """That of the last pytest run, if it finished and nothing failed."""
+    summary, session = last.get(log_rules.SUMMARY), last.get(log_rules.SESSION)
+    if summary is None or (session and session.offset > summary.offset):
+        return None
+    return None if re.search(r"\d (failed|error)", summary.captures[0]) else summary
+
+
+def _follows(hit: Hit, summary: Hit) -> bool:
+    return hit.offset > summary.offset and _step(hit) == _step(summary)
+
+
+def _fails_after_green_run(last: dict[Rule, Hit], deciding: Hit) -> bool:
+    """A log does not show whether that run was a retry, or whether the status is pytest's."""
+    green, status = _green_summary(last), last.get(log_rules.STATUS)
+    if not green or not status or status.captures[0] == "0":
+        return False
+    return _follows(status, green) and (deciding is status or deciding.offset < green.offset)
 
 
 def _decide(own_rules: Sequence[Rule], last: dict[Rule, Hit]) -> tuple[str, Hit | None]:
     for rule in own_rules:
         if rule in last:
             return rule.verdict, last[rule]
-    summary, session = last.get(log_rules.SUMMARY), last.get(log_rules.SESSION)
+    green = _green_summary(last)
     status, crash = last.get(log_rules.STATUS), last.get(log_rules.CRASH)
     code = status.captures[0] if status else None
-    green = False
-    if summary and not (session and session.offset > summary.offset):
-        green = not re.search(r"\d (failed|error)", summary.captures[0])
-        for hit in (crash, status if code in (*_FAULT_STATUSES, "120") else None):
-            if green and hit and hit.offset > summary.offset and _step(hit) == _step(summary):
-                return "teardown-failure", hit
+    for hit in (crash, status if code in (*_FAULT_STATUSES, "120") else None):
+        if green and hit and _follows(hit, green):
+            return "teardown-failure", hit
     for rule in log_rules.RULES:
         if rule in last:
             return rule.verdict, last[rule]
