@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..analysis.progress import tests_were_done
+from ..model.events import Hang
 from ..model.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.structs import Struct
@@ -23,6 +24,8 @@ class Clock(Struct):
     in_step: float = 0.0
     noticed: bool = False
     shown: bool = False
+    stuck_at: Hang | None = None
+    """Where the last tick found it, if it was stuck."""
     _step: object = None
 
     def advance(self, facts: Facts, seconds: float) -> None:

@@ -8,10 +8,10 @@ import signal
 import time
 
 from ..model import layout
-from ..model.events import Step, ThreadDump
+from ..model.events import Hang, ThreadDump
 from ..model.facts import ProcessFacts
 from ..model.signals import signal_name
-from ..model.structs import Struct, fields_of
+from ..model.structs import fields_of
 from ..readers.dumps import parse_faulthandler
 from ..system import doorbell, processes, procfs
 from . import dumpers, last_words, ptrace
@@ -23,15 +23,6 @@ _ANSWER_SECONDS = 2.0
 _HURRIED_ANSWER_SECONDS = 0.5
 _QUIET_SECONDS = 0.03
 _MAX_DUMP_BYTES = 2**22
-
-
-class Sighting(Struct):
-    """Where a stuck process was, as in the `Hang` event."""
-
-    seconds: float
-    alive: list[int]
-    phase: str
-    steps: list[Step]
 
 
 class Subject:
@@ -162,11 +153,12 @@ class Subject:
         except OSError:
             return ""
 
-    def sight(self, seconds: float) -> Sighting:
-        return Sighting(seconds, self.alive_ids(), self.process.phase, list(self.process.steps))
+    def as_hang(self, seconds: float, *, ended: bool) -> Hang:
+        """Where it is at this moment."""
+        return Hang(seconds, self.alive_ids(), ended, self.process.phase, list(self.process.steps))
 
-    def record_hang(self, sighting: Sighting, threads: list[ThreadDump], *, ended: bool) -> None:
-        self._record.write("hang", process=self.process.name, ended=ended, **fields_of(sighting))
+    def record_hang(self, hang: Hang, threads: list[ThreadDump]) -> None:
+        self._record.write("hang", process=self.process.name, **fields_of(hang))
         self._write(threads)
 
     def alive_ids(self) -> list[int]:

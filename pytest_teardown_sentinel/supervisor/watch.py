@@ -7,7 +7,7 @@ import time
 
 from ..readers.dumps import in_debugger
 from . import deadlines
-from .evidence import Sighting, Subject
+from .evidence import Subject
 from .record import Record
 from .relay import stop_requests
 
@@ -21,7 +21,6 @@ class Watch:
         self._facts = record.facts
         self.subjects: dict[int, Subject] = {}
         self._clocks: dict[int, deadlines.Clock] = {}
-        self._stuck: dict[int, Sighting | None] = {}
 
     def refresh(self) -> None:
         """Take up new processes, answer those that wait for us, and bury those that have ended."""
@@ -65,17 +64,17 @@ class Watch:
     def _note_if_stuck(self, subject: Subject, clock: deadlines.Clock) -> None:
         """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
         waited = clock.stuck()
-        sighting = subject.sight(round(waited)) if waited else None
+        hang = subject.as_hang(round(waited), ended=False) if waited else None
         if not signal.sigpending() & stop_requests():
-            self._stuck[subject.pid] = sighting
+            clock.stuck_at = hang
 
     def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
-        sighting = subject.sight(limit)
+        hang = subject.as_hang(limit, ended=True)
         threads = subject.take_hang()
         if in_debugger(threads):
             clock.restart()
             return
-        subject.record_hang(sighting, threads, ended=True)
+        subject.record_hang(hang, threads)
         subject.kill()
 
     def _show(self, subject: Subject) -> None:
@@ -90,10 +89,10 @@ class Watch:
     ) -> bool:
         """Take the stacks of whatever is stuck. True if that passed on the held signal too."""
         deadline, passed_on = time.monotonic() + _HURRIED_SECONDS, False
-        for subject, _ in self._watched():
-            if (sighting := self._stuck.get(subject.pid)) and held_pid in (None, subject.pid):
+        for subject, clock in self._watched():
+            if clock.stuck_at and held_pid in (None, subject.pid):
                 threads = subject.take_hang_at_signal(deadline - time.monotonic(), held or {})
                 passed_on = held_pid is not None
                 if not in_debugger(threads):
-                    subject.record_hang(sighting, threads, ended=False)
+                    subject.record_hang(clock.stuck_at, threads)
         return passed_on
