@@ -3,6 +3,7 @@
 python benchmarks/stress.py kills 500    kill the child, a worker or the supervisor at random
 python benchmarks/stress.py load 500     clean runs, with a busy loop on every core
 python benchmarks/stress.py sigterm 10   how soon a hang is written up when CI cancels the job
+python benchmarks/stress.py workers 10   the same for six xdist workers that hang in a busy loop
 """
 
 import collections
@@ -10,6 +11,7 @@ import contextlib
 import io
 import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -49,12 +51,35 @@ def sigterm_into_hang(project, _):
     project.suite("def test_a(): threading.Thread(target=forever).start(); ready()")
     running = project.start()
     running.wait_ready()
+    return time_sigterm(running)
+
+
+def sigterm_into_busy_workers(project, seed):
+    project.suite("""
+        def spin():
+            while not os.path.exists("go"): time.sleep(0.05)
+            while True: pass
+        def test_a(): threading.Thread(target=spin).start()
+    """)
+    tools = ("auto", "off")[seed % 2]
+    options = ("--sentinel-exit-timeout=60", f"--sentinel-native-stacks={tools}")
+    running = project.start("-p", "xdist", "-n6", "--dist=each", *options)
+    running.wait_for_error_output("has not exited")
+    project.write("go", "")
+    return f"{tools}: {time_sigterm(running)}"
+
+
+def time_sigterm(running):
     time.sleep(8)  # until it counts as stuck
     began = time.perf_counter()
     running.process.terminate()
-    result = running.finish()
+    running.process.wait()
     seconds = time.perf_counter() - began
-    assert result.finding["stacks"]
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(running.pid, signal.SIGKILL)  # as CI would, for workers that hold the output
+    (hang,) = [finding for finding in running.finish().findings if finding["kind"] == "hang"]
+    assert hang["severity"] == "error"
+    assert hang["stacks"]
     return f"under {math.ceil(seconds * 2) / 2} s"
 
 
@@ -79,7 +104,12 @@ def attempt(job):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    experiments = {"kills": kill_at_random, "load": clean_run, "sigterm": sigterm_into_hang}
+    experiments = {
+        "kills": kill_at_random,
+        "load": clean_run,
+        "sigterm": sigterm_into_hang,
+        "workers": sigterm_into_busy_workers,
+    }
     experiment = experiments[sys.argv[1]]
     cores = os.cpu_count() or 1
     spin = [sys.executable, "-c", "while True: pass"]

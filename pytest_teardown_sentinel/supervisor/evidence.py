@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -96,19 +97,19 @@ class Subject:
         self._write(threads)
 
     def take_hang(self) -> list[ThreadDump]:
-        threads = self._take_native_stacks(DUMP_SECONDS, {})
+        threads = self._take_native_stacks(time.monotonic() + DUMP_SECONDS, {})
         return threads if _has_python(threads) else threads + self._fresh_python_stacks()
 
-    def take_hang_at_signal(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
+    def take_hang_at_signal(self, deadline: float, held: dict[int, int]) -> list[ThreadDump]:
         """The process may be dying of that signal, and what it has just dumped is then all."""
-        threads = self._take_native_stacks(seconds, held)
+        threads = self._take_native_stacks(deadline, held)
         if _has_python(threads):
             return threads
-        return threads + self._python_stacks(_HURRIED_ANSWER_SECONDS)
+        patience = _HURRIED_ANSWER_SECONDS
+        return threads + self._python_stacks(patience, hurry_from=deadline - patience)
 
-    def _take_native_stacks(self, seconds: float, held: dict[int, int]) -> list[ThreadDump]:
+    def _take_native_stacks(self, deadline: float, held: dict[int, int]) -> list[ThreadDump]:
         """These come first, because the signal for Python's stacks may wake a blocked call."""
-        deadline = time.monotonic() + seconds
         self._obstacle = self._obstacle or self._why_not_attach()
         if self._obstacle and not self.traced:
             return []
@@ -127,8 +128,11 @@ class Subject:
             self._new_dump_text()  # a late answer to an earlier request
         return self._python_stacks(_ANSWER_SECONDS)
 
-    def _python_stacks(self, patience: float) -> list[ThreadDump]:
-        """A dump has no end mark. It is whole once it stops growing and no thread wants to run."""
+    def _python_stacks(self, patience: float, hurry_from: float = math.inf) -> list[ThreadDump]:
+        """A dump has no end mark. It is whole once it stops growing and no thread wants to run.
+
+        A busy hang never gets there, so from `hurry_from` on, a pause has to do.
+        """
         if not self.is_alive() or not procfs.catches(self.pid, doorbell.DUMP_STACKS):
             return []
         with contextlib.suppress(ProcessLookupError):
@@ -138,7 +142,7 @@ class Subject:
             time.sleep(_QUIET_SECONDS)
             if self.traced:
                 ptrace.pass_on_waiting(self.pid, doorbell.DUMP_STACKS)
-            busy = procfs.is_busy(self.pid)
+            busy = time.monotonic() < hurry_from and procfs.is_busy(self.pid)
             more = self._new_dump_text()
             if text and not more and not busy:
                 break

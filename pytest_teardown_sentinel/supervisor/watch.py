@@ -91,7 +91,7 @@ class Watch:
         deadline, passed_on = time.monotonic() + _HURRIED_SECONDS, False
         for subject, clock in self._watched():
             if clock.stuck_at and held_pid in (None, subject.pid):
-                threads = subject.take_hang_at_signal(deadline - time.monotonic(), held or {})
+                threads = subject.take_hang_at_signal(deadline, held or {})
                 passed_on = held_pid is not None
                 if not in_debugger(threads):
                     subject.record_hang(clock.stuck_at, threads)
