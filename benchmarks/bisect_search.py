@@ -9,7 +9,7 @@ import random
 import statistics
 import sys
 
-from pytest_teardown_sentinel.bisection.inquiry import Inquiry
+from pytest_teardown_sentinel.rerun.bisect.stages import Bisection
 
 TESTS = [f"test_{n // 50}.py::test_{n}" for n in range(950)]
 FILES = sorted({test.partition("::")[0] for test in TESTS})
@@ -24,10 +24,10 @@ FAULTS = {
 
 
 def ours(fails, suspects):
-    inquiry = Inquiry(TESTS, suspects, FILES, None)
-    while len(inquiry.log) < 300 and (selection := inquiry.next_selection()):
-        inquiry.record(selection.stage, selection.items, fails(selection.tests))
-    answer = inquiry.answer()
+    bisection = Bisection(TESTS, suspects, FILES, None)
+    while len(bisection.log) < 300 and (selection := bisection.next_selection()):
+        bisection.record(selection.stage, selection.items, fails(selection.tests))
+    answer = bisection.answer()
     return answer.runs, set(answer.tests) if answer.result != "not-reproduced" else None
 
 

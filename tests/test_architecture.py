@@ -1,6 +1,9 @@
 """Data flows one way, so imports do too. See docs/contributing.md."""
 
 import ast
+import graphlib
+import os
+import sysconfig
 from pathlib import Path
 
 import pytest_teardown_sentinel
@@ -10,25 +13,22 @@ PACKAGE = Path(pytest_teardown_sentinel.__file__).parent
 ALLOWED = {
     "model": "",
     "system": "",
-    "imports": "",
-    "options": "",
-    "analysis": "",
-    "readers": "",
-    "edits": "",
-    "probe": "system options",
-    "history": "readers",
-    "render": "edits history readers",
-    "runs": "system analysis render edits",
-    "supervisor": "system analysis readers render runs",
-    "bisection": "system analysis runs",
-    "cli": "system analysis readers render runs history bisection supervisor __version__",
-    "naming": "imports options probe",
-    "activation": "system imports options probe runs supervisor",
-    "plugin": "imports options naming activation",
+    "journal": "system",
+    "probe": "system journal",
+    "analysis": "journal",
+    "render": "journal",
+    "markers": "journal analysis render",
+    "foreign": "analysis",
+    "runs": "system journal analysis render markers",
+    "history": "foreign render",
+    "supervisor": "system journal analysis render runs",
+    "rerun": "system journal analysis render runs supervisor",
+    "plugin": "system journal probe runs supervisor",
+    "cli": "system journal analysis foreign render runs history rerun __version__",
     "__init__": "",
     "__main__": "cli",
 }
-KNOW_PYTEST = {"probe", "options", "naming", "activation", "plugin"}
+KNOW_PYTEST = {"probe", "plugin"}
 
 
 def imports():
@@ -48,6 +48,24 @@ def test_imports_follow_the_data():
     assert {(a, b) for a, b in ours if b not in (a, "model", *ALLOWED[a].split())} == set()
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {path.with_suffix("") for path in PACKAGE.rglob("*.py")}
+    graph = {module: set() for module in modules}
+    for module in modules:
+        for node in ast.walk(ast.parse(module.with_suffix(".py").read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = module.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+                for alias in node.names:
+                    options = (base / alias.name, base / alias.name / "__init__", base)
+                    graph[module].add(next((m for m in options if m in modules), base / "__init__"))
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == modules
+
+
+def test_each_package_says_what_it_is_for():
+    openings = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("__init__.py")}
+    assert [path for path, tree in openings.items() if not ast.get_docstring(tree)] == []
+
+
 def test_only_the_tested_process_knows_pytest():
     outside = {(part, imported) for part, imported, is_ours in imports() if not is_ours}
     assert {part for part, imported in outside if imported == "pytest"} == KNOW_PYTEST
@@ -64,11 +82,15 @@ def test_the_tested_process_imports_nothing_heavy(project):
 
 def test_the_supervisor_of_a_clean_run_imports_nothing_heavy(project):
     def loaded_by(module):
-        code = f"import sys, {PACKAGE.name}.{module}; print(*sys.modules)"
-        output = project.python("-S", "-c", code, env={"PYTHONPATH": str(PACKAGE.parent)}).out
-        assert f"{PACKAGE.name}.model.facts" in output
+        code = f"import sys, {PACKAGE.name}.supervisor.main as main; main._lighten_junitparser(); "
+        code += f"import {PACKAGE.name}.supervisor.linux, {PACKAGE.name}.{module}"
+        path = os.pathsep.join([str(PACKAGE.parent), sysconfig.get_path("purelib")])
+        output = project.python(
+            "-S", "-c", f"{code}; print(*sys.modules)", env={"PYTHONPATH": path}
+        ).out
+        assert f"{PACKAGE.name}.journal.facts" in output
         return set(output.split())
 
     heavy = {"dataclasses", "hashlib", "inspect", "subprocess", "xml"}
     assert not loaded_by("supervisor.loop") & {*heavy, "pathlib"}  # the first test waits for this
-    assert not loaded_by("runs.closing") & heavy
+    assert not loaded_by("runs.finish") & (heavy - {"xml"})

@@ -5,20 +5,20 @@ import statistics
 
 import pytest
 
-from pytest_teardown_sentinel.bisection.inquiry import Inquiry
+from pytest_teardown_sentinel.rerun.bisect.stages import Bisection
 
 TESTS = [f"test_{n // 50}.py::test_{n}" for n in range(950)]
 FILES = list(dict.fromkeys(test.partition("::")[0] for test in TESTS))
 
 
 def solve(fails, *, tests=TESTS, suspects=(), victim=None, budget=300, jobs=1):
-    inquiry, pending = Inquiry(tests, suspects, FILES, victim), []
-    while len(inquiry.log) < budget and inquiry.next_selection():
-        while len(pending) < jobs and (selection := inquiry.next_selection(pending)):
+    bisection, pending = Bisection(tests, suspects, FILES, victim), []
+    while len(bisection.log) < budget and bisection.next_selection():
+        while len(pending) < jobs and (selection := bisection.next_selection(pending)):
             pending.append(selection)
         selection = pending.pop(0)
-        inquiry.record(selection.stage, selection.items, fails(selection))
-    return inquiry.answer()
+        bisection.record(selection.stage, selection.items, fails(selection))
+    return bisection.answer()
 
 
 def needs(*guilty, rate=1.0, seed=0):

@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from pytest_teardown_sentinel.analysis.mechanisms import FIXES
+from pytest_teardown_sentinel.analysis.exits.mechanisms import FIXES
 from pytest_teardown_sentinel.cli.main import build_parser
 from pytest_teardown_sentinel.model.report import Verdict
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from formats import SAMPLES, needs_samples
 
-from pytest_teardown_sentinel.readers.logs import explain
+from pytest_teardown_sentinel.foreign.logs import explain
 
 GREEN = "\x1b[32m===== \x1b[1m953 passed\x1b[0m, 2 warnings in 97.31s (0:01:37) =====\x1b[0m"
 EXIT = "##[error]Process completed with exit code {}."

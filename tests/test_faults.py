@@ -14,9 +14,9 @@ from harness import XDIST
 
 from pytest_teardown_sentinel.analysis.assemble import analyse
 from pytest_teardown_sentinel.cli.main import main
-from pytest_teardown_sentinel.render import junit, markdown, sidecar
+from pytest_teardown_sentinel.journal.reader import read_run
+from pytest_teardown_sentinel.render import junit, markdown
 from pytest_teardown_sentinel.render.html import report_page
-from pytest_teardown_sentinel.runs.reading import read_run
 
 STORED = Path(__file__).parent / "stored/v1"
 ROUNDS = int(os.environ.get("SENTINEL_FUZZ_ROUNDS", "150"))
@@ -90,7 +90,7 @@ def test_fuzzed_journals(tmp_path):
         report = analyse(read_run(run))
         assert all(
             render(report)
-            for render in (junit.render, markdown.summary, sidecar.render, report_page.render)
+            for render in (junit.render, markdown.summary, junit.sidecar, report_page.render)
         )
 
 

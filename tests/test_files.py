@@ -10,7 +10,7 @@ from harness import ON
 
 from pytest_teardown_sentinel.model import report as model
 from pytest_teardown_sentinel.runs.folder import KEPT_RUNS
-from pytest_teardown_sentinel.supervisor.memory import oom_kills
+from pytest_teardown_sentinel.system.procfs import oom_kills
 
 GREEN = '<testsuites><testsuite name="old" tests="1"><testcase name="x"/></testsuite></testsuites>'
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import ON, XDIST, blamed
 
-from pytest_teardown_sentinel.edits.config import set_exclude
+from pytest_teardown_sentinel.markers.edits import set_exclude
 
 LEAK = "threading.Thread(target=forever, daemon=True).start()"
 NAMED = "threading.Thread(target=forever, daemon=True, name='poller-1').start()"

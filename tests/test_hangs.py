@@ -8,9 +8,9 @@ import psutil
 import pytest
 from harness import ON, XDIST, blamed, both_ways, is_running, wait_until
 
-from pytest_teardown_sentinel.model import events
-from pytest_teardown_sentinel.model.facts import Facts
-from pytest_teardown_sentinel.model.settings import RunInfo
+from pytest_teardown_sentinel.journal import events
+from pytest_teardown_sentinel.journal.facts import Facts
+from pytest_teardown_sentinel.model.run_info import RunInfo
 from pytest_teardown_sentinel.supervisor import deadlines
 from pytest_teardown_sentinel.supervisor.deadlines import Clock
 
@@ -208,7 +208,7 @@ def test_stopping_a_process_for_its_stacks_does_not_swallow_ctrl_c(project, trac
     project.suite(
         f"""
         import psutil
-        from pytest_teardown_sentinel.supervisor import ptrace
+        from pytest_teardown_sentinel.supervisor.linux import ptrace
         # On one core and as a batch job, it cannot take its signal before we go on to stop it.
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         stuck = subprocess.Popen([sys.executable, "stuck.py"], stdout=subprocess.PIPE)

@@ -14,7 +14,7 @@ from formats import SAMPLES, needs_samples
 from pytest_teardown_sentinel.cli.main import main
 from pytest_teardown_sentinel.history import schema
 from pytest_teardown_sentinel.history.alerts import state_of
-from pytest_teardown_sentinel.history.backends import connect
+from pytest_teardown_sentinel.history.databases import connect
 from pytest_teardown_sentinel.history.flakiness import runs_of_each
 from pytest_teardown_sentinel.history.names import job_of
 

@@ -7,12 +7,12 @@ import random
 
 import pytest
 
+from pytest_teardown_sentinel.journal.facts import Facts
+from pytest_teardown_sentinel.journal.reader import Follower
 from pytest_teardown_sentinel.model import report_file
-from pytest_teardown_sentinel.model.facts import Facts
 from pytest_teardown_sentinel.model.report import Case, Report
-from pytest_teardown_sentinel.model.settings import RunInfo
+from pytest_teardown_sentinel.model.run_info import RunInfo
 from pytest_teardown_sentinel.model.structs import Struct, field, fields_of, replace
-from pytest_teardown_sentinel.runs.reading import Follower
 
 
 class Point(Struct):

@@ -8,7 +8,7 @@ from formats import SAMPLES, needs_samples, valid_junit, valid_report
 from harness import RERUNS
 
 from pytest_teardown_sentinel.cli.main import main
-from pytest_teardown_sentinel.readers import junit, text
+from pytest_teardown_sentinel.foreign import junit, text
 
 PASS = '<testcase classname="m" name="größe" time="0.5"/>'
 FAIL = '<testcase classname="m" name="größe"><failure message="no">why</failure></testcase>'

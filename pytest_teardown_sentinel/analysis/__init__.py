@@ -1,1 +1,1 @@
-"""Pure functions from recorded facts to findings and verdicts."""
+"""Pure functions. A run's `Facts` go in, and its `Report` comes out; `assemble` is the way in."""

@@ -1,36 +1,37 @@
-"""From the facts of one pytest invocation to its report."""
+"""From the facts of one attempt to its report."""
 
 from __future__ import annotations
 
+import os
+import shlex
 import time
 from collections.abc import Iterable
 
-from ..model.facts import Facts, ProcessFacts
-from ..model.layout import MAIN
+from ..journal.facts import Facts, ProcessFacts
+from ..model.layout import DEFAULT_FOLDER, MAIN
 from ..model.report import Attempt, Case, Counts, Finding, Process, Report, Verdict
+from ..model.run_info import RunInfo
 from ..model.signals import signal_number
+from ..model.sources import Sources
 from ..model.text import count_of
 from .cases import collect_cases
-from .commands import next_command
-from .deaths import Death
-from .errors import error_findings
+from .errors import error_findings, status_findings, unexplained_status
+from .exits.deaths import Death
+from .exits.mechanisms import past_python
 from .leaks import leak_groups
-from .markers import marker_advice
-from .mechanisms import past_python
-from .places import Places
 from .progress import phase_of, was_interrupted
-from .status import status_findings, unexplained_status
 from .threads import missing_stacks_note, threads_of
 from .verdict import HIDDEN_FAILURE, decide_exit_code, decide_verdict, usefulness
 
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
+_BISECTABLE = ("crash", "hang", "status-changed", "hook-error", "killed", "early-exit")
 
 
 def analyse(facts: Facts) -> Report:
     info, main = facts.info, facts.main
-    places = Places(info.rootdir)
-    endings = [Death(facts, process, places).explain() for process in facts.processes.values()]
-    deaths = [finding for finding in endings if finding]
+    sources = Sources(info.rootdir)
+    explained = (Death(facts, process, sources).explain() for process in facts.processes.values())
+    deaths = [finding for finding in explained if finding]
     interrupted = was_interrupted(facts)
     fatal = {
         d.process: d.summary
@@ -40,12 +41,12 @@ def analyse(facts: Facts) -> Report:
     tests = collect_cases(facts, fatal)
     counts = Counts.of(tests)
     _mark_rescheduled(deaths, tests)
-    leaks = leak_groups(facts, places)
+    leaks = leak_groups(facts, sources)
     findings = merge_alike(
         [
             *deaths,
-            *error_findings(facts, places),
-            *status_findings(main, places, tests_failed=counts.failed > 0),
+            *error_findings(facts, sources),
+            *status_findings(main, sources, tests_failed=counts.failed > 0),
             *(group.finding for group in leaks),
         ]
     )
@@ -71,6 +72,7 @@ def analyse(facts: Facts) -> Report:
         info.args,
         facts.selection.paths,
         facts.selection.seed,
+        _notes(facts),
     )
     exit_code = None
     if status is not None:
@@ -91,9 +93,8 @@ def analyse(facts: Facts) -> Report:
         cwd=info.cwd,
         build=info.build,
         counts=counts,
-        notes=_notes(facts),
+        notes=list(attempt.notes),
         findings=findings,
-        markers=marker_advice(facts, leaks, deaths, tests, places),
         attempts=[attempt],
         tests=tests,
     )
@@ -188,3 +189,23 @@ def _notes(facts: Facts) -> list[str]:
     if facts.unreadable:
         notes.append(f"{count_of(facts.unreadable, 'line')} of the journal could not be read.")
     return list(dict.fromkeys(notes))
+
+
+def next_command(finding: Finding, info: RunInfo) -> str | None:
+    """Reproduce what we saw a test do. Bisect what we did not."""
+    culprit = finding.culprit
+    if finding.severity != "error" or finding.kind == "gate":
+        return None
+    if culprit and culprit.basis == "observed":
+        test = culprit.nodeid or next(iter(finding.tests), None)
+        if test is None:
+            return None
+        file, separator, rest = test.partition("::")
+        path = os.path.relpath(os.path.join(info.rootdir, file), info.cwd or ".") + separator + rest
+        gate = ["--threadleak"] if finding.kind == "thread-leak" else []
+        return shlex.join(["pytest", "-p", "teardown_sentinel", *gate, path])
+    if finding.kind not in _BISECTABLE or finding.deliberate:
+        return None
+    folder = os.path.relpath(info.folder or ".", info.cwd or ".")
+    arguments = [] if folder == DEFAULT_FOLDER else [folder]
+    return shlex.join(["teardown-sentinel", "bisect", *arguments])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..model.facts import Execution, Facts, ProcessFacts
+from ..journal.facts import Execution, Facts, ProcessFacts
 from ..model.report import Case, CaseAttempt, Outcome
 from .progress import unfinished_test
 
@@ -79,10 +79,11 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
     outcome, failure = execution.outcome or execution.expected, execution.failure
     if failure and outcome == "failed":
         attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
+        attempt.exception = execution.exception
     elif death:
         attempt.phase, attempt.message = process.phase, death
     elif error := execution.teardown_error:
-        attempt.phase, attempt.text = "teardown", error.text
+        attempt.phase, attempt.text, attempt.exception = "teardown", error.text, error.exception
         attempt.message = f"{error.exception}: {error.message}"
     elif outcome == "failed":
         attempt.message = "It failed, but pytest never reported how."

@@ -1,40 +1,55 @@
-"""Findings for exceptions that belong to no test: wider fixtures' teardowns and hooks."""
+"""Findings for wider fixtures and hooks that raise, or that set the exit status on purpose."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model import events
-from ..model.facts import Facts, ProcessFacts
+from ..journal import events
+from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.report import Culprit, Finding, Stack
+from ..model.sources import Sources
 from ..model.text import first_line
-from .places import Places
 from .progress import describe_step, sentence, was_interrupted
-from .signature import signature
+from .signatures import signature
 
 _INTERNAL_ERROR = 3
+#: The module whose hook sets the status: what that means, and what to do.
+_GATES = {
+    "pytest_cov.plugin": (
+        "Coverage is below the threshold",
+        "Add tests, or lower --cov-fail-under (fail_under in the coverage settings).",
+    ),
+    "_pytest.terminal": (
+        "There were more warnings than --max-warnings allows",
+        "Fix or filter the warnings in pytest's summary, or raise the limit.",
+    ),
+    "pytest_rerunfailures": (
+        "A test passed only on a rerun, and --fail-on-flaky is set",
+        "Fix the flaky tests. The report holds the failure of each attempt.",
+    ),
+}
 
 
-def error_findings(facts: Facts, places: Places) -> Iterator[Finding]:
+def error_findings(facts: Facts, sources: Sources) -> Iterator[Finding]:
     workers_raised = any(p.errors for p in facts.processes.values() if p.name != MAIN)
     for process in facts.processes.values():
         for error in process.errors:
             if error.step and error.step.kind == "fixture":
-                yield _fixture_error(process, error, error.step, places)
+                yield _fixture_error(process, error, error.step, sources)
             elif error.exception == "KeyboardInterrupt" and process.done and process.name != MAIN:
                 if error.step and not was_interrupted(facts) and not facts.signals:
-                    yield _cut_short(process, error, error.step, places)
+                    yield _cut_short(process, error, error.step, sources)
             elif error.exception in ("KeyboardInterrupt", "UsageError"):
                 continue
             elif error.exception == "BrokenPipeError" and not error.frames:
                 continue  # whoever read pytest's output has gone
             elif not (workers_raised and process.name == MAIN and error.step is None):
-                yield _hook_error(process, error, places)  # xdist raises workers' errors again
+                yield _hook_error(process, error, sources)  # xdist raises workers' errors again
 
 
 def _cut_short(
-    process: ProcessFacts, error: events.Raised, step: events.Step, places: Places
+    process: ProcessFacts, error: events.Raised, step: events.Step, sources: Sources
 ) -> Finding:
     """execnet interrupts a worker that is still inside pytest 5 s after it was told to go."""
     return Finding(
@@ -43,13 +58,13 @@ def _cut_short(
         f"xdist interrupted {describe_step(step)} in worker {process.name}, which took too long",
         process.name,
         error.phase,
-        signature("hang", "interrupted", step.name, places.portable(step.file)),
+        signature("hang", "interrupted", step.name, sources.portable(step.file)),
         Culprit(
-            location=places.user_location(error.frames) or places.location(step.file, step.line),
+            location=sources.user_location(error.frames) or sources.location(step.file, step.line),
             basis="observed",
             reason="it had not returned",
         ),
-        [Stack("MainThread", "python", places.shortened(error.frames), focus=True)],
+        [Stack("MainThread", "python", sources.shortened(error.frames), focus=True)],
         advice="Move slow cleanup to pytest_sessionfinish, for which xdist waits.",
         time=error.t,
     )
@@ -60,16 +75,16 @@ def _headline(error: events.Raised) -> str:
     return f"{error.exception}: {message}" if message else error.exception
 
 
-def _origin(error: events.Raised, places: Places) -> tuple[str, str]:
+def _origin(error: events.Raised, sources: Sources) -> tuple[str, str]:
     frame = error.frames[0] if error.frames else None
-    return (places.portable(frame.file), frame.function) if frame else ("", "")
+    return (sources.portable(frame.file), frame.function) if frame else ("", "")
 
 
 def _fixture_error(
-    process: ProcessFacts, error: events.Raised, step: events.Step, places: Places
+    process: ProcessFacts, error: events.Raised, step: events.Step, sources: Sources
 ) -> Finding:
     own_frames = [frame for frame in error.frames if frame.file == step.file]
-    location = places.user_location(own_frames[-1:] or error.frames)
+    location = sources.user_location(own_frames[-1:] or error.frames)
     ran = {execution.nodeid for execution in process.executions}
     return Finding(
         "fixture-error",
@@ -79,15 +94,15 @@ def _fixture_error(
         "fixture-teardown",
         signature(
             "fixture-error",
-            places.portable(step.file),
+            sources.portable(step.file),
             step.name,
             step.plugin,
             error.exception,
-            *_origin(error, places),
+            *_origin(error, sources),
         ),
         Culprit(
             fixture=step.name,
-            location=location or places.location(step.file, step.line),
+            location=location or sources.location(step.file, step.line),
             basis="observed",
             reason="its teardown raised",
         ),
@@ -101,28 +116,27 @@ def _fixture_error(
     )
 
 
-def _hook_error(process: ProcessFacts, error: events.Raised, places: Places) -> Finding:
+def _hook_error(process: ProcessFacts, error: events.Raised, sources: Sources) -> Finding:
     step = error.step
     if step is None and (hooks := [f for f in error.frames if f.function.startswith("pytest_")]):
         hook = hooks[0]
-        step = events.Step(
-            "hook", hook.function, 0, hook.file, hook.line, "", places.portable(hook.file)
-        )
+        plugin = sources.portable(hook.file)
+        step = events.Step("hook", hook.function, hook.file, hook.line, plugin=plugin)
     status = process.tests_status.status if process.tests_status else None
     finishing = error.phase in ("session-finish", "unconfigure")
     escaped = process.done is None or process.done.status is None
     internal = not finishing and (escaped or status in (None, _INTERNAL_ERROR))
-    location = places.user_location(error.frames)
+    location = sources.user_location(error.frames)
     unraisable = "Unraisable" in error.exception or "UnhandledThread" in error.exception
     if step and not unraisable:
-        location = location or places.location(step.file, step.line)
+        location = location or sources.location(step.file, step.line)
     return Finding(
         "hook-error",
         "error" if escaped or internal else "note",  # a wrapper may have handled it
         f"{describe_step(step) if step else 'pytest'} raised {_headline(error)}",
         process.name,
         error.phase,
-        signature("hook-error", step and step.name, error.exception, *_origin(error, places)),
+        signature("hook-error", step and step.name, error.exception, *_origin(error, sources)),
         Culprit(location=location, basis="observed", reason="it raised") if location else None,
         detail=error.text,
         advice=(
@@ -134,4 +148,54 @@ def _hook_error(process: ProcessFacts, error: events.Raised, places: Places) -> 
         ),
         time=error.t,
         mid_run=internal,
+    )
+
+
+def status_findings(
+    main: ProcessFacts, sources: Sources, *, tests_failed: bool
+) -> Iterator[Finding]:
+    """xdist ignores the status of its workers' sessions, so only the main process counts."""
+    final = main.done.status if main.done else None
+    for change in main.status_changes:
+        step = change.step
+        fails = change.old == 0 and final != 0
+        hides = change.new == 0 and tests_failed and not final
+        if step.module in _GATES and change.old == 0:
+            summary, advice = _GATES[step.module]
+            finding = Finding("gate", "error", summary, advice=advice)
+        else:
+            finding = Finding(
+                "status-changed",
+                "error",
+                f"{describe_step(step)} changed the exit status from {change.old} to {change.new}",
+                culprit=Culprit(
+                    location=sources.location(step.file, step.line),
+                    basis="observed",
+                    reason="the status changed while this hook ran",
+                ),
+                advice=(
+                    "This hides failed tests. If that is meant, pass --sentinel-exit-code keep."
+                    if hides
+                    else "Read the hook to see which condition it checks."
+                ),
+            )
+        finding.severity = "error" if fails or hides else "note"
+        finding.phase = "unconfigure" if step.name == "pytest_unconfigure" else "session-finish"
+        finding.signature = signature(
+            finding.kind, sources.portable(step.file), step.name, change.new
+        )
+        finding.deliberate = True
+        yield finding
+
+
+def unexplained_status(status: int) -> Finding:
+    return Finding(
+        "status-changed",
+        "error",
+        f"pytest returned status {status} although no test failed",
+        MAIN,
+        "session-finish",
+        signature("status-changed", "unexplained", status),
+        advice="A plugin or conftest failed the session. Look above for what it printed.",
+        deliberate=True,
     )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model import events
-from ..model.facts import Facts, ProcessFacts
+from ..journal import events
+from ..journal.facts import Facts, ProcessFacts
+from ..model.leak_rules import Traits, judge
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
+from ..model.sources import Sources
 from ..model.structs import Struct, field, replace
 from ..model.text import first_line
-from .origins import culprit_for, describe
-from .places import Places
+from .blame import culprit_for, describe
 from .progress import sentence, tests_were_done
-from .signature import masked, signature
+from .signatures import masked, signature
 
 _MOST_NAMES = 10
 
@@ -43,13 +44,13 @@ class LeakGroup(Struct):
     members: list[Leaked] = field(default_factory=list)
 
 
-def leak_groups(facts: Facts, places: Places) -> list[LeakGroup]:
+def leak_groups(facts: Facts, sources: Sources) -> list[LeakGroup]:
     by_line: dict[tuple[str, Severity], list[Leaked]] = {}
     for leaked in _all_leaked(facts):
-        key = _signature(leaked, places), _severity(leaked)
+        key = _signature(leaked, sources), _severity(leaked)
         by_line.setdefault(key, []).append(leaked)
     groups = [
-        LeakGroup(_finding(members, *key, places), members) for key, members in by_line.items()
+        LeakGroup(_finding(members, *key, sources), members) for key, members in by_line.items()
     ]
     explained = {test for g in groups if g.finding.severity == "error" for test in g.finding.tests}
     for process in facts.processes.values():
@@ -67,7 +68,7 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
             left = leftovers.get(survivor.os_id or 0) if survivor.kind == "process" else None
             judgement = process.judgements.get(key)
             if judgement is None and left and key not in process.gone:
-                judgement = events.Judgement(key, harmless=left.harmless)
+                judgement = events.Judgement(key, harmless=_harmless(left, facts))
                 if not tests_were_done(process):  # its owner never had the chance to end it
                     survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
             if judgement:
@@ -82,7 +83,7 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
         if left.pid not in known and left.pid not in workers:
             parent = next((known[pid] for pid in left.ancestors if pid in known), None)
             origin = parent.origin if parent else events.Origin("session", [], certain=False)
-            reason = left.harmless or (parent.judgement.harmless if parent else None)
+            reason = _harmless(left, facts) or (parent.judgement.harmless if parent else None)
             yield Leaked(
                 parent.process if parent else facts.main,
                 events.Survivor(0, "process", left.command, origin, os_id=left.pid),
@@ -91,22 +92,27 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
             )
 
 
+def _harmless(left: events.Leftover, facts: Facts) -> str | None:
+    traits = Traits("process", left.command, marks=["child"])
+    return judge(traits, facts.info.settings.harmless).harmless
+
+
 def _severity(leaked: Leaked) -> Severity:
     if leaked.failed_gate:
         return "error"
     return "note" if leaked.judgement.harmless or leaked.judgement.accepted else "warning"
 
 
-def _signature(leaked: Leaked, places: Places) -> str:
+def _signature(leaked: Leaked, sources: Sources) -> str:
     origin, kind = leaked.origin, leaked.survivor.kind
-    frame = places.user_frame(origin.frames) or next(iter(origin.frames), None)
+    frame = sources.user_frame(origin.frames) or next(iter(origin.frames), None)
     if frame is None:
-        owner = origin.fixture or origin.test or places.portable(origin.file)
+        owner = origin.fixture or origin.test or sources.portable(origin.file)
         return signature("leak", kind, owner, masked(leaked.survivor.name))
-    return signature("leak", kind, places.portable(frame.file), frame.function, frame.line)
+    return signature("leak", kind, sources.portable(frame.file), frame.function, frame.line)
 
 
-def _finding(members: list[Leaked], identity: str, severity: Severity, places: Places) -> Finding:
+def _finding(members: list[Leaked], identity: str, severity: Severity, sources: Sources) -> Finding:
     first = next((leaked for leaked in members if leaked.origin.certain), members[0])
     survivor, judgement, origin = first.survivor, first.judgement, first.origin
     is_process = survivor.kind == "process"
@@ -121,8 +127,8 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, places: P
     if not origin.certain:
         reason = "it was running when that appeared"
     stacks = [
-        Stack(survivor.name, "python", places.shortened(judgement.frames), focus=True),
-        Stack(survivor.name, "creation", places.shortened(origin.frames)),
+        Stack(survivor.name, "python", sources.shortened(judgement.frames), focus=True),
+        Stack(survivor.name, "creation", sources.shortened(origin.frames)),
     ]
     return Finding(
         "process-leak" if is_process else "thread-leak",
@@ -131,7 +137,7 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, places: P
         first.process.name,
         "tests" if origin.test else "collection",
         identity,
-        culprit_for(origin, places, reason, observed=severity != "note"),
+        culprit_for(origin, sources, reason, observed=severity != "note"),
         [stack for stack in stacks if stack.frames],
         advice="" if severity == "note" else _advice(first, leak),
         processes=list(dict.fromkeys(leaked.process.name for leaked in members)),

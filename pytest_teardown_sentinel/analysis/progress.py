@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ..model import events
-from ..model.facts import EXIT_PHASES, TEST_PHASES, Execution, Facts, ProcessFacts
+from ..journal import events
+from ..journal.facts import EXIT_PHASES, TEST_PHASES, Execution, Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.signals import STOP_REQUESTS
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ..model.events import Survivor, ThreadDump
-from ..model.facts import ProcessFacts
+from ..journal.events import Survivor, ThreadDump
+from ..journal.facts import ProcessFacts
 from ..model.report import Stack
+from ..model.sources import Sources
 from ..model.structs import replace
-from .places import Places
 
 
 def living(process: ProcessFacts) -> list[Survivor]:
@@ -49,7 +49,7 @@ def is_main(process: ProcessFacts, thread: ThreadDump) -> bool:
 def to_stacks(
     process: ProcessFacts,
     threads: Iterable[ThreadDump],
-    places: Places,
+    sources: Sources,
     focus: Collection[int | None] = (),
 ) -> list[Stack]:
     """Those in focus come first."""
@@ -59,8 +59,8 @@ def to_stacks(
         name = survivor.name if survivor else f"thread {thread.os_id or hex(thread.ident or 0)}"
         name = "MainThread" if is_main(process, thread) else name
         in_focus = thread.current or (thread.os_id is not None and thread.os_id in focus)
-        stacks.append(Stack(name, "native", places.shortened(thread.native), in_focus))
-        stacks.append(Stack(name, "python", places.shortened(thread.python), in_focus))
+        stacks.append(Stack(name, "native", sources.shortened(thread.native), in_focus))
+        stacks.append(Stack(name, "python", sources.shortened(thread.python), in_focus))
     return sorted((stack for stack in stacks if stack.frames), key=lambda stack: not stack.focus)
 
 

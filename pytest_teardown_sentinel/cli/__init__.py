@@ -1,1 +1,1 @@
-"""The teardown-sentinel command, one module per subcommand."""
+"""The teardown-sentinel command, one thin module for each. Arguments go in, a status comes out."""

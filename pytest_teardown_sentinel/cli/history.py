@@ -8,17 +8,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ..history import flakiness, ingest, timeline
+from ..foreign.text import parse_time
+from ..history import flakiness, ingest, page, text, timeline
 from ..history.alerts import find_alerts, on_branch
 from ..history.store import Added, open_store
 from ..history.triage import triage
-from ..model.errors import InputError
 from ..model.history import Run
+from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..model.text import count_of
-from ..readers.times import parse_time
-from ..render import history_text
-from ..render.html import history_page
 from ..render.style import defuse, one_line
 from ..system import files
 from ..system.output import say, warn
@@ -159,11 +157,11 @@ def _flaky(arguments: argparse.Namespace) -> int:
             for run in _checked(store.runs(), arguments.branch)
             if arguments.branch in (None, run.branch)
         ]
-        result = flakiness.rank(timeline.in_order(runs), store.suites())
+        result = flakiness.rank(timeline.in_order(runs), store.test_sets())
     if arguments.json:
         show_json(result)
     else:
-        show(history_text.flaky(result, style_for(arguments), arguments.limit))
+        show(text.flaky(result, style_for(arguments), arguments.limit))
     return 0
 
 
@@ -172,9 +170,9 @@ def _alerts(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json(alerts)
     elif arguments.markdown:
-        show(history_text.alerts_markdown(alerts))
+        show(text.alerts_markdown(alerts))
     else:
-        show(history_text.alerts_text(alerts, style_for(arguments)))
+        show(text.alerts_text(alerts, style_for(arguments)))
     return 0
 
 
@@ -183,20 +181,20 @@ def _triage(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json(result)
     else:
-        show(history_text.triage(result, style_for(arguments)))
+        show(text.triage(result, style_for(arguments)))
     return 0
 
 
 def _html(arguments: argparse.Namespace) -> int:
     with open_store(arguments.db) as store, store.transaction():
         runs = _checked(store.runs(), arguments.branch)
-        flaky = flakiness.rank(timeline.in_order(runs), store.suites())
+        flaky = flakiness.rank(timeline.in_order(runs), store.test_sets())
     alerts = find_alerts(runs, arguments.branch, arguments.window, None)
     _, runs = on_branch(runs, arguments.branch)
     commits = timeline.commits_of(runs)[: -arguments.window - 1 : -1]
     shown = set(commits)
     grid = timeline.grid(run for run in runs if run.commit in shown)
-    files.write_atomically(arguments.output, history_page.render(grid, commits, alerts, flaky))
+    files.write_atomically(arguments.output, page.render(grid, commits, alerts, flaky))
     if arguments.json:
         show_json({"output": str(arguments.output)})
     else:

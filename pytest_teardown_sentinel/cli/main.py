@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..model.errors import InputError
+from ..model.stored import InputError
 from ..render.style import defuse, one_line
 from . import bisect, explain, history, reconcile, report, run
 from .common import Parser

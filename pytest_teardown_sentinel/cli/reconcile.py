@@ -5,17 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ..analysis.from_junit import report_from
-from ..analysis.retries import combine
-from ..analysis.shards import join
+from ..analysis.attempts import combine, join
+from ..foreign import junit as junit_reader
+from ..foreign.junit import JunitFile
+from ..foreign.junit_report import report_from
+from ..foreign.text import read_text
 from ..model import report_file
-from ..model.codec import parse_json
-from ..model.errors import InputError
-from ..model.junit import JunitFile
 from ..model.report import Report
+from ..model.stored import InputError, parse_json
 from ..model.text import count_of
-from ..readers import junit as junit_reader
-from ..readers.text import read_text
 from ..render import junit
 from ..runs.latest import latest_report
 from ..system import files

@@ -1,1 +1,4 @@
-"""Many runs over time: the store, flakiness, alerts and triage."""
+"""Many runs over time. Reports, JUnit files and job records go into the `store`.
+
+What comes out is what is flaky, what keeps failing, and whether a failure is a commit's doing.
+"""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.history import Run
-from ..model.structs import Struct, field
 from . import timeline
 from .timeline import Cell
 
@@ -20,7 +20,8 @@ _SURPRISING = 0.002
 _GONE_AFTER = 5
 
 
-class Failing(Struct):
+@dataclass
+class Failing:
     job: str
     since_commit: str
     commits: int
@@ -28,14 +29,16 @@ class Failing(Struct):
     url: str | None
 
 
-class Flapping(Struct):
+@dataclass
+class Flapping:
     job: str
     failures: int
     commits: int
     new: bool = True
 
 
-class Group(Struct):
+@dataclass
+class Group:
     """Jobs that broke on the same commit in the same way."""
 
     since_commit: str
@@ -43,7 +46,8 @@ class Group(Struct):
     jobs: list[str]
 
 
-class Alerts(Struct):
+@dataclass
+class Alerts:
     branch: str | None
     commits: int
     since: str | None = None

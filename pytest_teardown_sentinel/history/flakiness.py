@@ -8,11 +8,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from ..foreign.text import format_time
 from ..model.history import Failure, Run
-from ..model.structs import Struct, field
-from ..readers.times import format_time
 from .store import id_of
 
 RECENT_RUNS = 30
@@ -22,7 +22,8 @@ _SURPRISING = 0.01
 _WORST_FIRST = ("broken", "flaky", "new", "once", "fixed")
 
 
-class Record(Struct, kw_only=True):
+@dataclass(kw_only=True)
+class Record:
     runs: int
     failures: int
     rate: float
@@ -37,19 +38,22 @@ class Record(Struct, kw_only=True):
     """Oldest first: "." passed, "F" failed, "f" failed and then passed."""
 
 
-class FlakyTest(Record, kw_only=True):
+@dataclass(kw_only=True)
+class FlakyTest(Record):
     nodeid: str
     message: str
 
 
-class FlakyTeardown(Record, kw_only=True):
+@dataclass(kw_only=True)
+class FlakyTeardown(Record):
     signature: str
     kind: str
     summary: str
     culprit: str | None
 
 
-class Flakiness(Struct):
+@dataclass
+class Flakiness:
     tests: list[FlakyTest] = field(default_factory=list)
     teardown: list[FlakyTeardown] = field(default_factory=list)
 
@@ -62,18 +66,18 @@ def wilson(failures: int, runs: int) -> tuple[float, float]:
     return round(max(low, 0.0), 4), round(min(high, 1.0), 4)
 
 
-def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
+def rank(runs: Sequence[Run], test_sets: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
     """`runs` must be in order."""
     runs = [run for run in runs if run.source != "job"]
     judge = _Judge(runs)
     seen: dict[tuple[str, str], dict[int, Failure]] = {}
-    by_suite: dict[str | None, int] = {}
+    by_set: dict[str | None, int] = {}
     for index, run in enumerate(runs):
-        by_suite[run.suite] = by_suite.get(run.suite, 0) | 1 << index
+        by_set[run.test_set] = by_set.get(run.test_set, 0) | 1 << index
         for failure in run.failures:
             seen.setdefault((failure.kind, failure.key), {})[index] = failure
     failing = {id_of(key) for kind, key in seen if kind == "test"}
-    ran = runs_of_each(failing, ((by_suite.get(suite, 0), tests) for suite, tests in suites))
+    ran = runs_of_each(failing, ((by_set.get(test_set, 0), tests) for test_set, tests in test_sets))
 
     result = Flakiness()
     for (kind, key), failures in seen.items():
@@ -83,13 +87,13 @@ def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Fl
             name = next((f.name for f in failures.values() if ".py" in f.name), last.name)
             result.tests.append(FlakyTest(nodeid=name, message=last.message, **common))
         else:
-            culprits = [failure.culprit for failure in failures.values() if failure.culprit]
+            culprits = [failure for failure in failures.values() if failure.culprit]
             result.teardown.append(
                 FlakyTeardown(
                     signature=key,
                     kind=last.message,
                     summary=last.name,
-                    culprit=min(culprits[::-1], key=_doubt, default=None),
+                    culprit=_surest(culprits),
                     **judge.common(failures, judge.reports_of_same_jobs(failures)),
                 )
             )
@@ -98,15 +102,17 @@ def rank(runs: Sequence[Run], suites: Iterable[tuple[str, Sequence[int]]]) -> Fl
     return result
 
 
-def runs_of_each(wanted: set[int], suites: Iterable[tuple[int, Sequence[int]]]) -> dict[int, int]:
-    """For each wanted test, the runs that had it, as bits. A suite is its runs and its tests.
+def runs_of_each(
+    wanted: set[int], test_sets: Iterable[tuple[int, Sequence[int]]]
+) -> dict[int, int]:
+    """For each wanted test, the runs that had it, as bits. Each set comes with its runs.
 
-    Suites are much alike, so only the tests that come or go are touched: between those two
+    The sets are much alike, so only the tests that come or go are touched: between those two
     moments, a test was in every run that was added to `so_far`.
     """
     ran = dict.fromkeys(wanted, 0)
     missing, so_far = wanted, 0
-    for runs, tests in itertools.chain(suites, [(0, ())]):
+    for runs, tests in itertools.chain(test_sets, [(0, ())]):
         before, missing = missing, wanted.difference(tests)
         for test in before ^ missing:
             ran[test] ^= so_far
@@ -118,8 +124,13 @@ def _order(record: Record) -> tuple[bool, float, int]:
     return record.status == "fixed", -record.rate_low, -record.failures
 
 
-def _doubt(culprit: str) -> int:
-    return 0 if culprit.endswith("(bisected)") else 1 if culprit.endswith("(observed)") else 2
+def _surest(failures: Sequence[Failure]) -> str | None:
+    """Of equally sure culprits, the latest."""
+    for basis in ("bisected", "observed", "suspected"):
+        for failure in reversed(failures):
+            if failure.basis == basis:
+                return f"{failure.culprit} ({basis})"
+    return None
 
 
 class _Judge:

@@ -6,19 +6,18 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from ..foreign import jobs, junit
+from ..foreign.junit import JunitFile
+from ..foreign.log_rules import verdict_of_line
+from ..foreign.text import parse_time, read_text
 from ..model import layout, report_file
-from ..model.errors import InputError
 from ..model.history import Failure, Run
-from ..model.junit import JunitFile
 from ..model.report import Case, Report
-from ..model.structs import Struct
+from ..model.stored import InputError
 from ..model.text import first_line
-from ..readers import jobs, junit
-from ..readers.log_rules import verdict_of_line
-from ..readers.text import read_text
-from ..readers.times import parse_time
 from .names import job_of, key_of
 
 UNNAMED_JOB = "tests"
@@ -30,7 +29,8 @@ class UnrelatedFile(InputError):
     """Worth a word only if the user named the file."""
 
 
-class Given(Struct):
+@dataclass
+class Given:
     """From the command line. It wins over what the files say."""
 
     commit: str | None = None
@@ -187,10 +187,8 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
         if (finding.severity == "error" or recovered) and run.conclusion != "pending":
             culprit = finding.culprit
             name = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
-            blamed = f"{name} ({culprit.basis})" if culprit and name else None
-            run.failures.append(
-                Failure(
-                    "teardown", finding.signature, finding.summary, finding.kind, blamed, recovered
-                )
-            )
+            failure = Failure("teardown", finding.signature, finding.summary, finding.kind)
+            failure.culprit, failure.recovered = name or None, recovered
+            failure.basis = culprit.basis if culprit and name else None
+            run.failures.append(failure)
     return run

@@ -39,4 +39,13 @@ MIGRATIONS = (
     );
     CREATE INDEX sentinel_failures_by_run ON sentinel_failures (run_key)
     """,
+    """
+    -- Version 1 kept the basis in brackets, at the end of the culprit.
+    ALTER TABLE sentinel_failures ADD COLUMN basis TEXT;
+    UPDATE sentinel_failures SET basis = 'bisected' WHERE culprit LIKE '% (bisected)';
+    UPDATE sentinel_failures SET basis = 'observed' WHERE culprit LIKE '% (observed)';
+    UPDATE sentinel_failures SET basis = 'suspected' WHERE culprit LIKE '% (suspected)';
+    UPDATE sentinel_failures SET culprit = substr(culprit, 1, length(culprit) - length(basis) - 3)
+        WHERE basis IS NOT NULL
+    """,
 )

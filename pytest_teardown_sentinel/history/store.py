@@ -6,13 +6,13 @@ import contextlib
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from ..model.errors import InputError
 from ..model.history import Failure, Run
-from ..model.structs import Struct
+from ..model.stored import InputError
 from ..model.text import clip, first_line, without_passwords
 from . import schema
-from .backends import Backend, connect
+from .databases import Backend, connect
 from .names import job_of
 
 _RUN_COLUMNS = (
@@ -21,7 +21,8 @@ _RUN_COLUMNS = (
 )
 
 
-class Added(Struct):
+@dataclass
+class Added:
     runs: int = 0
     jobs: int = 0
     tests: int = 0
@@ -32,7 +33,7 @@ def _digest(key: str) -> bytes:
 
 
 def id_of(key: str) -> int:
-    """As `Store.suites` gives it."""
+    """As `Store.test_sets` gives it."""
     return array("q", _digest(key))[0]
 
 
@@ -103,7 +104,9 @@ class Store:
         best: dict[str, Run] = {}
         for run in sorted(runs, key=lambda run: run.completeness):
             best[str(_storable([run.key])[0])] = run
-        suites = {key: b"".join(sorted(set(map(_digest, run.tests)))) for key, run in best.items()}
+        test_sets = {
+            key: b"".join(sorted(set(map(_digest, run.tests)))) for key, run in best.items()
+        }
         with self.transaction(write=True):
             stored = self._completeness(list(best))
             fresh = {
@@ -112,7 +115,7 @@ class Store:
             for table in ("sentinel_runs", "sentinel_failures"):
                 replaced = [[key] for key in fresh if key in stored]
                 self._db.execute_many(f"DELETE FROM {table} WHERE run_key = ?", replaced)
-            self._insert(fresh, suites)
+            self._insert(fresh, test_sets)
         for run in (run for key, run in fresh.items() if key not in stored):
             added.jobs += run.source == "job"
             added.runs += run.source != "job"
@@ -127,18 +130,20 @@ class Store:
             known.update(self._db.execute(query, some))
         return known
 
-    def _insert(self, runs: dict[str, Run], suites: dict[str, bytes]) -> None:
+    def _insert(self, runs: dict[str, Run], test_sets: dict[str, bytes]) -> None:
         run_rows, failure_rows = [], []
         for key, run in runs.items():
-            suite = hashlib.sha256(suites[key]).hexdigest()[:32] if suites[key] else None
-            if suite:
+            test_set = hashlib.sha256(test_sets[key]).hexdigest()[:32] if test_sets[key] else None
+            if test_set:
                 statement = "INSERT INTO sentinel_suites VALUES (?, ?) ON CONFLICT DO NOTHING"
-                self._db.execute(statement, [suite, suites[key]])
+                self._db.execute(statement, [test_set, test_sets[key]])
             what = (key, run.source, run.name, run.conclusion, run.time, run.commit, run.branch)
-            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline, suite)
+            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline, test_set)
             run_rows.append(_storable(what + more))
             failure_rows += [
-                _storable((key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered)))
+                _storable(
+                    (key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered), f.basis)
+                )
                 for f in run.failures
             ]
         marks = ", ".join("?" * 13)
@@ -146,25 +151,25 @@ class Store:
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )
         self._db.execute_many(
-            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?)", failure_rows
+            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
         )
 
     def runs(self) -> list[Run]:
         """With their failures. Call it inside a transaction."""
         runs = {}
-        for *fields, suite in self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs"):
+        for *fields, test_set in self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs"):
             run = runs[fields[0]] = Run(*fields)
-            run.job, run.suite = job_of(run.name), suite
-        for key, *fields, recovered in self._db.execute("SELECT * FROM sentinel_failures"):
+            run.job, run.test_set = job_of(run.name), test_set
+        for key, *fields, recovered, basis in self._db.execute("SELECT * FROM sentinel_failures"):
             kind, failure_key, name, message, culprit = fields
             runs[key].failures.append(
-                Failure(kind, failure_key, name, message, culprit, bool(recovered))
+                Failure(kind, failure_key, name, message, culprit, bool(recovered), basis)
             )
         return list(runs.values())
 
-    def suites(self) -> Iterator[tuple[str, Sequence[int]]]:
-        for suite, tests in self._db.execute("SELECT suite, tests FROM sentinel_suites"):
-            yield suite, array("q", bytes(tests))
+    def test_sets(self) -> Iterator[tuple[str, Sequence[int]]]:
+        for test_set, tests in self._db.execute("SELECT suite, tests FROM sentinel_suites"):
+            yield test_set, array("q", bytes(tests))
 
     def prune(self, before: float) -> int:
         """Delete the runs from before that time. Returns how many there were."""

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..model.errors import InputError
 from ..model.history import Run
+from ..model.stored import InputError
 
 _TRUNKS = ("main", "master", "trunk", "develop")
 
@@ -69,7 +69,9 @@ def cell_of(runs: Sequence[Run]) -> Cell:
         if run.conclusion in ("success", "failure"):
             # Several files may be ingested under one name. A pass of other tests is no rerun.
             side_by_side = run.pipeline is not None and run.pipeline == known.pipeline
-            rerun = run.attempt > known.attempt or (run.suite == known.suite and not side_by_side)
+            rerun = run.attempt > known.attempt or (
+                run.test_set == known.test_set and not side_by_side
+            )
             if rerun or known.conclusion != "failure":
                 shards[run.name, run.source] = run
     failures = [run for run in shards.values() if run.conclusion == "failure"]

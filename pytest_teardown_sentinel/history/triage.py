@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..model.history import Failure, Run
-from ..model.structs import Struct
 from ..model.text import count_of, first_line
 from . import timeline
 
@@ -14,14 +14,16 @@ _RECENT_SECONDS = 14 * 86_400
 _MOST_URGENT_FIRST = ("new", "unknown", "teardown", "broken-trunk", "infra", "flaky")
 
 
-class Judged(Struct):
+@dataclass
+class Judged:
     job: str
     category: str
     reason: str
     url: str | None = None
 
 
-class Triage(Struct):
+@dataclass
+class Triage:
     commit: str
     failures: list[Judged]
 

@@ -1,1 +1,4 @@
-"""What the other packages exchange and store: journal facts, reports, and their formats."""
+"""The plain data that crosses from one package to another, and its stored forms.
+
+A `Plan` goes into a run, and a `Report` of `Finding`s comes out. Nothing here has an effect.
+"""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Literal
-
-from .structs import Struct, field
 
 Conclusion = Literal["success", "failure", "pending", "skipped"]
 
 
-class Failure(Struct):
+@dataclass
+class Failure:
     """One reason why a run failed."""
 
     kind: str
@@ -21,9 +21,14 @@ class Failure(Struct):
     culprit: str | None = None
     recovered: bool = False
     """It passed on a retry within the run."""
+    basis: str | None = None
+    """Of the culprit."""
 
 
-class Run(Struct):
+@dataclass
+class Run:
+    """One run of one job, from whichever kind of file."""
+
     key: str
     """Equal whenever the same run is ingested again."""
     source: str
@@ -47,5 +52,5 @@ class Run(Struct):
     failures: list[Failure] = field(default_factory=list)
     job: str = ""
     """The name without shard and runner."""
-    suite: str | None = None
+    test_set: str | None = None
     """Identifies the set of tests."""

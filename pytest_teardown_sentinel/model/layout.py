@@ -26,5 +26,3 @@ SUPERVISOR = "supervisor"
 
 #: Set in every watched process, to its pid. It tells nested runs apart and marks descendants.
 WATCHED_VARIABLE = "TEARDOWN_SENTINEL_WATCHED"
-#: The path of a file in which `run` and `bisect` say what pytest is to do. See probe.replay.
-PLAN_VARIABLE = "TEARDOWN_SENTINEL_PLAN"

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import Literal
 
 from .layout import MAIN, REPORT_VERSION
+from .run_info import Build
+from .sources import Frame as Frame
 from .structs import Struct, field
 
 Verdict = Literal[
@@ -27,14 +29,9 @@ Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run"]
 
 
-class Frame(Struct):
-    function: str
-    file: str | None = None
-    line: int | None = None
-    library: str | None = None
-
-
 class Stack(Struct):
+    """Where one thread was, or where it was started."""
+
     thread: str
     kind: Literal["python", "native", "creation"]
     frames: list[Frame]
@@ -44,6 +41,8 @@ class Stack(Struct):
 
 
 class Culprit(Struct):
+    """Whom a finding names, and on what evidence."""
+
     nodeid: str | None = None
     fixture: str | None = None
     location: str | None = None
@@ -52,6 +51,8 @@ class Culprit(Struct):
 
 
 class Leak(Struct):
+    """What only a leak's finding has."""
+
     names: list[str]
     """Some of the threads' names, or of the processes' command lines."""
     native: bool = False
@@ -61,6 +62,8 @@ class Leak(Struct):
 
 
 class Finding(Struct):
+    """One fault, however many processes or attempts showed it. Only an error fails the run."""
+
     kind: str
     severity: Severity
     summary: str
@@ -85,9 +88,13 @@ class Finding(Struct):
     mechanism: str | None = None
     attempt: int = 1
     retry: Retry | None = None
+    signal: str | None = None
+    """The one that ended the process, for a crash."""
 
 
 class MarkerAdvice(Struct):
+    """What to do about one leak, or about one marker that is not needed."""
+
     action: Literal["fix", "exclude", "marker", "remove"]
     reason: str
     subject: str
@@ -107,6 +114,8 @@ class CaseAttempt(Struct):
     duration: float = 0.0
     message: str = ""
     text: str = ""
+    exception: str = ""
+    """The class of what it raised, where that is known."""
 
 
 class Case(Struct):
@@ -122,11 +131,15 @@ class Case(Struct):
 
 
 class PhaseStart(Struct):
+    """`time` is in seconds from the start of the attempt."""
+
     phase: str
     time: float
 
 
 class Process(Struct):
+    """pytest's main process or an xdist worker, and how it ended."""
+
     name: str
     exit_code: int | None = None
     signal: str | None = None
@@ -149,21 +162,12 @@ class Attempt(Struct):
     args: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     random_seed: int | None = None
-
-
-class Build(Struct):
-    """Which code ran, and as part of what."""
-
-    ci: str | None = None
-    commit: str | None = None
-    branch: str | None = None
-    job: str | None = None
-    run: str | None = None
-    attempt: int | None = None
-    instance: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 class Counts(Struct):
+    """They add up to the number of tests."""
+
     passed: int = 0
     failed: int = 0
     flaky: int = 0
@@ -176,6 +180,8 @@ class Counts(Struct):
 
 
 class Report(Struct, kw_only=True):
+    """A run over all of its attempts. Every output is made from this alone."""
+
     schema_version: int = REPORT_VERSION
     run_id: str
     verdict: Verdict
@@ -194,3 +200,7 @@ class Report(Struct, kw_only=True):
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
+
+    def attempt_of(self, finding: Finding) -> Attempt:
+        known = 0 < finding.attempt <= len(self.attempts)
+        return self.attempts[finding.attempt - 1] if known else Attempt(self.verdict)

@@ -6,10 +6,9 @@ import json
 from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
 
-from .codec import ShapeError, decode, parse_json
-from .errors import InputError
 from .layout import REPORT_VERSION
 from .report import Case, Report
+from .stored import InputError, ShapeError, decode, parse_json
 from .structs import fields_of
 
 MAX_BYTES = 512 * 2**20
@@ -48,9 +47,13 @@ def from_data(data: object) -> Report:
             "upgrade pytest-teardown-sentinel"
         )
     try:
-        return decode(Report, data)
+        report = decode(Report, data)
     except ShapeError as error:
         raise InputError(f"it is not a valid report ({error})") from None
+    for crash in (one for one in report.findings if one.kind == "crash" and not one.signal):
+        processes = report.attempt_of(crash).processes  # a report of 0.1.0 has it only here
+        crash.signal = next((one.signal for one in processes if one.name == crash.process), None)
+    return report
 
 
 def load(path: Path) -> Report:

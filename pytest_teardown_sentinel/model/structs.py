@@ -1,7 +1,6 @@
-"""The part of `dataclasses` that we use, without its cost at start-up.
+"""The part of `dataclasses` that we use, for the types that a run loads before its first test.
 
-Every run waits while the probe and the supervisor load. Importing `dataclasses`, and building
-their classes with it or with `NamedTuple`, would be a third of that wait.
+`benchmarks/shortcuts.py` times building those both ways. What only a command loads is a dataclass.
 """
 
 from __future__ import annotations
@@ -34,15 +33,15 @@ class _Builder(type):
     """Turns the annotated names into slots, and keeps their defaults in `FIELDS`."""
 
     def __new__(
-        cls, name: str, bases: tuple[type[Struct], ...], body: dict[str, Any], **options: bool
+        cls, name: str, bases: tuple[type[Struct], ...], body: dict[str, Any], **options: Any
     ) -> _Builder:
         names = body.get("__annotations__", {}) if bases else {}
         own = {key: body.pop(key, REQUIRED) for key in names}
         body |= {"__slots__": tuple(own), "FIELDS": (bases[0].FIELDS if bases else {}) | own}
-        body["__init__"] = _compiled_on_first_use(options.get("kw_only", False))
-        if not options.get("eq", True):
+        body["__init__"] = _compiled_on_first_use(options.pop("kw_only", False))
+        if not options.pop("eq", True):
             body |= {"__eq__": object.__eq__, "__hash__": object.__hash__}
-        return super().__new__(cls, name, bases, body)
+        return super().__new__(cls, name, bases, body, **options)
 
 
 def _compiled_on_first_use(kw_only: bool) -> Callable[..., None]:
@@ -78,9 +77,11 @@ class Struct(metaclass=_Builder):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def fields_of(value: Struct) -> dict[str, Any]:
-    """One level. As the `default` of json.dumps, it encodes all levels."""
-    return {name: getattr(value, name) for name in value.FIELDS}
+def fields_of(value: object) -> dict[str, Any]:
+    """One level of a struct or dataclass. As the `default` of json.dumps, it encodes all levels."""
+    if isinstance(value, Struct):
+        return {name: getattr(value, name) for name in value.FIELDS}
+    return dict(vars(value))
 
 
 def replace(value: S, /, **changes: object) -> S:

@@ -1,1 +1,5 @@
-"""Inside the tested process: turns pytest's hooks into journal events."""
+"""Inside the tested process. pytest's hooks go in, and journal events come out.
+
+Only this package and `plugin` know pytest. Nothing here may change a result, or load what the run
+does not need.
+"""

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Literal, cast
 
 import pytest
 
+from ..journal import doorbell, events
+from ..journal.writer import Journal
 from ..model.layout import ANSWERS, JOURNAL
+from ..model.run_info import Settings
+from ..model.signals import raised_by_handler
 from ..model.structs import Struct
 from ..model.text import first_line
-from ..system import doorbell
-from ..system.handlers import raised_by_handler
-from ..system.journal import Journal
 from ..system.real import real
 from . import frames
-from .on_import import OnImport
-from .patches import Patches
+from .patches import OnImport, Patches
 
 
 class Link(Struct):
@@ -27,7 +27,7 @@ class Link(Struct):
     """None for a remote worker, whose events travel through the controller."""
     clock: float
     supervisor: int | None
-    settings: dict[str, Any]
+    settings: Settings
 
 
 class Shield:
@@ -46,12 +46,16 @@ class Shield:
         if not self._tripped:
             self._tripped = True
             text = f"Some details may be missing after an internal error: {first_line(repr(error))}"
-            self._journal.write("note", text=text)
+            self._journal.write(events.Note(text))
         return True
 
 
 class Context:
-    def __init__(self, config: pytest.Config, link: Link) -> None:
+    """One for each watched process. Every part of the probe writes and patches through it."""
+
+    def __init__(self, config: pytest.Config, link: Link, *, in_worker: bool) -> None:
+        self.role: Literal["alone", "controller", "worker"] = "worker" if in_worker else "alone"
+        """Its part in an xdist run. A controller is known as one only once the session starts."""
         self._config = weakref.ref(config)
         self.link = link
         self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
@@ -89,7 +93,7 @@ class Context:
         """Go on only when it has read the journal this far, and has acted on it."""
         if self.link.supervisor and self.link.journal:
             self._requests += 1
-            self.journal.write("request")
+            self.journal.write(events.Request())
             with self.shield:
                 if not self.journal.failure and self.ring():
                     answers = self.link.journal.removesuffix(JOURNAL) + ANSWERS
@@ -99,10 +103,10 @@ class Context:
         doorbell.send(self.link.supervisor, doorbell.JOURNAL_FAILED)
 
     def enter_phase(self, phase: str) -> None:
-        self.journal.write("phase", phase=phase, time=self.journal.now())
+        self.journal.write(events.Phase(phase, self.journal.now()))
 
     def lose_feature(self, feature: str) -> None:
-        self.journal.write("note", text=f"With these package versions we cannot {feature}.")
+        self.journal.write(events.Note(f"With these package versions we cannot {feature}."))
 
     def begin_closing(self) -> None:
         """The last teardown is about to start."""
@@ -110,7 +114,7 @@ class Context:
             return
         self._closing = True
         self.journal.stop_mapping()
-        self.journal.write("closing", t=self.journal.now())
+        self.journal.write(events.Closing(self.journal.now()))
         while self.on_closing:
             with self.shield:
                 self.on_closing.pop(0)()
@@ -125,14 +129,15 @@ class Context:
         return [leaf for leaf in frames.leaves(error) if not frames.is_among(leaf, self._recorded)]
 
     def record_error(
-        self, error: BaseException, step: dict[str, Any] | None, **fields: object
+        self, error: BaseException, step: events.Step | None, users: Sequence[str] = ()
     ) -> None:
         """Journal an exception once, at the innermost step that it passes through."""
         with self.shield:
             if new := self.unrecorded(error):
                 self._recorded += new
-                data = frames.exception_data(error, new[0])
-                self.journal.write("raised", t=self.journal.now(), step=step, **data, **fields)
+                raised = frames.raised(error, new[0])
+                raised.t, raised.step, raised.users = self.journal.now(), step, list(users)
+                self.journal.write(raised)
 
     def unpatch(self) -> None:
         self.patches.undo()

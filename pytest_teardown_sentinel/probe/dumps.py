@@ -15,8 +15,9 @@ from collections.abc import Generator
 
 import pytest
 
+from ..journal import doorbell, events
 from ..model.layout import DUMP, JOURNAL
-from ..system import doorbell, procfs
+from ..system import procfs
 from ..system.real import duplicate_high, open_high, real
 from .context import Context
 
@@ -28,7 +29,7 @@ class Dumps:
         self._context = context
         self._path = journal_path.removesuffix(JOURNAL) + DUMP
         self._stderr = duplicate_high(2)
-        context.journal.write("stderr", descriptor=self._stderr)
+        context.journal.write(events.Stderr(self._stderr))
         self._descriptor: int | None = None
         self._registered: list[int] = []
         self._redirected = False
@@ -50,7 +51,7 @@ class Dumps:
         with contextlib.suppress(OSError):
             captured, original = real.fstat(2), real.fstat(self._stderr)
             if stat.S_ISREG(captured.st_mode) and captured.st_ino != original.st_ino:
-                self._context.journal.write("capture", descriptor=duplicate_high(2))
+                self._context.journal.write(events.Capture(duplicate_high(2)))
         return (yield)
 
     @pytest.hookimpl(trylast=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ..model.paths import is_runtime_library
+from ..journal import events
+from ..model.sources import is_runtime_library
 from ..system import procfs
 from .context import Context
 from .owners import Origin, Owners
@@ -44,4 +45,4 @@ class FirstUse:
     def _write(self, names: list[str]) -> None:
         if names:
             origin = Origin(self._owners.current, [], certain=False)
-            self._journal.write("first-use", names=names, origin=origin.data())
+            self._journal.write(events.FirstUse(names, origin.data()))

@@ -9,6 +9,8 @@ from typing import Any
 
 import pytest
 
+from ..journal.events import Step
+from ..journal.writer import LEAVE
 from ..model.text import bounded_id
 from . import frames, private
 from .context import Context
@@ -24,7 +26,7 @@ _NOT_ERRORS = (
 class Fixtures:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._steps: dict[Any, dict[str, Any] | None] = {}
+        self._steps: dict[Any, Step | None] = {}
         self._wide = _WideErrors(context)
         self.before_teardown: Callable[[Any], None] = lambda fixture: None
         self.after_teardown: Callable[[Any], None] = lambda fixture: None
@@ -56,7 +58,7 @@ class Fixtures:
         self._steps.clear()
         self._wide.errors.clear()
 
-    def _step_for(self, fixture: Any, request: Any) -> dict[str, Any] | None:
+    def _step_for(self, fixture: Any, request: Any) -> Step | None:
         if fixture.cached_result is None or request.config is not self._context.config:
             return None
         if fixture not in self._steps:
@@ -65,22 +67,19 @@ class Fixtures:
                 self._steps[fixture] = _teardown_step(fixture)
         return self._steps[fixture]
 
-    def _enter(self, fixture: Any, step: dict[str, Any]) -> None:
-        journal = self._context.journal
+    def _enter(self, fixture: Any, step: Step) -> None:
         with self._context.shield:
             self.before_teardown(fixture)
-        journal.write("enter", t=journal.now(), **step)
+        self._context.journal.write(step)
         if fixture.scope != "function":
             self._context.invite_tracer()
 
     def _leave(self, fixture: Any) -> None:
-        self._context.journal.append(b'{"e":"leave"}\n')
+        self._context.journal.append(LEAVE)
         with self._context.shield:
             self.after_teardown(fixture)
 
-    def _record(
-        self, error: BaseException, fixture: Any, request: Any, step: dict[str, Any]
-    ) -> None:
+    def _record(self, error: BaseException, fixture: Any, request: Any, step: Step) -> None:
         if isinstance(error, _NOT_ERRORS) or type(error).__name__ == "SkipTest":
             return
         users = []
@@ -89,7 +88,7 @@ class Fixtures:
             if fixture.scope != "function" and (own := self._context.unrecorded(error)):
                 self._wide.errors += own
                 users = _users(fixture, request)
-        self._context.record_error(error, step, users=users)
+        self._context.record_error(error, step, users)
 
 
 class _WideErrors:
@@ -113,15 +112,15 @@ class _WideErrors:
         self._context.forget_errors()
 
 
-def describe(fixture: Any, kind: str) -> dict[str, Any]:
+def describe(fixture: Any, kind: str) -> Step:
     function = frames.unwrap(fixture.func)
-    return {
-        "kind": kind,
-        "name": bounded_id(fixture.argname),
-        "scope": fixture.scope,
-        "plugin": bounded_id(str(getattr(function, "__qualname__", ""))),
-        **frames.definition(function),
-    }
+    return Step(
+        kind,
+        bounded_id(fixture.argname),
+        *frames.definition(function),
+        scope=fixture.scope,
+        plugin=bounded_id(str(getattr(function, "__qualname__", ""))),
+    )
 
 
 def is_pytests(fixture: Any) -> bool:
@@ -130,7 +129,7 @@ def is_pytests(fixture: Any) -> bool:
     return module.startswith("_pytest.") and not fixture.argname.startswith(("_xunit", "_unittest"))
 
 
-def _teardown_step(fixture: Any) -> dict[str, Any] | None:
+def _teardown_step(fixture: Any) -> Step | None:
     """None for the function-scoped fixtures that are not worth two writes in every test."""
     if fixture.scope == "function":
         function = frames.unwrap(fixture.func)

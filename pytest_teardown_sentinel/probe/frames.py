@@ -8,6 +8,8 @@ import traceback
 from types import CodeType, FrameType
 from typing import Any
 
+from ..journal.events import Raised
+from ..model.sources import Frame
 from ..model.text import MAX_MESSAGE, clip
 
 MAX_FRAMES = 60
@@ -36,11 +38,8 @@ def take_stack(frame: FrameType | None = None) -> RawStack:
     return stack
 
 
-def frame_data(stack: RawStack) -> list[dict[str, Any]]:
-    return [
-        {"function": clip(code.co_name, 200), "file": clip(code.co_filename, 500), "line": line}
-        for code, line in stack
-    ]
+def frame_data(stack: RawStack) -> list[Frame]:
+    return [Frame(clip(code.co_name, 200), clip(code.co_filename, 500), at) for code, at in stack]
 
 
 def unwrap(function: Any) -> Any:
@@ -54,11 +53,12 @@ def unwrap(function: Any) -> Any:
     return function
 
 
-def definition(function: object) -> dict[str, Any]:
+def definition(function: object) -> tuple[str | None, int | None]:
+    """Its file and line."""
     code = getattr(unwrap(function), "__code__", None)
     if not isinstance(code, CodeType):
-        return {}
-    return {"file": clip(code.co_filename, 500), "line": code.co_firstlineno}
+        return None, None
+    return clip(code.co_filename, 500), code.co_firstlineno
 
 
 def leaves(error: BaseException) -> list[BaseException]:
@@ -73,7 +73,7 @@ def is_among(error: BaseException, known: list[BaseException]) -> bool:
     return all(any(leaf is other for other in known) for leaf in leaves(error))
 
 
-def exception_data(error: BaseException, first: BaseException) -> dict[str, Any]:
+def raised(error: BaseException, first: BaseException) -> Raised:
     """The traceback of `error`, headed by `first`: itself, or a member if it is a group."""
     walked = list(traceback.walk_tb(first.__traceback__))
     shown = [(frame, line) for frame, line in walked if _package(frame) not in (*_RUNNER, _PACKAGE)]
@@ -84,9 +84,9 @@ def exception_data(error: BaseException, first: BaseException) -> dict[str, Any]
         message = str(first)
     except Exception:
         message = "(str() of the exception failed)"
-    return {
-        "exception": type(first).__name__,
-        "message": clip(message, MAX_MESSAGE),
-        "text": clip("".join(traceback.format_exception(type(error), error, start))),
-        "frames": frame_data([(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]]),
-    }
+    return Raised(
+        type(first).__name__,
+        clip(message, MAX_MESSAGE),
+        clip("".join(traceback.format_exception(type(error), error, start))),
+        frame_data([(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]]),
+    )

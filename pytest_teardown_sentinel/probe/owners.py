@@ -9,8 +9,9 @@ from typing import Any
 
 import pytest
 
-from ..model.paths import is_user_file
-from ..model.structs import Struct
+from ..journal import events
+from ..model.sources import is_user_file
+from ..model.structs import Struct, replace
 from ..model.text import bounded_id
 from ..system.real import real
 from . import frames
@@ -25,6 +26,8 @@ _MACHINERY = (
 
 
 class Owner:
+    """A test, a fixture, an import or the session, for as long as its scope lasts."""
+
     __slots__ = ("__weakref__", "_last_data", "ended", "fixture", "item", "kind", "node")
 
     def __init__(
@@ -38,28 +41,31 @@ class Owner:
         self.node = node
         """The node that a fixture is scoped to, or the file that is being collected."""
         self.ended: float | None = None
-        self._last_data: dict[str, Any] | None = None
+        self._last_data: events.Origin | None = None
 
     def release(self) -> None:
         self._last_data = self.data()
         self.item = self.fixture = self.node = None
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> events.Origin:
         if self._last_data:
             return self._last_data
-        data: dict[str, Any] = {"kind": self.kind}
+        data = events.Origin(self.kind, [])
         if self.item is not None:
-            data["test"] = bounded_id(self.item.nodeid)
-            data |= frames.definition(getattr(self.item, "function", None))
+            data.test = bounded_id(self.item.nodeid)
+            data.file, data.line = frames.definition(getattr(self.item, "function", None))
         if self.fixture is not None:
-            data |= {"fixture": bounded_id(self.fixture.argname), "scope": self.fixture.scope}
-            data |= frames.definition(self.fixture.func)
+            data.fixture, data.scope = bounded_id(self.fixture.argname), self.fixture.scope
+            if (where := frames.definition(self.fixture.func))[0]:
+                data.file, data.line = where
         elif self.node is not None:
-            data["file"] = str(self.node.path)
+            data.file = str(self.node.path)
         return data
 
 
 class Origin(Struct):
+    """Who started something, in the form that is cheapest to take. `data` is the journal's."""
+
     owner: Owner
     stack: frames.RawStack
     certain: bool = True
@@ -74,9 +80,9 @@ class Origin(Struct):
         files = (code.co_filename for code, _ in self.stack)
         return next((f for f in files if not f.replace("\\", "/").endswith(_MACHINERY)), "")
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> events.Origin:
         stack = frames.frame_data(self.full_stack())
-        return {**self.owner.data(), "frames": stack, "certain": self.certain}
+        return replace(self.owner.data(), frames=stack, certain=self.certain)
 
 
 def _is_part_of(code: CodeType, owner: Owner) -> bool:

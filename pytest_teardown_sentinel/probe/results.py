@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from json.encoder import encode_basestring_ascii as quote
-from typing import Any
 
 import pytest
 
+from ..journal import events
+from ..journal.writer import Journal, encode
 from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line
-from ..system.journal import Journal
 from .context import Context
 
 #: Past this many failures in one process, only their messages are kept.
 MAX_FULL_FAILURES = 500
+# The lines of a passing test, encoded ahead.
+_TEST = encode(events.Test("")).replace(b'""', b"%b")
+_PASS = encode(events.Pass(0)).replace(b"0", b"%d")
+_CALL, _END = encode(events.Call()), encode(events.End())
 
 
 def message_of(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -46,7 +50,7 @@ class Results:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._nodeid, self._seconds = nodeid, 0.0
-        self._append(b'{"e":"test","id":%b}\n' % quote(bounded_id(nodeid)).encode())
+        self._append(_TEST % quote(bounded_id(nodeid)).encode())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
@@ -58,36 +62,39 @@ class Results:
             self._write_in_full(report)
         elif report.when == "setup":
             self._seconds = report.duration
-            self._append(b'{"e":"call"}\n')
+            self._append(_CALL)
         elif report.when == "teardown":
-            self._append(b'{"e":"end"}\n')
+            self._append(_END)
         elif not hasattr(report, "context"):  # a subtest's pass is not the test's
             try:
                 microseconds = max(int((self._seconds + report.duration) * 1e6), 0)
             except (TypeError, ValueError, OverflowError):  # the test mocked the clock
                 microseconds = 0
-            self._append(b'{"e":"pass","us":%d}\n' % microseconds)
+            self._append(_PASS % microseconds)
+
+    def pytest_exception_interact(self, node: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and node.nodeid == self._nodeid:
+            self._journal.write(events.TestRaised(clip(call.excinfo.typename, 200)))
 
     def _write_in_full(self, report: pytest.TestReport) -> None:
         if report.when == "setup" and report.passed:
             return
         current = report.nodeid == self._nodeid
-        subtest = hasattr(report, "context")
-        fields: dict[str, Any] = {"when": str(report.when), "outcome": str(report.outcome)}
+        result = events.Result(str(report.when), str(report.outcome))
         with self._context.shield:
-            fields["id"] = None if current else bounded_id(report.nodeid)
-            fields["subtest"] = subtest
-            fields["blame"] = self._context.blames.pop(fields["when"], "test")
+            result.id = None if current else bounded_id(report.nodeid)
+            result.subtest = hasattr(report, "context")
+            result.blame = self._context.blames.pop(result.when, "test")
             duration = getattr(report, "duration", 0)
-            fields["duration"] = duration if type(duration) is float and 0 < duration < 1e9 else 0
-            fields["message"] = "" if report.passed else message_of(report)
+            result.duration = duration if type(duration) is float and 0 < duration < 1e9 else 0
+            result.message = "" if report.passed else message_of(report)
             if not report.passed and not report.skipped:
                 self._failures += 1
                 if self._failures <= MAX_FULL_FAILURES:
-                    fields["text"] = clip(str(report.longrepr))
-        self._journal.write("result", **fields)
+                    result.text = clip(str(report.longrepr))
+        self._journal.write(result)
         if current and report.when == "teardown":
-            self._journal.append(b'{"e":"end"}\n')
+            self._journal.append(_END)
 
 
 class HeldBackResults:
@@ -109,8 +116,8 @@ class HeldBackResults:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        self._journal.append(b'{"e":"call"}\n')
+        self._journal.append(_CALL)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        self._journal.write("teardown", text=self._outcome)
+        self._journal.write(events.Teardown(self._outcome))

@@ -8,10 +8,11 @@ from typing import Any
 
 import pytest
 
+from ..journal import events
 from ..model.text import bounded_id, clip, first_line
 from . import private
 from .context import Context
-from .hooks import HookWatcher
+from .finish_hooks import HookWatcher
 from .results import message_of
 
 _IDS_PER_EVENT = 2_000
@@ -20,19 +21,17 @@ _IDS_PER_EVENT = 2_000
 def record_selection(context: Context, nodeids: Sequence[str]) -> None:
     for start in range(0, len(nodeids), _IDS_PER_EVENT):
         chunk = nodeids[start : start + _IDS_PER_EVENT]
-        context.journal.write("selected", ids=[bounded_id(nodeid) for nodeid in chunk])
+        context.journal.write(events.Selected([bounded_id(nodeid) for nodeid in chunk]))
 
 
 class Session:
     """`conclude` gets pytest's status, if it has one, and returns the status to exit with."""
 
-    def __init__(
-        self, context: Context, conclude: Callable[[int | None], int | None], *, in_worker: bool
-    ) -> None:
+    def __init__(self, context: Context, conclude: Callable[[int | None], int | None]) -> None:
         self._context = context
         self._journal = context.journal
         self._conclude = conclude
-        self._in_worker = in_worker
+        self._in_worker = context.role == "worker"
         self._hooks: HookWatcher | None = None
         self._reached_main = False
         context.config.add_cleanup(self._end_if_startup_failed)
@@ -56,11 +55,11 @@ class Session:
         if error is None:
             self._end(None)
         elif private.is_usage_error(error):
-            self._journal.write("tests-status", status=4)
+            self._journal.write(events.TestsStatus(4))
             self._end(4)
         elif isinstance(error, KeyboardInterrupt):
             if not self._in_worker:
-                self._journal.write("interrupt", text="KeyboardInterrupt")
+                self._journal.write(events.Interrupt("KeyboardInterrupt"))
             self._end(None)
         else:
             self._context.record_error(error, None)
@@ -91,24 +90,20 @@ class Session:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         if not isinstance(collector, pytest.File):
             return (yield)
-        self._journal.write("collect", text=bounded_id(collector.nodeid))
+        self._journal.write(events.Collecting(bounded_id(collector.nodeid)))
         try:
             return (yield)
         finally:
-            self._journal.write("collected")
+            self._journal.write(events.Collected())
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.passed or self._in_worker:  # xdist hands these to the controller
             return
         with self._context.shield:
-            self._journal.write(
-                "result",
-                id=bounded_id(report.nodeid or "."),
-                when="collect",
-                outcome=report.outcome,
-                message=message_of(report),
-                text=clip(str(report.longrepr)) if report.failed else "",
-            )
+            result = events.Result("collect", report.outcome, bounded_id(report.nodeid or "."))
+            result.message = message_of(report)
+            result.text = clip(str(report.longrepr)) if report.failed else ""
+            self._journal.write(result)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -116,7 +111,7 @@ class Session:
             record_selection(self._context, [item.nodeid for item in session.items])
             option = session.config.getoption
             seed, paths = option("randomly_seed", None), list(map(str, option("file_or_dir", ())))
-            self._journal.write("selection", paths=paths, seed=seed if type(seed) is int else None)
+            self._journal.write(events.Selection(paths, seed if type(seed) is int else None))
         self._context.enter_phase("tests")
         self._context.await_supervisor()
         return (yield)
@@ -124,15 +119,15 @@ class Session:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         error = excinfo.value
         if isinstance(error, pytest.exit.Exception):
-            self._journal.write("interrupt", text=f"pytest.exit: {first_line(str(error.msg))}")
+            self._journal.write(events.Interrupt(f"pytest.exit: {first_line(str(error.msg))}"))
         elif type(error).__name__ != "Interrupted":  # pytest's and xdist's way to stop early
-            self._journal.write("interrupt", text="KeyboardInterrupt")
+            self._journal.write(events.Interrupt("KeyboardInterrupt"))
 
     def pytest_enter_pdb(self) -> None:
-        self._journal.write("enter-debugger")
+        self._journal.write(events.EnterDebugger())
 
     def pytest_leave_pdb(self) -> None:
-        self._journal.write("leave-debugger")
+        self._journal.write(events.LeaveDebugger())
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._context.record_error(excinfo.value, None)
@@ -143,8 +138,8 @@ class Session:
     ) -> Generator[None, object, object]:
         with self._context.shield:
             if reason := _requested_stop(session):
-                self._journal.write("interrupt", text=first_line(reason))
-        self._journal.write("tests-status", status=_as_status(exitstatus), t=self._journal.now())
+                self._journal.write(events.Interrupt(first_line(reason)))
+        self._journal.write(events.TestsStatus(_as_status(exitstatus)))
         self._context.enter_phase("session-finish")
         self._context.begin_closing()
         self._context.invite_tracer()

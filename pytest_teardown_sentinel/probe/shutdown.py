@@ -1,4 +1,4 @@
-"""Journals the interpreter's shutdown, and any os._exit on the way there."""
+"""Journals the interpreter's shutdown: its phases, each atexit handler, and any os._exit."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..system.handlers import is_handler
+from ..journal import events
+from ..journal.writer import LEAVE
+from ..model.signals import is_handler
+from ..model.text import clip
 from ..system.real import real
 from . import frames
 from .context import Context
+from .owners import Owners
 
 
 class Shutdown:
@@ -30,7 +34,7 @@ class Shutdown:
                         is_handler(frame) for frame, _ in traceback.walk_stack(sys._getframe())
                     )
                     ident = 0 if in_handler else real.ident()
-                    context.journal.write("exit-call", frames=stack, ident=ident)
+                    context.journal.write(events.ExitCall(stack, ident))
             original(*args, **kwargs)
 
         context.patches.replace_builtin(os, "_exit", exit_now)
@@ -59,3 +63,56 @@ class _Marker:
 
     def __del__(self) -> None:
         self._when_released()
+
+
+def watch_exit_handlers(context: Context, owners: Owners) -> None:
+    original = atexit.register
+
+    def register(function: Any, /, *args: object, **kwargs: object) -> Any:
+        __tracebackhide__ = True
+        handler = function
+        if callable(function):
+            with context.shield:
+                handler = _Handler(function, context, owners.origin().data())
+        original(handler, *args, **kwargs)
+        return function
+
+    context.patches.replace_builtin(atexit, "register", register)
+
+
+class _Handler:
+    """Compares equal to its function, so that atexit.unregister still finds it."""
+
+    def __init__(
+        self, function: Callable[..., Any], context: Context, origin: events.Origin
+    ) -> None:
+        self._function = function
+        self._journal = context.journal
+        inner = frames.unwrap(function)
+        name = getattr(inner, "__qualname__", None)
+        self._step = events.Step(
+            "atexit",
+            clip(name if isinstance(name, str) else type(inner).__name__, 200),
+            *frames.definition(inner),
+            module=clip(str(getattr(inner, "__module__", None) or ""), 200),
+            origin=origin,
+        )
+
+    def __call__(self, /, *args: object, **kwargs: object) -> None:
+        self._journal.write(self._step)
+        try:
+            self._function(*args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        finally:
+            self._journal.append(LEAVE)
+
+    def __eq__(self, other: object) -> bool:
+        return self._function is other or self._function == other
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __repr__(self) -> str:
+        return repr(self._function)

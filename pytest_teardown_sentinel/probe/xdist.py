@@ -16,11 +16,13 @@ from typing import Any
 
 import pytest
 
+from ..journal import events
+from ..journal.writer import Journal
 from ..model.layout import JOURNAL, MAIN, SUPERVISOR
+from ..model.run_info import Settings
 from ..model.signals import signal_name
 from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, clip
-from ..system.journal import Journal
 from ..system.real import real
 from . import private
 from .context import Context, Link
@@ -33,7 +35,7 @@ _STACK_SECONDS = 60
 def link_from(worker_input: dict[str, Any]) -> Link | None:
     if KEY not in worker_input:
         return None
-    link = Link(**worker_input[KEY])
+    link = Link(**worker_input[KEY] | {"settings": Settings(**worker_input[KEY]["settings"])})
     # Another machine has another clock, so a remote worker is told the age of the run.
     return link if link.journal else replace(link, clock=real.clock() - link.clock)
 
@@ -68,7 +70,7 @@ class Controller:
         link = replace(self._context.link, journal=self._journal_path(node))
         if not local:
             link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
-        node.workerinput[KEY] = fields_of(link)
+        node.workerinput[KEY] = fields_of(link) | {"settings": fields_of(link.settings)}
 
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         if not self._selection_known:
@@ -80,13 +82,8 @@ class Controller:
         if lines := report.__dict__.pop(KEY, None):
             self._relay(report.__dict__["node"], lines)
         if report.when not in ("setup", "call", "teardown"):
-            self._journal.write(
-                "crash-report",
-                id=bounded_id(report.nodeid),
-                when="crash",
-                outcome=report.outcome,
-                message=clip(str(report.longrepr)),
-            )
+            nodeid, message = bounded_id(report.nodeid), clip(str(report.longrepr))
+            self._journal.write(events.CrashReport(nodeid, report.outcome, message))
 
     def _relay(self, node: Any, lines: bytes) -> None:
         Journal(self._journal_path(node), self._clock, lambda: None).append(lines)
@@ -98,7 +95,7 @@ class Controller:
         if error is None or hasattr(node, "workeroutput"):
             return
         if name not in self._unfinished:
-            self._journal.write("exit", process=name, t=self._journal.now())
+            self._journal.write(events.Exit(name, t=self._journal.now()))
             return
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._unfinished[name].wait(timeout=1)
@@ -120,23 +117,20 @@ class Controller:
 
     def _leave_to_supervisor(self, xdist_limit: float) -> None:
         """It ends a stuck worker, by default when xdist would, but takes the stacks first."""
-        limit = self._context.link.settings.get("exit_timeout", xdist_limit)
+        limit = self._context.link.settings.exit_limit(xdist_limit)
         for worker in self._unfinished.values():
             private.delay_kill(worker, limit + _STACK_SECONDS if limit else None)
-        self._journal.write("stop-workers", seconds=limit)
+        self._journal.write(events.StopWorkers(limit))
 
     def _record_exit(self, name: str, *, overdue: bool) -> None:
         code = self._unfinished[name].poll()
         if code is not None:
             del self._unfinished[name]
-            self._journal.write(
-                "exit",
-                process=name,
-                code=code if code >= 0 else None,
-                signal=signal_name(-code) if code < 0 else None,
-                overdue=overdue and code < 0 and -code == signal.SIGKILL,
-                t=self._journal.now(),
-            )
+            end = events.Exit(name, code, t=self._journal.now())
+            if code < 0:
+                end.code, end.signal = None, signal_name(-code)
+                end.overdue = overdue and -code == signal.SIGKILL
+            self._journal.write(end)
 
 
 class RemoteWorker:

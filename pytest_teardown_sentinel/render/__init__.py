@@ -1,1 +1,1 @@
-"""One module per output format. Renderers only format."""
+"""One module for each output format. A `Report` goes in, and text comes out. They only format."""

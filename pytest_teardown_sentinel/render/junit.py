@@ -1,77 +1,113 @@
-"""Every test as JUnit XML, with earlier attempts in Surefire's convention.
-
-Written as text, not through a tree, because it may hold 100,000 tests.
-"""
+"""JUnit XML: every test, with earlier attempts in Surefire's convention, and the sidecar."""
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections.abc import Mapping, Sequence
+
+from junitparser.junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from ..model.nodeids import junit_names
 from ..model.report import Case, CaseAttempt, Report
-from . import sidecar
-from .xml_text import attribute, content
+from ..model.text import clip
+from . import terminal, words
+from .style import Style, one_line
+
+SUITE = "teardown-sentinel"
+#: The smallest limit among the CI services that show this text is 64,000 bytes.
+_MAX_TEXT = 15_000
+_ILLEGAL = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]"
 
 
-def render(report: Report, *, alone: bool = False) -> str:
+def render(report: Report, *, alone: bool = False) -> bytes:
     """A file that would look green for an aborted run gets the sidecar's red testcase.
 
     So does one that is to stand `alone`, whatever it was that failed.
     """
-    tally: Counter[str] = Counter()
-    cases = [_case(test, tally) for test in report.tests]
-    looks_green = not tally["failure"] and not tally["error"]
-    if looks_green and sidecar.is_red(report) and (alone or report.verdict == "aborted"):
-        tally["failure"] += 1
-        cases.append(
-            f'<testcase classname="{sidecar.SUITE}" name="session" time="0">'
-            f'<failure type="{report.verdict}" message="{attribute(sidecar.headline(report))}">'
-            f"{content(sidecar.failure_text(report))}</failure></testcase>"
-        )
-    seconds = min(sum(test.duration for test in report.tests), 1e9)
-    totals = (
-        f'tests="{len(cases)}" failures="{tally["failure"]}" errors="{tally["error"]}" '
-        f'time="{seconds:.3f}"'
-    )
-    return "\n".join(
-        [
-            '<?xml version="1.0" encoding="utf-8"?>',
-            f'<testsuites {totals}><testsuite name="pytest" {totals} skipped="{tally["skipped"]}">',
-            f'<properties><property name="verdict" value="{report.verdict}"/></properties>',
-            *cases,
-            "</testsuite></testsuites>\n",
-        ]
-    )
+    cases = [_case(test) for test in report.tests]
+    looks_green = not any(test.outcome == "failed" for test in report.tests)
+    if looks_green and is_red(report) and (alone or report.verdict == "aborted"):
+        cases.append(_session(report))
+    return _document("pytest", cases, {"verdict": report.verdict})
 
 
-def _case(test: Case, tally: Counter[str]) -> str:
+def sidecar(report: Report) -> bytes:
+    """One testcase, which is red when pytest's own XML does not tell the truth."""
+    properties = {
+        "verdict": report.verdict,
+        "exit_code": report.exit_code,
+        "run_id": report.run_id,
+        "supervised": str(report.supervised).lower(),
+        "signature": report.errors[0].signature if report.errors else None,
+    }
+    return _document(SUITE, [_session(report)], properties)
+
+
+def is_red(report: Report) -> bool:
+    if report.errors or report.verdict == "incomplete":
+        return True
+    if report.verdict == "test-failure":  # the last attempt's XML shows only its own failures
+        failed = (test for test in report.tests if test.outcome == "failed" and test.attempts)
+        last = (len(report.attempts), "failed")
+        return any((t.attempts[-1].attempt, t.attempts[-1].outcome) != last for t in failed)
+    return report.verdict not in ("passed", "flaky") and report.exit_code != 0
+
+
+def _document(name: str, cases: Sequence[TestCase], properties: Mapping[str, object]) -> bytes:
+    suite, root = TestSuite(name), JUnitXml()
+    for key, value in properties.items():
+        if value is not None:
+            suite.add_property(key, _legal(str(value)))
+    suite.add_testcases(cases)
+    root.append(suite)
+    for total in ("tests", "failures", "errors", "time"):  # Jenkins's schema allows no other here
+        setattr(root, total, getattr(suite, total))
+    body: bytes = root.tostring()
+    return b'<?xml version="1.0" encoding="utf-8"?>\n' + body + b"\n"
+
+
+def _session(report: Report) -> TestCase:
+    case = TestCase("session", classname=SUITE, time=0)
+    if is_red(report):
+        headline = one_line(report.errors[0].summary if report.errors else words.meaning(report))
+        failure = Failure(_legal(clip(headline, 500)), report.verdict)
+        failure.text = _section(report)
+        case.append(failure)
+    elif terminal.has_news(report):
+        case.system_out = _section(report)
+    return case
+
+
+def _section(report: Report) -> str:
+    lines = [f"{report.verdict}:", *terminal.body(report, Style(width=100))]
+    return _legal(clip("\n".join(lines), _MAX_TEXT))
+
+
+def _case(test: Case) -> TestCase:
     classname, name = junit_names(test.nodeid, test.classname)
-    opening = (
-        f'<testcase classname="{attribute(classname)}" name="{attribute(name)}" '
-        f'time="{test.duration:.3f}"'
-    )
-    if test.outcome == "passed":
-        return opening + "/>"
+    case = TestCase(_legal(name), _legal(classname), round(min(test.duration, 1e9), 3))
     failures = [attempt for attempt in test.attempts if attempt.outcome == "failed"]
-    if test.outcome == "flaky":
-        children = [_earlier("flakyFailure", attempt) for attempt in failures]
-    elif test.outcome == "failed":
-        *earlier, last = failures or [CaseAttempt("failed")]
-        tag = "failure" if last.phase == "call" else "error"
-        tally[tag] += 1
-        text = content(last.text or last.message)
-        children = [f'<{tag} message="{attribute(last.message)}">{text}</{tag}>']
-        children += [_earlier("rerunFailure", attempt) for attempt in earlier]
-    else:
-        tally["skipped"] += 1
+    if test.outcome == "failed":
+        last = failures.pop() if failures else CaseAttempt("failed")
+        result = (Failure if last.phase == "call" else Error)(_legal(last.message))
+        result.text = _legal(last.text or last.message)
+        case.append(result)
+    elif test.outcome in ("skipped", "not_run"):
         message = test.attempts[-1].message if test.attempts else "the run ended before this test"
-        kind = ' type="not-run"' if test.outcome == "not_run" else ""
-        children = [f'<skipped{kind} message="{attribute(message)}"/>']
-    return f"{opening}>{''.join(children)}</testcase>"
+        case.append(Skipped(_legal(message), "not-run" if test.outcome == "not_run" else None))
+        return case
+    for attempt in failures:
+        from junitparser.xunit2 import FlakyFailure, RerunFailure
+
+        earlier = (FlakyFailure if test.outcome == "flaky" else RerunFailure)()
+        earlier.type, earlier.message = _legal(attempt.phase), _legal(attempt.message)
+        earlier.stack_trace = _legal(attempt.text or attempt.message)
+        case.append(earlier)
+    return case
 
 
-def _earlier(tag: str, attempt: CaseAttempt) -> str:
-    return (
-        f'<{tag} type="{attribute(attempt.phase)}" message="{attribute(attempt.message)}">'
-        f"<stackTrace>{content(attempt.text or attempt.message)}</stackTrace></{tag}>"
-    )
+def _legal(text: str) -> str:
+    """Characters that XML cannot hold are written as pytest writes them: #x1B."""
+    if text.isprintable():
+        return text
+    return re.sub(_ILLEGAL, lambda found: f"#x{ord(found[0]):02X}", text)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from ..model.patterns import lazy
 from ..model.report import Finding, Report
 from ..model.text import clip, first_line
 from . import stacks, words
@@ -13,14 +12,14 @@ from .style import one_line, visible
 _MOST_FINDINGS = 20
 _MOST_TESTS = 25
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
-_MARKUP = lazy(r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])")
+_MARKUP = r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])"
 
 
 def text(value: str) -> str:
     def escape(found: re.Match[str]) -> str:
         return found[0] + "\\" if found[0].isdigit() else _ENTITIES.get(found[0], "\\" + found[0])
 
-    return _MARKUP.sub(escape, one_line(clip(value, 1_000)).strip())
+    return re.sub(_MARKUP, escape, one_line(clip(value, 1_000)).strip())
 
 
 def code(value: str) -> str:

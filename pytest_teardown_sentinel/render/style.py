@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
+import textwrap
 from typing import TextIO
 
-from ..model.patterns import lazy
 from ..model.structs import Struct
 
 _CODES = {"red": "31", "green": "32", "yellow": "33", "bold": "1", "dim": "2"}
-_CONTROL = lazy("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]")
-_COLOUR = lazy(r"\x1b\[[0-9;]*m")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]"
+_COLOUR = r"\x1b\[[0-9;]*m"
 #: CI runners act on these when they find them in a job's output.
-_CI_COMMAND = lazy(r"(?m)^(\s*:)(:)|(##)((?:vso|teamcity)?\[)")
+_CI_COMMAND = r"(?m)^(\s*:)(:)|(##)((?:vso|teamcity)?\[)"
 
 
 def visible(text: str) -> str:
     """Control characters written out. Newlines and tabs stay, and colour codes go."""
     if text.isprintable():
         return text
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], re.sub(_COLOUR, "", text))
 
 
 def one_line(text: str) -> str:
@@ -28,7 +29,7 @@ def one_line(text: str) -> str:
 
 def defuse(text: str) -> str:
     """Apply to finished lines, since wrapping decides what stands at the start of one."""
-    return _CI_COMMAND.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
+    return re.sub(_CI_COMMAND, lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
 
 
 class Style(Struct):
@@ -65,12 +66,12 @@ class Style(Struct):
 
     def wrap(self, text: str, first: str = "", rest: str | None = None) -> list[str]:
         """Breaks only at spaces, so that ids and paths can be copied."""
-        lines, line = [], first
-        indent = " " * len(first) if rest is None else rest
-        for index, word in enumerate(one_line(text).split(" ")):
-            if index and len(line) + 1 + len(word) > min(self.width, 110):
-                lines.append(line)
-                line = indent + word
-            else:
-                line += f" {word}" if index else word
-        return [defuse(line) for line in (*lines, line)]
+        lines = textwrap.wrap(
+            one_line(text),
+            min(self.width, 110),
+            initial_indent=first,
+            subsequent_indent=" " * len(first) if rest is None else rest,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return [defuse(line) for line in lines or [first]]

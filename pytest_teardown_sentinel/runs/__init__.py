@@ -1,1 +1,1 @@
-"""The report folder: opening a run, reading it back, and publishing its files."""
+"""The report folder. A `RunInfo` opens a run in it, and the run's facts close it with its files."""

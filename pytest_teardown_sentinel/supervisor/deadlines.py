@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..analysis.progress import tests_were_done
-from ..model.events import Hang
-from ..model.facts import Facts, ProcessFacts
+from ..journal.events import Hang
+from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.structs import Struct
 
@@ -52,9 +52,8 @@ class Clock(Struct):
     def overdue(self, facts: Facts) -> float | None:
         """The limit that has run out, if any."""
         settings = facts.info.settings
-        exit_limit = settings.exit_timeout if self.process.name == MAIN else facts.worker_limit
         for waited, limit in (
-            (self.exiting, exit_limit),
+            (self.exiting, facts.exit_limit(self.process)),
             (self.in_step, settings.teardown_timeout),
         ):
             if limit and waited >= limit:

@@ -13,8 +13,9 @@ import sys
 from typing import NoReturn
 
 from ..model.layout import WATCHED_VARIABLE
-from ..runs.opening import OpenRun, release
-from ..system import prctl, procfs
+from ..model.signals import watched_signals
+from ..runs.start import OpenRun, release
+from ..system import processes, procfs
 
 if sys.platform != "win32":
     import posix  # not os, whose fork and execve coverage and gevent may have patched
@@ -25,12 +26,6 @@ _BOOT = (
     "import gc, sys; gc.set_threshold(200_000); sys.path += sys.argv[3:]; "
     f"from {__package__}.main import main; main(*sys.argv[1:3])"
 )
-
-
-def watched_signals() -> set[int]:
-    """Those that the supervisor waits for. Job control is left to stop and continue it."""
-    unwatched = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
-    return {int(number) for number in signal.valid_signals() - unwatched}
 
 
 def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
@@ -44,7 +39,7 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # Blocked from here on, no signal is lost while the supervisor starts.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
-    prctl.adopt_orphans()
+    processes.adopt_orphans()
     handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
     try:
         if fork:
@@ -55,7 +50,7 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
             argv = [sys.executable, *sys.orig_argv[1:]]
             child = posix.posix_spawn(sys.executable, argv, environment, setsigmask=mask)
     except OSError:
-        prctl.adopt_orphans(False)
+        processes.adopt_orphans(False)
         _restore_signals(mask, ignored_children)
         raise
     if child:
@@ -80,7 +75,7 @@ def inherited_run() -> OpenRun | None:
 
 
 def _bind_to(supervisor: int) -> None:
-    prctl.die_with_parent()
+    processes.die_with_parent()
     if os.getppid() != supervisor:  # it was killed before that took effect
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -90,14 +85,6 @@ def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     if mask is not None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def interpreter() -> list[str]:
-    """The command for a Python that the user's environment and start-up files cannot disturb."""
-    flags = ["-S", "-s" if "PYTHONHOME" in os.environ else "-I", "-Wignore"]
-    inherited = {"-B": sys.dont_write_bytecode, "-Xutf8": sys.flags.utf8_mode}
-    flags += [flag for flag, is_set in inherited.items() if is_set]
-    return [sys.executable, *flags]
 
 
 def _become_supervisor(run: OpenRun, child: int, sanitized: bool) -> NoReturn:
@@ -111,7 +98,9 @@ def _become_supervisor(run: OpenRun, child: int, sanitized: bool) -> NoReturn:
     path = [*(str(entry) for entry in sys.path if entry not in not_libraries), home]
     arguments = [str(child), run.folder]
     try:
-        posix.execve(sys.executable, [*interpreter(), "-c", _BOOT, *arguments, *path], environment)
+        posix.execve(
+            sys.executable, [*processes.bare_python(), "-c", _BOOT, *arguments, *path], environment
+        )
     except OSError:
         from .main import main
 

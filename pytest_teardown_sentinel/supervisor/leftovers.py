@@ -6,11 +6,11 @@ import os
 import time
 from typing import Any
 
-from ..model.facts import Facts
-from ..model.harmless import Traits, harmless
+from ..journal.events import Leftover
+from ..journal.facts import Facts
 from ..model.text import clip
 from ..system import processes
-from .record import Record
+from .subject import Record
 
 _GRACE_SECONDS = 0.4
 #: Resource trackers clean up as they end, so they get longer before they are reaped.
@@ -19,8 +19,6 @@ _GRACE_BEFORE_REAPING = 1.0
 
 def record_leftovers(record: Record, born_after: float, *, hurry: bool) -> None:
     """Children older than pytest, like the `cat` of `> >(cat)`, are not this run's."""
-    if not _has_children():
-        return
     facts, settings = record.facts, record.facts.info.settings
     found = _ours(born_after)
     judged = _judged_pids(facts)
@@ -39,27 +37,12 @@ def record_leftovers(record: Record, born_after: float, *, hurry: bool) -> None:
     found = _ours(born_after)
     for process in found:
         command = clip(processes.command_line(process.pid), 300)
-        record.write(
-            "leftover",
-            pid=process.pid,
-            command=command,
-            ancestors=_ancestors(process.pid),
-            harmless=harmless(Traits("process", command, marks=["child"]), settings.harmless),
-            holds_output=processes.holds_any(process.pid, pipes),
-            reaped=settings.reap,
-        )
+        holds_output = processes.holds_any(process.pid, pipes)
+        ancestors = _ancestors(process.pid)
+        record.write(Leftover(process.pid, command, ancestors, holds_output, settings.reap))
     if settings.reap:
         processes.end(found)
         processes.end(_ours(born_after), gently=False)  # any that those started meanwhile
-
-
-def _has_children() -> bool:
-    try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    except ChildProcessError:
-        return False
-    return True
 
 
 def _ours(born_after: float) -> list[Any]:

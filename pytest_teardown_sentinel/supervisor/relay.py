@@ -14,15 +14,11 @@ import signal
 import time
 from typing import NoReturn
 
-from ..model.signals import STOP_REQUESTS, signal_number
+from ..model.signals import stop_requests
 
 #: `timeout` signals the process and then its group. This is time for the second to arrive.
 _SETTLE_SECONDS = 0.05
 _ANSWER_SECONDS = 1.0
-
-
-def stop_requests() -> set[int]:
-    return {signal_number(name) for name in STOP_REQUESTS}
 
 
 class Relay:

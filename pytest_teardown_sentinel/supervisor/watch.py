@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import signal
 import time
 
-from ..readers.dumps import in_debugger
 from . import deadlines
-from .evidence import Subject
-from .record import Record
-from .relay import stop_requests
+from .backend import Backend
+from .dumps import in_debugger
+from .subject import Record, Subject
 
 #: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
 _HURRIED_SECONDS = 1.2
 
 
 class Watch:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, backend: Backend) -> None:
+        self._backend = backend
         self._record = record
         self._facts = record.facts
         self.subjects: dict[int, Subject] = {}
@@ -29,7 +28,9 @@ class Watch:
             if start is None or not start.local:
                 continue
             if start.pid not in self.subjects:
-                self.subjects[start.pid] = Subject(process, start.pid, self._record)
+                native = self._facts.info.settings.native_stacks != "off"
+                inspector = self._backend.inspect(start.pid, native=native)
+                self.subjects[start.pid] = Subject(process, inspector, self._record)
                 self._clocks[start.pid] = deadlines.Clock(process)
             if process.exit:
                 self.subjects[start.pid].bury()
@@ -48,15 +49,15 @@ class Watch:
             else:
                 clock.advance(self._facts, seconds)
             self._note_if_stuck(subject, clock)
-            if not timed or not subject.is_alive():
+            if not timed or not subject.inspector.is_alive():
                 continue
             if limit := clock.overdue(self._facts):
                 self._end(subject, clock, limit)
             elif clock.is_slow_to_exit(self._facts) and not clock.noticed:
-                clock.noticed = True
-                from . import messages
+                from .notices import waiting_for_exit
 
-                messages.waiting_for_exit(self._facts, subject)
+                clock.noticed = True
+                waiting_for_exit(self._facts, subject)
             elif clock.in_step >= deadlines.SHOW_SECONDS and not clock.shown:
                 clock.shown = True
                 self._show(subject)
@@ -65,7 +66,7 @@ class Watch:
         """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
         waited = clock.stuck()
         hang = subject.as_hang(round(waited), ended=False) if waited else None
-        if not signal.sigpending() & stop_requests():
+        if not self._backend.stop_is_pending():
             clock.stuck_at = hang
 
     def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
@@ -78,21 +79,17 @@ class Watch:
         subject.kill()
 
     def _show(self, subject: Subject) -> None:
-        from . import messages
+        from .notices import stuck_in_step
 
         threads = subject.look_inside()
         if not in_debugger(threads):
-            messages.stuck_in_step(self._facts, subject, threads, deadlines.SHOW_SECONDS)
+            stuck_in_step(self._facts, subject, threads, deadlines.SHOW_SECONDS)
 
-    def on_stop_request(
-        self, held_pid: int | None = None, held: dict[int, int] | None = None
-    ) -> bool:
-        """Take the stacks of whatever is stuck. True if that passed on the held signal too."""
-        deadline, passed_on = time.monotonic() + _HURRIED_SECONDS, False
+    def on_stop_request(self, pid: int | None) -> None:
+        """Take the stacks of that process, or of all, if stuck."""
+        deadline = time.monotonic() + _HURRIED_SECONDS
         for subject, clock in self._watched():
-            if clock.stuck_at and held_pid in (None, subject.pid):
-                threads = subject.take_hang_at_signal(deadline, held or {})
-                passed_on = held_pid is not None
+            if clock.stuck_at and pid in (None, subject.pid):
+                threads = subject.take_hang_at_signal(deadline)
                 if not in_debugger(threads):
                     subject.record_hang(clock.stuck_at, threads)
-        return passed_on

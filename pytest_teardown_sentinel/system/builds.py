@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
+import subprocess
 from collections.abc import Mapping
-from typing import Any
 
-from .real import read_file
+from ..model.run_info import Build
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 #: For each system's marker variable: its name, and for each field the variables to try in order.
@@ -64,47 +63,37 @@ _SYSTEMS = {
 }
 
 
-def describe(environment: Mapping[str, str], rootdir: str) -> dict[str, Any]:
-    """The fields of model.report.Build."""
+def describe(environment: Mapping[str, str], rootdir: str) -> Build:
     system = next((names for marker, names in _SYSTEMS.items() if environment.get(marker)), {})
-    build: dict[str, Any] = {
-        field: next((environment[n][:300] for n in names.split() if environment.get(n)), None)
-        for field, names in system.items()
-    }
-    build["ci"] = system.get("ci")
-    number, first = (build.pop("retries"), 1) if "retries" in build else (build.get("attempt"), 0)
-    build["attempt"] = int(number[:9]) + first if number and number.isdecimal() else None
-    if not _COMMIT.fullmatch(build.get("commit") or ""):  # Buildkite may say HEAD
-        build["commit"] = None
-    if not build["commit"] or not build.get("branch"):
-        commit, branch = _from_git(rootdir)
-        build.update(commit=build["commit"] or commit, branch=build.get("branch") or branch)
-    if build["branch"]:
-        remote = "origin/|" if build["ci"] == "jenkins" else ""
-        build["branch"] = re.sub(
-            f"^(?:{remote}refs/heads/|refs/remotes/origin/)", "", build["branch"]
-        )
-    if named := environment.get("TEARDOWN_SENTINEL_JOB"):
-        build["job"] = named[:300]
-    return build
+
+    def value(field: str) -> str:
+        names = system.get(field, "").split()
+        return next((environment[name][:300] for name in names if environment.get(name)), "")
+
+    number, first = (value("retries"), 1) if "retries" in system else (value("attempt"), 0)
+    commit = value("commit") if _COMMIT.fullmatch(value("commit")) else ""  # Buildkite may say HEAD
+    branch = value("branch")
+    if not commit or not branch:
+        checked_out = _from_git(rootdir)
+        commit, branch = commit or checked_out[0], branch or checked_out[1]
+    remote = "origin/|" if system.get("ci") == "jenkins" else ""
+    return Build(
+        system.get("ci"),
+        commit or None,
+        re.sub(f"^(?:{remote}refs/heads/|refs/remotes/origin/)", "", branch) or None,
+        environment.get("TEARDOWN_SENTINEL_JOB", "")[:300] or value("job") or None,
+        value("run") or None,
+        int(number[:9]) + first if number.isdecimal() else None,
+        value("instance") or None,
+    )
 
 
-def _text(*parts: str) -> str:
-    return read_file(os.path.join(*parts)).decode(errors="replace").strip()
-
-
-def _from_git(folder: str) -> tuple[str | None, str | None]:
-    """Read from .git, since running git would cost every run some milliseconds."""
-    while not os.path.exists(git := os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None, None
-    if os.path.isfile(git):  # a worktree or a submodule
-        git = os.path.join(folder, _text(git).removeprefix("gitdir: "))
-    head, shared = _text(git, "HEAD"), os.path.join(git, _text(git, "commondir"))
-    if not head.startswith("ref: "):
-        return (head if _COMMIT.fullmatch(head) else None), None
-    ref = head.removeprefix("ref: ")
-    commit = _text(shared, ref)
-    if not commit and f" {ref}\n" in (packed := _text(shared, "packed-refs") + "\n"):
-        commit = packed.partition(f" {ref}\n")[0].rpartition("\n")[2]
-    return (commit, ref) if _COMMIT.fullmatch(commit) else (None, None)
+def _from_git(folder: str) -> tuple[str, str]:
+    """The commit and the branch. In a container, the checkout often belongs to another user."""
+    command = ["git", "-c", "safe.directory=*", "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]
+    try:
+        said = subprocess.run(command, cwd=folder, capture_output=True, timeout=5).stdout
+    except (OSError, subprocess.SubprocessError):
+        return "", ""
+    found = re.match(r"([0-9a-f]{40,64})\n(refs/.*)?", said.decode(errors="replace"))
+    return (found[1], found[2] or "") if found else ("", "")

@@ -1,12 +1,17 @@
-"""Looks at other processes and ends them. /proc is read directly, as psutil is slow to import."""
+"""Looks at other processes, ends them, and ties them to this one.
+
+/proc is read directly, as psutil is slow to import. What needs prctl does nothing outside Linux.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import stat
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from ..model.structs import Struct
@@ -14,6 +19,9 @@ from .real import read_file, real
 
 _TERMINATE_SECONDS = 1.0
 _EXEC_SECONDS = 0.25
+_SET_PDEATHSIG = 1
+_SET_CHILD_SUBREAPER = 36
+_SET_PTRACER = 0x59616D61
 
 
 class Snapshot(Struct):
@@ -140,3 +148,43 @@ def end(processes: Iterable[Any], *, gently: bool = True) -> None:
         deadline = real.clock() + _TERMINATE_SECONDS
         while (staying := [p for p in staying if look(p.pid)]) and real.clock() < deadline:
             real.sleep(0.005)
+
+
+def bare_python() -> list[str]:
+    """The command for a Python that the user's environment and start-up files cannot disturb."""
+    flags = ["-S", "-s" if "PYTHONHOME" in os.environ else "-I", "-Wignore"]
+    inherited = {"-B": sys.dont_write_bytecode, "-Xutf8": sys.flags.utf8_mode}
+    flags += [flag for flag, is_set in inherited.items() if is_set]
+    return [sys.executable, *flags]
+
+
+@cache
+def _prctl() -> Any:
+    if sys.platform != "linux":
+        return None
+    try:
+        import ctypes
+
+        function = ctypes.CDLL(None).prctl
+    except (ImportError, OSError, AttributeError):
+        return None
+    function.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    return function
+
+
+def _control(option: int, value: int) -> None:
+    if function := _prctl():
+        function(option, value, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    _control(_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans(adopt: bool = True) -> None:
+    _control(_SET_CHILD_SUBREAPER, adopt)
+
+
+def allow_tracing_by(pid: int) -> None:
+    """Under Yama only ancestors may attach. This admits that process's helpers as well."""
+    _control(_SET_PTRACER, pid)

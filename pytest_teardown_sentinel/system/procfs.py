@@ -1,8 +1,9 @@
-"""Reads Linux's /proc. Elsewhere, and for a process that has gone, every answer is empty."""
+"""Reads Linux's /proc and /sys. Elsewhere, and for a process that has gone, answers are empty."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 
 from ..model.structs import Struct
 from .real import exists, open_high, read_file, real
@@ -133,3 +134,19 @@ class Gauge:
         with contextlib.suppress(OSError):
             if real.fstat(self._descriptor).st_ino == real.stat(self._path).st_ino:
                 real.close(self._descriptor)
+
+
+def oom_kills(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> int:
+    """How many processes of our cgroup were killed for memory. 0 where that cannot be read."""
+    candidates = []
+    for line in read_file(membership).decode(errors="replace").splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        # In a container the cgroup is often mounted as the root, so its path is not found.
+        if "memory" in controllers.split(","):
+            candidates += [f"{root}/memory{where}/memory.oom_control" for where in (path, "")]
+        elif not controllers:
+            candidates += [f"{root}{where}/memory.events" for where in (path, "")]
+    for candidate in candidates:
+        if found := re.search(rb"^oom_kill (\d+)$", read_file(candidate), re.MULTILINE):
+            return int(found[1])
+    return 0

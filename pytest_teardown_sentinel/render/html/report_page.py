@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...model.plumbing import is_plumbing
 from ...model.report import Case, Finding, Report, Stack
+from ...model.sources import is_plumbing
 from ...model.text import clip, count_of, first_line
 from .. import stacks, words
-from . import timeline
-from .markup import Fragments, Markup, asset, joined
+from . import Fragments, Markup, asset, joined, timeline
 
 _MOST_FINDINGS = 100
 _MOST_STACKS = 50

@@ -6,9 +6,9 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from ...model.facts import EXIT_PHASES
+from ...journal.facts import EXIT_PHASES
 from ...model.report import Attempt, Finding, Process
-from .markup import Fragments, Markup, joined
+from . import Fragments, Markup, joined
 
 _MOST_PROCESSES = 64
 _MOST_PINS = 30

@@ -1,0 +1,149 @@
+"""Who is behind a thread, an atexit handler or a library, and how sure we can be of that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..journal import events
+from ..journal.events import Step, Survivor, ThreadDump
+from ..journal.facts import ProcessFacts
+from ..model.report import Culprit, Frame
+from ..model.sources import Sources, is_plumbing, library_name, portable
+from .threads import living, survivor_for
+
+_MACHINERY = ("threading.py", "subprocess.py", "process.py", "context.py")
+
+
+def culprit_for(
+    origin: events.Origin, sources: Sources, reason: str, *, observed: bool
+) -> Culprit | None:
+    own_file = [frame for frame in origin.frames if frame.file == origin.file][:1]
+    frame = sources.user_frame(origin.frames) or next(iter(own_file), None)
+    location = sources.location(frame.file, frame.line) if frame else None
+    culprit = Culprit(
+        origin.test if origin.kind == "test" else None,
+        origin.fixture,
+        location or sources.location(origin.file, origin.line),
+        "observed" if observed and origin.certain else "suspected",
+        reason,
+    )
+    if any(frame.function == "<module>" for frame in origin.frames):
+        culprit.reason += ", on import"
+        if origin.test:  # it only happened to be the first to import that module
+            culprit.basis = "suspected"
+    return culprit if culprit.nodeid or culprit.fixture or culprit.location else None
+
+
+def starter_file(origin: events.Origin, sources: Sources) -> str:
+    """The file whose code did it, not counting the standard library's part in that."""
+    files = (frame.file or "" for frame in origin.frames)
+    return next((f for f in files if sources.is_users(f) or not f.endswith(_MACHINERY)), "")
+
+
+def origin_of(process: ProcessFacts, survivor: events.Survivor) -> events.Origin | None:
+    """For a pool's worker this is whoever submitted its job, and None if that is not known."""
+    if not survivor.pooled:
+        return survivor.origin
+    if survivor.ident in process.jobs:
+        return process.jobs[survivor.ident]
+    judgement = process.judgements.get(survivor.key)
+    return judgement.job if judgement else None
+
+
+def describe(survivor: events.Survivor) -> str:
+    noun = {"native": "native thread", "process": "process"}.get(survivor.kind, "thread")
+    name = survivor.name if len(survivor.name) <= 70 else survivor.name[:67] + "..."
+    return f"{noun} '{name}'"
+
+
+def owner_of(
+    process: ProcessFacts, survivor: Survivor, sources: Sources, role: str, *, observed: bool
+) -> Culprit | None:
+    """`role` completes "..., which": what the thread or process did."""
+    origin = origin_of(process, survivor)
+    if origin is None:
+        return None
+    act = "submitted the job of" if survivor.pooled else "started"
+    return culprit_for(
+        origin, sources, f"it {act} {describe(survivor)}, which {role}", observed=observed
+    )
+
+
+def owner_of_faulting(
+    process: ProcessFacts, survivor: Survivor, sources: Sources, role: str
+) -> Culprit | None:
+    """A thread that shared code started may be doing any test's work."""
+    origin = origin_of(process, survivor)
+    own_work = origin is not None and survivor.kind == "thread"
+    if origin and own_work and not survivor.pooled:
+        own_work = starter_file(origin, sources) == origin.file
+    return owner_of(process, survivor, sources, role, observed=own_work)
+
+
+def registrant(step: Step, sources: Sources) -> Culprit | None:
+    """Shared code registers its handler for whichever test uses it first."""
+    origin = step.origin
+    if origin is None or not sources.user_frame(origin.frames):
+        return None
+    imported = any(frame.function == "<module>" for frame in origin.frames)
+    if imported and not sources.is_users(origin.frames[0].file):
+        return None
+    own_code = origin.kind == "import" or (not imported and origin.frames[0].file == origin.file)
+    return culprit_for(
+        origin, sources, f"it registered atexit handler {step.name}", observed=own_code
+    )
+
+
+def first_user(
+    process: ProcessFacts, names: Iterable[str], sources: Sources, act: str
+) -> Culprit | None:
+    for name in names:
+        if origin := process.first_uses.get(name):
+            return culprit_for(origin, sources, act.format(library_name(name)), observed=False)
+    return None
+
+
+def loader(process: ProcessFacts, frames: Sequence[Frame], sources: Sources) -> Culprit | None:
+    libraries = [frame.library for frame in frames if frame.library and not is_plumbing(frame)]
+    return first_user(process, libraries[:1], sources, "it was the first to load {}")
+
+
+def leaked_thread(
+    process: ProcessFacts,
+    threads: Sequence[ThreadDump],
+    frames: Sequence[Frame],
+    sources: Sources,
+    *,
+    related_only: bool,
+) -> Culprit | None:
+    """The owner of the leaked threads that share code with `frames`, or else of all of them.
+
+    Several owners would make it a guess, so then there is none.
+    """
+    code = {_code(frame) for frame in frames if not is_plumbing(frame)} - {"threading.py"}
+    related = [
+        survivor
+        for thread in threads
+        if (survivor := survivor_for(process, thread))
+        and code & {_code(frame) for frame in (*thread.python, *thread.native)}
+    ]
+    role = "was in the same code"
+    if not related_only:
+        related, role = living(process), "was still alive"
+    leaks = [
+        one for one in related if one.kind != "process" and _may_matter(process, one, related_only)
+    ]
+    culprits = [owner_of(process, one, sources, role, observed=False) for one in leaks]
+    owners = {(one.nodeid, one.fixture) for one in culprits if one}
+    return next(filter(None, culprits)) if len(owners) == 1 else None
+
+
+def _code(frame: Frame) -> str:
+    return frame.library or portable(frame.file or "")
+
+
+def _may_matter(process: ProcessFacts, survivor: Survivor, related: bool) -> bool:
+    judgement = process.judgements.get(survivor.key)
+    if judgement is None:
+        return survivor.origin.kind == "test" and (related or survivor.kind == "thread")
+    return judgement.harmless is None or (related and survivor.kind == "native")

@@ -1,0 +1,136 @@
+"""The finding for a process that a fault ended."""
+
+from __future__ import annotations
+
+import re
+
+from ...journal.events import ThreadDump
+from ...model.report import Culprit, Finding, Frame
+from ...model.sources import Sources, is_plumbing, library_name, short_symbol
+from .. import blame
+from ..progress import current_step
+from ..threads import is_main, living, survivor_for, to_stacks
+from .last_moment import LastMoment
+from .mechanisms import FIXES, crash_mechanism
+
+_UNKNOWN_SYMBOLS = ("???", "??", "")
+#: How a fault is raised, as opposed to where it lies.
+_RAISING = r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$"
+_LIBRARY_VERSION = r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*"
+_CPU_VARIANT = r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$"
+_HEAP = r"double free|free\(\): |malloc\(\): |corrupted "
+
+
+def crash_finding(last: LastMoment, signal: str) -> Finding:
+    process, sources = last.process, last.sources
+    fault_id = process.fault.os_id if process.fault else None
+    thread = next(
+        (t for t in last.threads if t.current or (fault_id and t.os_id == fault_id)), None
+    )
+    if thread is None and fault_id:
+        thread = ThreadDump(os_id=fault_id)
+    mechanism = crash_mechanism(process, thread)
+    site = _site(last, thread) if thread else None
+    summary = f"{signal} in {site} ended {last.who}" if site else f"{signal} ended {last.who}"
+    on_main = thread is not None and is_main(process, thread)
+    if thread and not on_main:
+        summary += ", from a background thread,"
+    identity = (thread and _identity(last, thread, mechanism)) or last.place()
+    finding = last.finding("crash", f"{summary} {last.where}", signal, *identity)
+    finding.stacks = to_stacks(process, last.threads, sources, {thread.os_id} if thread else ())
+    finding.signal = signal
+    finding.mechanism, finding.advice = mechanism, FIXES.get(mechanism or "", "")
+    if thread and not on_main:
+        finding.culprit = _behind_thread(last, thread)
+    else:
+        finding.culprit = _behind_main(last, thread or ThreadDump(), finding)
+    return finding
+
+
+def telling(frames: list[Frame]) -> list[Frame]:
+    return [frame for frame in frames if not is_plumbing(frame)]
+
+
+def native_site(last: LastMoment, thread: ThreadDump) -> str | None:
+    """The first frame that is not plumbing, its library, and the distribution that ships that."""
+    frames = telling(thread.native)
+    if not frames:
+        return None
+    library = frames[0].library or ""
+    named = (f for f in frames if f.library == library and f.function not in _UNKNOWN_SYMBOLS)
+    shipped = (one for dump in last.process.dumps for one in dump.shipped)
+    source = next((f", from {one.name}" for one in shipped if one.library == library), "")
+    symbol = next((short_symbol(frame.function) for frame in named), "an unnamed function")
+    return f"{symbol} ({library_name(library)}{source})"
+
+
+def _site(last: LastMoment, thread: ThreadDump) -> str | None:
+    if site := native_site(last, thread):
+        return site
+    for frame in telling(thread.python)[:1]:
+        return f"{frame.function} ({last.sources.portable(frame.file)}:{frame.line})"
+    return next(iter(_runtime_functions(last, thread)), None)
+
+
+def _runtime_functions(last: LastMoment, thread: ThreadDump) -> list[str]:
+    """The last resort: the runtime's symbols vary with its build, so a named step says more."""
+    if current_step(last.process):
+        return []
+    names = (short_symbol(f.function) for f in thread.native if not re.search(_RAISING, f.function))
+    return [re.sub(_CPU_VARIANT, "", name) for name in names]
+
+
+def stack_identity(thread: ThreadDump, sources: Sources, *, native: bool) -> list[object]:
+    """Names only: addresses, line numbers and library versions differ between machines."""
+    parts: list[object] = [
+        (
+            re.sub(_LIBRARY_VERSION, "", library_name(f.library or "")),
+            short_symbol(f.function).strip("?"),
+        )
+        for f in telling(thread.native)
+        if native
+    ]
+    python = telling(thread.python)
+    own = [frame for frame in python if sources.is_users(frame.file)]
+    names = [(sources.portable(frame.file), frame.function) for frame in python[:1] + own[:1]]
+    return [*list(dict.fromkeys(parts))[:3], *names]
+
+
+def _identity(last: LastMoment, thread: ThreadDump, mechanism: str | None) -> list[object]:
+    """Native stacks exist only from the last teardown on, so a mid-run crash goes without."""
+    parts = stack_identity(thread, last.sources, native=not last.mid_run)
+    if parts:
+        return parts
+    if mechanism == "buffered-stream-lock":
+        return [mechanism]
+    return list(_runtime_functions(last, thread)[:3])
+
+
+def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
+    process, sources = last.process, last.sources
+    if survivor := survivor_for(process, thread):
+        return blame.owner_of_faulting(process, survivor, sources, "crashed")
+    if last.mid_run:  # the thread is younger than the last boundary between tests
+        return last.running_code("the thread that crashed began while it ran", observed=False)
+    return blame.loader(process, thread.native, sources)
+
+
+def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culprit | None:
+    process, sources = last.process, last.sources
+    # What a collection destroys, or a damaged heap, may be any earlier test's doing.
+    inherited = thread.collecting or re.search(_HEAP, finding.detail) or not thread.python
+    others = any(one.origin.kind == "test" and one.kind == "thread" for one in living(process))
+    observed = not inherited and not others
+    reason = "it crashed" if observed else "it was running at the time"
+    if culprit := last.running_code(reason, observed=observed):
+        if process.phase != "atexit":
+            culprit.location = sources.user_location(thread.python) or culprit.location
+        return culprit
+    frames = [*thread.native, *thread.python]
+    loader = blame.loader(process, thread.native, sources)
+    return (
+        blame.leaked_thread(process, last.threads, frames, sources, related_only=True)
+        or (loader if loader and (loader.nodeid or loader.fixture) else None)
+        or blame.leaked_thread(process, last.threads, frames, sources, related_only=False)
+        or loader
+    )

@@ -1,0 +1,164 @@
+"""The finding, if any, for the way that one process ended."""
+
+from __future__ import annotations
+
+from ...journal import events
+from ...model.layout import MAIN
+from ...model.report import Culprit, Finding, Stack
+from ...model.signals import FAULTS, STOP_REQUESTS
+from ..blame import first_user
+from .crashes import crash_finding
+from .hangs import hang_finding
+from .last_moment import LastMoment
+
+#: The supervisor polls the cgroup, so it sees a kill a moment before or after the death.
+_OOM_SECONDS = 3.0
+_FLUSH_FAILED = 120
+_LATE_STATUSES = {
+    _FLUSH_FAILED: (
+        "Python could not flush sys.stdout or sys.stderr",
+        "Look for a test that closes or replaces one of those streams and does not restore it.",
+    ),
+    23: (
+        "that is LeakSanitizer's status for leaked memory",
+        "Its report is on standard error, just above.",
+    ),
+    66: (
+        "that is ThreadSanitizer's status for a data race",
+        "Its report is on standard error, just above.",
+    ),
+}
+
+
+class Death(LastMoment):
+    def explain(self) -> Finding | None:
+        process, end = self.process, self.process.exit
+        if process.hang or (end and end.overdue):
+            return hang_finding(self)
+        if end and end.signal in FAULTS:
+            return crash_finding(self, end.signal)
+        if process.fault:  # another thread exited while this one was held, or dumped its stacks
+            return crash_finding(self, process.fault.name)
+        if end is None:
+            return self._vanished() if process.name == MAIN and process.done is None else None
+        if end.signal:
+            return self._killed(end, end.signal)
+        if end.code is None:
+            return self._vanished()
+        if process.done is None:
+            return self._exited_inside_pytest(end.code)
+        expected = process.done.status if process.name == MAIN else 0
+        if expected is None or end.code == expected % 256:
+            return self._harmless_exit() if process.exit_call else None
+        if process.exit_call and end.code == process.done.status:
+            return self._harmless_exit()
+        return self._status_changed(expected, end.code)
+
+    def _vanished(self) -> Finding:
+        summary = f"{self.who} ended {self.where}, and nothing recorded how"
+        finding = self.finding("killed", summary, "vanished", *self.place())
+        finding.advice = (
+            "It had no supervisor, or was killed together with it. "
+            "Look for a job timeout or a memory limit."
+        )
+        return finding
+
+    def _killed(self, end: events.Exit, signal: str) -> Finding | None:
+        requested = any(received.name == signal for received in self.facts.signals)
+        interrupted = signal == "SIGINT" and (requested or self.process.interrupt)
+        hang = self.facts.main.hang
+        if interrupted or ((requested or hang) and self.process.name != MAIN):
+            return None
+        out_of_memory = signal == "SIGKILL" and any(
+            abs(time - end.t) < _OOM_SECONDS for time in self.facts.oom_kills
+        )
+        summary = f"{signal} ended {self.who} {self.where}"
+        if out_of_memory:
+            summary += ": out of memory, by the cgroup's count"
+        finding = self.finding("killed", summary, signal, out_of_memory, *self.place())
+        if out_of_memory:
+            finding.culprit = self.running_code("it was running at the time", observed=False)
+            finding.advice = "Raise the memory limit, use fewer workers, or find what grows."
+        elif signal in STOP_REQUESTS and requested:
+            finding.advice = "The signal came from outside: a time limit or a cancelled job."
+        else:
+            finding.advice = "Find who sends this signal: a watchdog, the CI runner or a test."
+        return finding
+
+    def _exited_inside_pytest(self, code: int) -> Finding:
+        call = self.process.exit_call
+        if call and any("pytest_timeout" in (frame.file or "") for frame in call.frames[:1]):
+            summary = f"pytest-timeout ended {self.who} {self.where}"
+            finding = self.finding("timeout", summary, *self.place())
+            finding.culprit = self.running_code("it ran past its time limit", observed=True)
+            finding.advice = "pytest-timeout printed every thread's stack above."
+            return finding
+        if not self.mid_run:
+            expected = self._intended_status()
+            if code == expected % 256 or (code == 0 and self.process.name != MAIN):
+                return self._harmless_exit()
+            return self._status_changed(expected, code)
+        how = f"os._exit({code}) ended {self.who}" if call else f"{self.who} exited with {code}"
+        finding = self.finding("early-exit", f"{how} {self.where}", code, *self._exit_identity())
+        finding.advice = (
+            "Raise SystemExit instead, or run that code in a subprocess."
+            if call
+            else "Native code called exit(), or the process replaced itself through exec."
+        )
+        self._blame_exit_call(finding)
+        return finding
+
+    def _intended_status(self) -> int:
+        process = self.process
+        if process.tests_status is None:
+            failed = any(run.outcome == "failed" and not run.retried for run in process.executions)
+            return int(failed)
+        changes = [c for c in process.status_changes if c.step.name != "pytest_runtestloop"]
+        return changes[-1].new if changes else process.tests_status.status or 0
+
+    def _harmless_exit(self) -> Finding:
+        summary = f"{self.who} exited early {self.where}, with its status unchanged"
+        finding = self.finding("early-exit", summary, *self._exit_identity(), severity="note")
+        finding.advice = "This skips the rest of the shutdown, and hides any crash or hang in it."
+        self._blame_exit_call(finding)
+        return finding
+
+    def _status_changed(self, expected: int, code: int) -> Finding:
+        call = self.process.exit_call
+        summary = f"{self.who} exited with status {code} instead of {expected}"
+        advice = "Native code or an exit handler set it. Look at standard error, just above."
+        if call:
+            summary += f": os._exit was called {self.where}"
+            advice = "Remove that call, or make it pass on pytest's status."
+        elif code in _LATE_STATUSES:
+            summary += f": {_LATE_STATUSES[code][0]}"
+            advice = _LATE_STATUSES[code][1]
+        finding = self.finding("status-changed", summary, code, *self._exit_identity())
+        finding.advice = advice
+        self._blame_exit_call(finding)
+        if code == _FLUSH_FAILED and not call:
+            streams = ("sys.stdout", "sys.stderr")
+            finding.culprit = first_user(self.process, streams, self.sources, "it replaced {}")
+        return finding
+
+    def _exit_identity(self) -> tuple[object, ...]:
+        call = self.process.exit_call
+        if call and call.frames:
+            return self.sources.portable(call.frames[0].file), call.frames[0].function
+        return self.place()
+
+    def _blame_exit_call(self, finding: Finding) -> None:
+        call, start = self.process.exit_call, self.process.start
+        if call is None:
+            finding.culprit = self.running_code("it was running at the time", observed=False)
+            return
+        on_main_thread = start is not None and call.ident == start.ident
+        thread = "MainThread" if on_main_thread else "another thread"
+        finding.stacks = [Stack(thread, "python", self.sources.shortened(call.frames), focus=True)]
+        if on_main_thread:
+            finding.culprit = self.running_code("it called os._exit", observed=True)
+        if location := self.sources.user_location(call.frames):
+            finding.culprit = finding.culprit or Culprit(
+                basis="observed", reason="os._exit was called here"
+            )
+            finding.culprit.location = location

@@ -1,0 +1,79 @@
+"""What every finding about the end of a process has in common."""
+
+from __future__ import annotations
+
+from ...journal.facts import Facts, ProcessFacts
+from ...model.report import Culprit, Finding, Severity
+from ...model.sources import Sources
+from ..blame import registrant
+from ..progress import (
+    current_step,
+    phase_of,
+    sentence,
+    tests_were_done,
+    unfinished_test,
+    where,
+    who,
+)
+from ..signatures import signature
+from ..threads import threads_of
+from .mechanisms import past_python
+
+
+class LastMoment:
+    """Where a process was when it died or hung."""
+
+    def __init__(self, facts: Facts, process: ProcessFacts, sources: Sources) -> None:
+        self.facts = facts
+        self.process = process
+        self.sources = sources
+        self.threads = threads_of(process)
+        self.phase = "native-exit" if past_python(process, self.threads) else phase_of(process)
+        self.who = who(facts, process)
+        self.where = where(process, self.phase)
+        self.mid_run = not tests_were_done(process)
+
+    def finding(
+        self, kind: str, summary: str, *identity: object, severity: Severity = "error"
+    ) -> Finding:
+        test = unfinished_test(self.process)
+        return Finding(
+            kind,
+            severity,
+            sentence(summary),
+            self.process.name,
+            self.phase,
+            signature(kind, *identity),
+            detail="\n".join(dict.fromkeys(w for dump in self.process.dumps for w in dump.words)),
+            mid_run=self.mid_run,
+            time=self.process.exit.t if self.process.exit else None,
+            tests=[test.nodeid] if test else [],
+        )
+
+    def place(self) -> tuple[object, ...]:
+        """Where it was, for a signature that has nothing better to go on."""
+        if step := current_step(self.process):
+            return step.kind, step.name, self.sources.portable(step.file)
+        test = unfinished_test(self.process)
+        return self.process.phase, test.nodeid if test else self.process.collecting
+
+    def running_code(self, reason: str, *, observed: bool) -> Culprit | None:
+        """The fixture, hook, atexit handler, test or import that the main thread was in."""
+        culprit = Culprit(basis="observed" if observed else "suspected", reason=reason)
+        step = current_step(self.process)
+        if step and step.kind == "atexit":
+            return registrant(step, self.sources)
+        if step and step.module.startswith("_pytest."):
+            return None
+        if step:
+            culprit.fixture = step.name if step.kind in ("fixture", "setup") else None
+            culprit.location = self.sources.location(step.file, step.line)
+        elif test := unfinished_test(self.process):
+            culprit.nodeid = test.nodeid
+            if self.process.phase != "call":  # hooks and other tests' finalizers run there too
+                culprit.basis, culprit.reason = "suspected", "it was running at the time"
+        elif self.process.collecting:
+            culprit.location = self.process.collecting
+        else:
+            return None
+        return culprit

@@ -1,0 +1,359 @@
+"""The journal's events, the same classes for the writer and the reader.
+
+Each is stored as one line of JSON, whose key "e" is its tag. An event is about the process whose
+journal holds it, unless its `process` names another. Each `t` counts from the start of the run.
+"""
+
+from __future__ import annotations
+
+from ..model.sources import Frame
+from ..model.structs import Struct, field
+
+BY_TAG: dict[str, type[Event]] = {}
+TAGS: dict[type[Event], str] = {}
+
+
+class Event(Struct):
+    """Tags and field names are a stored format: add to them, and never change one."""
+
+    def __init_subclass__(cls, tag: str) -> None:
+        BY_TAG[tag], TAGS[cls] = cls, tag
+
+
+class Origin(Struct):
+    """Who started or registered something, and from where."""
+
+    kind: str
+    """test, fixture, import or session"""
+    frames: list[Frame]
+    certain: bool = True
+    test: str | None = None
+    """For a fixture, the test that set it up."""
+    fixture: str | None = None
+    scope: str = "function"
+    file: str | None = None
+    line: int | None = None
+
+
+# The course of a session
+
+
+class Start(Event, tag="start"):
+    pid: int
+    ident: int
+    """threading.get_ident() of the thread that runs the tests."""
+    local: bool = True
+
+
+class Phase(Event, tag="phase"):
+    phase: str
+    time: float
+
+
+class Collecting(Event, tag="collect"):
+    text: str
+
+
+class Collected(Event, tag="collected"): ...
+
+
+class Selected(Event, tag="selected"):
+    ids: list[str]
+
+
+class Selection(Event, tag="selection"):
+    paths: list[str] = field(default_factory=list)
+    """The command line's files and node ids."""
+    seed: int | None = None
+    """pytest-randomly's."""
+
+
+class Junit(Event, tag="junit"):
+    """Where pytest's own XML goes, if a plugin changed that after the run had started."""
+
+    path: str | None = None
+    stamp: str | None = None
+
+
+class Step(Event, tag="enter"):
+    """A stretch of someone's code: of kind setup, fixture (its teardown), hook or atexit."""
+
+    kind: str
+    name: str
+    file: str | None = None
+    line: int | None = None
+    scope: str = ""
+    plugin: str = ""
+    """A hook's plugin, or a fixture's qualified name."""
+    module: str = ""
+    origin: Origin | None = None
+
+
+class Leave(Event, tag="leave"): ...
+
+
+class Raised(Event, tag="raised"):
+    """An exception that escaped from a step, or from pytest itself."""
+
+    exception: str
+    message: str
+    text: str
+    frames: list[Frame]
+    t: float = 0.0
+    step: Step | None = None
+    users: list[str] = field(default_factory=list)
+    """Tests that used the fixture."""
+    phase: str = ""
+
+
+class StatusChange(Event, tag="status"):
+    step: Step
+    old: int
+    new: int
+
+
+class Closing(Event, tag="closing"):
+    """The last teardown begins."""
+
+    t: float = 0.0
+
+
+class TestsStatus(Event, tag="tests-status"):
+    """What pytest meant to exit with before the session-finish hooks ran."""
+
+    status: int | None = None
+
+
+class Done(Event, tag="done"):
+    """pytest has returned."""
+
+    status: int | None = None
+    t: float = 0.0
+
+
+class StopWorkers(Event, tag="stop-workers"):
+    seconds: float
+
+
+class Interrupt(Event, tag="interrupt"):
+    text: str
+
+
+class EnterDebugger(Event, tag="enter-debugger"): ...
+
+
+class LeaveDebugger(Event, tag="leave-debugger"): ...
+
+
+class Note(Event, tag="note"):
+    text: str
+
+
+# One test. For a pass, these are Test, Call, Pass and End.
+
+
+class Test(Event, tag="test"):
+    id: str
+
+
+class Call(Event, tag="call"): ...
+
+
+class Pass(Event, tag="pass"):
+    us: int
+
+
+class Teardown(Event, tag="teardown"):
+    text: str
+    """The outcome that pytest has made, and that a plugin holds back."""
+
+
+class End(Event, tag="end"): ...
+
+
+class Result(Event, tag="result"):
+    """A report on one phase of a test, or on a collector."""
+
+    when: str
+    outcome: str
+    id: str | None = None
+    duration: float = 0.0
+    message: str = ""
+    text: str = ""
+    subtest: bool = False
+    blame: str = "test"
+    """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
+
+
+class TestRaised(Event, tag="test-raised"):
+    exception: str
+
+
+class CrashReport(Event, tag="crash-report"):
+    """What xdist made of a test whose worker died."""
+
+    id: str
+    outcome: str
+    message: str = ""
+
+
+# Leaks
+
+
+class Survivor(Event, tag="survivor"):
+    """A thread or process that was alive when its owner's turn ended."""
+
+    key: int
+    kind: str
+    """thread, native or process"""
+    name: str
+    origin: Origin
+    t: float = 0.0
+    daemon: bool = False
+    joined_at_exit: bool = False
+    pooled: bool = False
+    ident: int | None = None
+    os_id: int | None = None
+
+
+class Judgement(Event, tag="leak"):
+    """A survivor outlived its owner's scope, and the leak rules say this of it."""
+
+    key: int
+    name: str = ""
+    harmless: str | None = None
+    accepted: str | None = None
+    gated: bool = False
+    frames: list[Frame] = field(default_factory=list)
+    job: Origin | None = None
+    holds_output: bool = False
+
+
+class Gone(Event, tag="gone"):
+    key: int
+
+
+class Job(Event, tag="job"):
+    """A pool's worker took a job, or finished one."""
+
+    ident: int
+    origin: Origin | None = None
+
+
+class Leftover(Event, tag="leftover"):
+    """A process that was still there when pytest had exited."""
+
+    pid: int
+    command: str
+    ancestors: list[int] = field(default_factory=list)
+    holds_output: bool = False
+    reaped: bool = False
+
+
+class Gate(Event, tag="gate"):
+    exclude: str = ""
+    inifile: str | None = None
+
+
+class Markers(Event, tag="markers"):
+    """The nodes whose threadleak marker disables the gate."""
+
+    ids: list[str]
+
+
+class MarkersUsed(Event, tag="marker-used"):
+    ids: list[str]
+
+
+# The end of a process, and the evidence for why
+
+
+class FirstUse(Event, tag="first-use"):
+    """Shared libraries that were loaded, or standard streams that were replaced."""
+
+    names: list[str]
+    origin: Origin
+
+
+class Request(Event, tag="request"):
+    """The process waits until the supervisor has read this far."""
+
+
+class Capture(Event, tag="capture"):
+    descriptor: int
+
+
+class Stderr(Event, tag="stderr"):
+    descriptor: int
+
+
+class ExitCall(Event, tag="exit-call"):
+    """A call of os._exit."""
+
+    frames: list[Frame]
+    ident: int
+
+
+class Exit(Event, tag="exit"):
+    process: str | None = None
+    code: int | None = None
+    signal: str | None = None
+    t: float = 0.0
+    overdue: bool = False
+    """xdist killed this worker because it did not exit."""
+
+
+class Signal(Event, tag="signal"):
+    """A request to stop reached the supervisor."""
+
+    name: str
+    t: float = 0.0
+
+
+class OomKill(Event, tag="oom-kill"):
+    t: float = 0.0
+
+
+class Fault(Event, tag="fault"):
+    """A thread got a fatal signal that the process does not handle."""
+
+    process: str
+    name: str
+    os_id: int | None = None
+
+
+class Hang(Event, tag="hang"):
+    process: str
+    seconds: float
+    alive: list[int]
+    """The kernel's ids of the threads and child processes that were still there."""
+    ended: bool
+    """We ended it. Otherwise a signal from outside found it stuck, and it may have moved on."""
+    phase: str
+    steps: list[Step]
+
+
+class ThreadDump(Struct):
+    os_id: int | None = None
+    ident: int | None = None
+    current: bool = False
+    """faulthandler ran on this thread, so it is the one that faulted."""
+    holds_gil: bool = False
+    collecting: bool = False
+    python: list[Frame] = field(default_factory=list)
+    native: list[Frame] = field(default_factory=list)
+
+
+class Shipped(Struct):
+    library: str
+    name: str
+    """The distribution and its version."""
+
+
+class Dump(Event, tag="dump"):
+    process: str
+    threads: list[ThreadDump]
+    words: list[str] = field(default_factory=list)
+    shipped: list[Shipped] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why there are no native stacks: off, sanitizer, no-tool or refused."""

@@ -1,0 +1,254 @@
+"""What a run's journals say, folded event by event into the state of each process."""
+
+from __future__ import annotations
+
+from ..model.layout import MAIN
+from ..model.report import PhaseStart
+from ..model.run_info import RunInfo
+from ..model.structs import Struct, field
+from . import events
+
+TEST_PHASES = ("setup", "call", "teardown")
+EXIT_PHASES = ("thread-join", "atexit", "finalize", "native-exit")
+_RETRIED = ("rerun", "retried")
+
+
+class Execution(Struct):
+    """One go at one test."""
+
+    nodeid: str
+    outcome: str = ""
+    """Empty until pytest reports one."""
+    expected: str = ""
+    """The outcome that pytest had made but not yet reported when the teardown began."""
+    duration: float = 0.0
+    failure: events.Result | None = None
+    """The first failure, or else the reason for a skip."""
+    finished: bool = False
+    """Its own teardown is over, although that of wider fixtures may not be."""
+    retried: bool = False
+    teardown_error: events.Raised | None = None
+    """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
+    exception: str = ""
+
+
+class ProcessFacts(Struct, eq=False):
+    """The state of one process, as far as its journal has been read."""
+
+    name: str
+    start: events.Start | None = None
+    phase: str = "startup"
+    timeline: list[PhaseStart] = field(default_factory=list)
+    collecting: str | None = None
+    executions: list[Execution] = field(default_factory=list)
+    running: Execution | None = None
+    steps: list[events.Step] = field(default_factory=list)
+    """Entered and not yet left, outermost first."""
+    closing: float | None = None
+    """When its last teardown began."""
+    errors: list[events.Raised] = field(default_factory=list)
+    status_changes: list[events.StatusChange] = field(default_factory=list)
+    tests_status: events.TestsStatus | None = None
+    done: events.Done | None = None
+    interrupt: str | None = None
+    exit_call: events.ExitCall | None = None
+    exit: events.Exit | None = None
+    fault: events.Fault | None = None
+    hang: events.Hang | None = None
+    dumps: list[events.Dump] = field(default_factory=list)
+    requests: int = 0
+    """How often it has stopped to wait for the supervisor."""
+    capture: int | None = None
+    stderr: int | None = None
+    """Its descriptors for pytest's capture of standard error, and for the real one."""
+    debugging: bool = False
+    first_uses: dict[str, events.Origin] = field(default_factory=dict)
+    survivors: dict[int, events.Survivor] = field(default_factory=dict)
+    judgements: dict[int, events.Judgement] = field(default_factory=dict)
+    gone: set[int] = field(default_factory=set)
+    jobs: dict[int, events.Origin | None] = field(default_factory=dict)
+    gate_failures: dict[str, str] = field(default_factory=dict)
+    """pytest-threadleak's message for each test that it failed."""
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.Test():
+                self.running, self.phase = Execution(event.id), "setup"
+                self.executions.append(self.running)
+            case events.Call():
+                self.phase = "call"
+            case events.Pass():
+                execution, self.phase = self.executions[-1], "teardown"
+                execution.outcome = execution.outcome or "passed"
+                execution.duration += event.us % 2**53 / 1e6
+            case events.Teardown():
+                self.executions[-1].expected, self.phase = event.text, "teardown"
+            case events.End():
+                self.executions[-1].finished = True
+                self.phase, self.running = "tests", None
+            case events.Step():
+                self.steps.append(event)
+                self.debugging = False
+                if self.running and self.phase == "teardown":
+                    self.running.finished |= event.scope not in ("", "function")
+            case events.Leave():
+                self.steps.pop()
+            case events.Result():
+                self._add_result(event)
+            case events.TestRaised():
+                self.executions[-1].exception = self.executions[-1].exception or event.exception
+            case events.Survivor():
+                self.survivors[event.key] = event
+            case events.Judgement():
+                self.judgements[event.key] = event
+            case events.Gone():
+                self.gone.add(event.key)
+            case events.Job():
+                self.jobs[event.ident] = event.origin
+            case events.Collecting():
+                self.collecting = event.text
+            case events.Collected():
+                self.collecting = None
+            case events.Start():
+                self.start = event
+            case events.Phase():
+                self.phase, self.collecting, self.running = event.phase, None, None
+                self.timeline.append(PhaseStart(event.phase, event.time))
+                self.debugging = False  # pytest does not announce every way out of pdb
+            case events.Raised():
+                event.phase = self.phase
+                if not event.step or event.step.scope != "function":
+                    self.errors.append(event)
+                elif self.running:
+                    self.running.teardown_error = event
+            case events.StatusChange():
+                self.status_changes.append(event)
+            case events.Closing():
+                self.closing = event.t
+            case events.TestsStatus():
+                self.tests_status = event
+            case events.Done():
+                self.done = event
+            case events.Interrupt():
+                self.interrupt = event.text
+            case events.EnterDebugger() | events.LeaveDebugger():
+                self.debugging = isinstance(event, events.EnterDebugger)
+            case events.FirstUse():
+                self.first_uses.update(dict.fromkeys(event.names, event.origin))
+            case events.Request():
+                self.requests += 1
+            case events.Capture():
+                self.capture = event.descriptor
+            case events.Stderr():
+                self.stderr = event.descriptor
+            case events.ExitCall():
+                self.exit_call = event
+
+    def add_pass(self, nodeid: str, seconds: float) -> None:
+        """The same as the events Test, Call, Pass and End in a row."""
+        self.executions.append(Execution(nodeid, "passed", duration=seconds, finished=True))
+        self.phase, self.running = "tests", None
+
+    def _add_result(self, result: events.Result) -> None:
+        execution = self._execution_for(result)
+        execution.duration += result.duration
+        if result.blame == "gate" and result.outcome != "skipped":
+            self.gate_failures[execution.nodeid] = result.message
+        execution.retried |= result.outcome in _RETRIED
+        if result.outcome in ("failed", *_RETRIED) and result.blame == "test":
+            if execution.outcome != "failed":
+                execution.outcome, execution.failure = "failed", result
+        elif not execution.outcome and result.when != "teardown" and not result.subtest:
+            execution.outcome = "skipped" if result.outcome == "skipped" else "passed"
+            execution.failure = result if result.outcome != "passed" else None
+        if result.when in ("teardown", "collect"):
+            execution.finished, execution.teardown_error = True, None
+        elif execution is self.running and not result.subtest:
+            self.phase = "teardown"
+
+    def _execution_for(self, result: events.Result) -> Execution:
+        if result.id is None and self.executions:
+            return self.executions[-1]
+        for execution in reversed(self.executions[-1000:]):  # plugins that interleave tests
+            if execution.nodeid == result.id and not execution.finished:
+                return execution
+        self.executions.append(Execution(result.id or ""))
+        return self.executions[-1]
+
+
+class Facts(Struct, eq=False):
+    """Everything that the analysis may know of one attempt."""
+
+    info: RunInfo
+    processes: dict[str, ProcessFacts] = field(default_factory=dict)
+    selected: list[str] = field(default_factory=list)
+    crash_reports: list[events.CrashReport] = field(default_factory=list)
+    signals: list[events.Signal] = field(default_factory=list)
+    oom_kills: list[float] = field(default_factory=list)
+    """When the cgroup's count of out-of-memory kills was seen to rise."""
+    notes: list[str] = field(default_factory=list)
+    junit: events.Junit | None = None
+    worker_limit: float | None = None
+    """Set once the controller has told its workers to exit: how long they may take."""
+    selection: events.Selection = field(default_factory=events.Selection)
+    leftovers: list[events.Leftover] = field(default_factory=list)
+    gate: events.Gate = field(default_factory=events.Gate)
+    markers: set[str] = field(default_factory=set)
+    """The nodes whose threadleak marker disables the gate."""
+    markers_used: set[str] = field(default_factory=set)
+    unreadable: int = 0
+    """How many lines could not be understood."""
+
+    @property
+    def main(self) -> ProcessFacts:
+        return self.process(MAIN)
+
+    def process(self, name: str) -> ProcessFacts:
+        if name not in self.processes:
+            self.processes[name] = ProcessFacts(name)
+        return self.processes[name]
+
+    def apply(self, source: ProcessFacts, event: events.Event) -> None:
+        """Fold in one event from the journal of `source`."""
+        match event:
+            case events.Exit():  # the supervisor and the controller see a worker's, in either order
+                process = self.process(event.process or source.name)
+                known = process.exit = process.exit or event
+                known.t = min(known.t, event.t)
+                known.overdue |= event.overdue
+            case events.Fault():
+                self.process(event.process).fault = event
+            case events.Hang():
+                self.process(event.process).hang = event
+            case events.Dump():
+                self.process(event.process).dumps.append(event)
+            case events.Selected():
+                self.selected += event.ids
+            case events.Selection():
+                self.selection = event
+            case events.CrashReport():
+                self.crash_reports.append(event)
+            case events.Signal():
+                self.signals.append(event)
+            case events.OomKill():
+                self.oom_kills.append(event.t)
+            case events.Note():
+                self.notes.append(event.text)
+            case events.StopWorkers():
+                self.worker_limit = event.seconds
+            case events.Leftover():
+                self.leftovers.append(event)
+            case events.Gate():
+                self.gate = event
+            case events.Markers():
+                self.markers.update(event.ids)
+            case events.MarkersUsed():
+                self.markers_used.update(event.ids)
+            case events.Junit():
+                self.junit = event
+            case _:
+                source.apply(event)
+
+    def exit_limit(self, process: ProcessFacts) -> float | None:
+        """How long it may take to exit. 0 is no limit, and None a worker that must wait."""
+        return self.info.settings.exit_limit() if process.name == MAIN else self.worker_limit

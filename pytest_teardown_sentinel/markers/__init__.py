@@ -1,0 +1,1 @@
+"""What to do about each leak. A run's facts go in, and advice, markers.md and a patch come out."""

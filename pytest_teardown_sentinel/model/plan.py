@@ -1,0 +1,34 @@
+"""What to run."""
+
+from __future__ import annotations
+
+from .structs import Struct
+
+#: Holds the path of a folder with `FILE` in it. A file, so that any number of ids fit.
+VARIABLE = "TEARDOWN_SENTINEL_PLAN"
+FILE = "plan.json"
+#: Beside it, pytest writes the path of the run's own folder here.
+RECEIPT = "receipt"
+
+
+class Plan(Struct, kw_only=True):
+    """One start of pytest. The user's arguments stay as they are, and the rest overrides them."""
+
+    args: list[str]
+    cwd: str | None = None
+    replay: bool = False
+    """Run serially, and leave the user's JUnit file alone."""
+    tests: list[str] | None = None
+    """The ids to run, in this order. None for all that the arguments select."""
+    files: list[str] | None = None
+    """Collect only these."""
+    seed: int | None = None
+    """pytest-randomly's."""
+    previous: str | None = None
+    """The id of the run that this one retries."""
+    isolated: bool = False
+    """An experiment: it has no terminal, and its cache, reports and outputs are thrown away."""
+    exit_timeout: float | None = None
+    teardown_timeout: float | None = None
+    time_limit: float | None = None
+    """Seconds after which an isolated run is ended, and is inconclusive."""

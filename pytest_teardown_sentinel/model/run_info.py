@@ -1,0 +1,72 @@
+"""What is known about a run before it starts. Stored as runs/ID/run.json."""
+
+from __future__ import annotations
+
+from .layout import DEFAULT_FOLDER
+from .structs import Struct, field
+
+EXIT_SECONDS = 60.0
+
+
+class Settings(Struct):
+    """The plugin's options, checked. docs/options.md describes each."""
+
+    dir: str = DEFAULT_FOLDER
+    supervise: str = "auto"
+    exit_code: str = "auto"
+    exit_timeout: float | None = None
+    """None if the user set none, since xdist's workers then have another default."""
+    teardown_timeout: float = 0.0
+    native_stacks: str = "auto"
+    github: str = "auto"
+    reap: bool = False
+    harmless: list[str] = field(default_factory=list)
+
+    def exit_limit(self, default: float = EXIT_SECONDS) -> float:
+        return default if self.exit_timeout is None else self.exit_timeout
+
+
+class Build(Struct):
+    """Which code ran, and as part of what."""
+
+    ci: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    job: str | None = None
+    run: str | None = None
+    attempt: int | None = None
+    instance: str | None = None
+
+
+class RunInfo(Struct):
+    """All that a run's journals need in order to be read, on this machine or another."""
+
+    journal_version: int
+    run_id: str
+    started: float
+    """Seconds since the epoch."""
+    clock: float
+    """time.monotonic() at that moment. Times in the journals count from it."""
+    folder: str
+    rootdir: str
+    cwd: str
+    args: list[str]
+    unsupervised: str | None = None
+    """Why no supervisor watched this run."""
+    junit: str | None = None
+    junit_stamp: str | None = None
+    """Identifies the file that was at that path before the run."""
+    color: str = "auto"
+    quiet: bool = False
+    build: Build = field(default_factory=Build)
+    last_failed: bool = False
+    """It was started with --lf."""
+    previous: str | None = None
+    """The run that it retries, where `teardown-sentinel run` has said so."""
+    trial: bool = False
+    """It follows an isolated plan."""
+    announce: bool = True
+    """False where `teardown-sentinel run` or an outer pytest speaks for this run on the CI page."""
+    environment: str = ""
+    """The interpreter's prefix."""
+    settings: Settings = field(default_factory=Settings)

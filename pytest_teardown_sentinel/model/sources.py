@@ -1,0 +1,127 @@
+"""Whose code a file or a frame is: the user's, a library's, or plumbing that is on every stack.
+
+The probe calls this, so it uses only string operations: tests mock os.path.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+
+from .structs import Struct
+
+_LIBRARY = r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]"
+_RUNNER = (
+    r"[/\\](?:_pytest|pluggy|pytest|execnet|xdist|pytest_teardown_sentinel)[/\\]"
+    r"|^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$"
+)
+_BRIDGE = r"(?:^|/)libffi[^/]*$"
+_BOOTSTRAP = ("_bootstrap", "_bootstrap_inner")
+
+
+class Frame(Struct):
+    """A Python frame, or a native one if it has a library."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+    library: str | None = None
+
+
+def is_library_file(file: str) -> bool:
+    return file.startswith("<") or re.match(_LIBRARY, file) is not None
+
+
+def is_user_file(file: str, rootdir: str) -> bool:
+    root = rootdir.rstrip("/\\")
+    inside = file.startswith(root) and file[len(root) : len(root) + 1] in ("/", "\\")
+    return inside and not is_library_file(file[len(root) :])
+
+
+def portable(file: str) -> str:
+    """The part of a library's path that is the same wherever it is installed."""
+    inner = re.sub(_LIBRARY, "", file).replace("\\", "/")
+    return inner if is_library_file(file) else inner.rpartition("/")[2]
+
+
+_RUNTIME = (
+    r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|python3[\d.a-z]*)"
+    r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|python[\d.]*[dt]?|\[vdso.*)$"
+)
+_INSTALLED = r"^/(?:usr|lib|lib64|opt|nix)/|-packages/|/lib/python3|/(?:envs|conda)[^/]*/"
+
+
+def is_runtime_library(path: str) -> bool:
+    """The C and C++ runtimes, the loader and the interpreter: on every stack, and never news."""
+    return re.search(_RUNTIME, path) is not None
+
+
+def is_installed_library(path: str) -> bool:
+    return re.search(_INSTALLED, path) is not None or path.startswith(f"{sys.prefix}/lib")
+
+
+def is_plumbing(frame: Frame) -> bool:
+    """libc and the interpreter, or for a Python frame pytest and the thread's own start."""
+    if frame.library:
+        return is_runtime_library(frame.library) or re.search(_BRIDGE, frame.library) is not None
+    return (
+        not frame.file or frame.function in _BOOTSTRAP or re.search(_RUNNER, frame.file) is not None
+    )
+
+
+def library_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def short_symbol(symbol: str) -> str:
+    """Without template arguments, parameters, and what the compiler adds."""
+    symbol = re.sub(
+        r"\s*\[clone[^\]]*\]|\s*\(inlined\)|\.(?:isra|part|cold|constprop|llvm|lto_priv)\b.*|@.*",
+        "",
+        symbol,
+    )
+    symbol = symbol.replace("(anonymous namespace)::", "")
+    for pattern, replacement in ((r"<[^<>]*>", ""), (r"\([^()]*\)", "\0")):
+        while re.search(pattern, symbol):
+            symbol = re.sub(pattern, replacement, symbol)
+    return symbol.replace("\0", "()").strip()
+
+
+class Sources:
+    """Tells one project's files from others, and writes their paths alike on every machine."""
+
+    def __init__(self, rootdir: str) -> None:
+        self._rootdir = rootdir
+
+    def is_users(self, file: str | None) -> bool:
+        return file is not None and is_user_file(file, self._rootdir)
+
+    def short(self, file: str) -> str:
+        """Relative to the rootdir for the user's files, unchanged for others."""
+        if self.is_users(file) and os.path.isabs(file):
+            return file[len(self._rootdir) :].lstrip("/\\").replace("\\", "/")
+        return file
+
+    def portable(self, file: str | None) -> str:
+        return self.short(file) if file and self.is_users(file) else portable(file or "")
+
+    def location(self, file: str | None, line: int | None) -> str | None:
+        if file is None:
+            return None
+        return self.short(file) + (f":{line}" if line else "")
+
+    def user_frame(self, frames: Iterable[Frame]) -> Frame | None:
+        """The innermost frame in the user's code."""
+        return next((frame for frame in frames if self.is_users(frame.file)), None)
+
+    def user_location(self, frames: Iterable[Frame]) -> str | None:
+        frame = self.user_frame(frames)
+        return self.location(frame.file, frame.line) if frame else None
+
+    def shortened(self, frames: Iterable[Frame]) -> list[Frame]:
+        return [
+            Frame(frame.function, frame.file and self.short(frame.file), frame.line, frame.library)
+            for frame in frames
+        ]

@@ -1,0 +1,176 @@
+"""Starts a run: opens its folder, splits off the supervisor, and installs the probe."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import shlex
+import sys
+import time
+from typing import Any
+
+import pytest
+
+from ..model import layout
+from ..model.plan import VARIABLE as PLAN_VARIABLE
+from ..model.run_info import RunInfo, Settings
+from ..probe import private
+from ..runs.start import OpenRun, move_sidecar, new_id, open_run
+from ..supervisor import launch
+from ..system import builds, files, procfs
+from ..system.output import warn
+from ..system.real import real
+from . import options
+from .imports import plain_imports
+
+_MODES_WITHOUT_TESTS = (
+    "help",
+    "version",
+    "collectonly",
+    "markers",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "cacheshow",
+    "setuponly",
+    "setupplan",
+)
+
+
+def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> None:
+    if (worker_input := private.worker_input()) is not None:
+        _watch_worker(config, worker_input)
+        return
+    args = [str(arg) for arg in config.invocation_params.args]
+    addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+    given = parser.parse_known_args([*addopts, *args])
+    if any(getattr(given, mode, None) for mode in _MODES_WITHOUT_TESTS):
+        return
+    info, replay = _describe(config, given), None
+    if PLAN_VARIABLE in os.environ and not nested:
+        from ..probe.replay import Replay
+
+        replay = Replay(os.environ[PLAN_VARIABLE])
+        replay.adjust(info)
+    run = (None if nested else launch.inherited_run()) or _start_run(config, info)
+    if replay:
+        replay.follow(config, run.folder if run else None)
+    _watch(config, run, info)
+
+
+def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
+    settings, started = Settings(**options.read(config, given)), time.time()
+    base = config.invocation_params.dir if given.sentinel_dir else config.rootpath
+    junit = _junit_path(getattr(given, "xmlpath", None))
+    return RunInfo(
+        layout.JOURNAL_VERSION,
+        new_id(started),
+        started,
+        real.clock(),
+        folder=os.path.abspath(base / os.path.expanduser(settings.dir)),
+        rootdir=str(config.rootpath),
+        cwd=str(config.invocation_params.dir),
+        args=[str(arg) for arg in config.invocation_params.args],
+        junit=junit,
+        junit_stamp=files.stamp(junit) if junit else None,
+        color=getattr(given, "color", "auto"),
+        quiet=getattr(given, "verbose", 0) < 0 or not hasattr(given, "verbose"),
+        last_failed=bool(getattr(given, "lf", False)),
+        announce=layout.WATCHED_VARIABLE not in os.environ,
+        environment=sys.prefix,
+        settings=settings,
+    )
+
+
+def _start_run(config: pytest.Config, info: RunInfo) -> OpenRun | None:
+    info.build = builds.describe(os.environ, info.rootdir)
+    info.unsupervised = _why_unsupervised(info.settings)
+    try:
+        run = open_run(info)
+    except OSError as error:
+        warn(f"cannot write to {info.folder}: {error.strerror}. This run is not recorded.")
+        return None
+    if info.unsupervised:
+        return run
+    try:
+        return launch.split(run, may_fork=not _third_party_plugins_loaded(config))
+    except OSError as error:
+        warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
+        return run
+
+
+def _why_unsupervised(settings: Settings) -> str | None:
+    if settings.supervise == "off":
+        return "--sentinel-supervise is off"
+    if not private.pytest_is_the_program():
+        return "pytest was started from Python code"
+    if private.started_by_debugger() or procfs.tracer():
+        return "a debugger or tracer is attached"
+    if os.name != "posix" or not sys.executable:
+        return "this platform has no supervisor"
+    return None
+
+
+def _third_party_plugins_loaded(config: pytest.Config) -> bool:
+    modules = (
+        str(getattr(plugin, "__name__", None) or type(plugin).__module__)
+        for plugin in config.pluginmanager.get_plugins()
+        if plugin is not None
+    )
+    known = ("_pytest", __name__.partition(".")[0])
+    return any(name.partition(".")[0] not in known for name in modules)
+
+
+def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
+    from ..probe.install import Probe
+    from ..probe.xdist import link_from
+
+    if link := link_from(worker_input):
+        Probe(config, link, in_worker=True)
+
+
+def _watch(config: pytest.Config, run: OpenRun | None, info: RunInfo) -> None:
+    """The probe is imported only now, after the split, so that the supervisor starts meanwhile."""
+    from ..journal.events import Junit
+    from ..probe.context import Link
+    from ..probe.install import Probe
+
+    if run is None:  # nothing can be recorded, but the leak gate must still work
+        link = Link(os.devnull, real.clock(), None, info.settings)
+        Probe(config, link, report_in_process=lambda status, _: status)
+        return
+    journal = os.path.join(run.folder, layout.MAIN + layout.JOURNAL)
+    link = Link(journal, run.clock, run.supervisor, info.settings)
+    finish = None if run.supervisor else functools.partial(_report_in_process, run)
+    context = Probe(config, link, report_in_process=finish).context
+
+    class JunitWatcher:
+        """A conftest or a plugin may move pytest's XML, beside which the sidecar goes."""
+
+        @pytest.hookimpl(trylast=True)
+        def pytest_configure(self, config: pytest.Config) -> None:
+            path = _junit_path(config.getoption("xmlpath", None))
+            if run and path != info.junit:
+                context.journal.write(Junit(path, path and files.stamp(path)))
+                move_sidecar(run, info.junit, path)
+
+    if not info.trial:
+        context.register(JunitWatcher())
+
+
+def _junit_path(option: object) -> str | None:
+    """Where --junitxml writes, if that is a regular file."""
+    if not isinstance(option, str | os.PathLike) or not option:
+        return None
+    path = os.path.abspath(os.path.expanduser(os.path.expandvars(option)))
+    special = path.startswith("/dev/") and not path.startswith("/dev/shm/")
+    return None if special or (os.path.exists(path) and not os.path.isfile(path)) else path
+
+
+def _report_in_process(
+    run: OpenRun, status: int | None, journal_failure: Exception | None
+) -> int | None:
+    with plain_imports():
+        from ..runs.finish import close_in_process
+
+    return close_in_process(run, status, journal_failure)

@@ -1,0 +1,91 @@
+"""One `Detector` for each kind of thing that can outlive its owner.
+
+What starts in the process goes in, and a `Tracked` comes out for each. A detector never judges.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from ...journal.events import Survivor
+from ...model.text import clip
+from ..context import Context
+from ..owners import Origin, Owners
+from .new_ids import NewIds
+
+_keys = itertools.count(1)
+
+
+class Tracked:
+    """Something that we follow from its start to its end, or to its judgement."""
+
+    kind = ""
+    """thread, native or process"""
+
+    def __init__(self, origin: Origin, started: float) -> None:
+        self.key = next(_keys)
+        self.origin = origin
+        self.started = started
+        self.ident: int | None = None
+        self.os_id: int | None = None
+        self.daemon = False
+        self.joined_at_exit = False
+        self.outlived = False
+        """It was seen alive when its grace period was over."""
+
+    def alive(self) -> bool:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def marks(self) -> list[str]:
+        """For the rules in model.leak_rules."""
+        return []
+
+    def job(self) -> Origin | None:
+        """If it is a pool's and is busy, who submitted the work."""
+        return None
+
+    def is_pooled(self) -> bool:
+        return False
+
+    def holds_output(self) -> bool:
+        return False
+
+    def end(self) -> None:
+        """For --sentinel-reap, where there is no supervisor to do it."""
+
+    def data(self) -> Survivor:
+        return Survivor(
+            self.key,
+            self.kind,
+            clip(self.name(), 300),
+            self.origin.data(),
+            self.started,
+            self.daemon,
+            self.joined_at_exit,
+            self.is_pooled(),
+            self.ident,
+            self.os_id,
+        )
+
+
+class Detector:
+    """Hands `found` each thing of its kind once: as it starts, or else at the next `look`."""
+
+    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
+        self._context = context
+        self._owners = owners
+        self._found = found
+
+    def look(self, new: NewIds | None) -> None:
+        """The owner is about to change. `new` is None if the kernel has started nothing."""
+
+    def begin_closing(self) -> None:
+        """From the last teardown on, the process may die before the next `look`."""
+
+    def is_settling(self) -> bool:
+        """Whether a judgement made at this very moment would be too early."""
+        return False

@@ -1,0 +1,117 @@
+"""Watches each implementation of the hooks that end a session.
+
+That names the plugin that raises, changes the exit status, or is running when the process dies.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from ..journal.events import StatusChange, Step
+from ..journal.writer import LEAVE
+from . import frames, private
+from .context import Context
+
+_FINISH_HOOKS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
+
+
+class HookWatcher:
+    def __init__(self, context: Context, session: pytest.Session) -> None:
+        self._context = context
+        self._session = session
+        self._watched: set[object] = set()
+        self._status = 0
+
+    def watch_all(self) -> None:
+        """Call again after more plugins have been registered."""
+        hooks = self._context.config.hook
+        for name in _FINISH_HOOKS:
+            for implementation in getattr(hooks, name).get_hookimpls():
+                self._watch(name, implementation)
+        # Wrappers of the loop can fail a run after its last test, as pytest-cov does.
+        for implementation in hooks.pytest_runtestloop.get_hookimpls():
+            if implementation.wrapper or implementation.hookwrapper:
+                self._watch("pytest_runtestloop", implementation)
+
+    def _watch(self, hook: str, implementation: Any) -> None:
+        function = implementation.function
+        module = str(getattr(function, "__module__", ""))
+        if implementation in self._watched or module.startswith(f"{__package__}."):
+            return
+        self._watched.add(implementation)
+        name = str(implementation.plugin_name)
+        plugin = module if name.isdigit() else name  # pluggy names an instance by its id()
+        step = Step("hook", hook, *frames.definition(function), plugin=plugin, module=module)
+        is_wrapper = implementation.wrapper or implementation.hookwrapper
+        proxy = (self._wrapper_proxy if is_wrapper else self._plain_proxy)(function, step)
+        if not private.replace_hook_function(implementation, functools.wraps(function)(proxy)):
+            self._context.lose_feature("name the hook that fails at the end of a session")
+
+    def _plain_proxy(self, function: Any, step: Step) -> Callable[..., Any]:
+        def proxy(*args: object, **kwargs: object) -> Any:
+            __tracebackhide__ = True
+            return self._run(step, functools.partial(function, *args, **kwargs))
+
+        return proxy
+
+    def _wrapper_proxy(self, function: Any, step: Step) -> Callable[..., Any]:
+        def proxy(*args: object, **kwargs: object) -> Generator[Any, Any, Any]:
+            __tracebackhide__ = True
+            generator = function(*args, **kwargs)
+            resume = functools.partial(next, generator)
+            passing = None
+            while True:
+                try:
+                    value = self._run(step, resume, passing)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume = functools.partial(generator.send, (yield value))
+                except GeneratorExit:
+                    generator.close()
+                    raise
+                except BaseException as error:
+                    resume, passing = functools.partial(generator.throw, error), error
+
+        return proxy
+
+    def _run(
+        self, step: Step, action: Callable[[], Any], passing: BaseException | None = None
+    ) -> Any:
+        """Run one stretch of a hook. `passing` is an exception that only travels through it."""
+        __tracebackhide__ = True
+        journal = self._context.journal
+        self._status = self._current_status(step)
+        journal.write(step)
+        try:
+            return action()
+        except StopIteration:
+            raise
+        except pytest.exit.Exception as stop:
+            if stop is not passing and stop.returncode is not None:
+                self._record_change(step, self._status, stop.returncode)
+            raise
+        except BaseException as error:
+            if error is not passing:
+                self._context.record_error(error, step)
+            raise
+        finally:
+            # A hook that calls hooks must not be credited with what the inner ones changed.
+            before, self._status = self._status, self._current_status(step)
+            self._record_change(step, before, self._status)
+            journal.append(LEAVE)
+
+    def _current_status(self, step: Step) -> int:
+        if step.name == "pytest_runtestloop":
+            return int(bool(self._session.testsfailed))
+        status = self._session.exitstatus
+        return int(status) if isinstance(status, int) else int(status is not None)
+
+    def _record_change(self, step: Step, old: int, new: int) -> None:
+        if old != new:
+            with self._context.shield:
+                self._context.journal.write(StatusChange(step, old, int(new)))

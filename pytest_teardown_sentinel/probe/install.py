@@ -1,0 +1,91 @@
+"""Puts the parts of the probe together for one process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from ..journal import events
+from ..model.layout import WATCHED_VARIABLE
+from ..system import processes
+from ..system.real import real
+from .context import Context, Link
+from .dumps import Dumps
+from .first_use import FirstUse
+from .fixtures import Fixtures
+from .owners import Owners
+from .results import Results
+from .session import Session
+from .shutdown import Shutdown, watch_exit_handlers
+from .turns import Turns
+from .xdist import Controller, RemoteWorker
+
+
+class Probe:
+    """`report_in_process` stands in for the supervisor where there is none."""
+
+    def __init__(
+        self,
+        config: pytest.Config,
+        link: Link,
+        *,
+        in_worker: bool = False,
+        report_in_process: Callable[[int | None, Exception | None], int | None] | None = None,
+    ) -> None:
+        self.context = context = Context(config, link, in_worker=in_worker)
+        self._report_in_process = report_in_process
+        self._runs_folder = Path(link.journal).parent.parent if link.journal else None
+        self._outer_watcher = os.environ.get(WATCHED_VARIABLE)
+        os.environ[WATCHED_VARIABLE] = str(real.getpid())
+        context.journal.write(events.Start(real.getpid(), real.ident(), link.journal is not None))
+        context.enter_phase("startup")
+        self._shutdown = Shutdown(context)
+        owners = Owners(str(config.rootpath))
+        self._turns = Turns(context, owners, Fixtures(context))
+        self._dumps: Dumps | None = None
+        if link.supervisor and link.journal:
+            with context.shield:
+                self._prepare_for_stacks(link.supervisor, link.journal, owners)
+        context.register(self, Session(context, self._conclude), self._turns)
+
+    def _prepare_for_stacks(self, supervisor: int, journal: str, owners: Owners) -> None:
+        context = self.context
+        if context.link.settings.native_stacks != "off":
+            processes.allow_tracing_by(supervisor)
+        watch_exit_handlers(context, owners)
+        self._turns.on_boundary = FirstUse(context, owners).check
+        self._dumps = Dumps(context, journal)
+        context.register(self._dumps)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return collection_path == self._runs_folder or None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """Registered this late, Results journals each report before the terminal shows it."""
+        context = self.context
+        if context.config.pluginmanager.has_plugin("dsession"):
+            context.register(Controller(context))
+            return
+        if context.link.journal is None:
+            context.register(RemoteWorker(context))
+        context.register(Results(context))
+
+    def _conclude(self, status: int | None) -> int | None:
+        context = self.context
+        if self._dumps:
+            self._dumps.rearm()
+        self._turns.finish()
+        context.journal.write(events.Done(status, context.journal.now()))
+        if self._report_in_process is None:
+            self._shutdown.follow()
+            return status
+        context.unpatch()
+        self._turns.close()
+        os.environ.pop(WATCHED_VARIABLE, None)
+        if self._outer_watcher is not None:
+            os.environ[WATCHED_VARIABLE] = self._outer_watcher
+        return self._report_in_process(status, context.journal.failure)

@@ -1,1 +1,0 @@
-"""Finds the threads and processes that outlive whoever started them."""

@@ -1,0 +1,196 @@
+"""Follows what the detectors found, and decides when to put each to the leak rules.
+
+Nothing is judged until its owner's scope has ended and a grace period has passed. Even then, a
+wider fixture may still clean it up, or a library may end it in its own time. So only what the
+user's code started itself can be a leak for a while; the rest must last to the end of the session.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+
+from ..journal import events
+from ..model.leak_rules import Ruling, Traits, judge
+from ..model.sources import is_library_file
+from ..model.text import clip
+from ..system.real import real
+from . import frames, private
+from .context import Context
+from .detectors import Tracked
+from .gate import Policy
+from .owners import Origin, Owner, Owners
+
+GRACE_SECONDS = 0.4
+
+
+class Tracker:
+    def __init__(self, context: Context, owners: Owners) -> None:
+        self._context = context
+        self._journal = context.journal
+        self._owners = owners
+        self.policy: Policy | None = None
+        self.gate_failed = False
+        self.new: collections.deque[Tracked] = collections.deque()
+        self.survivors: dict[int, Tracked] = {}
+        """Those that were alive at a boundary. The journal knows of them."""
+        self.timed: list[Tracked] = []
+        """Survivors that the user's code started, whose grace period is yet to end."""
+        self.wide_fixtures = 0
+        """How many of the user's wider fixtures are set up, and so could still clean up."""
+        self._last_cleanup = 0.0
+        self._judged: set[int] = set()
+        self._slow_lines: set[object] = set()
+
+    def admit(self) -> None:
+        """Journal the newcomers that are still alive, so that a crash can be traced to them."""
+        while self.new:
+            tracked = self.new.popleft()
+            if tracked.alive():
+                self.survivors[tracked.key] = tracked
+                self._journal.write(tracked.data())
+                if self._is_direct(tracked):
+                    self.timed.append(tracked)
+
+    def _is_direct(self, tracked: Tracked) -> bool:
+        origin = tracked.origin
+        return self._owners.is_users(origin.starter_file(), origin.owner) and not origin.parent
+
+    def review(self, *, wait: bool) -> None:
+        """Between tests. This waits only for a thread that would fail the gate."""
+        waiting = []
+        for tracked in self.timed:
+            ended = tracked.origin.owner.ended
+            if ended is None:
+                waiting.append(tracked)
+                continue
+            line = tuple(tracked.origin.stack[:1])
+            if wait and line not in self._slow_lines and self._ruling(tracked, []).gated:
+                wait_while(tracked.alive, ended + GRACE_SECONDS)
+            overdue = real.clock() >= ended + GRACE_SECONDS
+            if not tracked.alive():
+                self._forget(tracked)
+            elif not overdue:
+                waiting.append(tracked)
+            else:
+                tracked.outlived = True
+                self._slow_lines.add(line)
+                if not self.wide_fixtures:
+                    self._judge(tracked, private.thread_frames())
+        self.timed = waiting
+
+    def before_cleanup(self) -> None:
+        """A wider fixture's teardown begins. It gets no credit for what has ended by itself."""
+        for tracked in self._ended():
+            if tracked.outlived and tracked.origin.owner.ended is not None:
+                self._judge(tracked, {})
+            self._forget(tracked)
+
+    def after_cleanup(self) -> None:
+        self._last_cleanup = real.clock()
+        for tracked in self._ended():
+            self._forget(tracked)
+
+    def _ended(self) -> list[Tracked]:
+        return [tracked for tracked in self.survivors.values() if not tracked.alive()]
+
+    def _forget(self, tracked: Tracked) -> None:
+        if self.survivors.pop(tracked.key, None):
+            self._judged.discard(tracked.key)
+            self._journal.write(events.Gone(tracked.key))
+
+    def conclude(self, wanted: Callable[[Owner], bool]) -> None:
+        """Judge all that are left, of the owners whose time is up."""
+        now = real.clock()
+        python_ids = {t.os_id for t in self.survivors.values() if t.kind == "thread"}
+        candidates = [
+            tracked
+            for tracked in self.survivors.values()
+            if tracked.key not in self._judged
+            and wanted((tracked.job() or tracked.origin).owner)
+            and not (tracked.kind == "native" and tracked.os_id in python_ids)
+        ]
+        for tracked in candidates:
+            ended = (tracked.job() or tracked.origin).owner.ended or now
+            deadline = max(ended, self._last_cleanup) + GRACE_SECONDS
+            wait_while(lambda: self._is_suspect(tracked), deadline)  # noqa: B023 - called at once
+        current = private.thread_frames()
+        for tracked in candidates:
+            if tracked.alive():
+                self._judge(tracked, current)
+        self.after_cleanup()
+
+    def _is_suspect(self, tracked: Tracked) -> bool:
+        if not tracked.alive():
+            return False
+        ruling = self._ruling(tracked, _stack_of(tracked, private.thread_frames()))
+        return not ruling.harmless and not ruling.accepted
+
+    def _judge(self, tracked: Tracked, current: dict[int, FrameType]) -> None:
+        if tracked.key in self._judged:
+            return
+        self._judged.add(tracked.key)
+        job, stack = tracked.job(), _stack_of(tracked, current)
+        ruling = self._ruling(tracked, stack)
+        gated = ruling.gated and (job or tracked.origin).certain
+        self.gate_failed |= gated
+        judgement = events.Judgement(
+            tracked.key,
+            clip(tracked.name(), 300),
+            ruling.harmless,
+            ruling.accepted,
+            gated,
+            frames.frame_data(stack),
+            job.data() if job else None,
+            tracked.holds_output(),
+        )
+        self._journal.write(judgement)
+
+    def _ruling(self, tracked: Tracked, stack: frames.RawStack) -> Ruling:
+        origin = tracked.job() or tracked.origin
+        traits = Traits(
+            tracked.kind,
+            tracked.name(),
+            tracked.origin.starter_file(),
+            [code.co_name for code, _ in stack],
+            [*tracked.marks(), *self._origin_marks(tracked, origin)],
+            tracked.daemon,
+        )
+        terms = self.policy.terms(origin.owner) if self.policy else None
+        return judge(traits, self._context.link.settings.harmless, terms)
+
+    def _origin_marks(self, tracked: Tracked, origin: Origin) -> Iterable[str]:
+        for code, _ in origin.full_stack():
+            if self._owners.is_users(code.co_filename, origin.owner):
+                return
+            if code.co_name == "<module>" and is_library_file(code.co_filename) and tracked.daemon:
+                yield "on-import"
+        if origin.stack and origin.owner.kind != "test":
+            yield "plugin"
+
+    def reap(self) -> None:
+        """Where no supervisor will: end the leaked processes."""
+        for tracked in list(self.survivors.values()):
+            if self._is_suspect(tracked):
+                tracked.end()
+
+
+def _stack_of(tracked: Tracked, current: dict[int, FrameType]) -> frames.RawStack:
+    frame = current.get(tracked.ident or 0)
+    return frames.take_stack(frame) if frame else []
+
+
+def _sleep(seconds: float) -> None:
+    """Under gevent's patches a thread is a greenlet, which runs only while we yield."""
+    monkey = sys.modules.get("gevent.monkey")
+    patched = monkey and monkey.is_module_patched("threading")
+    (sys.modules["gevent"].sleep if patched else real.sleep)(seconds)
+
+
+def wait_while(still: Callable[[], bool], deadline: float) -> None:
+    pause = 0.001
+    while (left := deadline - real.clock()) > 0 and still():
+        _sleep(min(pause, left))
+        pause *= 2

@@ -1,0 +1,238 @@
+"""Follows whose turn it is, and looks around for leaks whenever that changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from ..journal import events
+from ..journal.writer import LEAVE, encode
+from ..model.text import bounded_id
+from ..system.real import real
+from .context import Context
+from .detectors import Detector, Tracked
+from .detectors.children import Children
+from .detectors.new_ids import IdWatcher
+from .detectors.threads import Threads
+from .fixtures import Fixtures, describe, is_pytests
+from .gate import MARKER, Policy, ThreadleakPlugin, check_markers
+from .owners import Owner, Owners
+from .tracker import Tracker, wait_while
+
+DETECTORS: tuple[type[Detector], ...] = (Threads, Children)
+_GATE_FAILED = "teardown_sentinel_gate_failed"
+#: A test that starts more than this many has them checked on the way, to bound our memory.
+_MAX_UNCHECKED = 5_000
+_WAKING_SECONDS = 0.1
+
+
+class Turns:
+    def __init__(self, context: Context, owners: Owners, fixtures: Fixtures) -> None:
+        self._context = context
+        self._owners = owners
+        self._fixtures = fixtures
+        self._tracker = Tracker(context, owners)
+        self._detectors = [detector(context, owners, self._found) for detector in DETECTORS]
+        self._ids = IdWatcher()
+        self._fixture_owners: dict[Any, Owner] = {}
+        self._function_fixtures: list[Owner] = []
+        self._announcements: dict[Any, bytes] = {}
+        self._closing = False
+        self.on_boundary: Callable[[], None] = lambda: None
+        fixtures.before_teardown = self._before_teardown
+        fixtures.after_teardown = self._after_teardown
+        context.on_closing.append(self._journal_at_once)
+
+    def _found(self, tracked: Tracked) -> None:
+        new = self._tracker.new
+        new.append(tracked)
+        self._ids.explained.add(tracked.os_id)
+        if self._closing:
+            self._tracker.admit()
+        elif len(new) % _MAX_UNCHECKED == 0:
+            for _ in range(len(new)):
+                if (oldest := new.popleft()).alive():
+                    new.append(oldest)
+
+    def _boundary(self) -> None:
+        """Whatever is new belongs to the current owner."""
+        with self._context.shield:
+            new = self._ids.look()
+            for detector in self._detectors:
+                detector.look(new)
+            if self._tracker.new:
+                self._tracker.admit()
+            self.on_boundary()
+
+    def _journal_at_once(self) -> None:
+        """From the last teardown on, the process may die before there is another boundary."""
+        self._closing = True
+        self._boundary()
+        for detector in self._detectors:
+            detector.begin_closing()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        policy = self._tracker.policy = Policy(session.config)
+        if policy.delegated:
+            self._context.register(ThreadleakPlugin(self._context, self._tracker.new))
+        if session.config.pluginmanager.has_plugin("dsession"):
+            self._boundary()
+            self._context.role = "controller"  # from here on, each worker follows its own
+        inifile = session.config.inipath
+        self._context.journal.write(events.Gate(policy.exclude, str(inifile) if inifile else None))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        if not isinstance(collector, pytest.File):
+            return (yield)
+        self._boundary()
+        self._owners.stack.append(Owner("import", node=collector))
+        try:
+            return (yield)
+        finally:
+            self._boundary()
+            self._owners.stack.pop()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        policy = self._tracker.policy
+        if disabling := check_markers(items, strict=not (policy and policy.delegated)):
+            self._context.journal.write(events.Markers(disabling))
+        self._boundary()
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        """They may need a marker that they share with the tests that do run."""
+        marked = (item for item in items if isinstance(item, pytest.Item))
+        if ids := [bounded_id(item.nodeid) for item in marked if item.get_closest_marker(MARKER)]:
+            self._context.journal.write(events.MarkersUsed(ids))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if len(self._owners.stack) > 1:  # a plugin runs the test again, or tests side by side
+            self.pytest_runtest_logfinish()
+        self._owners.stack.append(Owner("test", item))
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._boundary()
+        stack, now = self._owners.stack, real.clock()
+        while len(stack) > 1:
+            stack.pop().ended = now
+        while self._function_fixtures:
+            self._function_fixtures.pop().ended = now
+        if self._tracker.timed:
+            with self._context.shield:
+                self._context.register(_GateWait(self._context, self._tracker))
+                self._tracker.review(wait=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
+        stack = self._owners.stack
+        owner = Owner("fixture", stack[-1].item, fixturedef, request.node)
+        announcement = self._announcement(fixturedef)
+        if fixturedef.scope == "function":
+            self._function_fixtures.append(owner)
+        elif announcement:
+            self._tracker.wide_fixtures += 1
+        if announcement:
+            self._boundary()
+            self._context.journal.append(announcement)
+        self._fixture_owners[fixturedef] = owner
+        stack.append(owner)
+        try:
+            return (yield)
+        finally:
+            if announcement:
+                self._context.journal.append(LEAVE)
+                self._boundary()
+            self._leave(owner)
+
+    def _announcement(self, fixture: Any) -> bytes:
+        """The journal's line for its setup. Empty for pytest's own, which start and end nothing."""
+        if fixture not in self._announcements:
+            self._announcements[fixture] = b""
+            with self._context.shield:
+                if not is_pytests(fixture):
+                    self._announcements[fixture] = encode(describe(fixture, "setup"))
+        return self._announcements[fixture]
+
+    def _leave(self, owner: Owner) -> None:
+        if owner in self._owners.stack:
+            self._owners.stack.remove(owner)
+
+    def _before_teardown(self, fixture: Any) -> None:
+        if fixture.scope != "function":
+            self._boundary()
+            self._tracker.before_cleanup()
+        if owner := self._fixture_owners.get(fixture):
+            self._owners.stack.append(owner)
+
+    def _after_teardown(self, fixture: Any) -> None:
+        owner = self._fixture_owners.pop(fixture, None)
+        if owner and fixture.scope != "function":
+            self._boundary()
+            owner.ended = real.clock()
+            if self._announcement(fixture):
+                self._tracker.wide_fixtures -= 1
+                self._tracker.after_cleanup()
+        if owner:
+            self._leave(owner)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._tracker.gate_failed |= getattr(node, "workeroutput", {}).get(_GATE_FAILED, False)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.pytest_runtest_logfinish()
+        remote = self._context.link.journal is None  # its last chance to tell the controller
+        self._conclude(everything=remote)
+        if self._context.role == "worker":
+            session.config.__dict__["workeroutput"][_GATE_FAILED] = self._tracker.gate_failed
+        elif self._tracker.gate_failed and session.exitstatus == 0:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def finish(self) -> None:
+        """pytest is done, so what imports and hooks started has had its chance to end too."""
+        self._boundary()
+        self._conclude(everything=True)
+        with self._context.shield:
+            self._owners.release()
+        self._fixtures.release()
+        for held in (self._fixture_owners, self._function_fixtures, self._announcements):
+            held.clear()
+
+    def _conclude(self, *, everything: bool) -> None:
+        context = self._context
+        if not self._tracker.survivors or not context.in_own_process:
+            return
+        context.journal.write(events.Step("grace", "the wait for leaked threads"))
+        with context.shield:
+            for detector in self._detectors:
+                wait_while(detector.is_settling, real.clock() + _WAKING_SECONDS)
+            self._tracker.conclude(lambda owner: everything or owner.item is not None)
+            if everything and context.link.settings.reap and not context.link.supervisor:
+                self._tracker.reap()
+        context.journal.append(LEAVE)
+
+    def close(self) -> None:
+        self._ids.gauge.close()
+
+
+class _GateWait:
+    """Waits for a gated thread before the next test, outside the time that plugins limit.
+
+    Registered when first needed, so that other runs do not pay for the hook.
+    """
+
+    def __init__(self, context: Context, tracker: Tracker) -> None:
+        self._context = context
+        self._tracker = tracker
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        with self._context.shield:
+            self._tracker.review(wait=True)
+        return (yield)

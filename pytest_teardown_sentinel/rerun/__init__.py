@@ -1,0 +1,1 @@
+"""Runs pytest again. A report goes in, `Plan`s go to the one `runner`, and `Trial`s come back."""

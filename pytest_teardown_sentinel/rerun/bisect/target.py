@@ -1,0 +1,94 @@
+"""What to bisect in a report, and how to recognise it in a trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...analysis.signatures import same_fault
+from ...model import nodeids
+from ...model.report import Attempt, Case, Finding, Report
+from ...model.stored import InputError
+from ...model.text import first_line
+
+
+@dataclass
+class Target:
+    title: str
+    attempt: Attempt
+    sequence: list[str]
+    """What the failing process ran, in order, up to but without the victim."""
+    suspects: list[str]
+    files: list[str]
+    victim: str | None = None
+    finding: Finding | None = None
+    failure: str = ""
+    """For a failed test, the class of its exception. Empty matches any."""
+
+    def shows_in(self, trial: Report) -> bool:
+        if self.finding:
+            errors = (one for one in trial.findings if one.severity == "error")
+            return any(same_fault(self.finding, one, loosely=True) for one in errors)
+        group = (self.victim or "").rpartition("@")[2]  # xdist's loadgroup adds it to the id
+        return any(
+            one.outcome == "failed" and self.failure in ("", one.exception)
+            for test in trial.tests
+            if self.victim in (test.nodeid, f"{test.nodeid}@{group}")
+            for one in test.attempts
+        )
+
+
+def choose(report: Report, nodeid: str | None) -> Target:
+    """The named test, else the first fault outside the tests, else the first test that failed."""
+    files = list(dict.fromkeys(nodeids.split(test.nodeid)[0] for test in report.tests))
+    if any(test.classname is not None for test in report.tests):
+        raise InputError(
+            "this report was made from JUnit files, which do not say how to rerun tests"
+        )
+    if report.verdict == "interrupted" and nodeid is None:
+        raise InputError("there is nothing to bisect: the run was interrupted")
+    for finding in report.findings if nodeid is None else ():
+        fault = finding.severity == "error" or finding.retry == "not-reproduced"
+        if fault and finding.kind != "gate" and not (finding.leak and finding.severity != "error"):
+            return _for_finding(finding, report, files)
+    for test in report.tests:
+        ran_and_failed = any(a.outcome == "failed" and a.phase != "collect" for a in test.attempts)
+        if ran_and_failed and nodeid in (None, test.nodeid):
+            return _for_test(test, report, files)
+    if nodeid:
+        raise InputError(f"{nodeid} did not fail in this run")
+    raise InputError(f"there is nothing to bisect: the verdict is {report.verdict}")
+
+
+def _for_finding(finding: Finding, report: Report, files: list[str]) -> Target:
+    attempt = report.attempt_of(finding)
+    # A controller that fails as its workers do has run no test, which is the shortest sequence.
+    failed = [p for p in attempt.processes if p.name in (finding.process, *finding.processes)]
+    sequence = next((process.tests for process in failed if process.name == finding.process), [])
+    if not sequence and finding.deliberate:
+        sequence = [nodeid for process in attempt.processes for nodeid in process.tests]
+    victim = finding.tests[0] if finding.mid_run and finding.tests else None
+    if finding.culprit and finding.culprit.location and not files:  # it died during collection
+        files = [finding.culprit.location.partition(":")[0]]
+    named = (
+        one.culprit.nodeid for one in report.findings if one.culprit and one.severity != "note"
+    )
+    suspects = [finding.culprit.nodeid] if finding.culprit and finding.culprit.nodeid else []
+    suspects = suspects or list(filter(None, named))[:20]
+    return Target(
+        finding.summary, attempt, _before(victim, sequence), suspects, files, victim, finding
+    )
+
+
+def _for_test(test: Case, report: Report, files: list[str]) -> Target:
+    failure = next(one for one in test.attempts if one.outcome == "failed")
+    if not 0 < failure.attempt <= len(report.attempts):
+        raise InputError(f"the report does not say in which attempt {test.nodeid} failed")
+    attempt = report.attempts[failure.attempt - 1]
+    sequence = next((p.tests for p in attempt.processes if p.name == failure.process), [])
+    title = f"{test.nodeid} fails with {first_line(failure.message, 100)}"
+    earlier = _before(test.nodeid, sequence)
+    return Target(title, attempt, earlier, [], files, test.nodeid, failure=failure.exception)
+
+
+def _before(victim: str | None, sequence: list[str]) -> list[str]:
+    return sequence[: sequence.index(victim)] if victim in sequence else sequence

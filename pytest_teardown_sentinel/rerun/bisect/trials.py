@@ -1,0 +1,149 @@
+"""Runs a bisection's trials, and keeps them in the report folder so that it can be resumed."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...analysis.signatures import signature
+from ...journal.facts import EXIT_PHASES
+from ...model import layout
+from ...model.plan import Plan
+from ...model.stored import InputError, decode, parse_json
+from ...model.structs import fields_of
+from ...model.text import count_of
+from ...render.style import defuse, one_line, visible
+from ...system import files
+from ...system.output import say, warn
+from ..runner import Runner, Trial
+from .checkout import Checkout
+from .stages import Bisection, Selection, Stage
+from .target import Target
+
+
+@dataclass
+class _Entry:
+    stage: Stage
+    items: str
+    failed: bool
+
+
+@dataclass
+class _Stored:
+    key: str
+    entries: list[_Entry]
+
+
+class SavedTrials:
+    def __init__(self, folder: Path, target: Target, checkout: Checkout) -> None:
+        self._path = folder / layout.BISECT
+        stamps = [files.stamp(checkout.rootdir / file) for file in target.files]
+        self._key = signature(target.attempt.run_id, target.title, target.suspects, stamps)
+
+    def restore(self, bisection: Bisection) -> None:
+        """Trials of another fault, or of test files that have changed since, are ignored."""
+        with contextlib.suppress(OSError, InputError, ValueError):
+            stored = decode(_Stored, parse_json(self._path.read_bytes()))
+            for entry in stored.entries if stored.key == self._key else ():
+                bisection.record(entry.stage, int(entry.items, 16), entry.failed)
+
+    def save(self, bisection: Bisection) -> None:
+        entries = [_Entry(stage, f"{items:x}", failed) for stage, items, failed in bisection.log]
+        with contextlib.suppress(OSError):  # a folder that was downloaded may be read-only
+            files.write_atomically(
+                self._path, json.dumps(_Stored(self._key, entries), default=fields_of)
+            )
+
+    def discard(self) -> None:
+        files.remove(self._path)
+
+
+@dataclass
+class Budget:
+    runs: int
+    seconds: float
+    """0 is no limit."""
+    hang_seconds: float
+    jobs: int
+
+
+def run_trials(
+    bisection: Bisection,
+    target: Target,
+    checkout: Checkout,
+    saved: SavedTrials,
+    budget: Budget,
+    tell: Callable[[str], None],
+) -> None:
+    deadline, left = time.monotonic() + (budget.seconds or float("inf")), budget.runs
+    pending: dict[int, Selection] = {}
+    with Runner(target.shows_in) as runner:
+        while bisection.next_selection():
+            while left and len(pending) < budget.jobs:
+                if (selection := bisection.next_selection(list(pending.values()))) is None:
+                    break
+                plan = _plan(selection, target, checkout, budget.hang_seconds)
+                runner.start(plan)
+                pending[id(plan)], left = selection, left - 1
+            if (trial := runner.wait(deadline)) is None:
+                return
+            selection, failed = pending.pop(id(trial.plan)), trial.outcome == "reproduced"
+            if not bisection.log and not failed:
+                _check_that_it_ran(trial, target)
+            bisection.record(selection.stage, selection.items, failed)
+            saved.save(bisection)
+            tell(_progress(bisection, selection, trial))
+
+
+def _plan(selection: Selection, target: Target, checkout: Checkout, hang_seconds: float) -> Plan:
+    plan = Plan(
+        args=checkout.args,
+        cwd=str(checkout.cwd),
+        replay=True,
+        tests=selection.tests,
+        files=selection.files,
+        seed=target.attempt.random_seed,
+        isolated=True,
+        time_limit=120 + 5 * target.attempt.duration,
+    )
+    if target.finding and target.finding.kind == "hang":
+        if target.finding.phase in EXIT_PHASES:
+            plan.exit_timeout = hang_seconds
+        else:
+            plan.teardown_timeout = hang_seconds
+    return plan
+
+
+def _progress(bisection: Bisection, selection: Selection, trial: Trial) -> str:
+    words = {"reproduced": "FAILED", "inconclusive": "failed another way", "clean": "clean"}
+    what = count_of(len(selection.tests), "test")
+    if selection.files is not None:
+        what += f" and {count_of(len(selection.files), 'file')}"
+    failures, runs = bisection.tests.rate()
+    return (
+        f"trial {len(bisection.log)}: {what}, {words[trial.outcome]}; "
+        f"{count_of(bisection.candidates_left(), 'candidate')} left; seen in {failures} of {runs}"
+    )
+
+
+def _check_that_it_ran(trial: Trial, target: Target) -> None:
+    """Clean runs of nothing must not pass for evidence."""
+    report, wanted = trial.report, trial.plan.tests or []
+    ran = {test.nodeid for test in report.tests} if report else set()
+    missing = [nodeid for nodeid in wanted if not {nodeid, nodeid.rpartition("@")[0]} & ran]
+    collects = report and not any(
+        a.phase == "collect" and a.outcome == "failed" for t in report.tests for a in t.attempts
+    )
+    if report is None or report.verdict == "usage-error" or not collects:
+        say(defuse(visible(trial.output)), error=True)
+        raise InputError("pytest cannot run the recorded command here; its output is above")
+    if missing and (len(missing) == len(wanted) or target.victim in missing):
+        raise InputError(f"the recorded tests no longer exist here ({missing[-1]}, for one)")
+    if missing:
+        warn(
+            f"{count_of(len(missing), 'recorded test')} not found, such as {one_line(missing[0])}."
+        )

@@ -1,0 +1,2 @@
+<?xml version='1.0' encoding='utf-8'?>
+<testsuites tests="1" failures="1" errors="0"><testsuite name="teardown-sentinel" tests="1" failures="1" errors="0" skipped="0"><properties><property name="verdict" value="incomplete" /></properties><testcase name="session" classname="teardown-sentinel" time="0.0"><failure message="The run did not finish" type="incomplete">This run has not finished, or it was killed together with its supervisor. Run `teardown-sentinel report` to recover its results from the journal.</failure></testcase></testsuite></testsuites>

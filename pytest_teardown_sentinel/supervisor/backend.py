@@ -1,0 +1,129 @@
+"""What the supervisor needs of an operating system. Each system's back end implements this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NoReturn, Protocol
+
+from ..journal.events import ThreadDump
+from ..model.structs import Struct
+from ..system import processes
+
+TICK_SECONDS = 0.2
+
+
+class Ring(Struct):
+    """A journal has news."""
+
+
+class Tick(Struct):
+    """About `TICK_SECONDS` have passed."""
+
+
+class JournalFailed(Struct):
+    """A tested process could not write its journal."""
+
+
+class StopRequest(Struct):
+    """Someone wants the run to stop. It reaches its target once the loop has dealt with this."""
+
+    name: str
+    pid: int | None = None
+    """The tested process that is about to get it. None if it was sent to the supervisor."""
+
+
+class Faulted(Struct):
+    """A thread got a fault that will end its process."""
+
+    pid: int
+    name: str
+    os_id: int
+    held: bool
+    """The process waits until the loop has dealt with this, so its stacks can be read."""
+
+
+class Ended(Struct):
+    """Of `code` and `signal`, one is set."""
+
+    pid: int
+    code: int | None
+    signal: str | None
+
+
+Happening = Ring | Tick | JournalFailed | StopRequest | Faulted | Ended
+
+
+class Inspector:
+    """Looks into one tested process. These defaults see nothing, which loses only evidence."""
+
+    def __init__(self, pid: int, *, native: bool) -> None:
+        self.pid = pid
+        self.obstacle: str | None = None if native else "off"
+        """Why there are no native stacks. See `events.Dump`."""
+        self._birth = processes.birth(pid)
+
+    def is_alive(self) -> bool:
+        snapshot = processes.look(self.pid)
+        return snapshot is not None and snapshot.birth == self._birth
+
+    def is_paused(self) -> bool:
+        """Stopped by job control, or held by a debugger."""
+        snapshot = processes.look(self.pid)
+        return snapshot is not None and snapshot.state == "T"
+
+    def thread_ids(self) -> list[int]:
+        return []
+
+    def prepare(self) -> None:
+        """Do now, while nobody waits for it, what `catch_faults` would have to."""
+
+    def catch_faults(self) -> None:
+        """From now on, hold the process at a fault."""
+
+    def native_stacks(self, deadline: float, wanted: int | None = None) -> list[ThreadDump]:
+        """It may stop the process for this. `wanted` is the thread that the answer must have."""
+        return []
+
+    def peek(self, deadline: float) -> list[ThreadDump]:
+        """Python stacks, read while the process runs on undisturbed."""
+        return []
+
+    def ask_for_dump(self) -> bool:
+        """Make faulthandler write every stack to the dump file. False if it cannot be asked."""
+        return False
+
+    def may_be_dumping(self) -> bool:
+        return False
+
+    def follow_output(self, descriptor: int, *, whole: bool) -> None:
+        """Keep hold of a file that it writes to, for `last_words`."""
+
+    def last_words(self, *, ended: bool) -> list[str]:
+        """What the runtime said as it died."""
+        return []
+
+
+class Backend(Protocol):
+    """Watches the supervisor's child, and through `inspect` any of its descendants."""
+
+    child: int
+
+    def happenings(self) -> Iterator[Happening]:
+        """Until the child has ended. It passes the supervisor's signals on to the child."""
+
+    def inspect(self, pid: int, *, native: bool) -> Inspector: ...
+
+    def stop_is_pending(self) -> bool:
+        """Whether a `StopRequest` is waiting its turn."""
+
+    def oom_kills(self) -> int:
+        """A count that rises when a process of ours is killed for memory."""
+
+    def has_orphans(self) -> bool:
+        """Once the child has ended: whether any of its descendants may be left."""
+
+    def abandon(self) -> None:
+        """After a fault of ours: stop interfering, and wait for the child."""
+
+    def exit(self, code: int | None) -> NoReturn:
+        """With this status, or else as the child did."""

@@ -1,0 +1,86 @@
+"""Linux's inspector of one tested process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from ...journal import doorbell
+from ...journal.events import ThreadDump
+from ...system import procfs
+from ..backend import Inspector
+from . import last_words, ptrace, stacks
+
+
+class Tracee(Inspector):
+    def __init__(self, pid: int, *, native: bool) -> None:
+        super().__init__(pid, native=native)
+        self.traced = False
+        self.suspended = False
+        """Job control stopped it while it was traced, which /proc shows like any ptrace stop."""
+        self.held: dict[int, int] = {}
+        """The wait status of its threads that are stopped for us."""
+        self._files: dict[int, tuple[int, int]] = {}
+        """By its descriptor: ours for the same file, and where its new text starts."""
+        self._words: list[str] = []
+
+    def take_held(self) -> dict[int, int]:
+        held, self.held = self.held, {}
+        return held
+
+    def is_paused(self) -> bool:
+        debugged = procfs.tracer(self.pid) not in (0, os.getpid())
+        return self.suspended or debugged or super().is_paused()
+
+    def thread_ids(self) -> list[int]:
+        return procfs.thread_ids(self.pid)
+
+    def _may_read(self) -> bool:
+        if not self.obstacle and procfs.has_sanitizer(self.pid):
+            self.obstacle = "sanitizer"  # LeakSanitizer fails any run that is traced
+        if not self.obstacle and not stacks.available():
+            self.obstacle = "no-tool"
+        return not self.obstacle
+
+    def prepare(self) -> None:
+        if stacks.available():
+            ptrace.prepare()
+
+    def catch_faults(self) -> None:
+        if self._may_read():
+            self.traced = ptrace.attach(self.pid)
+            self.obstacle = None if self.traced else "refused"
+
+    def native_stacks(self, deadline: float, wanted: int | None = None) -> list[ThreadDump]:
+        if not self.traced and not self._may_read():
+            return []
+        with ptrace.Frozen(self.pid, self.take_held()):
+            self.traced = False
+            self._words += last_words.abort_message(self.pid) if wanted else []
+            return stacks.native_stacks(self.pid, deadline, wanted)
+
+    def peek(self, deadline: float) -> list[ThreadDump]:
+        return stacks.peek(self.pid, deadline) if self._may_read() else []
+
+    def ask_for_dump(self) -> bool:
+        if not self.is_alive() or not procfs.catches(self.pid, doorbell.DUMP_STACKS):
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, doorbell.DUMP_STACKS)
+        return True
+
+    def may_be_dumping(self) -> bool:
+        if self.traced:
+            ptrace.pass_on_waiting(self.pid, doorbell.DUMP_STACKS)
+        return procfs.is_busy(self.pid)
+
+    def follow_output(self, descriptor: int, *, whole: bool) -> None:
+        if descriptor not in self._files and (own := last_words.open_file(self.pid, descriptor)):
+            self._files[descriptor] = own, 0 if whole else os.fstat(own).st_size
+
+    def last_words(self, *, ended: bool) -> list[str]:
+        while ended and self._files:
+            descriptor, start = self._files.pop(next(iter(self._files)))
+            self._words += last_words.fatal_lines(descriptor, start)
+            os.close(descriptor)
+        return list(dict.fromkeys(self._words))

@@ -1,0 +1,170 @@
+"""Gathers stacks and last words from one tested process, and records them."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+
+from ..journal import doorbell, events
+from ..journal.events import Hang, ThreadDump
+from ..journal.facts import Facts, ProcessFacts
+from ..journal.writer import Journal
+from ..model import layout
+from ..system import processes
+from .backend import Inspector
+from .dumps import parse_faulthandler, shipped_by, signal_in
+
+DUMP_SECONDS = 20.0
+_ANSWER_SECONDS = 2.0
+_HURRIED_ANSWER_SECONDS = 0.5
+_QUIET_SECONDS = 0.03
+_MAX_DUMP_BYTES = 2**22
+
+
+class Record:
+    """The supervisor's own journal. Its events count even when the disk refuses them."""
+
+    def __init__(self, run_folder: str, facts: Facts) -> None:
+        self.facts = facts
+        self.folder = run_folder
+        path = os.path.join(run_folder, layout.SUPERVISOR + layout.JOURNAL)
+        self._journal = Journal(path, facts.info.clock, lambda: None)
+        self.now = self._journal.now
+
+    def write(self, event: events.Event) -> None:
+        self._journal.write(event)
+        self.facts.apply(self.facts.main, event)
+
+
+class Subject:
+    """One tested process, as the supervisor sees it."""
+
+    def __init__(self, process: ProcessFacts, inspector: Inspector, record: Record) -> None:
+        self.process = process
+        self.inspector = inspector
+        self.pid = inspector.pid
+        self._record = record
+        self._dump_path = os.path.join(record.folder, process.name + layout.DUMP)
+        self._dump_file: int | None = None
+        self._requests_answered = 0
+        self._catching = False
+        self._buried = False
+
+    def is_paused(self) -> bool:
+        return self.process.debugging or self.inspector.is_paused()
+
+    def answer(self) -> None:
+        """The process waits for this before its first test, and before its last teardown."""
+        if self._requests_answered >= self.process.requests:
+            return
+        self._requests_answered = self.process.requests
+        if self.process.capture is not None:
+            self.inspector.follow_output(self.process.capture, whole=True)
+        if self.process.closing is not None and not self._catching:
+            self._catching = True
+            self.inspector.follow_output(self.process.stderr or 2, whole=False)
+            self.inspector.catch_faults()
+        answers = os.path.join(self._record.folder, self.process.name + layout.ANSWERS)
+        doorbell.answer(answers, self._requests_answered)
+        if not self._catching:
+            self.inspector.prepare()
+
+    def take_crash(self, os_id: int) -> None:
+        """The thread is held at a fault that will end the process."""
+        self._write(self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS, os_id))
+
+    def take_hang(self) -> list[ThreadDump]:
+        """Native stacks come first, because the signal for Python's may wake a blocked call."""
+        threads = self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS)
+        return threads if _has_python(threads) else threads + self._fresh_python_stacks()
+
+    def take_hang_at_signal(self, deadline: float) -> list[ThreadDump]:
+        """The process may be dying of that signal, and what it has just dumped is then all."""
+        threads = self.inspector.native_stacks(deadline)
+        if _has_python(threads):
+            return threads
+        patience = _HURRIED_ANSWER_SECONDS
+        return threads + self._python_stacks(patience, hurry_from=deadline - patience)
+
+    def look_inside(self) -> list[ThreadDump]:
+        """For a process that is to carry on."""
+        return self.inspector.peek(time.monotonic() + DUMP_SECONDS) or self._fresh_python_stacks()
+
+    def _fresh_python_stacks(self) -> list[ThreadDump]:
+        if self.inspector.is_alive():
+            self._new_dump_text()  # a late answer to an earlier request
+        return self._python_stacks(_ANSWER_SECONDS)
+
+    def _python_stacks(self, patience: float, hurry_from: float = math.inf) -> list[ThreadDump]:
+        """A dump has no end mark. It is whole once it stops growing and no thread wants to run.
+
+        A busy hang never gets there, so from `hurry_from` on, a pause has to do.
+        """
+        if not self.inspector.ask_for_dump():
+            return []
+        text, deadline = "", time.monotonic() + patience
+        while time.monotonic() < deadline:
+            time.sleep(_QUIET_SECONDS)
+            busy = self.inspector.may_be_dumping() and time.monotonic() < hurry_from
+            more = self._new_dump_text()
+            if text and not more and not busy:
+                break
+            text += more
+        return parse_faulthandler(text)
+
+    def _new_dump_text(self) -> str:
+        try:
+            if self._dump_file is None:
+                self._dump_file = os.open(self._dump_path, os.O_RDONLY)
+            return os.read(self._dump_file, _MAX_DUMP_BYTES).decode(errors="replace")
+        except OSError:
+            return ""
+
+    def as_hang(self, seconds: float, *, ended: bool) -> Hang:
+        """Where it is at this moment."""
+        process = self.process
+        return Hang(process.name, seconds, self.alive_ids(), ended, process.phase, [*process.steps])
+
+    def record_hang(self, hang: Hang, threads: list[ThreadDump]) -> None:
+        self._record.write(hang)
+        self._write(threads)
+
+    def alive_ids(self) -> list[int]:
+        """Of its threads, and of those of its children that the probe follows."""
+        children = (one.os_id for one in self.process.survivors.values() if one.kind == "process")
+        living = [pid for pid in children if pid and processes.look(pid)]
+        return self.inspector.thread_ids() + living
+
+    def kill(self) -> None:
+        if self.inspector.is_alive():
+            processes.end(processes.with_family(self.pid, processes.birth(self.pid)), gently=False)
+
+    def bury(self) -> None:
+        """It has ended. Read what it left."""
+        if self._buried:
+            return
+        self._buried = True
+        text = self._new_dump_text()
+        crashed = text.startswith("Fatal Python error")
+        if crashed and self.process.done is None:  # as pytest's faulthandler would have
+            with contextlib.suppress(OSError):
+                os.write(2, text.encode())
+        if crashed and self.process.fault is None and (name := signal_in(text)):
+            self._record.write(events.Fault(self.process.name, name))
+        end = self.process.exit
+        if self.inspector.last_words(ended=True) or text or (end and end.signal):
+            self._write(parse_faulthandler(text), at_crash=crashed)
+
+    def _write(self, threads: list[ThreadDump], *, at_crash: bool = False) -> None:
+        for thread in threads:
+            thread.current &= at_crash
+        libraries = {frame.library for one in threads for frame in one.native if frame.library}
+        words, obstacle = self.inspector.last_words(ended=False), self.inspector.obstacle
+        dump = events.Dump(self.process.name, threads, words, shipped_by(libraries), obstacle)
+        self._record.write(dump)
+
+
+def _has_python(threads: list[ThreadDump]) -> bool:
+    return any(thread.python for thread in threads)
