@@ -24,7 +24,7 @@ def test_installed_but_not_named(project):
     assert result.status == 0
     assert not project.reports.exists()
     assert "probe" not in result.out
-    assert "'options'" in result.out
+    assert "'plugin.options'" in result.out
 
 
 @pytest.mark.parametrize("how", ["addopts", "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "joined"])

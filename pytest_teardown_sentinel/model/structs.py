@@ -52,7 +52,7 @@ def _compiled_on_first_use(kw_only: bool) -> Callable[..., None]:
             fresh = f"{name}.make() if type({name}) is _Fresh else "
             lines.append(f"self.{name} = {fresh if type(default) is _Fresh else ''}{name}")
         scope: dict[str, Any] = {"FIELDS": self.FIELDS, "_Fresh": _Fresh}
-        exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines)}", scope)
+        exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines) or 'pass'}", scope)
         type(self).__init__ = scope["__init__"]  # type: ignore[method-assign]
         scope["__init__"](self, *args, **kwargs)
 

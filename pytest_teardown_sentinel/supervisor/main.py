@@ -43,5 +43,5 @@ def _lighten_junitparser() -> None:
     That looks up its own version, which takes a tenth as long as a whole one-test run.
     """
     sys.modules.setdefault("lxml", None)  # type: ignore[arg-type]
-    if spec := importlib.util.find_spec("junitparser"):
+    if (spec := importlib.util.find_spec("junitparser")) and spec.submodule_search_locations:
         sys.modules.setdefault("junitparser", importlib.util.module_from_spec(spec))
