@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from pytest_teardown_sentinel.analysis.exits.mechanisms import FIXES
-from pytest_teardown_sentinel.cli.main import build_parser
+from pytest_teardown_sentinel.cli.main import build_parser, parse
 from pytest_teardown_sentinel.model.report import Verdict
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,13 +26,13 @@ def parsers(parser):
 
 @pytest.mark.parametrize("command", sorted(set(COMMANDS)))
 def test_documented_commands_parse(command):
-    assert build_parser().parse_args(shlex.split(command, comments=True)).handle
+    assert parse(shlex.split(command, comments=True)).handle
 
 
 def test_every_command_has_an_example_that_parses_and_documented_options():
     for parser in parsers(build_parser()):
         example = parser.epilog.splitlines()[-1].split()
-        assert build_parser().parse_args(example[1:]).handle
+        assert parse(example[1:]).handle
         options = (action.option_strings for action in parser._actions if action.option_strings)
         assert [names for names in options if not any(name in TEXT for name in names)] == []
 

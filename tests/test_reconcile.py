@@ -9,6 +9,7 @@ from harness import RERUNS
 
 from pytest_teardown_sentinel.cli.main import main
 from pytest_teardown_sentinel.foreign import junit, text
+from pytest_teardown_sentinel.model.statuses import decode_status
 
 PASS = '<testcase classname="m" name="größe" time="0.5"/>'
 FAIL = '<testcase classname="m" name="größe"><failure message="no">why</failure></testcase>'
@@ -84,6 +85,7 @@ def test_a_damaged_file_is_named_and_never_green(reconcile, content, damage, kep
         ("utf-16", "utf-8"),
         ("iso-8859-1", "latin-1"),
         ("utf-8", "cp1252"),
+        ("gb18030", "gb18030"),
     ],
 )
 def test_encodings(reconcile, declared, actual):
@@ -197,3 +199,39 @@ def test_a_wide_fixtures_error_on_a_test_that_failed_too(project):
     project.run("--junitxml=2.xml", "--lf", way=())
     result = project.cli("reconcile", "1.xml", "2.xml", "--exit-code=1", "--exit-code=0")
     assert (result.status, "fixture 'engine'" in result.out) == (70, True)
+
+
+@pytest.mark.parametrize(
+    ("number", "kind", "shell"),
+    [
+        (0, "success", 0),
+        (1, "tests-failed", 1),
+        (124, "timeout", 124),
+        *((spelling, "crash", 139) for spelling in (139, -11, 245, 0xC0000005, -1073741819)),
+        (2**32 - 11, "crash", 139),
+        (0xC0000409, "crash", 134),
+        (0xC000013A, "stopped", 130),
+        (137, "killed", 137),
+        (255, "other", 255),
+        (256, "other", 255),
+    ],
+)
+def test_spellings_of_a_status(number, kind, shell):
+    assert (decode_status(number).kind, decode_status(number).shell) == (kind, shell)
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [
+        (124, "teardown-failure"),
+        ("0xC0000005", "teardown-failure"),
+        (10, "teardown-failure"),
+        (3, "aborted"),
+        (2, "interrupted"),
+        (1, "flaky"),
+    ],
+)
+def test_a_failed_test_explains_only_status_1(reconcile, status, verdict):
+    first, retry = suite(FAIL, OTHER, name="pytest"), suite(PASS, name="pytest")
+    report, exit_code = reconcile((first, status), (retry, 0))
+    assert (report["verdict"], exit_code == 0) == (verdict, verdict == "flaky")

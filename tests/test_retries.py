@@ -144,6 +144,7 @@ def test_tests_that_never_ran_are_carried_over(project):
     result = project.run("--lf")
     assert result.outcomes == {"test_flaky": "flaky", "test_never": "not_run"}
     assert "1 test never ran in any attempt" in result.said
+    assert (result.ending, result.failure() is None) == (("interrupted", 70), False)
 
 
 def test_a_failure_that_the_retry_left_out_stands(project):
@@ -214,7 +215,8 @@ def test_run_retries_resumes_and_merges(project):
     assert merged_cases(project.reports / "merged.xml") == {
         "test_flaky": ["flakyFailure"],
         "test_once": ["flakyFailure"],
-        **dict.fromkeys(("test_bad", "test_dies", "test_exits"), died),
+        "test_bad": [*died, "rerunFailure"],  # it ran before test_once, and so is in its replay
+        **dict.fromkeys(("test_dies", "test_exits"), died),
         **{f"test_{n}": [] for n in range(4)},
     }
     assert "attempt 2: retrying 3 failed tests, resuming 6 tests that never ran" in result.out
@@ -230,7 +232,7 @@ def test_run_resumes_even_with_no_retries(project):
 
 
 @pytest.mark.parametrize(
-    ("arm", "ending"), [("first_time() and", ("flaky", 0)), ("", ("teardown-failure", 139))]
+    ("arm", "ending"), [("first_time() and", ("flaky", 0)), ("", ("teardown-failure", 70))]
 )
 def test_run_reruns_what_a_workers_crash_needs(project, arm, ending):
     project.suite(f"def test_arm(): {arm} crash_after_python()\n" + OTHERS)
@@ -239,7 +241,7 @@ def test_run_reruns_what_a_workers_crash_needs(project, arm, ending):
     first, second = result.report["attempts"]
     crashed = next(process for process in first["processes"] if process["signal"])
     assert f"rerunning {len(crashed['tests'])} tests" in result.out
-    assert [process["name"] for process in second["processes"]] == ["main"]
+    assert [process["name"] for process in second["processes"]] == ["main", crashed["name"]]
 
 
 def test_run_keeps_coverage_whole(project):

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 import time
-from collections.abc import Iterable
 
 from ..journal.facts import Facts, ProcessFacts
-from ..model.layout import DEFAULT_FOLDER, MAIN
+from ..model.layout import MAIN
 from ..model.report import Attempt, Case, Counts, Finding, Process, Report, Verdict
-from ..model.run_info import RunInfo
 from ..model.signals import signal_number
 from ..model.sources import Sources
 from ..model.text import count_of
 from .cases import collect_cases
+from .debts.ledger import open_ledger
 from .errors import error_findings, status_findings, unexplained_status
 from .exits.deaths import Death
 from .exits.mechanisms import past_python
 from .leaks import leak_groups
 from .progress import phase_of, was_interrupted
+from .signatures import merge_alike
 from .threads import missing_stacks_note, threads_of
-from .verdict import HIDDEN_FAILURE, decide_exit_code, decide_verdict, usefulness
+from .verdict import HIDDEN_FAILURE, usefulness
 
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
-_BISECTABLE = ("crash", "hang", "status-changed", "hook-error", "killed", "early-exit")
 
 
 def analyse(facts: Facts) -> Report:
     info, main = facts.info, facts.main
     sources = Sources(info.rootdir)
-    explained = (Death(facts, process, sources).explain() for process in facts.processes.values())
-    deaths = [finding for finding in explained if finding]
+    ends = (Death(facts, process, sources).explain() for process in facts.processes.values())
+    deaths = [finding for finding in ends if finding]
     interrupted = was_interrupted(facts)
     fatal = {
         d.process: d.summary
@@ -46,26 +43,25 @@ def analyse(facts: Facts) -> Report:
         [
             *deaths,
             *error_findings(facts, sources),
-            *status_findings(main, sources, tests_failed=counts.failed > 0),
+            *status_findings(facts, sources, tests_failed=counts.failed > 0),
             *(group.finding for group in leaks),
         ]
     )
 
     status = own_status(main)
     stopped = _how_stopped(facts, findings, interrupted)
-    verdict = decide_verdict(counts, findings, stopped)
-    if verdict in ("passed", "flaky") and status:
+    explained = stopped or any(finding.severity == "error" for finding in findings)
+    # xdist gives 2 for -x, and so does pytest for an error in collection.
+    if status and not explained and not (counts.failed and status in (1, 2)):
         findings.append(unexplained_status(status))
-        verdict = decide_verdict(counts, findings, stopped)
     findings.sort(key=usefulness)
-    for finding in findings:
-        finding.command = next_command(finding, info)
 
-    pytest_status = main.done.status if main.done else None
+    uneventful = not (status or stopped or findings or counts.failed or counts.flaky)
+    with_tests = not uneventful or info.last_failed or info.trial or bool(info.previous)
     attempt = Attempt(
-        verdict,
-        pytest_status,
-        [_process(p, with_tests=verdict != "passed") for p in facts.processes.values()],
+        "passed",
+        main.done.status if main.done else None,
+        [_process(process, with_tests=with_tests) for process in facts.processes.values()],
         info.run_id,
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(info.started, 0), 2**35))),
         _last_moment(main),
@@ -73,21 +69,18 @@ def analyse(facts: Facts) -> Report:
         facts.selection.paths,
         facts.selection.seed,
         _notes(facts),
+        status,
+        facts.arguments.options,
+        info.masked,
+        planned=info.previous is not None,
+        whole=facts.selection.whole,
+        distribution=facts.arguments.distribution,
+        gates=list(facts.policies),
+        hidden_gates=[policy.name for policy in facts.policies.values() if not policy.judged],
     )
-    exit_code = None
-    if status is not None:
-        exit_code = decide_exit_code(
-            verdict,
-            status,
-            info.settings.exit_code,
-            findings,
-            not_run=counts.not_run,
-            pytest_status=pytest_status,
-        )
-    return Report(
+    report = Report(
         run_id=info.run_id,
-        verdict=verdict,
-        exit_code=exit_code,
+        verdict="passed",
         supervised=info.unsupervised is None,
         rootdir=info.rootdir,
         cwd=info.cwd,
@@ -98,6 +91,7 @@ def analyse(facts: Facts) -> Report:
         attempts=[attempt],
         tests=tests,
     )
+    return open_ledger(report, stopped, info.settings.exit_code)
 
 
 def in_progress(facts: Facts) -> Report:
@@ -110,21 +104,6 @@ def in_progress(facts: Facts) -> Report:
         notes=["This run is still going."],
         tests=tests,
     )
-
-
-def merge_alike(findings: Iterable[Finding]) -> list[Finding]:
-    """Workers that fail alike make one finding."""
-    merged: dict[tuple[str, str], Finding] = {}
-    for finding in findings:
-        finding.processes = finding.processes or [finding.process]
-        first = merged.setdefault((finding.signature, finding.severity), finding)
-        if first is not finding:
-            first.processes = list(dict.fromkeys(first.processes + finding.processes))
-            first.tests = list(dict.fromkeys(first.tests + finding.tests))
-            first.count += finding.count
-            first.mid_run |= finding.mid_run
-            first.culprit = first.culprit or finding.culprit
-    return list(merged.values())
 
 
 def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
@@ -186,26 +165,11 @@ def _notes(facts: Facts) -> list[str]:
         notes.append(f"The exit was not watched, because {facts.info.unsupervised}.")
     if any(p.start and not p.start.local for p in facts.processes.values() if p.name != MAIN):
         notes.append("The exit of remote xdist workers was not watched.")
+    died = (p for p in facts.processes.values() if p.exit and not p.tests_status and p.executions)
+    if facts.arguments.coverage and any(died):
+        notes.append(
+            "A crash lost coverage data: that of the tests before it, until they run again."
+        )
     if facts.unreadable:
         notes.append(f"{count_of(facts.unreadable, 'line')} of the journal could not be read.")
     return list(dict.fromkeys(notes))
-
-
-def next_command(finding: Finding, info: RunInfo) -> str | None:
-    """Reproduce what we saw a test do. Bisect what we did not."""
-    culprit = finding.culprit
-    if finding.severity != "error" or finding.kind == "gate":
-        return None
-    if culprit and culprit.basis == "observed":
-        test = culprit.nodeid or next(iter(finding.tests), None)
-        if test is None:
-            return None
-        file, separator, rest = test.partition("::")
-        path = os.path.relpath(os.path.join(info.rootdir, file), info.cwd or ".") + separator + rest
-        gate = ["--threadleak"] if finding.kind == "thread-leak" else []
-        return shlex.join(["pytest", "-p", "teardown_sentinel", *gate, path])
-    if finding.kind not in _BISECTABLE or finding.deliberate:
-        return None
-    folder = os.path.relpath(info.folder or ".", info.cwd or ".")
-    arguments = [] if folder == DEFAULT_FOLDER else [folder]
-    return shlex.join(["teardown-sentinel", "bisect", *arguments])

@@ -2,19 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ..journal.facts import Execution, Facts, ProcessFacts
 from ..model.report import Case, CaseAttempt, Outcome
 from .progress import unfinished_test
-
-
-def outcome_of(attempts: Sequence[CaseAttempt]) -> Outcome:
-    """For a test's attempts in order, where each later one is a retry."""
-    last = attempts[-1].outcome
-    if last != "failed" and any(attempt.outcome == "failed" for attempt in attempts):
-        return "flaky" if last == "passed" else "failed"  # a skip clears nothing
-    return last
 
 
 def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
@@ -70,7 +60,9 @@ def _case(
     if not attempts:
         return Case(nodeid, "not_run")
     # pytest accepts a skip on a rerun, and we never overrule it within one run.
-    outcome = "skipped" if attempts[-1].outcome == "skipped" else outcome_of(attempts)
+    outcome: Outcome = attempts[-1].outcome
+    if outcome == "passed" and any(attempt.outcome == "failed" for attempt in attempts):
+        outcome = "flaky"
     return Case(nodeid, outcome, attempts[-1].duration, [] if outcome == "passed" else attempts)
 
 

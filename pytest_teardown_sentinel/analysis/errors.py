@@ -14,17 +14,20 @@ from .progress import describe_step, sentence, was_interrupted
 from .signatures import signature
 
 _INTERNAL_ERROR = 3
-#: The module whose hook sets the status: what that means, and what to do.
+#: The module whose hook sets the status: the gate's name, what its failure means, and what to do.
 _GATES = {
     "pytest_cov.plugin": (
+        "coverage",
         "Coverage is below the threshold",
         "Add tests, or lower --cov-fail-under (fail_under in the coverage settings).",
     ),
     "_pytest.terminal": (
+        "warnings",
         "There were more warnings than --max-warnings allows",
         "Fix or filter the warnings in pytest's summary, or raise the limit.",
     ),
     "pytest_rerunfailures": (
+        "flaky",
         "A test passed only on a rerun, and --fail-on-flaky is set",
         "Fix the flaky tests. The report holds the failure of each attempt.",
     ),
@@ -151,23 +154,34 @@ def _hook_error(process: ProcessFacts, error: events.Raised, sources: Sources) -
     )
 
 
-def status_findings(
-    main: ProcessFacts, sources: Sources, *, tests_failed: bool
-) -> Iterator[Finding]:
+def gate_finding(module: str) -> Finding:
+    name, summary, advice = _GATES[module]
+    finding = Finding("gate", "error", summary, MAIN, "session-finish", signature("gate", name))
+    finding.advice, finding.gate, finding.deliberate = advice, name, True
+    return finding
+
+
+def status_findings(facts: Facts, sources: Sources, *, tests_failed: bool) -> Iterator[Finding]:
     """xdist ignores the status of its workers' sessions, so only the main process counts."""
+    main = facts.main
     final = main.done.status if main.done else None
+    if "warnings" in facts.policies and facts.policies["warnings"].failed:
+        yield gate_finding("_pytest.terminal")
     for change in main.status_changes:
         step = change.step
-        fails = change.old == 0 and final != 0
+        fails = change.new != 0 and final != 0
         hides = change.new == 0 and tests_failed and not final
-        if step.module in _GATES and change.old == 0:
-            summary, advice = _GATES[step.module]
-            finding = Finding("gate", "error", summary, advice=advice)
+        if step.module in _GATES and change.new:
+            finding = gate_finding(step.module)
         else:
             finding = Finding(
                 "status-changed",
                 "error",
-                f"{describe_step(step)} changed the exit status from {change.old} to {change.new}",
+                f"{describe_step(step)} set the exit status to {change.new}"
+                if change.old == change.new
+                else f"{describe_step(step)} changed the exit status "
+                f"from {change.old} to {change.new}",
+                gate=step.label,
                 culprit=Culprit(
                     location=sources.location(step.file, step.line),
                     basis="observed",
@@ -192,7 +206,7 @@ def unexplained_status(status: int) -> Finding:
     return Finding(
         "status-changed",
         "error",
-        f"pytest returned status {status} although no test failed",
+        f"pytest returned status {status}, which no failed test explains",
         MAIN,
         "session-finish",
         signature("status-changed", "unexplained", status),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from ..journal import events
 from ..journal.facts import EXIT_PHASES, TEST_PHASES, Execution, Facts, ProcessFacts
 from ..model.layout import MAIN
@@ -67,8 +65,7 @@ def describe_step(step: events.Step) -> str:
         return f"the setup of {step.scope} fixture '{step.name}'"
     if step.kind == "atexit":
         return f"atexit handler {step.name}"
-    plugin = os.path.basename(step.plugin) if os.path.isabs(step.plugin) else step.plugin
-    return f"{step.name} of {plugin}"
+    return step.label
 
 
 def where(process: ProcessFacts, phase: str | None = None) -> str:

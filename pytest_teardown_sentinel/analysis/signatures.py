@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from ..journal.facts import EXIT_PHASES
 from ..model.report import Finding, Frame
@@ -21,6 +22,21 @@ def signature(*parts: object) -> str:
 def masked(text: str) -> str:
     """Without the numbers, addresses and paths that change from run to run."""
     return re.sub(_VARYING, "#", text)
+
+
+def merge_alike(findings: Iterable[Finding]) -> list[Finding]:
+    """Workers that fail alike make one finding."""
+    merged: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        finding.processes = finding.processes or [finding.process]
+        first = merged.setdefault((finding.signature, finding.severity), finding)
+        if first is not finding:
+            first.processes = list(dict.fromkeys(first.processes + finding.processes))
+            first.tests = list(dict.fromkeys(first.tests + finding.tests))
+            first.count += finding.count
+            first.mid_run |= finding.mid_run
+            first.culprit = first.culprit or finding.culprit
+    return list(merged.values())
 
 
 def same_fault(one: Finding, other: Finding, *, loosely: bool = False) -> bool:

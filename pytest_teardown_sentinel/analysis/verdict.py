@@ -1,12 +1,11 @@
-"""The contract's verdicts and exit codes."""
+"""The contract's verdicts and exit codes. Both follow from the open debts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ..model.report import Counts, Finding, Verdict
+from ..model.report import Finding, Report, Verdict
 
 HIDDEN_FAILURE = 70
+GREEN = ("passed", "flaky")
 _KIND_ORDER = (
     "crash",
     "hang",
@@ -35,40 +34,43 @@ def usefulness(finding: Finding) -> tuple[int, bool, int]:
     return ("error", "warning", "note").index(finding.severity), not finding.mid_run, kind
 
 
-def decide_verdict(counts: Counts, findings: Sequence[Finding], stopped: Verdict | None) -> Verdict:
-    """`stopped` is the verdict of a run that did not take its course, such as `interrupted`."""
-    errors = [finding for finding in findings if finding.severity == "error"]
+def _owed(report: Report) -> list[Finding]:
+    signatures = {debt.subject for debt in report.open_debts if debt.kind == "finding"}
+    return [finding for finding in report.errors if finding.signature in signatures]
+
+
+def decide_verdict(report: Report, stopped: Verdict | None) -> Verdict:
+    """`stopped` is the verdict of a last attempt that did not take its course."""
+    kinds, findings = {debt.kind for debt in report.open_debts}, _owed(report)
     if stopped:
         return stopped
-    if any(finding.mid_run for finding in errors):
+    if any(finding.mid_run for finding in findings):
         return "aborted"
-    if counts.failed:
+    if "failed-test" in kinds:
         return "test-failure"
-    if any(finding.kind != "gate" for finding in errors):
+    if any(finding.kind != "gate" for finding in findings):
         return "teardown-failure"
-    if errors:
+    if findings:
         return "gate-failure"
-    if counts.flaky or any(finding.retry == "not-reproduced" for finding in findings):
-        return "flaky"
-    return "passed"
+    if "unseen-exit" in kinds:
+        return "aborted"
+    if kinds:
+        return "gate-failure" if kinds == {"hidden-gate"} else "interrupted"
+    cleared = {debt.kind for debt in report.debts if debt.state == "cleared"}
+    return "flaky" if cleared & {"failed-test", "finding"} else "passed"
 
 
-def decide_exit_code(
-    verdict: Verdict,
-    status: int,
-    policy: str,
-    findings: Sequence[Finding] = (),
-    *,
-    not_run: int = 0,
-    pytest_status: int | None = None,
-) -> int:
-    """`status` is the tested process's own, with a fatal signal as 128 plus its number."""
+def decide_exit_code(report: Report, status: int, policy: str = "auto") -> int:
+    """`status` is the last process's own, with a fatal signal as 128 plus its number."""
     if policy == "keep":
         return status
-    automatic = status or _INSTEAD_OF_ZERO.get(verdict, 0)
-    if verdict != "teardown-failure" or not policy.isdecimal():
+    automatic = status or _INSTEAD_OF_ZERO.get(report.verdict, 0)
+    if report.open_debts and len(report.attempts) > 1:  # a first attempt may stop with 0 on purpose
+        automatic = automatic or HIDDEN_FAILURE
+    if report.verdict != "teardown-failure" or not policy.isdecimal():
         return automatic
-    on_purpose = any(finding.deliberate and finding.severity == "error" for finding in findings)
-    if int(policy) == 0 and (on_purpose or not_run):
-        return pytest_status or automatic
+    on_purpose = any(finding.deliberate for finding in _owed(report))
+    left_out = any(debt.kind in ("never-ran", "cut-short") for debt in report.open_debts)
+    if int(policy) == 0 and (on_purpose or left_out or report.counts.not_run):
+        return report.attempts[-1].pytest_exit_code or automatic
     return int(policy)

@@ -8,6 +8,7 @@ import signal
 from pathlib import Path
 
 from ..model import layout
+from ..model.secrets import masked_args
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
 from ..rerun.bisect.answer import conclusion, record
@@ -16,7 +17,7 @@ from ..rerun.bisect.stages import Answer, Bisection
 from ..rerun.bisect.target import choose
 from ..rerun.bisect.trials import Budget, SavedTrials, run_trials
 from ..runs import publish
-from ..runs.latest import default_folder, latest_report
+from ..runs.latest import default_folder, worst_report
 from ..system.output import say, warn
 from .common import Commands, add_command, add_folder, at_least, seconds, show, show_json, style_for
 
@@ -48,10 +49,10 @@ def register(commands: Commands) -> None:
 
 def handle(arguments: argparse.Namespace) -> int:
     given: Path = arguments.folder or default_folder()
-    report = latest_report(given)
+    report = worst_report(given)
     folder = given if given.is_dir() else given.parent
     target = choose(report, arguments.test)
-    checkout = Checkout.find(report, target, folder)
+    checkout = Checkout.find(report, target, folder, arguments.pytest_args)
     bisection = Bisection(target.sequence, target.suspects, target.files, target.victim)
     saved = SavedTrials(folder, target, checkout)
     saved.restore(bisection)
@@ -59,7 +60,7 @@ def handle(arguments: argparse.Namespace) -> int:
     _tell(f"Bisecting: {target.title}")
     tests = count_of(len(target.sequence), "test")
     _tell(f"Each trial runs some of {tests}, serially, in {checkout.cwd}:")
-    _tell(f"  {shlex.join(['python', '-m', 'pytest', *checkout.args])}")
+    _tell(f"  {shlex.join(['python', '-m', 'pytest', *masked_args(checkout.args)])}")
     if bisection.log:
         _tell(f"Resuming after {count_of(len(bisection.log), 'trial')}.")
     budget = Budget(arguments.max_runs, arguments.max_time, arguments.hang_timeout, arguments.jobs)

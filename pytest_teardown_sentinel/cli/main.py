@@ -15,6 +15,7 @@ from . import bisect, explain, history, reconcile, report, run
 from .common import Parser
 
 _COMMANDS = (report, run, reconcile, bisect, explain, history)
+_TAKE_PYTEST_ARGS = ("bisect",)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,8 +31,16 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def parse(words: list[str]) -> argparse.Namespace:
+    # argparse would hand the first of pytest's arguments to a command's own optional one.
+    end = words.index("--") if "--" in words and words[0] in _TAKE_PYTEST_ARGS else len(words)
+    arguments = build_parser().parse_args(words[:end])
+    arguments.pytest_args = words[end + 1 :]
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(list(sys.argv[1:] if argv is None else argv))
     gc.set_threshold(50_000)  # or it rescans a large report's results again and again
     try:
         status: int = arguments.handle(arguments)

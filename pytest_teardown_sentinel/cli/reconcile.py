@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import functools
 from pathlib import Path
 
-from ..analysis.attempts import combine, join
+from ..analysis.debts.ledger import forget_green_orders
+from ..analysis.debts.retries import combine
+from ..analysis.debts.shards import join
 from ..foreign import junit as junit_reader
 from ..foreign.junit import JunitFile
 from ..foreign.junit_report import report_from
 from ..foreign.text import read_text
 from ..model import report_file
 from ..model.report import Report
+from ..model.statuses import parse_status
 from ..model.stored import InputError, parse_json
 from ..model.text import count_of
 from ..render import junit
@@ -52,12 +56,10 @@ def register(commands: Commands) -> None:
 
 
 def _status(text: str) -> int:
-    """Python's subprocess gives -11 where a shell gives 139."""
     try:
-        number = int(text)
+        return parse_status(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected a number, got {text!r}") from None
-    return 128 - number if -65 < number < 0 else (number if 0 <= number <= 255 else 255)
 
 
 def handle(arguments: argparse.Namespace) -> int:
@@ -80,9 +82,8 @@ def handle(arguments: argparse.Namespace) -> int:
     if shards or arguments.shards:
         report = join(shards + reports)
     else:
-        report = reports[0]
-        for retry, status in zip(reports[1:], statuses[1:], strict=True):
-            report = combine(report, retry, status or 5 * (retry.verdict == "no-tests"))
+        report = functools.reduce(combine, reports)
+    forget_green_orders(report)
     if arguments.output:
         files.write_atomically(arguments.output, junit.render(report, alone=True))
     show_report(report, arguments)

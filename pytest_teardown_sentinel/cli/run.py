@@ -5,15 +5,12 @@ from __future__ import annotations
 import argparse
 import os
 
-from ..journal.reader import read_info
 from ..model import layout, report_file
-from ..render import junit, words
-from ..render.terminal import verdict_colour
-from ..rerun.retry import attempts
+from ..render import terminal, words
+from ..rerun import retry
 from ..runs import finish
-from ..system import files
 from ..system.output import say
-from .common import Commands, add_command, at_least, show, style_for
+from .common import Commands, add_command, at_least, seconds, show, style_for
 
 
 def register(commands: Commands) -> None:
@@ -31,6 +28,16 @@ def register(commands: Commands) -> None:
         default=1,
         help="more goes for each failed test, and for a teardown failure (default: 1)",
     )
+    parser.add_argument(
+        "--replay-budget",
+        metavar="S",
+        type=seconds,
+        default=120.0,
+        help="seconds for replaying failed tests after those that ran before them (default: 120)",
+    )
+    parser.add_argument(
+        "--fail-on-flaky", action="store_true", help="a pass on a retry is a gate-failure"
+    )
     parser.add_argument("args", metavar="PYTEST_ARGS", nargs="*", help="put these after --")
 
 
@@ -40,22 +47,19 @@ def handle(arguments: argparse.Namespace) -> int:
     def tell(text: str) -> None:
         say(style.paint(f"teardown-sentinel: {text}", "bold"), error=arguments.json)
 
-    report = folder = None
-    for last in attempts(arguments.args, arguments.retries, tell, quiet_stdout=arguments.json):
-        if last.report and last.folder:
-            report, folder = last.report, last.folder.parent.parent
-    if report is None or folder is None:
-        return last.status
-    merged = folder / layout.MERGED
-    files.write_atomically(merged, junit.render(report, alone=True))
-    if read_info(folder / layout.RUNS / report.run_id).settings.github == "auto":
+    limits = retry.Limits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
+    outcome = retry.run(arguments.args, limits, tell, quiet=arguments.json)
+    report, info = outcome.report, outcome.info
+    if report is None or info is None:
+        return outcome.status
+    if info.settings.github == "auto":
         finish.announce(report, to_stderr=arguments.json)
     if arguments.json:
         show(report_file.dumps(report))
-    else:
-        line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
-        show("\n" + style.paint(line, verdict_colour(report.verdict), "bold"))
-        show(f"Merged JUnit: {os.path.relpath(merged)}")
-    if last.report is None:  # it left no verdict, so it has cleared nothing
-        return last.status or report.exit_code or 0
-    return report.exit_code or (128 + last.stop_request if last.stop_request else 0)
+        return outcome.status
+    if report.attempts[1:] or report.verdict != report.attempts[0].verdict:
+        show("\n" + terminal.section(report, style, info.folder))
+    line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
+    show("\n" + style.paint(line, terminal.verdict_colour(report.verdict), "bold"))
+    show(f"Merged JUnit: {os.path.relpath(os.path.join(info.folder, layout.MERGED))}")
+    return outcome.status

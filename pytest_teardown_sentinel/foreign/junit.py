@@ -184,8 +184,8 @@ def _read_case(case: Any, suite: str, file: JunitFile) -> None:
     status = (case.status or "").lower(), (case.outcome or "").lower()
     if results or earlier or any(status):
         _judge(test, results, [_attempt(one) for one in earlier], status, file)
-    if (classname, name) == ("teardown-sentinel", "session"):
-        file.session = test
+    if (classname, name.partition(":")[0]) == ("teardown-sentinel", "session"):
+        file.session = file.session if file.session and file.session.attempts else test
     else:
         file.tests.append(test)
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 
-from ..analysis.assemble import merge_alike
-from ..analysis.signatures import masked, signature
-from ..analysis.verdict import decide_exit_code, decide_verdict, usefulness
+from ..analysis.debts.ledger import open_ledger
+from ..analysis.signatures import masked, merge_alike, signature
+from ..analysis.verdict import usefulness
 from ..model.layout import MAIN
-from ..model.report import Attempt, Case, Counts, Culprit, Finding, Process, Report, Verdict
-from ..model.signals import FAULTS, STOP_REQUESTS, signal_name
+from ..model.report import Attempt, Case, Counts, Culprit, Debt, Finding, Process, Report, Verdict
+from ..model.statuses import Status, decode_status
 from ..model.structs import replace
 from ..model.text import first_line
 from .junit import JunitFile
 
 _WITH_PLUGIN = "Run with `pytest -p teardown_sentinel` to get the stack and the test to blame."
-_GATES = {6: "pytest's limit on warnings", 7: "--fail-on-flaky"}
-_STOPS: dict[int, Verdict] = {4: "usage-error", 5: "no-tests"}
 #: pytest's long tracebacks show a function's source from its decorator on.
 _DEFINITION = re.compile(
     r"^(?P<decorators>(?:    [@ )].*\n){0,20}?)    (?:async )?def (?P<name>\w+)", re.M
@@ -25,8 +23,9 @@ _WIDE_SCOPE = re.compile(r"""scope\s*=\s*["'](?:class|module|package|session)"""
 _WIDE_NAMES = ("tearDownClass", "tearDownModule", "teardown_class", "teardown_module")
 
 
-def report_from(file: JunitFile, name: str, status: int) -> Report:
-    """`status` is as a shell shows it."""
+def report_from(file: JunitFile, name: str, number: int) -> Report:
+    """`number` is the exit status, in any spelling."""
+    status = decode_status(number, pytest=file.by_pytest or not file.tests)
     tests, findings = [], []
     for index, test in enumerate(file.tests):
         finding = None
@@ -40,38 +39,48 @@ def report_from(file: JunitFile, name: str, status: int) -> Report:
         is_last = test.nodeid == file.tests[-1].nodeid if file.tests else False
         findings += filter(None, [_not_the_tests_failure(test, is_last=is_last)])
     counts = Counts.of(tests)
-    signal = signal_name(status - 128) if 128 < status < 160 else None
-    failed = bool(counts.failed or findings)
-    stopped = _STOPS.get(status) if not tests and not (file.damage and status == 5) else None
-    if (
-        signal in STOP_REQUESTS
-        or file.interrupted
-        or (status == 2 and file.by_pytest and not failed)
-    ):
-        stopped = "interrupted"
+    # Another runner's status for failed tests may be any number.
+    explained = status.kind == "tests-failed" or (status.kind == "other" and not file.by_pytest)
+    stopped = _how_stopped(file, status, failed=bool(counts.failed or findings))
     if file.damage:
-        findings.append(_damaged(name, file.damage, status))
+        findings.append(_damaged(name, file.damage, number))
     elif file.session and file.session.outcome == "failed":
         findings.append(_from_sidecar(file.session))
-    elif status and not stopped and (signal or not failed):
-        findings.append(_from_status(status, signal, file))
+    elif status.shell and not stopped and status.kind != "stopped":
+        if not (explained and (counts.failed or findings)):
+            findings.append(_from_status(status, number))
     elif not tests and not file.session:
         stopped = stopped or "no-tests"
-    findings = sorted(merge_alike(findings), key=usefulness)
-    verdict = decide_verdict(counts, findings, stopped)
-    ran = [test.nodeid for test in tests if test.outcome != "not_run" and verdict != "passed"]
-    process = Process(MAIN, None if signal else status, signal, tests=ran)
+    code, signal = (None, status.name) if status.is_death else (status.shell, None)
+    ran = [test.nodeid for test in tests if test.outcome != "not_run"]
     notes = [f"{name} holds no test."] if not tests and not file.damage else []
-    return Report(
+    attempt = Attempt("passed", code, [Process(MAIN, code, signal, tests=ran)], name, notes=notes)
+    attempt.status = status.shell or 5 * (stopped == "no-tests")
+    report = Report(
         run_id=name,
-        verdict=verdict,
-        exit_code=decide_exit_code(verdict, status or 5 * (verdict == "no-tests"), "auto"),
+        verdict="passed",
         counts=counts,
-        notes=notes,
-        findings=findings,
-        attempts=[Attempt(verdict, None if signal else status, [process], name, notes=notes)],
+        notes=list(notes),
+        findings=sorted(merge_alike(findings), key=usefulness),
+        attempts=[attempt],
         tests=tests,
     )
+    open_ledger(report, stopped)
+    if status.kind == "stopped" and not stopped:  # by an error in collection, or by xdist's -x
+        reason = "pytest stopped early, and JUnit does not say which tests it left out."
+        report.debts.append(Debt("cut-short", reason=reason))
+    return report
+
+
+def _how_stopped(file: JunitFile, status: Status, *, failed: bool) -> Verdict | None:
+    """An internal error, like Ctrl-C, leaves a testcase with no name."""
+    if file.interrupted and status.kind != "internal-error":
+        return "interrupted"
+    if status.kind == "stopped" and (status.is_death or not (failed or file.damage)):
+        return "interrupted"
+    if not file.tests and status.kind == "usage-error":
+        return "usage-error"
+    return "no-tests" if status.kind == "no-tests" and not (file.tests or file.damage) else None
 
 
 def _finding(kind: str, summary: str, *identity: object, phase: str = "session-finish") -> Finding:
@@ -132,19 +141,17 @@ def _from_sidecar(session: Case) -> Finding:
     return finding
 
 
-def _from_status(status: int, signal: str | None, file: JunitFile) -> Finding:
+def _from_status(status: Status, number: int) -> Finding:
     after = "after its results were written"
-    if signal:
-        kind = "crash" if signal in FAULTS else "killed"
-        return replace(_finding(kind, f"{signal} ended the process {after}", signal), signal=signal)
-    if status == 124:
+    if status.is_death:
+        finding = _finding(status.kind, f"{status.name} ended the process {after}", status.name)
+        return replace(finding, signal=status.name)
+    if status.kind == "timeout":
         return _finding("hang", f"`timeout` ended the process {after}")
-    if file.by_pytest and status in _GATES:
-        return _finding("gate", f"Exit status {status} means {_GATES[status]}", status)
-    if file.by_pytest and status == 3:
+    if status.kind == "gate":
+        return _finding("gate", f"Exit status {number} means {status.name}", number)
+    if status.kind == "internal-error":
         finding = _finding("hook-error", "pytest had an internal error", phase="unknown")
-        finding.mid_run = True
-        return finding
-    return _finding(
-        "status-changed", f"The exit status is {status} although no test failed", status
-    )
+        return replace(finding, mid_run=True)
+    summary = f"The exit status is {number}, which no failed test explains"
+    return _finding("status-changed", summary, number)

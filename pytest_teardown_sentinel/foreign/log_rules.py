@@ -78,7 +78,7 @@ SUMMARY = _rule("", " passed| failed", r"^[= ]*((?:\d+ [a-z ]+,? )+)in [\d.]+s")
 STATUS = _rule(
     "",
     "xit code |xit status |] Error |: exit |Finished: FAILURE",
-    r"(?:[Ee]xit (?:code|status):? |^make.*\] Error |^\S+: exit )(-?\d{1,3})\b"
+    r"(?:[Ee]xit (?:code|status):? |^make.*\] Error |^\S+: exit )(0x[0-9A-Fa-f]{8}|-?\d{1,10})\b"
     r"|^Finished: (FAILURE)",
 )
 CRASH = _rule(

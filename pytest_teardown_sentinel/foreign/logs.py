@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
+from ..model.statuses import decode_status, parse_status
 from ..model.text import clip
 from . import log_rules
 from .log_rules import Rule
@@ -26,7 +27,8 @@ _PREFIX = re.compile(
     r"|\[\d\d:\d\d:\d\d\] |\ufeff"
 )
 _COMMAND = Rule("", (b"+ ", b"$ ", b"##[group]Run "), re.compile(r"^(?:\++ |\$ |##\[group\]Run )"))
-_FAULT_STATUSES = ("132", "134", "135", "136", "139", "-6", "-11")
+_FLUSH_FAILED = 120
+_BY_STATUS = {"timeout": "timeout", "crash": "aborted", "stopped": "interrupted"}
 _AFTER_GREEN_RUN = (
     "The last pytest run was green, yet its step failed. If no earlier failure or later command "
     "explains that, pytest failed as it ended: `pytest -p teardown_sentinel` will say why."
@@ -103,18 +105,18 @@ def _decide(own_rules: Sequence[Rule], last: dict[Rule, Hit]) -> tuple[str, Hit 
             return rule.verdict, last[rule]
     green = _green_summary(last)
     status, crash = last.get(log_rules.STATUS), last.get(log_rules.CRASH)
-    code = status.captures[0] if status else None
-    for hit in (crash, status if code in (*_FAULT_STATUSES, "120") else None):
+    code = status.captures[0] if status else "0"
+    number = 1 if code == "FAILURE" else parse_status(code)
+    kind = decode_status(number, pytest=False).kind  # any command may have given it
+    for hit in (crash, status if kind == "crash" or number == _FLUSH_FAILED else None):
         if green and hit and _follows(hit, green):
             return "teardown-failure", hit
     for rule in log_rules.RULES:
         if rule in last:
             return rule.verdict, last[rule]
-    if code in (None, "0"):
+    if kind == "success":
         return "passed" if green else "unknown", None
-    return {"124": "timeout", **dict.fromkeys(_FAULT_STATUSES, "aborted")}.get(
-        code, "unknown"
-    ), status
+    return _BY_STATUS.get(kind, "unknown"), status
 
 
 def _step(hit: Hit) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import re
 from datetime import datetime, timezone
@@ -12,9 +13,7 @@ from typing import Any
 from ..model.stored import InputError
 
 MAX_BYTES = 256 * 2**20
-_SINGLE_BYTE = re.compile(
-    rb"""(?i)\s*<\?xml[^>]{0,100}["'](iso-8859-(?:[2-9]|1[013-6])|(?:cp|windows-)125[0-8]|koi8-[ru])["']"""
-)
+_DECLARED = re.compile(rb"""(?i)\s*<\?xml[^>]{0,100}encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""")
 _ISO = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)([.,]\d+)?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?$",
     re.I,
@@ -22,14 +21,16 @@ _ISO = re.compile(
 _LATEST = 2**34
 
 
-def _as_single_bytes(error: Any) -> tuple[str, int]:
+def _in_code_page(error: Any) -> tuple[str, int]:
     """Bytes that are not Unicode are in the code page that the file names, else in Windows's."""
-    named = _SINGLE_BYTE.match(error.object)
-    stray = error.object[error.start : error.end]
-    return stray.decode(named[1].decode() if named else "cp1252", "replace"), error.end
+    if named := _DECLARED.match(error.object):
+        with contextlib.suppress(LookupError, ValueError):
+            rest = error.object[error.start :].decode(named[1].decode(), "replace")
+            return rest, len(error.object)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-codecs.register_error(__name__, _as_single_bytes)
+codecs.register_error(__name__, _in_code_page)
 
 
 def read_text(path: Path) -> str:

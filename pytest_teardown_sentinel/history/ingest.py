@@ -184,7 +184,8 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
     _add_tests(run, report.tests)
     for finding in report.findings:
         recovered = finding.retry == "not-reproduced" and not finding.leak
-        if (finding.severity == "error" or recovered) and run.conclusion != "pending":
+        counts = (finding.severity == "error" or recovered) and finding.severity != "note"
+        if counts and finding.kind != "order-dependence" and run.conclusion != "pending":
             culprit = finding.culprit
             name = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
             failure = Failure("teardown", finding.signature, finding.summary, finding.kind)

@@ -6,6 +6,9 @@ journal holds it, unless its `process` names another. Each `t` counts from the s
 
 from __future__ import annotations
 
+import os
+
+from ..model.options import Option
 from ..model.sources import Frame
 from ..model.structs import Struct, field
 
@@ -66,6 +69,24 @@ class Selection(Event, tag="selection"):
     """The command line's files and node ids."""
     seed: int | None = None
     """pytest-randomly's."""
+    whole: bool = False
+    """Neither --lf nor a plan narrowed it."""
+
+
+class Arguments(Event, tag="arguments"):
+    options: list[Option]
+    distribution: str = ""
+    coverage: bool = False
+
+
+class Policy(Event, tag="policy"):
+    """Something that can fail the run although its tests pass."""
+
+    name: str
+    judged: bool = False
+    """It has had its say, or we know what that would have been."""
+    failed: bool = False
+    """It would have failed the run, had that not been red already."""
 
 
 class Junit(Event, tag="junit"):
@@ -87,6 +108,12 @@ class Step(Event, tag="enter"):
     """A hook's plugin, or a fixture's qualified name."""
     module: str = ""
     origin: Origin | None = None
+
+    @property
+    def label(self) -> str:
+        """Of a hook."""
+        plugin = os.path.basename(self.plugin) if os.path.isabs(self.plugin) else self.plugin
+        return f"{self.name} of {plugin}"
 
 
 class Leave(Event, tag="leave"): ...

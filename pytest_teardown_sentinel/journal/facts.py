@@ -191,6 +191,8 @@ class Facts(Struct, eq=False):
     worker_limit: float | None = None
     """Set once the controller has told its workers to exit: how long they may take."""
     selection: events.Selection = field(default_factory=events.Selection)
+    arguments: events.Arguments = field(default_factory=lambda: events.Arguments([]))
+    policies: dict[str, events.Policy] = field(default_factory=dict)
     leftovers: list[events.Leftover] = field(default_factory=list)
     gate: events.Gate = field(default_factory=events.Gate)
     markers: set[str] = field(default_factory=set)
@@ -226,6 +228,10 @@ class Facts(Struct, eq=False):
                 self.selected += event.ids
             case events.Selection():
                 self.selection = event
+            case events.Arguments():
+                self.arguments = event
+            case events.Policy():
+                self.policies[event.name] = event
             case events.CrashReport():
                 self.crash_reports.append(event)
             case events.Signal():

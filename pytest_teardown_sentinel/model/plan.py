@@ -17,7 +17,15 @@ class Plan(Struct, kw_only=True):
     args: list[str]
     cwd: str | None = None
     replay: bool = False
-    """Run serially, and leave the user's JUnit file alone."""
+    """Repeat a run: serially unless a field below says otherwise, and leaving its files alone."""
+    attempt: int = 1
+    """Which one of its run it is. The logs of a later one get this number."""
+    worker: str | None = None
+    """Run in one xdist worker of this name."""
+    distributed: bool = False
+    """Keep the user's workers."""
+    to_the_end: bool = False
+    """Ignore -x and --maxfail."""
     tests: list[str] | None = None
     """The ids to run, in this order. None for all that the arguments select."""
     files: list[str] | None = None
@@ -26,6 +34,8 @@ class Plan(Struct, kw_only=True):
     """pytest-randomly's."""
     previous: str | None = None
     """The id of the run that this one retries."""
+    job: str | None = None
+    """See `RunInfo.job`. Under tox, only the command that starts pytest can tell it."""
     isolated: bool = False
     """An experiment: it has no terminal, and its cache, reports and outputs are thrown away."""
     exit_timeout: float | None = None

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from .layout import MAIN, REPORT_VERSION
+from .options import Option as Option
 from .run_info import Build
 from .sources import Frame as Frame
 from .structs import Struct, field
@@ -90,6 +91,10 @@ class Finding(Struct):
     retry: Retry | None = None
     signal: str | None = None
     """The one that ended the process, for a crash."""
+    gate: str | None = None
+    """The policy or hook that failed the run, by its name in `Attempt.gates`."""
+    victim: str | None = None
+    """The test that was running, or that failed. That alone does not make it the culprit."""
 
 
 class MarkerAdvice(Struct):
@@ -163,6 +168,46 @@ class Attempt(Struct):
     paths: list[str] = field(default_factory=list)
     random_seed: int | None = None
     notes: list[str] = field(default_factory=list)
+    status: int | None = None
+    """The process's own, as a shell shows it, before any verdict changed it."""
+    options: list[Option] = field(default_factory=list)
+    masked: bool = False
+    """A secret in `args` and `options` is masked."""
+    planned: bool = False
+    """`run` chose its tests."""
+    whole: bool = False
+    """It selected all that the run's own command does."""
+    distribution: str = ""
+    """Empty if serial, "xdist" for workers that are all alike, else what tells them apart."""
+    gates: list[str] = field(default_factory=list)
+    hidden_gates: list[str] = field(default_factory=list)
+    """Those of `gates` that did not get their say."""
+
+
+class Debt(Struct):
+    """Something that an attempt left to be answered for. A run is green only if none is open."""
+
+    kind: Literal["failed-test", "never-ran", "finding", "unseen-exit", "hidden-gate", "cut-short"]
+    subject: str = ""
+    """The test's id, the finding's signature, or the name of the process or gate."""
+    attempt: int = 1
+    state: Literal["open", "cleared", "tolerated"] = "open"
+    cleared_by: int | None = None
+    replay: Literal["pending", "passed", "failed", "not-checked"] | None = None
+    """How it went in its first order. `pending` is all that keeps such a debt open."""
+    reason: str = ""
+    process: str | None = None
+    """The one whose tests it takes to put this to the test. None for the whole suite."""
+
+
+class Invocation(Struct):
+    """One of the runs that a job left in the same folder."""
+
+    run_id: str
+    name: str
+    verdict: Verdict
+    exit_code: int | None = None
+    summary: str = ""
 
 
 class Counts(Struct):
@@ -195,12 +240,18 @@ class Report(Struct, kw_only=True):
     findings: list[Finding] = field(default_factory=list)
     markers: list[MarkerAdvice] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    debts: list[Debt] = field(default_factory=list)
+    invocations: list[Invocation] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
+
+    @property
+    def open_debts(self) -> list[Debt]:
+        return [debt for debt in self.debts if debt.state == "open"]
 
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
-    def attempt_of(self, finding: Finding) -> Attempt:
+    def attempt_of(self, finding: Finding | Debt | CaseAttempt) -> Attempt:
         known = 0 < finding.attempt <= len(self.attempts)
         return self.attempts[finding.attempt - 1] if known else Attempt(self.verdict)

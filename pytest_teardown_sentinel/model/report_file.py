@@ -56,11 +56,14 @@ def from_data(data: object) -> Report:
     return report
 
 
-def load(path: Path) -> Report:
+def load(path: Path, *, with_tests: bool = True) -> Report:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
-        return from_data(parse_json(path.read_bytes()))
+        data = path.read_bytes()
+        if not with_tests and (end := data.find(b',\n "tests": [')) > 0:
+            data = data[:end] + b"}"
+        return from_data(parse_json(data))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:

@@ -21,6 +21,7 @@ class Settings(Struct):
     github: str = "auto"
     reap: bool = False
     harmless: list[str] = field(default_factory=list)
+    name: str = ""
 
     def exit_limit(self, default: float = EXIT_SECONDS) -> float:
         return default if self.exit_timeout is None else self.exit_timeout
@@ -70,3 +71,13 @@ class RunInfo(Struct):
     environment: str = ""
     """The interpreter's prefix."""
     settings: Settings = field(default_factory=Settings)
+    merges: bool = False
+    """`teardown-sentinel run` started it, which promises merged.xml."""
+    masked: bool = False
+    """A secret in `args` is masked. `runs.real_args` has the real ones."""
+    selection: list[str] = field(default_factory=list)
+    """The paths, -k and -m. They tell one job's invocations apart."""
+    job: str | None = None
+    """Equal for the invocations of one CI job or one tox command."""
+    name: str = ""
+    """The suite's: --sentinel-name, or the tox or nox environment."""

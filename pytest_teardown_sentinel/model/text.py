@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from zlib import crc32
 
+from .secrets import scrubbed, scrubbed_id
+
 MAX_ID = 2_000
 MAX_MESSAGE = 1_000
 MAX_TEXT = 8_000
@@ -19,6 +21,15 @@ def clip(text: str, limit: int = MAX_TEXT) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
+def prose(text: str, limit: int = MAX_TEXT) -> str:
+    """A message or traceback as we store it. Secrets go before the cut, which could split one."""
+    if len(text) > 4 * limit:  # the middle is lost anyway, and costs time to search
+        head, tail = scrubbed(text[: 2 * limit]), scrubbed(text[-2 * limit :])
+        text = head.ljust(len(text) - len(tail)) + tail
+        return clip(text, limit)
+    return clip(scrubbed(text), limit)
+
+
 def first_line(text: str, limit: int = 200) -> str:
     line = text.strip().partition("\n")[0]
     return clip(line if len(line) <= limit else line[: limit - 3] + "...")
@@ -26,6 +37,7 @@ def first_line(text: str, limit: int = 200) -> str:
 
 def bounded_id(nodeid: str) -> str:
     """The node id as we store it. A huge one is cut, and a checksum keeps it distinct."""
+    nodeid = scrubbed_id(nodeid)
     if len(nodeid) > MAX_ID:
         checksum = crc32(nodeid.encode("utf-8", "backslashreplace"))
         nodeid = f"{nodeid[: MAX_ID - 12]}...#{checksum:08x}"

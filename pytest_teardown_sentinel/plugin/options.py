@@ -67,6 +67,7 @@ _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
         "Longest wait for one fixture's teardown or one session-finish hook; "
         "0 is no limit (default: 0)",
     ),
+    "name": ("NAME", str, "The suite's name, where one job runs several (default: derived)"),
     "github": (
         "auto|off",
         _auto_or_off,

@@ -8,14 +8,16 @@ import os
 import shlex
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..model import layout
+from ..model import layout, secrets
 from ..model.plan import VARIABLE as PLAN_VARIABLE
 from ..model.run_info import RunInfo, Settings
+from ..model.text import bounded_id
 from ..probe import private
+from ..runs import real_args
 from ..runs.start import OpenRun, move_sidecar, new_id, open_run
 from ..supervisor import launch
 from ..system import builds, files, procfs
@@ -23,6 +25,9 @@ from ..system.output import warn
 from ..system.real import real
 from . import options
 from .imports import plain_imports
+
+if TYPE_CHECKING:
+    from ..probe.replay import Replay
 
 _MODES_WITHOUT_TESTS = (
     "help",
@@ -38,11 +43,12 @@ _MODES_WITHOUT_TESTS = (
 
 
 def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> None:
+    args = [str(arg) for arg in config.invocation_params.args]
+    addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+    secrets.remember([*addopts, *args], os.environ)
     if (worker_input := private.worker_input()) is not None:
         _watch_worker(config, worker_input)
         return
-    args = [str(arg) for arg in config.invocation_params.args]
-    addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
     given = parser.parse_known_args([*addopts, *args])
     if any(getattr(given, mode, None) for mode in _MODES_WITHOUT_TESTS):
         return
@@ -55,13 +61,18 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> N
     run = (None if nested else launch.inherited_run()) or _start_run(config, info)
     if replay:
         replay.follow(config, run.folder if run else None)
-    _watch(config, run, info)
+    _watch(config, run, info, replay)
 
 
 def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
     settings, started = Settings(**options.read(config, given)), time.time()
     base = config.invocation_params.dir if given.sentinel_dir else config.rootpath
     junit = _junit_path(getattr(given, "xmlpath", None))
+    args = [str(arg) for arg in config.invocation_params.args]
+    masked = secrets.masked_args(args)
+    # The values of options that a conftest is yet to add are taken for paths here.
+    paths = [str(one) for one in given.file_or_dir if os.path.exists(str(one).partition("::")[0])]
+    filters = (getattr(given, name, "") for name in ("keyword", "markexpr"))
     return RunInfo(
         layout.JOURNAL_VERSION,
         new_id(started),
@@ -70,7 +81,7 @@ def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
         folder=os.path.abspath(base / os.path.expanduser(settings.dir)),
         rootdir=str(config.rootpath),
         cwd=str(config.invocation_params.dir),
-        args=[str(arg) for arg in config.invocation_params.args],
+        args=masked,
         junit=junit,
         junit_stamp=files.stamp(junit) if junit else None,
         color=getattr(given, "color", "auto"),
@@ -79,12 +90,18 @@ def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
         announce=layout.WATCHED_VARIABLE not in os.environ,
         environment=sys.prefix,
         settings=settings,
+        masked=masked != args,
+        selection=[*sorted(map(os.path.abspath, map(bounded_id, paths))), *filters],
+        name=settings.name or builds.environment_name(os.environ),
     )
 
 
 def _start_run(config: pytest.Config, info: RunInfo) -> OpenRun | None:
     info.build = builds.describe(os.environ, info.rootdir)
+    info.job = info.job or builds.job_key(info.build, os.environ)
     info.unsupervised = _why_unsupervised(info.settings)
+    if info.masked and not info.trial:
+        real_args.store(info.run_id, [str(arg) for arg in config.invocation_params.args])
     try:
         run = open_run(info)
     except OSError as error:
@@ -127,9 +144,15 @@ def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
 
     if link := link_from(worker_input):
         Probe(config, link, in_worker=True)
+        if link.plan and link.narrowed:
+            from ..probe.replay import Replay
+
+            Replay(link.plan).follow_in_worker(config)
 
 
-def _watch(config: pytest.Config, run: OpenRun | None, info: RunInfo) -> None:
+def _watch(
+    config: pytest.Config, run: OpenRun | None, info: RunInfo, replay: Replay | None
+) -> None:
     """The probe is imported only now, after the split, so that the supervisor starts meanwhile."""
     from ..journal.events import Junit
     from ..probe.context import Link
@@ -141,6 +164,8 @@ def _watch(config: pytest.Config, run: OpenRun | None, info: RunInfo) -> None:
         return
     journal = os.path.join(run.folder, layout.MAIN + layout.JOURNAL)
     link = Link(journal, run.clock, run.supervisor, info.settings)
+    if replay:
+        link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
     context = Probe(config, link, report_in_process=finish).context
 

@@ -14,7 +14,7 @@ from ..model.layout import ANSWERS, JOURNAL
 from ..model.run_info import Settings
 from ..model.signals import raised_by_handler
 from ..model.structs import Struct
-from ..model.text import first_line
+from ..model.text import first_line, prose
 from ..system.real import real
 from . import frames
 from .patches import OnImport, Patches
@@ -28,6 +28,10 @@ class Link(Struct):
     clock: float
     supervisor: int | None
     settings: Settings
+    plan: str | None = None
+    """The folder of the plan that the run follows."""
+    narrowed: bool = False
+    """That plan picks the tests."""
 
 
 class Shield:
@@ -45,7 +49,8 @@ class Shield:
             return False
         if not self._tripped:
             self._tripped = True
-            text = f"Some details may be missing after an internal error: {first_line(repr(error))}"
+            cause = first_line(prose(repr(error)))
+            text = f"Some details may be missing after an internal error: {cause}"
             self._journal.write(events.Note(text))
         return True
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from ..journal.events import StatusChange, Step
+from ..journal.events import Policy, StatusChange, Step
 from ..journal.writer import LEAVE
 from . import frames, private
 from .context import Context
@@ -25,6 +25,14 @@ class HookWatcher:
         self._session = session
         self._watched: set[object] = set()
         self._status = 0
+        self._assignments = _Assignments()
+        self._gates: list[str] = []
+        context.patches.add(type(session), "exitstatus", self._assignments)
+
+    def close(self, *, green: bool) -> None:
+        """A hook that fails runs may look only at those that were green."""
+        for name in self._gates if green else ():
+            self._context.journal.write(Policy(name, judged=True))
 
     def watch_all(self) -> None:
         """Call again after more plugins have been registered."""
@@ -46,6 +54,9 @@ class HookWatcher:
         name = str(implementation.plugin_name)
         plugin = module if name.isdigit() else name  # pluggy names an instance by its id()
         step = Step("hook", hook, *frames.definition(function), plugin=plugin, module=module)
+        if self._context.role != "worker" and _may_be_a_gate(implementation, step):
+            self._gates.append(step.label)
+            self._context.journal.write(Policy(step.label))
         is_wrapper = implementation.wrapper or implementation.hookwrapper
         proxy = (self._wrapper_proxy if is_wrapper else self._plain_proxy)(function, step)
         if not private.replace_hook_function(implementation, functools.wraps(function)(proxy)):
@@ -85,15 +96,16 @@ class HookWatcher:
         """Run one stretch of a hook. `passing` is an exception that only travels through it."""
         __tracebackhide__ = True
         journal = self._context.journal
-        self._status = self._current_status(step)
+        self._status, self._assignments.made = self._current_status(step), False
         journal.write(step)
         try:
             return action()
         except StopIteration:
             raise
         except pytest.exit.Exception as stop:
-            if stop is not passing and stop.returncode is not None:
-                self._record_change(step, self._status, stop.returncode)
+            code = stop.returncode
+            if stop is not passing and code is not None and (code or self._status):
+                self._record_change(step, self._status, code)
             raise
         except BaseException as error:
             if error is not passing:
@@ -102,16 +114,37 @@ class HookWatcher:
         finally:
             # A hook that calls hooks must not be credited with what the inner ones changed.
             before, self._status = self._status, self._current_status(step)
-            self._record_change(step, before, self._status)
+            assigned, self._assignments.made = self._assignments.made, False
+            if step.name == "pytest_runtestloop":  # pytest-cov counts a miss as one more failure
+                if before != self._status:
+                    self._record_change(step, min(before, 1), min(self._status, 1))
+            elif before != self._status or (assigned and before):
+                self._record_change(step, before, self._status)
             journal.append(LEAVE)
 
     def _current_status(self, step: Step) -> int:
         if step.name == "pytest_runtestloop":
-            return int(bool(self._session.testsfailed))
+            return int(self._session.testsfailed)
         status = self._session.exitstatus
         return int(status) if isinstance(status, int) else int(status is not None)
 
     def _record_change(self, step: Step, old: int, new: int) -> None:
-        if old != new:
-            with self._context.shield:
-                self._context.journal.write(StatusChange(step, old, int(new)))
+        with self._context.shield:
+            self._context.journal.write(StatusChange(step, old, int(new)))
+
+
+class _Assignments:
+    """Sees a hook fail a run that has failed already. With no `__get__`, reading is unchanged."""
+
+    made = False
+
+    def __set__(self, session: pytest.Session, status: object) -> None:
+        session.__dict__["exitstatus"], self.made = status, True
+
+
+def _may_be_a_gate(implementation: Any, step: Step) -> bool:
+    if step.module.startswith(("_pytest.", "xdist.", "pytest_rerunfailures", "pytest_cov.")):
+        return False
+    code = getattr(frames.unwrap(implementation.function), "__code__", None)
+    has_session = step.plugin.endswith("conftest.py") and "session" in implementation.argnames
+    return has_session or not {"exitstatus", "exit"}.isdisjoint(code.co_names if code else ())

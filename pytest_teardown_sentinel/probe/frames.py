@@ -10,7 +10,7 @@ from typing import Any
 
 from ..journal.events import Raised
 from ..model.sources import Frame
-from ..model.text import MAX_MESSAGE, clip
+from ..model.text import MAX_MESSAGE, clip, prose
 
 MAX_FRAMES = 60
 _PACKAGE = __name__.partition(".")[0]
@@ -86,7 +86,7 @@ def raised(error: BaseException, first: BaseException) -> Raised:
         message = "(str() of the exception failed)"
     return Raised(
         type(first).__name__,
-        clip(message, MAX_MESSAGE),
-        clip("".join(traceback.format_exception(type(error), error, start))),
+        prose(message, MAX_MESSAGE),
+        prose("".join(traceback.format_exception(type(error), error, start))),
         frame_data([(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]]),
     )

@@ -16,6 +16,7 @@ from .context import Context, Link
 from .dumps import Dumps
 from .first_use import FirstUse
 from .fixtures import Fixtures
+from .invocation import Invocation
 from .owners import Owners
 from .results import Results
 from .session import Session
@@ -49,6 +50,8 @@ class Probe:
         if link.supervisor and link.journal:
             with context.shield:
                 self._prepare_for_stacks(link.supervisor, link.journal, owners)
+        if not in_worker:
+            context.register(Invocation(context))
         context.register(self, Session(context, self._conclude), self._turns)
 
     def _prepare_for_stacks(self, supervisor: int, journal: str, owners: Owners) -> None:

@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_ABSENT = object()
+
 
 class Patches:
     def __init__(self) -> None:
@@ -20,6 +22,10 @@ class Patches:
     def replace(self, owner: object, name: str, replacement: object) -> None:
         self._made.append((owner, name, getattr(owner, name), replacement))
         setattr(owner, name, replacement)
+
+    def add(self, owner: type, name: str, attribute: object) -> None:
+        self._made.append((owner, name, vars(owner).get(name, _ABSENT), attribute))
+        setattr(owner, name, attribute)
 
     def replace_builtin(self, module: Any, name: str, function: Callable[..., Any]) -> None:
         self.replace(module, name, _Builtin(module.__name__, getattr(module, name), function))
@@ -36,7 +42,11 @@ class Patches:
             self._fork_hooks.pop().__setstate__((int, (), {}, None))
         while self._made:
             owner, name, original, replacement = self._made.pop()
-            if getattr(owner, name) is replacement:  # otherwise someone has wrapped ours since
+            if getattr(owner, name, None) is not replacement:  # someone has wrapped ours since
+                continue
+            if original is _ABSENT:
+                delattr(owner, name)
+            else:
                 setattr(owner, name, original)
 
 

@@ -5,6 +5,7 @@ Each function gives an empty answer when the API has changed, so that only its f
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import subprocess
 import sys
@@ -127,3 +128,55 @@ def redirect_junit(config: pytest.Config, path: str) -> None:
 def move_cache(config: pytest.Config, folder: str) -> None:
     """`-o cache_dir=` would be an unknown option for those who disable the cache."""
     getattr(config, "_inicache", {})["cache_dir"] = folder
+
+
+def parsed_options(config: pytest.Config, args: list[str]) -> list[tuple[str, list[str]]]:
+    """Each option in `args` by its destination, with its values, as pytest's parser reads them."""
+    if not any(arg[:1] in "-@" for arg in args):
+        return []
+    own: Any = getattr(config, "_parser", None)
+    known = getattr(own, "optparser", None) or own._getparser()
+    found: list[tuple[str, list[str]]] = []
+
+    class Record(argparse.Action):
+        def __call__(self, _: object, __: object, values: Any, name: str | None = None) -> None:
+            given = values if isinstance(values, list) else [] if values is None else [values]
+            joined = len(given) == 1 and str(name).startswith("--")
+            found.append((self.dest, [f"{name}={given[0]}"] if joined else [str(name), *given]))
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, fromfile_prefix_chars="@")
+    parser.error = _refuse  # type: ignore[method-assign, assignment]
+    names = {arg.partition("=")[0] for arg in args}
+    for name, action in known._option_string_actions.items():  # adding them all would take 3 ms
+        if len(name) == 2 or name in names or any(arg[:1] == "@" for arg in args):
+            parser.add_argument(name, dest=action.dest, nargs=action.nargs, action=Record)
+    parser.parse_known_args(args)
+    return found
+
+
+def _refuse(message: str) -> None:
+    raise ValueError(message)
+
+
+def coverage_limit(config: pytest.Config) -> float | None:
+    plugin: Any = config.pluginmanager.get_plugin("_cov")
+    active = plugin is not None and not getattr(plugin, "_disabled", False)
+    return getattr(plugin.options, "cov_fail_under", None) if active else None
+
+
+def coverage_was_judged(config: pytest.Config) -> bool:
+    return getattr(config.pluginmanager.get_plugin("_cov"), "cov_total", None) is not None
+
+
+def warnings_limit(config: pytest.Config) -> int | None:
+    read = getattr(config.pluginmanager.get_plugin("terminalreporter"), "_get_max_warnings", None)
+    return read() if read else None
+
+
+def warnings_seen(terminalreporter: Any) -> int:
+    return len(terminalreporter.stats.get("warnings", ()))
+
+
+def stopped_early(terminalreporter: Any) -> bool:
+    session = getattr(terminalreporter, "_session", None)
+    return session is None or bool(session.shouldfail or session.shouldstop)

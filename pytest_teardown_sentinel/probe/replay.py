@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from ..model.options import WRITING
 from ..model.plan import FILE, RECEIPT, Plan
 from ..model.run_info import RunInfo
 from ..model.stored import decode, parse_json
@@ -17,16 +18,7 @@ from . import private
 
 _SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 _WHOLE_SELECTION = {"lf": False, "failedfirst": False, "stepwise": False, "stepwise_skip": False}
-_ISOLATED = {
-    "maxfail": 0,
-    "usepdb": False,
-    "trace": False,
-    "reruns": 0,
-    "cacheclear": False,
-    "htmlpath": None,
-    "report_log": None,
-    "log_file": os.devnull,
-}
+_ISOLATED = {"maxfail": 0, "usepdb": False, "trace": False, "reruns": 0, "cacheclear": False}
 
 
 def _override(namespace: object, values: dict[str, Any]) -> None:
@@ -40,15 +32,20 @@ class Replay:
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
-        self._plan = decode(Plan, parse_json((self._folder / FILE).read_bytes()))
-        self._coverage: dict[str, Any] = (
-            {"cov_source": []} if self._plan.isolated else {"cov_append": True}
-        )
+        self._plan = plan = decode(Plan, parse_json((self._folder / FILE).read_bytes()))
+        self.narrows = plan.tests is not None
+        self._early: dict[str, Any] = {"cov_source": []} if plan.isolated else {"cov_append": True}
+        if plan.worker:
+            workers = {"tx": [f"popen//id={plan.worker}"], "maxworkerrestart": "0"}
+            self._early |= {"numprocesses": None, "dist": "load", **workers}
+        elif not plan.distributed:
+            self._early |= _SERIAL
 
     def adjust(self, info: RunInfo) -> None:
         plan, settings = self._plan, info.settings
         info.last_failed &= not plan.replay
         info.previous, info.trial, info.announce = plan.previous, plan.isolated, False
+        info.merges, info.job = not plan.isolated, plan.job
         if plan.isolated:
             info.folder, info.junit = str(self._folder / "reports"), None
             settings.reap, settings.exit_code, settings.supervise = True, "auto", "auto"
@@ -61,20 +58,44 @@ class Replay:
         (self._folder / RECEIPT).write_bytes(os.fsencode(run_folder or ""))
         if self._plan.replay:
             config.pluginmanager.register(self, "teardown_sentinel.replay")
+        self.follow_in_worker(config)
+
+    def follow_in_worker(self, config: pytest.Config) -> None:
+        """A worker gets its options from the controller."""
+        if self._plan.tests is not None:
+            config.pluginmanager.register(_Order(self._plan.tests), "teardown_sentinel.order")
+
+    def _elsewhere(self, path: object) -> str:
+        """Where a file goes that would overwrite the first attempt's."""
+        if self._plan.isolated:
+            return str(self._folder / f"own-{os.path.basename(str(path))}")
+        if str(path).startswith("/dev/"):
+            return str(path)
+        stem, suffix = os.path.splitext(str(path).rstrip("/\\"))
+        return f"{stem}.attempt-{self._plan.attempt}{suffix}"
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(
-        self, early_config: pytest.Config
+        self, early_config: pytest.Config, args: list[str]
     ) -> Generator[None, Any, Any]:
         """pytest-cov starts here. Measured alone, a retry's few tests would miss the threshold."""
-        _override(early_config.known_args_namespace, self._coverage)
+        _override(early_config.known_args_namespace, self._early)
+        if debug := getattr(early_config.known_args_namespace, "debug", None):  # opened next
+            end = args.index("--") if "--" in args else len(args)
+            args.insert(end, f"--debug={self._elsewhere(debug)}")
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
-        values = {**_SERIAL, **_WHOLE_SELECTION, **self._coverage}
+        values = {**_WHOLE_SELECTION, **self._early}
         if self._plan.seed is not None:
             values["randomly_seed"] = self._plan.seed
+        if self._plan.to_the_end:
+            values["maxfail"] = 0
+        for name in set(WRITING) - {"xmlpath", "debug"}:
+            in_ini = name == "log_file" and hasattr(config.option, name) and config.getini(name)
+            if path := getattr(config.option, name, None) or in_ini:
+                values[name] = self._elsewhere(path)
         _override(config.option, values | (_ISOLATED if self._plan.isolated else {}))
         if self._plan.isolated:
             _override(config.option, {"basetemp": str(self._folder / "tmp")})
@@ -93,13 +114,17 @@ class Replay:
     def pytest_collection(self, session: pytest.Session) -> bool | None:
         return self._plan.files == [] or None
 
+
+class _Order:
+    def __init__(self, wanted: list[str]) -> None:
+        self._wanted = wanted
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, Any]:
         """The outermost wrapper has the last word over plugins that shuffle or shard."""
         by_id = {bounded_id(item.nodeid): item for item in items}
         result = yield
-        if (wanted := self._plan.tests) is not None:
-            # xdist's loadgroup mode adds "@group" to the ids that it reports.
-            found = (by_id.get(nodeid) or by_id.get(nodeid.rpartition("@")[0]) for nodeid in wanted)
-            items[:] = dict.fromkeys(filter(None, found))
+        # xdist's loadgroup mode adds "@group" to the ids that it reports.
+        found = (by_id.get(one) or by_id.get(one.rpartition("@")[0]) for one in self._wanted)
+        items[:] = dict.fromkeys(filter(None, found))
         return result

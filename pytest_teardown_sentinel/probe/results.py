@@ -9,7 +9,7 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal, encode
-from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line
+from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line, prose
 from .context import Context
 
 #: Past this many failures in one process, only their messages are kept.
@@ -22,12 +22,12 @@ _CALL, _END = encode(events.Call()), encode(events.End())
 
 def message_of(report: pytest.TestReport | pytest.CollectReport) -> str:
     if isinstance(report.longrepr, tuple):
-        return clip(str(report.longrepr[-1]), MAX_MESSAGE)
+        return prose(str(report.longrepr[-1]), MAX_MESSAGE)
     if hasattr(report, "wasxfail"):
-        return clip(f"xfail {report.wasxfail}".strip(), MAX_MESSAGE)
+        return prose(f"xfail {report.wasxfail}".strip(), MAX_MESSAGE)
     if crash := getattr(report.longrepr, "reprcrash", None):
-        return clip(str(crash.message), MAX_MESSAGE)
-    return first_line(str(report.longrepr or "").strip().rpartition("\n")[2], MAX_MESSAGE)
+        return prose(str(crash.message), MAX_MESSAGE)
+    return first_line(prose(str(report.longrepr or "")).strip().rpartition("\n")[2], MAX_MESSAGE)
 
 
 class Results:
@@ -91,7 +91,7 @@ class Results:
             if not report.passed and not report.skipped:
                 self._failures += 1
                 if self._failures <= MAX_FULL_FAILURES:
-                    result.text = clip(str(report.longrepr))
+                    result.text = prose(str(report.longrepr))
         self._journal.write(result)
         if current and report.when == "teardown":
             self._journal.append(_END)

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from ..journal import events
-from ..model.text import bounded_id, clip, first_line
+from ..model.text import bounded_id, first_line, prose
 from . import private
 from .context import Context
 from .finish_hooks import HookWatcher
@@ -102,16 +102,13 @@ class Session:
         with self._context.shield:
             result = events.Result("collect", report.outcome, bounded_id(report.nodeid or "."))
             result.message = message_of(report)
-            result.text = clip(str(report.longrepr)) if report.failed else ""
+            result.text = prose(str(report.longrepr)) if report.failed else ""
             self._journal.write(result)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])
-            option = session.config.getoption
-            seed, paths = option("randomly_seed", None), list(map(str, option("file_or_dir", ())))
-            self._journal.write(events.Selection(paths, seed if type(seed) is int else None))
         self._context.enter_phase("tests")
         self._context.await_supervisor()
         return (yield)
@@ -119,7 +116,9 @@ class Session:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         error = excinfo.value
         if isinstance(error, pytest.exit.Exception):
-            self._journal.write(events.Interrupt(f"pytest.exit: {first_line(str(error.msg))}"))
+            self._journal.write(
+                events.Interrupt(f"pytest.exit: {first_line(prose(str(error.msg)))}")
+            )
         elif type(error).__name__ != "Interrupted":  # pytest's and xdist's way to stop early
             self._journal.write(events.Interrupt("KeyboardInterrupt"))
 
@@ -138,13 +137,17 @@ class Session:
     ) -> Generator[None, object, object]:
         with self._context.shield:
             if reason := _requested_stop(session):
-                self._journal.write(events.Interrupt(first_line(reason)))
+                self._journal.write(events.Interrupt(first_line(prose(reason))))
         self._journal.write(events.TestsStatus(_as_status(exitstatus)))
         self._context.enter_phase("session-finish")
         self._context.begin_closing()
         self._context.invite_tracer()
         self._watch_hooks(session)
-        return (yield)
+        try:
+            return (yield)
+        finally:
+            if self._hooks:
+                self._hooks.close(green=exitstatus == 0)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Generator[None, object, object]:

@@ -15,7 +15,7 @@ from types import FrameType
 from ..journal import events
 from ..model.leak_rules import Ruling, Traits, judge
 from ..model.sources import is_library_file
-from ..model.text import clip
+from ..model.text import prose
 from ..system.real import real
 from . import frames, private
 from .context import Context
@@ -138,7 +138,7 @@ class Tracker:
         self.gate_failed |= gated
         judgement = events.Judgement(
             tracked.key,
-            clip(tracked.name(), 300),
+            prose(tracked.name(), 300),
             ruling.harmless,
             ruling.accepted,
             gated,

@@ -22,7 +22,7 @@ from ..model.layout import JOURNAL, MAIN, SUPERVISOR
 from ..model.run_info import Settings
 from ..model.signals import signal_name
 from ..model.structs import fields_of, replace
-from ..model.text import bounded_id, clip
+from ..model.text import bounded_id, prose
 from ..system.real import real
 from . import private
 from .context import Context, Link
@@ -82,7 +82,7 @@ class Controller:
         if lines := report.__dict__.pop(KEY, None):
             self._relay(report.__dict__["node"], lines)
         if report.when not in ("setup", "call", "teardown"):
-            nodeid, message = bounded_id(report.nodeid), clip(str(report.longrepr))
+            nodeid, message = bounded_id(report.nodeid), prose(str(report.longrepr))
             self._journal.write(events.CrashReport(nodeid, report.outcome, message))
 
     def _relay(self, node: Any, lines: bytes) -> None:

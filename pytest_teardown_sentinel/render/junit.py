@@ -24,15 +24,23 @@ def render(report: Report, *, alone: bool = False) -> bytes:
 
     So does one that is to stand `alone`, whatever it was that failed.
     """
-    cases = [_case(test) for test in report.tests]
-    looks_green = not any(test.outcome == "failed" for test in report.tests)
-    if looks_green and is_red(report) and (alone or report.verdict == "aborted"):
-        cases.append(_session(report))
-    return _document("pytest", cases, {"verdict": report.verdict})
+    return _document([_tests("pytest", report, alone=alone)])
 
 
-def sidecar(report: Report) -> bytes:
-    """One testcase, which is red when pytest's own XML does not tell the truth."""
+def merged(named: Sequence[tuple[str, Report]]) -> bytes:
+    """A suite for each of a job's invocations."""
+    names = _distinct([name for name, _ in named]) if named[1:] else ["pytest"]
+    return _document([_tests(n, r, alone=True) for n, (_, r) in zip(names, named, strict=True)])
+
+
+def sidecar(named: Sequence[tuple[str, Report]]) -> bytes:
+    """One testcase, which is red when pytest's own XML does not tell the truth.
+
+    Where invocations share the file, the first is the worst, and each further one adds a testcase.
+    """
+    names = _distinct(["session", *(f"session: {name}" for name, _ in named[1:])])
+    cases = [_session(report, name) for name, (_, report) in zip(names, named, strict=True)]
+    report = named[0][1]
     properties = {
         "verdict": report.verdict,
         "exit_code": report.exit_code,
@@ -40,7 +48,19 @@ def sidecar(report: Report) -> bytes:
         "supervised": str(report.supervised).lower(),
         "signature": report.errors[0].signature if report.errors else None,
     }
-    return _document(SUITE, [_session(report)], properties)
+    return _document([_suite(SUITE, cases, properties)])
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [name + f" #{n + 1}" * (name in names[:n]) for n, name in enumerate(names)]
+
+
+def _tests(name: str, report: Report, *, alone: bool) -> TestSuite:
+    cases = [_case(test) for test in report.tests]
+    looks_green = not any(test.outcome == "failed" for test in report.tests)
+    if looks_green and is_red(report) and (alone or report.verdict == "aborted"):
+        cases.append(_session(report))
+    return _suite(name, cases, {"verdict": report.verdict})
 
 
 def is_red(report: Report) -> bool:
@@ -50,26 +70,33 @@ def is_red(report: Report) -> bool:
         failed = (test for test in report.tests if test.outcome == "failed" and test.attempts)
         last = (len(report.attempts), "failed")
         return any((t.attempts[-1].attempt, t.attempts[-1].outcome) != last for t in failed)
-    return report.verdict not in ("passed", "flaky") and report.exit_code != 0
+    owes = bool(report.open_debts) and len(report.attempts) > 1
+    return owes or (report.verdict not in ("passed", "flaky") and report.exit_code != 0)
 
 
-def _document(name: str, cases: Sequence[TestCase], properties: Mapping[str, object]) -> bytes:
-    suite, root = TestSuite(name), JUnitXml()
+def _suite(name: str, cases: Sequence[TestCase], properties: Mapping[str, object]) -> TestSuite:
+    suite = TestSuite(_legal(name))
     for key, value in properties.items():
         if value is not None:
             suite.add_property(key, _legal(str(value)))
     suite.add_testcases(cases)
-    root.append(suite)
+    return suite
+
+
+def _document(suites: Sequence[TestSuite]) -> bytes:
+    root = JUnitXml()
+    for suite in suites:
+        root.append(suite)
     for total in ("tests", "failures", "errors", "time"):  # Jenkins's schema allows no other here
-        setattr(root, total, getattr(suite, total))
-    body: bytes = root.tostring()
+        setattr(root, total, round(sum(getattr(suite, total) for suite in suites), 3))
+    body: bytes = root.tostring().replace(b"\r", b"&#13;")  # a parser would drop a bare one
     return b'<?xml version="1.0" encoding="utf-8"?>\n' + body + b"\n"
 
 
-def _session(report: Report) -> TestCase:
-    case = TestCase("session", classname=SUITE, time=0)
+def _session(report: Report, name: str = "session") -> TestCase:
+    case = TestCase(_legal(name), classname=SUITE, time=0)
     if is_red(report):
-        headline = one_line(report.errors[0].summary if report.errors else words.meaning(report))
+        headline = one_line(words.headline(report))
         failure = Failure(_legal(clip(headline, 500)), report.verdict)
         failure.text = _section(report)
         case.append(failure)
@@ -89,7 +116,8 @@ def _case(test: Case) -> TestCase:
     failures = [attempt for attempt in test.attempts if attempt.outcome == "failed"]
     if test.outcome == "failed":
         last = failures.pop() if failures else CaseAttempt("failed")
-        result = (Failure if last.phase == "call" else Error)(_legal(last.message))
+        result = Failure() if last.phase == "call" else Error()
+        result.message = _legal(last.message)
         result.text = _legal(last.text or last.message)
         case.append(result)
     elif test.outcome in ("skipped", "not_run"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ..model.report import Finding, Report
 from ..model.text import clip, first_line
@@ -38,8 +39,13 @@ def _longest_run(value: str) -> int:
     return max(map(len, re.findall("`+", value)), default=0)
 
 
-def summary(report: Report) -> str:
-    lines = [f"## teardown-sentinel: {report.verdict}", ""]
+def summaries(named: Sequence[tuple[str, Report]]) -> str:
+    """Of a job's invocations, each with its name."""
+    return "\n".join(summary(report, name if named[1:] else "") for name, report in named)
+
+
+def summary(report: Report, name: str = "") -> str:
+    lines = [f"## teardown-sentinel: {report.verdict}" + f" in {code(name)}" * bool(name), ""]
     lines += [f"{words.meaning(report)} ({words.tally(report)})", ""]
     findings = [finding for finding in report.findings if finding.severity != "note"]
     for finding in findings[:_MOST_FINDINGS]:
@@ -48,6 +54,9 @@ def summary(report: Report) -> str:
         lines += [f"{len(findings) - _MOST_FINDINGS:,} more findings are in report.json.", ""]
     for outcome, title in (("failed", "Failed"), ("flaky", "Flaky"), ("not_run", "Never ran")):
         lines += _tests(report, outcome, title)
+    if debts := words.debts(report):
+        lines += [f"### Debts ({len(debts):,})", ""]
+        lines += [*(f"- {text(debt)}" for debt in debts[:_MOST_TESTS]), ""]
     notes = report.notes + [f.summary for f in report.findings if f.severity == "note"]
     if notes:
         lines += ["### Notes", "", *(f"- {text(note)}" for note in notes[:_MOST_FINDINGS]), ""]

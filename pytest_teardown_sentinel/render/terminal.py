@@ -24,7 +24,8 @@ def has_news(report: Report) -> bool:
     """Whether there is anything that pytest's own summary has not said."""
     noteworthy = any(finding.severity != "note" for finding in report.findings)
     overruled = report.exit_code and any(one.pytest_exit_code == 0 for one in report.attempts)
-    return noteworthy or bool(overruled) or len(report.attempts) > 1 or report.verdict == "flaky"
+    retried = len(report.attempts) > 1 or any(d.state == "tolerated" for d in report.debts)
+    return noteworthy or bool(overruled) or retried or report.verdict == "flaky"
 
 
 def after_run(report: Report, style: Style, folder: str) -> str:
@@ -59,6 +60,14 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
     if len(findings) > len(shown):
         lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
     lines += _test_lists(report, style, with_failed=everything or len(report.attempts) > 1)
+    if debts := words.debts(report):
+        lines += ["", f"Debts ({len(debts):,}):"]
+        for debt in debts[: None if everything else _MOST_FINDINGS]:
+            lines += style.wrap(debt[:600], "  ", "    ")
+    if report.invocations:
+        lines += ["", "This job's invocations, the worst first:"]
+        for one in report.invocations:
+            lines += style.wrap(f"{one.verdict}: {one.name} (runs/{one.run_id})", "  ", "    ")
     if report.markers:
         lines += ["", *style.wrap(f"Marker advice, in {layout.MARKERS}: {words.markers(report)}.")]
     if report.notes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..model.report import Case, Counts, Culprit, Finding, Report
+from ..model.report import Case, Counts, Culprit, Debt, Finding, Report
 from ..model.text import count_of
 
 _MEANINGS = {
@@ -39,6 +39,31 @@ def counts(tally: Counts) -> str:
 
 def meaning(report: Report) -> str:
     return _MEANINGS[report.verdict]
+
+
+def headline(report: Report) -> str:
+    return report.errors[0].summary if report.errors else meaning(report)
+
+
+def debts(report: Report) -> list[str]:
+    """What is open, then what cleared the rest. One plain attempt says it all by itself."""
+    shown = [d for d in report.debts if len(report.attempts) > 1 or d.state == "tolerated"]
+    summaries = {finding.signature: finding.summary for finding in report.findings}
+
+    def line(debt: Debt) -> str:
+        subject = {
+            "failed-test": debt.subject,
+            "finding": summaries.get(debt.subject, debt.subject),
+            "never-ran": "the tests that it left out",
+            "unseen-exit": f"the exit of process {debt.subject}",
+            "hidden-gate": f"the gate ({debt.subject})",
+            "cut-short": "its early end",
+        }[debt.kind]
+        states = {"open": "Open", "tolerated": "Not cleared, but a rerun plugin let it pass"}
+        state = states.get(debt.state, f"Cleared by attempt {debt.cleared_by}")
+        return f"{state}: {subject}, from attempt {debt.attempt}. {debt.reason}".strip()
+
+    return [line(debt) for debt in sorted(shown, key=lambda debt: debt.state == "cleared")]
 
 
 def tally(report: Report) -> str:

@@ -14,7 +14,7 @@ from ..render import github, markdown, terminal
 from ..render.style import Style
 from ..system.output import say, warn
 from . import publish, start
-from .link import with_earlier_attempts
+from .link import own_report, with_earlier_attempts
 
 #: GitHub drops a step's whole summary when it is larger, including what others have written.
 _MAX_SUMMARY_BYTES = 2**20
@@ -42,7 +42,7 @@ def _has_gaps(facts: Facts, journal_failed: bool) -> bool:
 
 
 def _close(facts: Facts, run_folder: Path) -> int | None:
-    own = publish.report_of(facts)
+    own = own_report(facts)
     report = with_earlier_attempts(own, facts, run_folder)
     try:
         publish.publish(report, own, facts, run_folder)
@@ -58,6 +58,8 @@ def _close(facts: Facts, run_folder: Path) -> int | None:
 
 def _show(report: Report, facts: Facts) -> None:
     info = facts.info
+    if info.previous:  # `run` sums up when it is done
+        return
     if terminal.has_news(report) or not info.quiet:
         say(terminal.after_run(report, Style.detect(sys.stdout, info.color), info.folder))
 

@@ -8,10 +8,16 @@ import re
 import time
 from pathlib import Path
 
+from ..journal.reader import read_info
 from ..model import layout
+from ..model.run_info import RunInfo
+from ..model.stored import InputError
 from ..system import files
+from . import real_args
 
 KEPT_RUNS = 20
+#: Of older runs that --lf could still retry.
+_KEPT_OWING = 50
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
 _ONE_DAY = 86_400
 
@@ -38,10 +44,46 @@ def is_alive(run_folder: Path) -> bool:
     return False
 
 
-def prune(current: Path) -> None:
-    for run_folder in list_runs(current.parent.parent)[KEPT_RUNS:]:
+def infos(report_folder: Path) -> list[tuple[Path, RunInfo]]:
+    """Of the runs that can be read, newest first."""
+    found = []
+    for run_folder in list_runs(report_folder):
+        with contextlib.suppress(InputError):
+            found.append((run_folder, read_info(run_folder)))
+    return found
+
+
+def place_of(info: RunInfo) -> tuple[object, ...]:
+    """A retry belongs to the same project, environment and job as its first attempt."""
+    build = info.build
+    job = build.ci, build.job, build.run, build.attempt, build.instance
+    return info.rootdir, info.environment, info.name, *job
+
+
+def _needed(report_folder: Path, job: str | None) -> set[str]:
+    """This job's runs, those that --lf could retry, and the earlier attempts of any that stay."""
+    needed, seen, owing = set(), set(), 0
+    for index, (folder, info) in enumerate(infos(report_folder)):
+        key = (*place_of(info), info.cwd, *info.selection)
+        owes = key not in seen and (folder / layout.SOURCE).exists() and owing < _KEPT_OWING
+        owing += owes
+        seen.add(key)
+        recent = index < KEPT_RUNS or (job is not None and info.job == job)
+        if owes or recent or folder.name in needed or is_alive(folder):
+            needed.update([folder.name, info.previous or ""])
+    return needed
+
+
+def prune(current: Path, job: str | None) -> None:
+    old = list_runs(current.parent.parent)[KEPT_RUNS:]
+    eventful = job or any((folder / layout.SOURCE).exists() for folder in old)
+    needed = _needed(current.parent.parent, job) if old and eventful else set()
+    for folder in (one for one in old if one != current and one.name not in needed):
         with contextlib.suppress(OSError):
-            if run_folder != current and not run_folder.is_symlink() and not is_alive(run_folder):
-                for name in os.listdir(run_folder):
-                    os.unlink(run_folder / name)
-                run_folder.rmdir()
+            if not folder.is_symlink() and not is_alive(folder):
+                with contextlib.suppress(InputError):
+                    if read_info(folder).masked:
+                        real_args.discard(folder.name)
+                for name in os.listdir(folder):
+                    os.unlink(folder / name)
+                folder.rmdir()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..analysis.assemble import in_progress
-from ..journal import events
 from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report
@@ -13,6 +12,7 @@ from ..model.stored import InputError
 from ..system.output import warn
 from . import publish
 from .folder import is_alive, list_runs
+from .link import recover
 
 
 def default_folder() -> Path:
@@ -38,18 +38,24 @@ def latest_report(path: Path) -> Report:
     )
 
 
+def worst_report(path: Path) -> Report:
+    """The latest, unless another invocation of the same job did worse."""
+    report = latest_report(path)
+    runs = {run.name: run for run in list_runs(path if path.is_dir() else path.parent)}
+    for worst in report.invocations[:1]:
+        if worst.verdict != report.verdict and worst.run_id in runs:
+            return latest_report(runs[worst.run_id])
+    return report
+
+
 def _finish(run_folder: Path, *, store: bool) -> Report:
-    alive = is_alive(run_folder)
-    facts = read_run(run_folder)
-    if alive:
-        return in_progress(facts)
-    if facts.main.done and not facts.info.unsupervised and facts.main.exit is None:
-        facts.main.exit = events.Exit()  # pytest returned, but nobody saw the process end
-    report = publish.report_of(facts)
+    if is_alive(run_folder):
+        return in_progress(read_run(run_folder))
+    report, own, facts = recover(run_folder)
     if store:
         at_home = Path(facts.info.folder).resolve() == run_folder.parent.parent.resolve()
         try:
-            publish.publish(report, report, facts, run_folder, at_home=at_home)
+            publish.publish(report, own, facts, run_folder, at_home=at_home)
         except publish.PublishError as error:
             warn(f"{error}.")
     return report

@@ -1,92 +1,144 @@
-"""Links a retry to the run before it, when the project, the CI job and the source are the same."""
+"""Links a retry to the attempt before it, among all the invocations that share the folder."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..analysis.assemble import own_status
+from ..analysis.assemble import analyse
+from ..analysis.verdict import GREEN
+from ..journal import events
 from ..journal.facts import Facts
-from ..journal.reader import read_info
+from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report
 from ..model.run_info import RunInfo
 from ..model.stored import InputError, decode, parse_json
 from ..model.structs import fields_of
 from ..system import files
-from .folder import list_runs
+from .folder import infos, is_alive, place_of
 
 if TYPE_CHECKING:
     from .snapshot import Snapshot
 
-_RETRYABLE = ("aborted", "test-failure", "teardown-failure", "gate-failure")
+
+def own_report(facts: Facts) -> Report:
+    """Of that attempt alone."""
+    report = analyse(facts)
+    if report.findings or facts.markers:
+        from ..markers.advice import marker_advice
+
+        report.markers = marker_advice(facts, report)
+    return report
+
+
+def recover(run_folder: Path) -> tuple[Report, Report, Facts]:
+    """The run's report, the attempt's own and its facts, for one that was killed outright."""
+    facts = read_run(run_folder)
+    if facts.main.done and not facts.info.unsupervised and facts.main.exit is None:
+        facts.main.exit = events.Exit()  # pytest returned, but nobody saw the process end
+    own = own_report(facts)
+    return _combined(own, facts.info, run_folder, None), own, facts
+
+
+def stored_report(run_folder: Path, *, with_tests: bool = True) -> Report:
+    path = run_folder / layout.REPORT
+    return (
+        report_file.load(path, with_tests=with_tests) if path.exists() else recover(run_folder)[0]
+    )
 
 
 def with_earlier_attempts(own: Report, facts: Facts, run_folder: Path) -> Report:
     """The report over all attempts. It also prepares for a retry of this one."""
     info = facts.info
-    if info.trial or not (info.last_failed or info.previous or own.verdict in _RETRYABLE):
+    if info.trial or not (info.last_failed or info.previous or own.open_debts):
         return own
-    from ..analysis.attempts import combine
     from . import snapshot
 
-    skipped = (info.folder, os.path.join(info.folder, layout.RUNS))
-    now = snapshot.take(info.rootdir, info.started, skipped)
-    report = own
-    try:
-        if earlier := _earlier_report(info, run_folder, now):
-            status = own_status(facts.main)
-            if info.previous and own.verdict == "no-tests":  # 5 is a status that scripts forgive
-                own.notes.append(
-                    "The retry found none of its tests. Do their ids vary between runs?"
-                )
-                status = earlier.exit_code or 1
-            report = combine(earlier, own, status, info.settings.exit_code)
-    except InputError as reason:
-        own.notes.append(f"This counts as a new run and not as a retry: {reason}.")
-    if report.verdict in _RETRYABLE:
+    now = snapshot.take(info.rootdir, info.started, info.folder)
+    report = _combined(own, info, run_folder, now)
+    if report.open_debts:
         with contextlib.suppress(OSError):
-            stored = json.dumps(now, default=fields_of)
-            files.write_atomically(run_folder / layout.SOURCE, stored)
+            files.write_atomically(run_folder / layout.SOURCE, json.dumps(now, default=fields_of))
     return report
 
 
-def _earlier_report(info: RunInfo, run_folder: Path, now: Snapshot | None) -> Report | None:
+def _combined(own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None) -> Report:
+    if not info.previous and not info.last_failed:
+        return own
+    from ..analysis.debts.retries import combine
+    from ..analysis.debts.shards import join
+
+    attempt = own.attempts[0]
+    try:
+        if info.previous:
+            earlier = [stored_report(run_folder.parent / info.previous)]
+        else:
+            earlier = _first_attempts(own, info, run_folder, now)
+    except InputError as error:  # what we cannot read stays a debt
+        earlier = [_unreadable(own, error)]
+    if not earlier:
+        return own
+    if info.previous and own.verdict == "no-tests":  # 5 is a status that scripts forgive
+        attempt.notes.append("The retry found none of its tests. Do their ids vary between runs?")
+        attempt.status = earlier[0].exit_code or 1
+    elif attempt.whole and not info.previous and earlier[0].counts.passed and own.tests:
+        attempt.notes.append("--lf reran every test, because pytest had no failure on record.")
+    return combine(join(earlier) if earlier[1:] else earlier[0], own, info.settings.exit_code)
+
+
+def _first_attempts(
+    own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None
+) -> list[Report]:
+    """The latest run of the same selection, or else of each whose tests --lf has now run."""
+    latest: dict[object, tuple[Path, RunInfo]] = {}
+    for folder, other in infos(run_folder.parent.parent):
+        if folder.name < run_folder.name and place_of(other) == place_of(info):
+            finished = (folder / layout.REPORT).exists() or not is_alive(folder)
+            if finished:
+                latest.setdefault((other.cwd, *other.selection), (folder, other))
+    same = latest.get((info.cwd, *info.selection))
+    ran, covered, found = {test.nodeid for test in own.tests}, set[str](), []
+    for folder, other in [same] if same else latest.values():
+        if folder.name in covered:
+            continue
+        report = stored_report(folder)
+        covered.update(attempt.run_id for attempt in report.attempts)
+        owes = report.open_debts if report.debts else (folder / layout.SOURCE).exists()
+        if report.verdict in GREEN or not owes:
+            continue
+        if not same and ran.isdisjoint(test.nodeid for test in report.tests):
+            continue
+        # Nobody mends the code within one job, so there a change is a step's output.
+        if now and not (info.job and info.build.run) and (change := _change(folder, other, now)):
+            note = f"This counts as a new run and not as a retry: {change} changed since the last."
+            own.attempts[0].notes.append(note)
+            own.notes.append(note)
+            return []
+        own.attempts[0].whole &= bool(same)
+        found.append(report)
+    return found[::-1]
+
+
+def _change(folder: Path, then: RunInfo, now: Snapshot) -> str | None:
     from . import snapshot
 
-    if info.previous:
-        return report_file.load(run_folder.parent / info.previous / layout.REPORT)
-    previous = _previous_run(info, run_folder) if info.last_failed else None
-    if previous is None or not (previous / layout.SOURCE).is_file():  # it did not fail
-        return None
-    stored = parse_json((previous / layout.SOURCE).read_bytes())
-    if stored is None or now is None:
-        raise InputError(f"without git, we cannot compare over {snapshot.MAX_WALKED:,} files")
-    if changed := snapshot.first_change(decode(snapshot.Snapshot, stored), now):
-        raise InputError(f"{changed} changed since the last one")
-    return report_file.load(previous / layout.REPORT)
+    try:
+        stored = parse_json((folder / layout.SOURCE).read_bytes())
+        return snapshot.first_change(decode(snapshot.Snapshot, stored), now)
+    except (OSError, InputError):
+        return snapshot.code_newer_than(now, then.started)
 
 
-def _previous_run(info: RunInfo, run_folder: Path) -> Path | None:
-    for candidate in list_runs(run_folder.parent.parent):
-        if candidate.name < run_folder.name:
-            with contextlib.suppress(InputError):
-                if _setting(read_info(candidate)) == _setting(info):
-                    return candidate
-    return None
+def _unreadable(own: Report, error: InputError) -> Report:
+    from ..analysis.debts.ledger import open_ledger
+    from ..analysis.signatures import signature
+    from ..model.report import Attempt, Finding
 
-
-def _setting(info: RunInfo) -> tuple[object, ...]:
-    build = info.build
-    return (
-        info.rootdir,
-        info.environment,
-        build.ci,
-        build.job,
-        build.run,
-        build.attempt,
-        build.instance,
-    )
+    summary = f"The results of the attempt before this one are lost: {error}"
+    lost = Finding("early-exit", "error", summary, phase="unknown", signature=signature("lost"))
+    lost.mid_run, lost.advice = True, "Run the whole suite again."
+    report = Report(run_id="", verdict="aborted", findings=[lost], attempts=[Attempt("aborted")])
+    return open_ledger(report, None)

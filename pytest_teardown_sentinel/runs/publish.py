@@ -7,15 +7,21 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..analysis.assemble import analyse
+from ..analysis.commands import add_commands
+from ..analysis.debts.ledger import forget_green_orders
 from ..journal import events
 from ..journal.facts import Facts
+from ..journal.reader import read_info
 from ..model import layout, report_file
 from ..model.report import Report
+from ..model.stored import InputError
+from ..model.structs import replace
 from ..render import junit, markdown
 from ..render.html import report_page
 from ..system import files
+from . import invocations, real_args
 from .folder import list_runs, prune
+from .invocations import Sibling
 from .start import sidecar_path
 
 #: None for a file that must not exist.
@@ -26,18 +32,8 @@ class PublishError(Exception):
     """Some file could not be written. The others were."""
 
 
-def report_of(facts: Facts) -> Report:
-    """Of that attempt alone."""
-    report = analyse(facts)
-    if report.findings or facts.markers:
-        from ..markers.advice import marker_advice
-
-        report.markers = marker_advice(facts, report)
-    return report
-
-
 def publish(
-    report: Report, own: Report, facts: Facts, run_folder: Path, *, at_home: bool = True
+    report: Report, own: Report | None, facts: Facts, run_folder: Path, *, at_home: bool = True
 ) -> None:
     """`own` is this attempt alone, which is what pytest's XML would have held.
 
@@ -45,41 +41,61 @@ def publish(
     """
     folder, info = run_folder.parent.parent, facts.info
     xml = (facts.junit or events.Junit(info.junit, info.junit_stamp)) if at_home else events.Junit()
-    stored = report_file.dumps(report)
+    add_commands(report, info)
+    if not info.trial:
+        forget_green_orders(report)
     contents: Contents = {}
-    expected = xml.path and own.verdict != "usage-error" and not info.previous
-    if xml.path and expected and not _pytest_wrote(xml.path, xml.stamp):
+    expected = own and own.verdict != "usage-error" and not info.previous
+    if own and xml.path and expected and not _pytest_wrote(xml.path, xml.stamp):
         contents[Path(xml.path)] = junit.render(own)
-    contents[run_folder / layout.REPORT] = stored
-    contents[Path(sidecar_path(str(folder), xml.path))] = junit.sidecar(report)
     contents[folder / layout.MARKERS] = contents[folder / layout.PATCH] = None
     if report.markers:
         contents.update(_marker_files(report, folder, facts.gate))
-    if len(report.attempts) > 1:
-        contents[folder / layout.MERGED] = junit.render(report, alone=True)
-    contents.update(describe(report, folder, stored))
-    write_all(folder, contents)
-    prune(run_folder)
+    with _held(folder):  # so that of two runs that end at once, the later one sees the other
+        siblings = invocations.of_job(Sibling(report, info, run_folder))
+        sharing = [one for one in siblings if one.info.junit == info.junit]
+        sidecar = junit.sidecar([(one.name, one.report) for one in sharing])
+        contents[Path(sidecar_path(str(folder), xml.path))] = sidecar
+        others = [(one.name, one.report) for one in siblings if one.info.junit is None]
+        if xml.path and others and siblings[1:]:
+            contents[folder / layout.SIDECAR] = junit.sidecar(others)
+        if any(one.info.merges or one.report.attempts[1:] for one in siblings):
+            whole = [(one.name, one.with_tests()) for one in siblings]
+            contents[folder / layout.MERGED] = junit.merged(whole)
+        contents[run_folder / layout.REPORT] = stored = report_file.dumps(report)
+        _write(contents | _describe(report, siblings, folder, stored))
+    if info.masked and report.verdict == "passed":
+        real_args.discard(info.run_id)
+    prune(run_folder, info.job)
 
 
 def amend(report: Report, path: Path) -> None:
-    """Store a report that has been added to, unless a newer run has taken its place."""
-    folder, stored = path.parent, report_file.dumps(report)
-    contents: Contents = {}
-    if report_file.load(path).run_id == report.run_id:
-        whole_folder = path.name == layout.REPORT and (folder / layout.SUMMARY).exists()
-        contents = describe(report, folder, stored) if whole_folder else {path: stored}
-    for run_folder in list_runs(folder):
-        if run_folder.name == report.run_id:
-            contents[run_folder / layout.REPORT] = stored
-    write_all(folder, contents)
+    """Store a report that has been added to. The top of its folder stays the latest run's."""
+    folder, stored = path.parent, report_file.dumps(replace(report, invocations=[]))
+    runs = {run_folder.name: run_folder for run_folder in list_runs(folder)}
+    with _held(folder):
+        if report.run_id in runs:
+            _write({runs[report.run_id] / layout.REPORT: stored})
+        top = report_file.load(path)
+        top = report if top.run_id == report.run_id else top
+        if path.name != layout.REPORT or not (folder / layout.SUMMARY).exists():
+            _write({path: stored} if top is report else {})
+        elif top is report or any(one.run_id == report.run_id for one in top.invocations):
+            siblings = []
+            with contextlib.suppress(KeyError, InputError):
+                run_folder = runs[top.run_id]
+                siblings = invocations.of_job(Sibling(top, read_info(run_folder), run_folder))
+            _write(_describe(top, siblings, folder, report_file.dumps(top)))
 
 
-def describe(report: Report, folder: Path, stored: str) -> Contents:
-    """The files at the top of the report folder."""
+def _describe(report: Report, siblings: list[Sibling], folder: Path, stored: str) -> Contents:
+    """The files at the top of the report folder. report.json stays that of the latest run."""
+    named = [(one.name, one.report) for one in siblings] or [("", report)]
+    if siblings[1:]:
+        stored = report_file.dumps(replace(report, invocations=invocations.listed(siblings)))
     return {
-        folder / layout.SUMMARY: markdown.summary(report),
-        folder / layout.PAGE: report_page.render(report),
+        folder / layout.SUMMARY: markdown.summaries(named),
+        folder / layout.PAGE: report_page.render_all(named),
         folder / layout.REPORT: stored,
     }
 
@@ -94,17 +110,16 @@ def _marker_files(report: Report, folder: Path, gate: events.Gate) -> Contents:
     }
 
 
-def write_all(folder: Path, contents: Contents) -> None:
+def _write(contents: Contents) -> None:
     failures = []
-    with _held(folder):
-        for path, content in contents.items():
-            try:
-                if content is None:
-                    files.remove(path)
-                else:
-                    files.write_atomically(path, content)
-            except OSError as error:
-                failures.append(f"cannot write {path}: {error.strerror}")
+    for path, content in contents.items():
+        try:
+            if content is None:
+                files.remove(path)
+            else:
+                files.write_atomically(path, content)
+        except OSError as error:
+            failures.append(f"cannot write {path}: {error.strerror}")
     if failures:
         raise PublishError(failures[0])
 

@@ -36,10 +36,11 @@ class Snapshot(Struct):
     """A digest of the installed distributions and their versions."""
 
 
-def take(rootdir: str, since: float, skipped: Collection[str]) -> Snapshot | None:
-    """None for a tree that is too large to walk, and that git does not know."""
-    paths = _walk(rootdir, skipped)
-    if paths is None and (paths := _git_files(rootdir)) is None:
+def take(rootdir: str, since: float, folder: str) -> Snapshot | None:
+    """Of what git does not ignore. Without git, None for a tree that is too large to walk."""
+    skipped = os.path.join(folder, "runs", "")
+    listed = [p for p in _git_files(rootdir) if not os.path.join(rootdir, p).startswith(skipped)]
+    if (paths := listed or _walk(rootdir, (folder, os.path.dirname(skipped)))) is None:
         return None
     files, deadline = [], time.monotonic() + _HASH_SECONDS
     for path in sorted(paths, key=lambda path: not path.endswith(_CODE)):
@@ -56,26 +57,34 @@ def take(rootdir: str, since: float, skipped: Collection[str]) -> Snapshot | Non
 
 
 def first_change(before: Snapshot, after: Snapshot) -> str | None:
-    """Files that either run wrote are its output, unless they are code."""
+    """In doubt nothing has changed, since a change makes us forget what the first attempt showed.
+
+    So what a run wrote is its output, and a file that comes or goes counts only if it is code.
+    """
     if before.packages != after.packages:
         return "the installed packages"
     old, new = ({file.path: file for file in one.files} for one in (before, after))
     for path in sorted(old.keys() | new.keys()):
         earlier, later = old.get(path), new.get(path)
-        code = path.endswith(_CODE)
-        if code and earlier and earlier.written and not (later and later.written):
-            return path  # edited during the first run, which may have read either version
-        if not code and any(file and file.written for file in (earlier, later)):
+        if later and later.written:
             continue
         if earlier and later:
             same = earlier.stamp == later.stamp or (
                 earlier.digest and earlier.digest == later.digest
             )
-            if not same and not (earlier.stamp[:2] == later.stamp[:2] == "0:"):
+            empty = earlier.stamp[:2] == later.stamp[:2] == "0:"
+            source = path.endswith(_CODE) or not (earlier.written or path.endswith(_OUTPUT))
+            if source and not same and not empty:
                 return path
-        elif code or (not path.endswith(_OUTPUT) and (earlier or os.sep in path)):
-            return path  # a new file at the top is more likely a saved log than test data
+        elif path.endswith(_CODE):
+            return path
     return None
+
+
+def code_newer_than(snapshot: Snapshot, moment: float) -> str | None:
+    """For an attempt that was killed before it could take a snapshot."""
+    code = (file for file in snapshot.files if file.path.endswith(_CODE) and not file.written)
+    return next((f.path for f in code if int(f.stamp.rpartition(":")[2]) / 1e9 > moment), None)
 
 
 def _walk(rootdir: str, skipped: Collection[str]) -> list[str] | None:
@@ -96,14 +105,15 @@ def _walk(rootdir: str, skipped: Collection[str]) -> list[str] | None:
     return paths
 
 
-def _git_files(rootdir: str) -> list[str] | None:
+def _git_files(rootdir: str) -> list[str]:
     import subprocess
 
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    command = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files"]
+    command += ["-z", "--cached", "--others", "--exclude-standard"]
     try:
         listed = subprocess.run(command, cwd=rootdir, capture_output=True, check=True, timeout=20)
     except (OSError, subprocess.SubprocessError):
-        return None
+        return []
     return [os.fsdecode(path) for path in listed.stdout.split(b"\0") if path]
 
 

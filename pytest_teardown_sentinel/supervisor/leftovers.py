@@ -8,7 +8,7 @@ from typing import Any
 
 from ..journal.events import Leftover
 from ..journal.facts import Facts
-from ..model.text import clip
+from ..model.text import prose
 from ..system import processes
 from .subject import Record
 
@@ -36,7 +36,7 @@ def record_leftovers(record: Record, born_after: float, *, hurry: bool) -> None:
     pipes = processes.output_pipes()
     found = _ours(born_after)
     for process in found:
-        command = clip(processes.command_line(process.pid), 300)
+        command = prose(processes.command_line(process.pid), 300)
         holds_output = processes.holds_any(process.pid, pipes)
         ancestors = _ancestors(process.pid)
         record.write(Leftover(process.pid, command, ancestors, holds_output, settings.reap))

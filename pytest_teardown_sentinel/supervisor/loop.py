@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from ..journal import events
 from ..journal.facts import Facts
 from ..journal.reader import Follower, read_info
-from ..model import layout
+from ..model import layout, secrets
+from ..runs import real_args
 from ..system import processes
 from . import backend as seen
 from .backend import Backend
@@ -21,6 +23,8 @@ class Supervisor:
         self._backend = backend
         self._birth = processes.birth(backend.child)
         self._facts = Facts(read_info(run_folder))
+        info = self._facts.info
+        secrets.remember((real_args.load(info.run_id) if info.masked else None) or [], os.environ)
         self._follower = Follower(run_folder, self._facts, skip=layout.SUPERVISOR)
         self._record = Record(run_folder, self._facts)
         self._watch = Watch(self._record, backend)

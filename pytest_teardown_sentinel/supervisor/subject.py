@@ -12,6 +12,7 @@ from ..journal.events import Hang, ThreadDump
 from ..journal.facts import Facts, ProcessFacts
 from ..journal.writer import Journal
 from ..model import layout
+from ..model.text import prose
 from ..system import processes
 from .backend import Inspector
 from .dumps import parse_faulthandler, shipped_by, signal_in
@@ -161,7 +162,8 @@ class Subject:
         for thread in threads:
             thread.current &= at_crash
         libraries = {frame.library for one in threads for frame in one.native if frame.library}
-        words, obstacle = self.inspector.last_words(ended=False), self.inspector.obstacle
+        words = [prose(line) for line in self.inspector.last_words(ended=False)]
+        obstacle = self.inspector.obstacle
         dump = events.Dump(self.process.name, threads, words, shipped_by(libraries), obstacle)
         self._record.write(dump)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from collections.abc import Mapping
 
 from ..model.run_info import Build
+from . import processes
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 #: For each system's marker variable: its name, and for each field the variables to try in order.
@@ -86,6 +88,20 @@ def describe(environment: Mapping[str, str], rootdir: str) -> Build:
         int(number[:9]) + first if number.isdecimal() else None,
         value("instance") or None,
     )
+
+
+def environment_name(environment: Mapping[str, str]) -> str:
+    """tox's or nox's."""
+    return (environment.get("TOX_ENV_NAME") or environment.get("NOX_CURRENT_SESSION") or "")[:300]
+
+
+def job_key(build: Build, environment: Mapping[str, str]) -> str | None:
+    """Equal for the invocations of one job. tox hides CI's variables, but is their one parent."""
+    if build.run:
+        return ascii((build.ci, build.run, build.attempt, build.job, build.instance))
+    if environment_name(environment):
+        return f"process {os.getppid()} {processes.birth(os.getppid())}"
+    return f"commit {build.commit}" if environment.get("CI") and not build.ci else None
 
 
 def _from_git(folder: str) -> tuple[str, str]:

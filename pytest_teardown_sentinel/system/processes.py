@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from ..model.secrets import masked_args
 from ..model.structs import Struct
 from .real import read_file, real
 
@@ -67,13 +68,14 @@ def birth(pid: int) -> float:
 
 
 def command_line(pid: int) -> str:
+    """With its secrets masked."""
     if sys.platform == "linux":
         line = _read_after_exec(pid, "cmdline") or read_file(f"/proc/{pid}/comm")
-        return line.replace(b"\0", b" ").strip().decode(errors="replace")
+        return " ".join(masked_args(line.decode(errors="replace").split("\0"))).strip()
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return " ".join(psutil.Process(pid).cmdline())
+        return " ".join(masked_args(psutil.Process(pid).cmdline()))
     return ""
 
 

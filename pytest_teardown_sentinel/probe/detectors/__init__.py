@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable
 
 from ...journal.events import Survivor
-from ...model.text import clip
+from ...model.text import prose
 from ..context import Context
 from ..owners import Origin, Owners
 from .new_ids import NewIds
@@ -61,7 +61,7 @@ class Tracked:
         return Survivor(
             self.key,
             self.kind,
-            clip(self.name(), 300),
+            prose(self.name(), 300),
             self.origin.data(),
             self.started,
             self.daemon,

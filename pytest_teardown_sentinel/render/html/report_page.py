@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...model.report import Case, Finding, Report, Stack
 from ...model.sources import is_plumbing
@@ -27,9 +27,22 @@ def _tone(word: str) -> str:
 
 
 def render(report: Report) -> str:
+    return render_all([("", report)])
+
+
+def render_all(named: Sequence[tuple[str, Report]]) -> str:
+    """A job's invocations, one below the other."""
     html = Fragments("common.html", "report.html")
-    build, tone = report.build, _tone(report.verdict)
-    about = (build.job, build.branch, build.commit and build.commit[:10], f"run {report.run_id}")
+    parts = (_run(html, report, name if named[1:] else "") for name, report in named)
+    title = f"{named[0][1].verdict} - teardown-sentinel"
+    return html(
+        "page", title=title, style=asset("page.css"), scripts="'none'", content=joined(parts)
+    )
+
+
+def _run(html: Fragments, report: Report, name: str) -> Markup:
+    build, tone, commit = report.build, _tone(report.verdict), (report.build.commit or "")[:10]
+    about = (name, build.job, build.branch, commit, f"run {report.run_id}")
     noteworthy = [finding for finding in report.findings if finding.severity != "note"]
     notes = report.notes + [f.summary for f in report.findings if f.severity == "note"]
     content = [
@@ -45,13 +58,11 @@ def render(report: Report) -> str:
         html.section("Findings", _findings(html, noteworthy)),
         html.section("Timeline", _attempts(html, report)),
         html.section("Tests that need attention", _tests(html, report)),
+        html.section("Debts", [html.bullets(words.debts(report)[:_MOST_TESTS])]),
         html.section("Marker advice", [html.bullets(_advice(html, report))]),
         html.section("Notes", [html.bullets(notes[:_MOST_FINDINGS])]),
     ]
-    title = f"{report.verdict} - teardown-sentinel"
-    return html(
-        "page", title=title, style=asset("page.css"), scripts="'none'", content=joined(content)
-    )
+    return joined(content)
 
 
 def _more(html: Fragments, total: int, shown: int, noun: str) -> Iterator[Markup]:

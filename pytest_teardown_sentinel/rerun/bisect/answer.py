@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...analysis.signatures import signature
 from ...model.report import Culprit, Finding, Report
+from ...model.secrets import scrubbed
 from ...model.text import count_of
 from .stages import Answer
 from .target import Target
@@ -49,5 +50,5 @@ def record(report: Report, target: Target, answer: Answer) -> bool:
         report.findings = [*(f for f in report.findings if f.signature != identity), finding]
     elif finding.culprit and nodeid and finding.culprit.nodeid == nodeid:
         culprit.location = finding.culprit.location
-    finding.culprit, finding.command = culprit, answer.command
+    finding.culprit, finding.command = culprit, scrubbed(answer.command or "") or None
     return True

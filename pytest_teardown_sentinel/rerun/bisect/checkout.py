@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...model.report import Report
 from ...model.stored import InputError
+from ...runs import real_args
 from .target import Target
 
 #: Options that a command which reproduces the fault is better without, and if each takes a value.
@@ -30,7 +31,7 @@ class Checkout:
     shuffled: bool
 
     @classmethod
-    def find(cls, report: Report, target: Target, folder: Path) -> Checkout:
+    def find(cls, report: Report, target: Target, folder: Path, given: list[str]) -> Checkout:
         here = Path.cwd()
         candidates = [here, *here.parents, folder.resolve().parent, Path(report.rootdir)]
         relative = os.path.relpath(report.cwd or ".", report.rootdir or ".")
@@ -50,11 +51,14 @@ class Checkout:
             return arg.replace(f"{old}/", f"{rootdir}/") if old else arg
 
         attempt = target.attempt
+        args = attempt.args
+        if attempt.masked:
+            args = real_args.restore(attempt.run_id, args, given)
         shuffled = attempt.random_seed is not None
         return cls(
             rootdir,
             cwd if cwd.is_dir() else rootdir,
-            [moved(arg) for arg in attempt.args],
+            [moved(arg) for arg in args],
             [moved(path) for path in attempt.paths],
             shuffled,
         )

@@ -48,7 +48,11 @@ def choose(report: Report, nodeid: str | None) -> Target:
         raise InputError("there is nothing to bisect: the run was interrupted")
     for finding in report.findings if nodeid is None else ():
         fault = finding.severity == "error" or finding.retry == "not-reproduced"
-        if fault and finding.kind != "gate" and not (finding.leak and finding.severity != "error"):
+        if (
+            fault
+            and finding.kind not in ("gate", "order-dependence")
+            and not (finding.leak and finding.severity != "error")
+        ):
             return _for_finding(finding, report, files)
     for test in report.tests:
         ran_and_failed = any(a.outcome == "failed" and a.phase != "collect" for a in test.attempts)

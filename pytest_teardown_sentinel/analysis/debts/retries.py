@@ -1,0 +1,199 @@
+"""Adds one retry to a run: its results, its findings, and what it does to each debt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...model.report import Case, CaseAttempt, Debt, Finding, MarkerAdvice, Report
+from ...model.structs import replace
+from ..signatures import same_fault
+from .evidence import Past, Retry, failed_to_collect
+from .ledger import STOPPED, clear, debts_of, forget_green_orders, settle, waive
+
+_USERS_CHOICE = "the retry was not ours to choose"
+
+
+def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
+    """`retry` is one attempt's own report. Neither argument is changed."""
+    number = len(earlier.attempts) + 1
+    stopped = earlier.verdict if earlier.verdict in STOPPED else None
+    debts = [
+        replace(debt) for debt in earlier.debts or debts_of(earlier, stopped)
+    ]  # 0.1.0 had none
+    past, retry = Past(earlier), _with_earlier_ids(earlier, retry)
+    evidence = Retry(past, retry)
+    findings, aliases = _merge_findings(past, evidence, number)
+    report = replace(
+        retry,
+        findings=findings,
+        markers=_merge_markers(earlier.markers, retry.markers),
+        attempts=[*earlier.attempts, evidence.attempt],
+        debts=debts,
+        tests=_merge_tests(earlier.tests, retry.tests, number),
+    )
+    left_out = any(test.outcome == "not_run" for test in report.tests)
+    for debt in report.open_debts:
+        if debt.kind == "failed-test":
+            _judge_test(debt, past, evidence, number)
+        elif debt.kind == "never-ran" and not left_out:
+            _judge_resumed(debt, past, evidence, number)
+        elif debt.kind in ("unseen-exit", "hidden-gate", "cut-short"):
+            _judge_course(debt, past, evidence, number)
+    if not evidence.attempt.planned:
+        waive(report, report.open_debts, _USERS_CHOICE)
+    judge_findings(report, past, evidence, set(aliases.values()))
+    _add_new(report, evidence, aliases)
+    forget_green_orders(report)
+    return settle(report, policy)
+
+
+def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
+    test = past.tests[debt.subject]
+    if not retry.can_speak_for(debt):
+        debt.reason = "The retry ran on other workers than those on which it failed."
+    elif failed_to_collect(test):
+        inside = tuple(test.nodeid + end for end in ("::", "/", "."))
+        again = retry.outcomes.get(test.nodeid, "passed")
+        if again == "passed" and any(nodeid.startswith(inside) for nodeid in retry.outcomes):
+            clear(debt, number, "It was collected.")
+    elif retry.passed(test.nodeid):
+        passed_there = bool(test.attempts) and test.attempts[0].outcome == "passed"
+        if retry.kept_order(debt) or (passed_there and test.attempts[0].attempt == 1):
+            debt.replay = "passed"
+            clear(debt, number, "It passed after the tests that ran before it.")
+        elif debt.replay is None:
+            debt.replay, debt.reason = "pending", "It passed alone, and has not been replayed."
+    elif retry.outcomes.get(test.nodeid) == "failed" and debt.replay == "pending":
+        debt.replay = "failed" if retry.kept_order(debt) else None
+        debt.reason = "It passed alone, and then failed again."
+    elif retry.outcomes.get(test.nodeid) == "skipped":
+        debt.reason = "It skipped in the retry, and a skip clears nothing."
+
+
+def _judge_resumed(debt: Debt, past: Past, retry: Retry, number: int) -> None:
+    """Tests that were resumed have not run after those that the serial suite puts before them."""
+    if past.report.attempts[0].distribution or retry.ran_everything(debt):
+        debt.replay = debt.replay and "passed"
+        clear(debt, number, "They ran.")
+    else:
+        debt.replay, debt.reason = "pending", "They ran, but not after the tests before them."
+
+
+def _judge_course(debt: Debt, past: Past, retry: Retry, number: int) -> None:
+    counts = past.report.counts
+    # A JUnit file does not say what was left out. A retry that repeats its passes was a full one.
+    full = retry.attempt.whole or counts.passed or counts.not_run
+    if retry.could_show(debt) and (debt.kind != "cut-short" or full):
+        debt.replay = debt.replay and "passed"
+        clear(debt, number, "The same tests ran to the end.")
+
+
+def judge_findings(report: Report, past: Past, retry: Retry | None, again: set[str]) -> None:
+    """A death in a test goes as that test's failure does. `again` are those that came back."""
+    number = len(report.attempts)
+    tests = {debt.subject: debt.state for debt in report.debts if debt.kind == "failed-test"}
+    for debt in report.open_debts:
+        finding = past.findings.get(debt.subject) if debt.kind == "finding" else None
+        if finding is None or debt.subject in again or finding.phase == "unknown":
+            continue
+        if finding.mid_run and finding.tests and all(test in tests for test in finding.tests):
+            if all(tests[test] == "cleared" for test in finding.tests):
+                clear(debt, number, "The test in which it happened has passed.")
+        elif retry and retry.could_show(debt, finding):
+            clear(debt, number, "The same tests ran, and it did not happen again.")
+
+
+def _add_new(report: Report, retry: Retry, aliases: dict[str, str]) -> None:
+    """One that is open already stays as it is, unless other tests have now shown the same fault."""
+    number, past = len(report.attempts), Past(report)
+
+    def identity(debt: Debt) -> tuple[object, ...]:
+        process = past.process_of(debt) if debt.kind in ("finding", "unseen-exit") else None
+        return debt.kind, debt.subject, *(process.tests if process else ())
+
+    standing = set(map(identity, report.open_debts))
+    for own in retry.report.debts:
+        debt = replace(own, attempt=number, subject=aliases.get(own.subject, own.subject))
+        debt.cleared_by = own.cleared_by and number
+        if debt.kind == "never-ran" and all(test.outcome != "not_run" for test in report.tests):
+            continue
+        if debt.kind == "hidden-gate" and any(
+            (old.kind, old.subject, old.replay) == (debt.kind, debt.subject, "passed")
+            for old in report.debts
+        ):
+            continue
+        if identity(debt) not in standing:
+            report.debts.append(debt)
+
+
+def _with_earlier_ids(earlier: Report, retry: Report) -> Report:
+    """xdist's loadgroup mode adds "@group" to an id, which a serial retry does not."""
+    known = {test.nodeid for test in earlier.tests}
+    ids = {one.rpartition("@")[0]: one for one in known if "@" in one.rpartition("]")[2]}
+    attempt = retry.attempts[-1]
+    processes = [replace(p, tests=[ids.get(t, t) for t in p.tests]) for p in attempt.processes]
+    return replace(
+        retry,
+        attempts=[replace(attempt, processes=processes, notes=list(attempt.notes))],
+        tests=[replace(t, nodeid=ids[t.nodeid]) if t.nodeid in ids else t for t in retry.tests],
+        debts=[replace(debt, subject=ids.get(debt.subject, debt.subject)) for debt in retry.debts],
+    )
+
+
+def _executions(test: Case, number: int) -> list[CaseAttempt]:
+    if test.outcome == "passed":
+        return [CaseAttempt("passed", number, duration=test.duration)]
+    return test.attempts
+
+
+def _merge_tests(earlier: Sequence[Case], retried: Sequence[Case], number: int) -> list[Case]:
+    """The ledger has the last word on each test that has ever failed."""
+    merged = {test.nodeid: replace(test) if test.attempts else test for test in earlier}
+    for test in retried:
+        old = merged.setdefault(test.nodeid, Case(test.nodeid, "not_run", classname=test.classname))
+        if test.outcome == "passed" and old.outcome in ("passed", "not_run"):
+            merged[test.nodeid] = test
+        elif test.outcome != "not_run":
+            new = [replace(one, attempt=number) for one in _executions(test, number)]
+            attempts = _executions(old, 1) + new
+            outcome = "passed" if "passed" in (old.outcome, test.outcome) else test.outcome
+            kept = outcome != "passed" or any(one.outcome == "failed" for one in attempts)
+            merged[test.nodeid] = Case(
+                test.nodeid, outcome, test.duration, attempts * kept, old.classname
+            )
+    return list(merged.values())
+
+
+def _merge_findings(past: Past, retry: Retry, number: int) -> tuple[list[Finding], dict[str, str]]:
+    """Also the earlier signature of each error that came back, by its signature now."""
+    fresh = [replace(finding, attempt=number) for finding in retry.report.findings]
+    by_signature = {finding.signature: finding for finding in reversed(fresh)}
+    crashes = [finding for finding in fresh if finding.kind == "crash"]
+    findings, matched, aliases = [], set(), {}
+    for old in past.report.findings:
+        alike = (new for new in crashes if same_fault(old, new))
+        again = by_signature.get(old.signature) or next(alike, None)
+        if again and (again.severity == "error" or old.severity != "error"):
+            matched.add(id(again))
+            if again.severity == "error":
+                aliases[again.signature] = old.signature
+            tests = list(dict.fromkeys(old.tests + again.tests))
+            culprit = old.culprit or again.culprit
+            findings.append(replace(old, retry="reproduced", culprit=culprit, tests=tests))
+        elif old.severity != "error" and old.tests and all(map(retry.passed, old.tests)):
+            findings.append(replace(old, retry="not-reproduced"))
+        else:
+            findings.append(replace(old, retry=old.retry or "not-exercised"))
+    known = {finding.signature for finding in findings}
+    new = [one for one in fresh if id(one) not in matched and one.signature not in known]
+    return findings + new, aliases
+
+
+def _merge_markers(earlier: list[MarkerAdvice], retry: list[MarkerAdvice]) -> list[MarkerAdvice]:
+    """A retry runs only some tests, so it cannot tell that a marker is unneeded."""
+    merged: dict[object, MarkerAdvice] = {}
+    for advice in (*earlier, *(one for one in retry if one.action != "remove")):
+        key = advice.signature or advice.subject
+        if key not in merged or advice.action == "fix":
+            merged[key] = advice
+    return list(merged.values())

@@ -1,0 +1,84 @@
+"""Journals how pytest was asked to run: its parsed options, its selection, and its gates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator
+from zlib import crc32
+
+import pytest
+
+from ..journal import events
+from ..model.options import Option
+from ..model.secrets import masked_args
+from ..model.text import bounded_id
+from . import private
+from .context import Context
+
+
+class Invocation:
+    """Only in the main process."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._journal = context.journal
+        self._narrowed = context.link.narrowed
+        self._gates: list[str] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        with self._context.shield:
+            coverage = config.pluginmanager.has_plugin("_cov")
+            self._journal.write(events.Arguments(_options(config), _distribution(config), coverage))
+            if config.getoption("lf", False) and hasattr(config, "cache"):
+                self._narrowed |= bool(config.cache.get("cache/lastfailed", None))
+            limits = {
+                "coverage": private.coverage_limit(config) or None,
+                "warnings": private.warnings_limit(config),
+            }
+            self._gates = [name for name, limit in limits.items() if limit is not None]
+            for name in self._gates:
+                self._journal.write(events.Policy(name))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option = session.config.getoption
+        seed = option("randomly_seed", None)
+        paths = [bounded_id(str(path)) for path in option("file_or_dir", ())]
+        seed = seed if type(seed) is int else None
+        self._journal.write(events.Selection(paths, seed, whole=not self._narrowed))
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: object, exitstatus: int) -> None:
+        """pytest counts warnings only in a green run, so in a red one we do."""
+        config = self._context.config
+        with self._context.shield:
+            if "warnings" in self._gates:
+                over = private.warnings_seen(terminalreporter) > (
+                    private.warnings_limit(config) or 0
+                )
+                complete = not private.stopped_early(terminalreporter)
+                failed = over and exitstatus != 0
+                self._journal.write(events.Policy("warnings", complete or over, failed))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        with self._context.shield:
+            if "coverage" in self._gates and private.coverage_was_judged(session.config):
+                self._journal.write(events.Policy("coverage", judged=True))
+
+
+def _options(config: pytest.Config) -> list[Option]:
+    parsed = private.parsed_options(config, [str(arg) for arg in config.invocation_params.args])
+    words = iter(masked_args([word for _, some in parsed for word in some]))
+    return [Option(dest, [next(words) for _ in some]) for dest, some in parsed]
+
+
+def _distribution(config: pytest.Config) -> str:
+    if not config.pluginmanager.has_plugin("dsession"):
+        return ""
+    specs = [str(spec) for spec in config.getoption("tx")]
+    alike = all(re.fullmatch(r"(\d+\*)?popen(//id=[^/]*)?", spec) for spec in specs)
+    if alike and config.getoption("dist") != "each":
+        return "xdist"
+    return f"{config.getoption('dist')}:{crc32(ascii(specs).encode()):08x}"  # a spec may be secret

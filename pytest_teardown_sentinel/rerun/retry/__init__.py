@@ -1,0 +1,85 @@
+"""`teardown-sentinel run`. pytest's arguments go in, and attempts follow until none would help."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...analysis.debts.retries import combine
+from ...journal.reader import read_run
+from ...model.plan import Plan
+from ...model.report import Report
+from ...model.run_info import Build, RunInfo
+from ...model.stored import InputError
+from ...runs import publish
+from ...system import builds
+from ...system.output import warn
+from ..runner import Runner, Trial
+from .planner import Planner, conclude
+
+
+@dataclass
+class Limits:
+    retries: int = 1
+    replay_budget: float = 120.0
+    fail_on_flaky: bool = False
+
+
+@dataclass
+class Outcome:
+    """`report` and `info` are None if pytest recorded no run, as after --help."""
+
+    status: int
+    report: Report | None = None
+    info: RunInfo | None = None
+
+
+def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: bool) -> Outcome:
+    planner = Planner(limits.retries, limits.replay_budget)
+    runner = Runner(lambda report: bool(report.open_debts), quiet_stdout=quiet)
+    under_tox = builds.environment_name(os.environ) and not builds.describe(os.environ, ".").run
+    job = builds.job_key(Build(), os.environ) if under_tox else None
+    plan: Plan | None = Plan(args=args, job=job)
+    report: Report | None = None
+    folder, purpose = Path(), "running pytest"
+    for number in itertools.count(1):
+        if plan is None:
+            break
+        tell(f"attempt {number}: {purpose}")
+        trial, plan = runner.run(plan), None
+        if trial.report and trial.folder:
+            report, folder = _whole_run(report, trial.report), trial.folder
+            if not trial.stop_request and (following := planner.after(report)):
+                purpose, plan = following
+                plan.args, plan.job, plan.previous = args, job, report.run_id
+    if report is None:
+        return Outcome(trial.status)
+    return _finish(report, folder, trial, planner, limits)
+
+
+def _whole_run(earlier: Report | None, latest: Report) -> Report:
+    """If a test cleaned the report folder away, the attempt could not find those before it."""
+    if earlier is None or latest.attempts[0].run_id == earlier.attempts[0].run_id:
+        return latest
+    return latest if latest.attempts[1:] else combine(earlier, latest)
+
+
+def _finish(report: Report, folder: Path, last: Trial, planner: Planner, limits: Limits) -> Outcome:
+    stop = 128 + last.stop_request if last.stop_request else 0
+    try:
+        facts = read_run(folder)
+    except InputError as error:
+        warn(f"{error}.")
+        return Outcome(report.exit_code or last.status or stop or 70, report)
+    policy = facts.info.settings.exit_code
+    cut_short = bool(stop) or last.report is None  # an attempt with no verdict clears nothing
+    conclude(report, None if cut_short else planner, policy, fail_on_flaky=limits.fail_on_flaky)
+    try:
+        publish.publish(report, None, facts, folder)
+    except publish.PublishError as error:
+        warn(f"{error}.")
+    status = last.status if last.report is None else 0
+    return Outcome(status or report.exit_code or stop, report, facts.info)
