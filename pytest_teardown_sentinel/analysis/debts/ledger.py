@@ -49,6 +49,9 @@ def debts_of(report: Report, stopped: Verdict | None) -> Iterator[Debt]:
     uncollected = any(one.mid_run for one in report.errors) and not report.tests
     if stopped == "interrupted" or uncollected:
         yield Debt("cut-short", "", number, reason="It did not take its course.")
+    elif attempt.distribution and any(one.mid_run for one in report.errors):
+        reason = "Other workers took over its tests, without those that had run before them."
+        yield Debt("cut-short", "", number, replay="pending", reason=reason)
     for gate in attempt.hidden_gates:
         debt = Debt("hidden-gate", gate, number, reason="It had no say in a run that was red.")
         saw_all = not report.counts.not_run and not any(one.mid_run for one in report.errors)
@@ -153,7 +156,7 @@ def _notes(report: Report) -> Iterator[str]:
         tests = [d.subject for d in unchecked if d.reason == reason and d.kind == "failed-test"]
         more = f" and {len(tests) - 1:,} more" if tests[1:] else ""
         kinds = {debt.kind for debt in unchecked if debt.reason == reason}
-        if tests or "never-ran" in kinds:
+        if tests or kinds & {"never-ran", "cut-short"}:
             subject = f"{tests[0]}{more}" if tests else "the tests that were resumed"
             yield f"Order was not checked for {subject}. {reason}"
     for debt in unchecked:

@@ -71,8 +71,8 @@ def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
 
 
 def _judge_resumed(debt: Debt, past: Past, retry: Retry, number: int) -> None:
-    """Tests that were resumed have not run after those that the serial suite puts before them."""
-    if past.report.attempts[0].distribution or retry.ran_everything(debt):
+    """Tests that were resumed have not run after those that the suite puts before them."""
+    if retry.ran_everything(debt):
         debt.replay = debt.replay and "passed"
         clear(debt, number, "They ran.")
     else:
