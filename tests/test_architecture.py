@@ -20,15 +20,16 @@ ALLOWED = {
     "markers": "journal analysis render",
     "foreign": "analysis",
     "runs": "system journal analysis render markers",
-    "history": "foreign render",
+    "history": "analysis foreign render",
     "supervisor": "system journal analysis render runs",
     "rerun": "system journal analysis render runs supervisor",
-    "plugin": "system journal probe runs supervisor",
+    "plugin": "system journal probe runs supervisor hookspecs",
+    "hookspecs": "",
     "cli": "system journal analysis foreign render runs history rerun __version__",
     "__init__": "",
     "__main__": "cli",
 }
-KNOW_PYTEST = {"probe", "plugin"}
+KNOW_PYTEST = {"probe", "plugin", "hookspecs"}
 
 
 def imports():

@@ -90,7 +90,12 @@ def test_fuzzed_journals(tmp_path):
         report = analyse(read_run(run))
         assert all(
             render(report)
-            for render in (junit.render, markdown.summary, junit.sidecar, report_page.render)
+            for render in (
+                junit.render,
+                markdown.summary,
+                lambda one: junit.sidecar([("", one)]),
+                report_page.render,
+            )
         )
 
 

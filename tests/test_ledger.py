@@ -139,3 +139,16 @@ def test_a_retry_that_deletes_the_report_folder_clears_nothing_else(project):
         def test_cleans(): shutil.rmtree("sentinel-reports")
     """)
     assert project.cli("run", "--retries=0").status != 0
+
+
+def test_an_order_dependence_that_exitfirst_hid(project):
+    project.suite(POLLUTED.replace("def test_b", FLAKY + "def test_b"))
+    result = project.cli("run", "--", "-x")
+    assert (result.ending, result.outcomes["test_b"]) == (("test-failure", 1), "failed")
+
+
+def test_a_pass_with_another_backend_clears_nothing(project):
+    project.conftest("def pytest_addoption(parser): parser.addoption('--backend')")
+    project.suite("def test_a(pytestconfig): assert pytestconfig.option.backend != 'old'")
+    project.run("--backend=old")
+    assert project.run("--backend=new", "--lf").ending == ("test-failure", 1)

@@ -3,32 +3,45 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Attempt, Case, Counts, Finding, Process, Report, Verdict
+from ..model.report import Attempt, Case, CaseAttempt, Counts, Finding, Process, Report, Verdict
 from ..model.signals import signal_number
 from ..model.sources import Sources
+from ..model.structs import replace
 from ..model.text import count_of
 from .cases import collect_cases
+from .children import child_findings
 from .debts.ledger import open_ledger
-from .errors import error_findings, status_findings, unexplained_status
+from .errors import error_findings, own_fault, status_findings, unexplained_status
 from .exits.deaths import Death
 from .exits.mechanisms import past_python
+from .exits.stuck import deadline_finding, plugin_timeouts
 from .leaks import leak_groups
 from .progress import phase_of, was_interrupted
 from .signatures import merge_alike
+from .state import blame_state, state_findings
 from .threads import missing_stacks_note, threads_of
 from .verdict import HIDDEN_FAILURE, usefulness
 
+#: A test that the deadline finds sooner than this was merely unlucky.
+_LONG_ENOUGH_TO_HANG = 5
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
 
 
 def analyse(facts: Facts) -> Report:
     info, main = facts.info, facts.main
-    sources = Sources(info.rootdir)
+    sources = facts.sources()
+    for dump in (dump for process in facts.processes.values() for dump in process.dumps):
+        for frame in (frame for one in dump.threads for frame in (*one.python, *one.native)):
+            frame.whose = sources.whose(frame)
     ends = (Death(facts, process, sources).explain() for process in facts.processes.values())
     deaths = [finding for finding in ends if finding]
+    errors = list(error_findings(facts, sources))
+    for finding in (*deaths, *errors):
+        blame_state(finding, facts.process(finding.process), sources)
     interrupted = was_interrupted(facts)
     fatal = {
         d.process: d.summary
@@ -36,23 +49,30 @@ def analyse(facts: Facts) -> Report:
         if d.mid_run and not (interrupted and d.kind == "killed")
     }
     tests = collect_cases(facts, fatal)
+    for death in (one for one in deaths if one.kind == "hang" and one.mid_run):
+        _count_as_failed(death, facts, tests)
     counts = Counts.of(tests)
     _mark_rescheduled(deaths, tests)
     leaks = leak_groups(facts, sources)
     findings = merge_alike(
         [
             *deaths,
-            *error_findings(facts, sources),
+            *([deadline_finding(facts, facts.deadline.seconds)] if facts.deadline else ()),
+            *errors,
+            *(f for one in facts.processes.values() for f in _of_process(facts, one, sources)),
+            *child_findings(facts, tests, sources),
             *status_findings(facts, sources, tests_failed=counts.failed > 0),
             *(group.finding for group in leaks),
+            *map(own_fault, facts.own_faults),
         ]
     )
 
-    status = own_status(main)
+    hung = any(p.hang and p.hang.ended and p.hang.mid_run for p in facts.processes.values())
+    status = HIDDEN_FAILURE if hung or facts.deadline else own_status(main)
     stopped = _how_stopped(facts, findings, interrupted)
     explained = stopped or any(finding.severity == "error" for finding in findings)
     # xdist gives 2 for -x, and so does pytest for an error in collection.
-    if status and not explained and not (counts.failed and status in (1, 2)):
+    if status and not explained and not (counts.failed and (status in (1, 2) or _hosted(main))):
         findings.append(unexplained_status(status))
     findings.sort(key=usefulness)
 
@@ -77,6 +97,7 @@ def analyse(facts: Facts) -> Report:
         distribution=facts.arguments.distribution,
         gates=list(facts.policies),
         hidden_gates=[policy.name for policy in facts.policies.values() if not policy.judged],
+        configured=facts.arguments.configured,
     )
     report = Report(
         run_id=info.run_id,
@@ -94,6 +115,18 @@ def analyse(facts: Facts) -> Report:
     return open_ledger(report, stopped, info.settings.exit_code)
 
 
+def _of_process(facts: Facts, process: ProcessFacts, sources: Sources) -> Iterator[Finding]:
+    if process.sent and (interrupt := Death(facts, process, sources).own_interrupt()):
+        yield interrupt
+    yield from plugin_timeouts(facts, process, sources)
+    if process.state_changes or process.growth:
+        yield from state_findings(process, sources)
+
+
+def _hosted(main: ProcessFacts) -> bool:
+    return bool(main.start and main.start.hosted)
+
+
 def in_progress(facts: Facts) -> Report:
     tests = collect_cases(facts, {})
     return Report(
@@ -104,6 +137,17 @@ def in_progress(facts: Facts) -> Report:
         notes=["This run is still going."],
         tests=tests,
     )
+
+
+def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
+    """Ctrl-C lets pytest leave a hung test in good order, without a result."""
+    stuck = facts.process(hang.process).hang
+    for test in (one for one in tests if one.nodeid == hang.victim):
+        if stuck and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG and facts.deadline:
+            test.outcome, test.attempts, hang.severity = "not_run", [], "note"
+        elif test.outcome == "not_run":
+            failure = CaseAttempt("failed", process=hang.process, phase=hang.phase)
+            test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
 
 
 def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
@@ -123,7 +167,7 @@ def own_status(main: ProcessFacts) -> int | None:
         return HIDDEN_FAILURE
     if main.fault and main.exit and not main.exit.signal:
         return 128 + signal_number(main.fault.name)
-    if main.exit is None:
+    if main.exit is None or (_hosted(main) and main.done and not main.exit.signal):
         return main.done.status if main.done else None
     return 128 + signal_number(main.exit.signal) if main.exit.signal else main.exit.code
 

@@ -1,7 +1,11 @@
-"""Who is behind a thread, an atexit handler or a library, and how sure we can be of that."""
+"""Blame, in one place: who is behind a thread, a handler or a library, and how sure we can be.
+
+`observed` means that we saw this test do it, and that no other could have.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from ..journal import events
@@ -43,7 +47,7 @@ def starter_file(origin: events.Origin, sources: Sources) -> str:
 def origin_of(process: ProcessFacts, survivor: events.Survivor) -> events.Origin | None:
     """For a pool's worker this is whoever submitted its job, and None if that is not known."""
     if not survivor.pooled:
-        return survivor.origin
+        return process.handovers.get(survivor.key, survivor.origin)
     if survivor.ident in process.jobs:
         return process.jobs[survivor.ident]
     judgement = process.judgements.get(survivor.key)
@@ -51,7 +55,7 @@ def origin_of(process: ProcessFacts, survivor: events.Survivor) -> events.Origin
 
 
 def describe(survivor: events.Survivor) -> str:
-    noun = {"native": "native thread", "process": "process"}.get(survivor.kind, "thread")
+    noun = "native thread" if survivor.kind == "native" else survivor.kind
     name = survivor.name if len(survivor.name) <= 70 else survivor.name[:67] + "..."
     return f"{noun} '{name}'"
 
@@ -64,9 +68,35 @@ def owner_of(
     if origin is None:
         return None
     act = "submitted the job of" if survivor.pooled else "started"
+    if survivor.key in process.handovers:
+        act = "handed the last piece of work to"
+    elif observed and not survivor.pooled and _may_work_for_others(process, survivor):
+        observed, role = False, f"{role}; a later test may have given it the work"
     return culprit_for(
         origin, sources, f"it {act} {describe(survivor)}, which {role}", observed=observed
     )
+
+
+def _may_work_for_others(process: ProcessFacts, survivor: Survivor) -> bool:
+    last = process.executions[-1].nodeid if process.executions else None
+    return survivor.serves and (survivor.origin.kind != "test" or survivor.origin.test != last)
+
+
+def sole_leak(process: ProcessFacts, sources: Sources, kind: str) -> Culprit | None:
+    """The one earlier test that has left a thread or a process behind, if there is just one."""
+    leaks = [one for one in living(process) if one.kind == kind and one.origin.kind == "test"]
+    if len({one.origin.test for one in leaks}) != 1:
+        return None
+    return owner_of(process, leaks[0], sources, "was still alive", observed=False)
+
+
+def state_left(process: ProcessFacts, before: float = math.inf) -> dict[str, events.StateLeft]:
+    """What earlier tests have changed in the process, and nobody has put back.
+
+    `before` is the number of an execution, from 1.
+    """
+    latest = {change.name: change for change, count in process.state_changes if count < before}
+    return {name: change for name, change in latest.items() if change.in_force}
 
 
 def owner_of_faulting(
@@ -75,7 +105,7 @@ def owner_of_faulting(
     """A thread that shared code started may be doing any test's work."""
     origin = origin_of(process, survivor)
     own_work = origin is not None and survivor.kind == "thread"
-    if origin and own_work and not survivor.pooled:
+    if origin and own_work and not survivor.pooled and survivor.key not in process.handovers:
         own_work = starter_file(origin, sources) == origin.file
     return owner_of(process, survivor, sources, role, observed=own_work)
 
@@ -131,7 +161,9 @@ def leaked_thread(
     if not related_only:
         related, role = living(process), "was still alive"
     leaks = [
-        one for one in related if one.kind != "process" and _may_matter(process, one, related_only)
+        one
+        for one in related
+        if one.kind in ("thread", "native") and _may_matter(process, one, related_only)
     ]
     culprits = [owner_of(process, one, sources, role, observed=False) for one in leaks]
     owners = {(one.nodeid, one.fixture) for one in culprits if one}

@@ -81,6 +81,7 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
         attempt.message = "It failed, but pytest never reported how."
     elif outcome == "skipped":
         attempt.outcome, attempt.message = "skipped", failure.message if failure else ""
+        attempt.xfail = bool(failure and failure.xfail)
     elif outcome == "passed":
         attempt.outcome = "passed"
     else:

@@ -1,37 +1,125 @@
-"""The command that each finding ends on."""
+"""Every command that we print. Each is built from the recorded options, order and seed."""
 
 from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Sequence
 
-from ..model.layout import DEFAULT_FOLDER
-from ..model.report import Finding, Report
+from ..model import layout, nodeids
+from ..model.options import DISTRIBUTING, RETRYING, SELECTING, UNDOING, WRITING
+from ..model.report import Attempt, Finding, Report
 from ..model.run_info import RunInfo
+from ..model.structs import Struct
 
-_BISECTABLE = ("crash", "hang", "status-changed", "hook-error", "killed", "early-exit")
+_LEFT_OUT = {*SELECTING, *DISTRIBUTING, *WRITING, *RETRYING, "randomly_seed", "no_cov"}
+_OURS_LEFT_OUT = ("dir", "exit_code", "order", "deadline", "history", "quarantine")
+_MOST_INLINE = 8
+_OURS = ("teardown_sentinel", "-pteardown_sentinel")
 
 
-def add_commands(report: Report, info: RunInfo) -> None:
-    for finding in report.findings:
-        finding.command = finding.command or _next_command(finding, info)
+class Repeat(Struct):
+    """Makes commands that repeat part of an attempt, and overwrite none of its files."""
+
+    attempt: Attempt
+    rootdir: str
+    cwd: str
+    folder: str
+    """For what they write."""
+    here: str
+    """Where they will be typed."""
+
+    def arguments(self, tests: Sequence[str], imports: Sequence[str] = ()) -> list[str]:
+        """These tests in this order, with these files imported too."""
+        named = [*map(self._path, imports), *map(self._path, tests)]
+        order = ["--sentinel-order=args"] * (len(named) > 1 or not tests)
+        return [*self._options(), *order, *(named or self.attempt.paths)]
+
+    def command(self, tests: Sequence[str], imports: Sequence[str] = ()) -> str:
+        return self.line(self.arguments(tests, imports))
+
+    def from_file(self, path: str) -> str:
+        """The tests that the file lists, with all that the attempt imported."""
+        order = f"--sentinel-order={os.path.relpath(path, self.cwd)}"
+        return self.line(
+            [*self._options("pyargs", "ignore", "ignore_glob"), order, *self.attempt.paths]
+        )
+
+    def line(self, arguments: Sequence[str]) -> str:
+        line = shlex.join(["pytest", "-p", _OURS[0], *arguments])
+        there = os.path.relpath(self.cwd, self.here)
+        return line if there == "." else f"cd {shlex.quote(there)} && {line}"
+
+    def _path(self, nodeid: str) -> str:
+        file, separator, rest = nodeid.partition("::")
+        if "@" in rest.rpartition("]")[2]:  # xdist's loadgroup adds it
+            rest = rest.rpartition("@")[0]
+        return os.path.relpath(os.path.join(self.rootdir, file), self.cwd) + separator + rest
+
+    def _options(self, *kept: str) -> list[str]:
+        attempt, folder = self.attempt, os.path.relpath(self.folder, self.cwd)
+        left_out = (_LEFT_OUT | {f"sentinel_{name}" for name in _OURS_LEFT_OUT}) - set(kept)
+        words = [
+            word
+            for option in attempt.options
+            if option.dest not in left_out and not option.dest.startswith("cov_")
+            if option.words[-1] not in _OURS
+            for word in option.words
+        ]
+        for dest in attempt.configured:
+            words.append(UNDOING.get(dest) or f"{WRITING.get(dest)}={folder}-{dest}")
+        if attempt.random_seed is not None:
+            words.append(f"--randomly-seed={attempt.random_seed}")
+        return [*words, f"--sentinel-dir={folder}"]
 
 
-def _next_command(finding: Finding, info: RunInfo) -> str | None:
-    """Reproduce what we saw a test do. Bisect what we did not."""
-    culprit = finding.culprit
-    if finding.severity != "error" or finding.kind == "gate":
-        return None
-    if culprit and culprit.basis == "observed":
-        test = culprit.nodeid or next(iter(finding.tests), None)
-        if test is None:
-            return None
-        file, separator, rest = test.partition("::")
-        path = os.path.relpath(os.path.join(info.rootdir, file), info.cwd or ".") + separator + rest
-        gate = ["--threadleak"] if finding.kind == "thread-leak" else []
-        return shlex.join(["pytest", "-p", "teardown_sentinel", *gate, path])
-    if finding.kind not in (*_BISECTABLE, "order-dependence") or finding.deliberate:
+def can_bisect(finding: Finding) -> bool:
+    fault = finding.severity == "error" or (finding.retry == "not-reproduced" and not finding.leak)
+    from_outside = finding.kind == "killed" and finding.culprit is None and finding.requested
+    return fault and finding.kind not in ("gate", "order-dependence") and not from_outside
+
+
+def add_commands(report: Report, info: RunInfo) -> dict[str, str]:
+    """Returns the lists of tests that they read, by path."""
+    lists: dict[str, str] = {}
+    for finding in report.errors:
+        attempt = report.attempt_of(finding)
+        observed = finding.culprit and finding.culprit.basis == "observed"
+        tests = _order_of(finding, attempt)
+        if finding.command or finding.kind == "gate":
+            continue
+        if observed and tests and not attempt.masked and not finding.processes[1:]:
+            again = os.path.join(info.folder, layout.AGAIN)
+            repeat = Repeat(attempt, info.rootdir, info.cwd or ".", again, info.cwd or ".")
+            files = {nodeids.split(test.nodeid)[0] for test in report.tests}
+            if len(tests) <= _MOST_INLINE and len(files) == 1:
+                finding.command = repeat.command(tests)
+            else:
+                name = f"order-{finding.signature.rpartition(':')[2]}.txt"
+                path = os.path.join(info.folder, layout.RUNS, info.run_id, name)
+                finding.command, lists[path] = repeat.from_file(path), "\n".join(tests) + "\n"
+        elif not finding.deliberate and finding.phase != "unknown":
+            finding.command = _bisect(finding, report, info)
+    return lists
+
+
+def _order_of(finding: Finding, attempt: Attempt) -> list[str]:
+    """A test alone might pass, so those that ran before it come too."""
+    tests = next((one.tests for one in attempt.processes if one.name == finding.process), [])
+    involved = {*finding.tests, finding.culprit.nodeid if finding.culprit else None}
+    return tests if involved.intersection(tests) else []
+
+
+def _bisect(finding: Finding, report: Report, info: RunInfo) -> str | None:
+    if finding.kind == "order-dependence":
+        which = ["--test", finding.victim or ""]
+    elif can_bisect(finding):
+        first = next(filter(can_bisect, report.findings))
+        which = [] if finding is first else ["--finding", finding.signature]
+    else:
         return None
     folder = os.path.relpath(info.folder or ".", info.cwd or ".")
-    arguments = [] if folder == DEFAULT_FOLDER else [folder]
-    return shlex.join(["teardown-sentinel", "bisect", *arguments])
+    if info.job:  # another invocation may come to stand at the top of the folder
+        folder = os.path.join(folder, layout.RUNS, info.run_id)
+    where = [] if folder == layout.DEFAULT_FOLDER else [folder]
+    return shlex.join(["teardown-sentinel", "bisect", *where, *which])

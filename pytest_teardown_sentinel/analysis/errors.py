@@ -11,7 +11,7 @@ from ..model.report import Culprit, Finding, Stack
 from ..model.sources import Sources
 from ..model.text import first_line
 from .progress import describe_step, sentence, was_interrupted
-from .signatures import signature
+from .signatures import masked, signature
 
 _INTERNAL_ERROR = 3
 #: The module whose hook sets the status: the gate's name, what its failure means, and what to do.
@@ -151,6 +151,7 @@ def _hook_error(process: ProcessFacts, error: events.Raised, sources: Sources) -
         ),
         time=error.t,
         mid_run=internal,
+        victim=process.victim if internal else None,
     )
 
 
@@ -212,4 +213,14 @@ def unexplained_status(status: int) -> Finding:
         signature("status-changed", "unexplained", status),
         advice="A plugin or conftest failed the session. Look above for what it printed.",
         deliberate=True,
+    )
+
+
+def own_fault(cause: str) -> Finding:
+    return Finding(
+        "probe-error",
+        "warning",
+        f"teardown-sentinel had an internal error, so a leak may have been missed: {cause}",
+        signature=signature("probe-error", masked(cause)),
+        advice="No test result is affected. Please report this to us.",
     )

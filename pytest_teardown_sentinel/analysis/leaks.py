@@ -63,14 +63,19 @@ def leak_groups(facts: Facts, sources: Sources) -> list[LeakGroup]:
 def _all_leaked(facts: Facts) -> Iterator[Leaked]:
     leftovers = {leftover.pid: leftover for leftover in facts.leftovers}
     known: dict[int | None, Leaked] = {}
+    workers = {process.start.pid for process in facts.processes.values() if process.start}
     for process in facts.processes.values():
         for key, survivor in process.survivors.items():
             left = leftovers.get(survivor.os_id or 0) if survivor.kind == "process" else None
             judgement = process.judgements.get(key)
+            if survivor.kind == "process" and survivor.os_id in workers:
+                continue
             if judgement is None and left and key not in process.gone:
                 judgement = events.Judgement(key, harmless=_harmless(left, facts))
                 if not tests_were_done(process):  # its owner never had the chance to end it
                     survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
+                    if process.hang:
+                        judgement.harmless = "its test hung, and so could not end it"
             if judgement:
                 survivor = replace(survivor, name=judgement.name or survivor.name)
                 if facts.main.exit and process.start and process.start.local:
@@ -78,7 +83,6 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
                 leaked = Leaked(process, survivor, judgement, bool(left and left.reaped))
                 known[survivor.os_id] = leaked
                 yield leaked
-    workers = {process.start.pid for process in facts.processes.values() if process.start}
     for left in leftovers.values():
         if left.pid not in known and left.pid not in workers:
             parent = next((known[pid] for pid in left.ancestors if pid in known), None)
@@ -115,7 +119,6 @@ def _signature(leaked: Leaked, sources: Sources) -> str:
 def _finding(members: list[Leaked], identity: str, severity: Severity, sources: Sources) -> Finding:
     first = next((leaked for leaked in members if leaked.origin.certain), members[0])
     survivor, judgement, origin = first.survivor, first.judgement, first.origin
-    is_process = survivor.kind == "process"
     leak = Leak(
         list(dict.fromkeys(leaked.survivor.name for leaked in members))[:_MOST_NAMES],
         survivor.kind == "native",
@@ -131,7 +134,7 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, sources: 
         Stack(survivor.name, "creation", sources.shortened(origin.frames)),
     ]
     return Finding(
-        "process-leak" if is_process else "thread-leak",
+        "thread-leak" if survivor.kind == "native" else f"{survivor.kind}-leak",
         severity,
         _summary(first, len(members), leak, severity),
         first.process.name,
@@ -173,6 +176,10 @@ def _advice(first: Leaked, leak: Leak) -> str:
         if leak.holds_output and not leak.reaped:
             advice += " Until it ends, CI waits for the end of the output; --sentinel-reap ends it."
         return advice
+    if first.survivor.kind == "task":
+        return "Cancel it and await it before its owner ends, or make it in a TaskGroup."
+    if first.survivor.kind == "resource":
+        return "Release it before its owner ends, for example in a fixture's teardown."
     if first.judgement.job:
         return "Wait for the future, or give the job a way to stop: a timeout does not cancel it."
     if leak.native:

@@ -43,7 +43,10 @@ def tests_were_done(process: ProcessFacts) -> bool:
 
 
 def was_interrupted(facts: Facts) -> bool:
-    if any(process.hang and not process.hang.ended for process in facts.processes.values()):
+    hangs = [process.hang for process in facts.processes.values() if process.hang]
+    if facts.deadline or any(hang.mid_run and not hang.ended for hang in hangs):
+        return True
+    if any(not hang.ended for hang in hangs):
         return False  # the signal only found it stuck
     if any(process.interrupt for process in facts.processes.values()):
         return True

@@ -39,6 +39,13 @@ def merge_alike(findings: Iterable[Finding]) -> list[Finding]:
     return list(merged.values())
 
 
+def family(finding: Finding) -> str | None:
+    """What stays the same when a memory fault lands elsewhere. Separate crashes may share it."""
+    if finding.kind != "crash":
+        return None
+    return signature("crash", finding.mid_run, finding.victim)
+
+
 def same_fault(one: Finding, other: Finding, *, loosely: bool = False) -> bool:
     """A race strikes in different functions of one library, which only `loosely` accepts."""
     if one.signature == other.signature:

@@ -16,8 +16,11 @@ _KIND_ORDER = (
     "hook-error",
     "status-changed",
     "gate",
+    "state-leak",
     "process-leak",
     "thread-leak",
+    "task-leak",
+    "resource-leak",
 )
 _INSTEAD_OF_ZERO: dict[Verdict, int] = {
     "test-failure": 1,

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,7 +15,8 @@ from ..model import report_file
 from ..model.report import Report
 from ..model.structs import fields_of
 from ..render import terminal
-from ..render.style import Style
+from ..render.style import Style, defuse, one_line
+from ..system.output import say
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[Any]
@@ -72,6 +74,21 @@ def style_for(arguments: argparse.Namespace) -> Style:
 def show(text: str) -> None:
     encoding = sys.stdout.encoding or "ascii"
     print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding))
+
+
+def tell(text: str) -> None:
+    """Progress."""
+    say(defuse(one_line(text)), error=True)
+
+
+@contextlib.contextmanager
+def stoppable() -> Iterator[None]:
+    """SIGTERM then raises KeyboardInterrupt, as Ctrl-C does, so that trials are cleaned up."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def show_json(data: object) -> None:

@@ -94,7 +94,7 @@ def _not_the_tests_failure(test: Case, *, is_last: bool) -> Finding | None:
     if "crashed while running" in failure.message:
         finding = _finding("crash", first_line(failure.message), test.nodeid, phase="call")
         finding.mid_run, finding.tests = True, [test.nodeid]
-        finding.culprit = Culprit(test.nodeid, reason="it was running at the time")
+        finding.victim = test.nodeid
         return finding
     if failure.message.startswith("Failed: Test leaked ["):
         finding = _finding(

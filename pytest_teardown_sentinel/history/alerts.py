@@ -27,6 +27,8 @@ class Failing:
     commits: int
     signature: str | None
     url: str | None
+    moved: bool = False
+    """Its crash keeps its place in the run and changes its stack, as a memory fault does."""
 
 
 @dataclass
@@ -109,6 +111,7 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
     then = commits[: commits.index(since) + 1][-window:] if since else []
     wanted = {*now, *then}
     alerts = Alerts(branch, len(now), since)
+    families: dict[str, str | None] = {}
     for job, row in timeline.grid(run for run in runs if run.commit in wanted).items():
         state, before = _job_state(row, now), _job_state(row, then)
         outcomes = [commit for commit in now if commit in row and row[commit].failed is not None]
@@ -118,6 +121,10 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
             alerts.failing.append(
                 Failing(job, streak[0], len(streak), _signature(latest), latest.url)
             )
+            crashes = [f for c in streak for r in row[c].failures for f in r.failures if f.family]
+            if len({f.family for f in crashes}) == 1:
+                families[job] = crashes[0].family
+                alerts.failing[-1].moved = len({f.key for f in crashes}) > 1
             if since and before.name != "failing":
                 alerts.started.append(job)
         elif state.name == "flapping":
@@ -130,7 +137,7 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
                 alerts.gone.append(job)
         elif before.name == "failing" and outcomes and not row[outcomes[-1]].failed:
             alerts.stopped.append(job)
-    alerts.groups = _groups(alerts.failing)
+    alerts.groups = _groups(alerts.failing, families)
     return alerts
 
 
@@ -138,10 +145,10 @@ def _signature(run: Run) -> str | None:
     return min((one.name for one in run.failures if not one.recovered), default=None)
 
 
-def _groups(failing: Sequence[Failing]) -> list[Group]:
+def _groups(failing: Sequence[Failing], families: dict[str, str | None]) -> list[Group]:
     groups: dict[tuple[str, str], Group] = {}
     for one in failing:
         if one.signature:
-            key = one.since_commit, one.signature
-            groups.setdefault(key, Group(*key, [])).jobs.append(one.job)
+            key = one.since_commit, families.get(one.job) or one.signature
+            groups.setdefault(key, Group(one.since_commit, one.signature, [])).jobs.append(one.job)
     return [group for group in groups.values() if len(group.jobs) > 1]

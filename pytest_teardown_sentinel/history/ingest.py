@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..analysis.signatures import family
 from ..foreign import jobs, junit
 from ..foreign.junit import JunitFile
 from ..foreign.log_rules import verdict_of_line
@@ -177,7 +178,11 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
         report.verdict,
         pipeline=build.run,
     )
-    if report.verdict in ("incomplete", "interrupted", "no-tests"):
+    # A job that was cancelled says nothing of the code. One that was found hung, or dead, does.
+    struck = any(
+        finding.kind in ("hang", "timeout") or finding.culprit for finding in report.errors
+    )
+    if report.verdict in ("incomplete", "interrupted", "no-tests") and not struck:
         run.conclusion = "pending"
     bisected = any(f.culprit and f.culprit.basis == "bisected" for f in report.findings)
     run.completeness = 2 * len(report.attempts) + bisected
@@ -191,5 +196,6 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
             failure = Failure("teardown", finding.signature, finding.summary, finding.kind)
             failure.culprit, failure.recovered = name or None, recovered
             failure.basis = culprit.basis if culprit and name else None
+            failure.family = family(finding)
             run.failures.append(failure)
     return run

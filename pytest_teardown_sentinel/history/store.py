@@ -142,7 +142,17 @@ class Store:
             run_rows.append(_storable(what + more))
             failure_rows += [
                 _storable(
-                    (key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered), f.basis)
+                    (
+                        key,
+                        f.kind,
+                        f.key,
+                        f.name,
+                        f.message,
+                        f.culprit,
+                        int(f.recovered),
+                        f.basis,
+                        f.family,
+                    )
                 )
                 for f in run.failures
             ]
@@ -151,7 +161,7 @@ class Store:
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )
         self._db.execute_many(
-            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
+            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
         )
 
     def runs(self) -> list[Run]:
@@ -160,10 +170,12 @@ class Store:
         for *fields, test_set in self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs"):
             run = runs[fields[0]] = Run(*fields)
             run.job, run.test_set = job_of(run.name), test_set
-        for key, *fields, recovered, basis in self._db.execute("SELECT * FROM sentinel_failures"):
+        for key, *fields, recovered, basis, family in self._db.execute(
+            "SELECT * FROM sentinel_failures"
+        ):
             kind, failure_key, name, message, culprit = fields
             runs[key].failures.append(
-                Failure(kind, failure_key, name, message, culprit, bool(recovered), basis)
+                Failure(kind, failure_key, name, message, culprit, bool(recovered), basis, family)
             )
         return list(runs.values())
 

@@ -55,6 +55,7 @@ def alert_sections(alerts: Alerts, code: Callable[[str], str]) -> dict[str, list
     ] + [
         f"{code(one.job)} since {code(one.since_commit[:10])} ({count_of(one.commits, 'commit')})"
         + (f": {code(one.signature)}" if one.signature else "")
+        + " (one crash that moves between stacks)" * one.moved
         for one in alerts.failing
         if one.job not in grouped
     ]

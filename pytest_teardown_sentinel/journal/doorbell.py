@@ -15,6 +15,9 @@ JOURNAL_FAILED = getattr(signal, "SIGXFSZ", 0)
 #: The other way: "faulthandler, write out every thread's stack."
 DUMP_STACKS = getattr(signal, "SIGRTMAX", 2) - 2
 
+#: "If you can still run Python, say what you wait for."
+LOOK_INSIDE = getattr(signal, "SIGRTMAX", 3) - 3
+
 _PATIENCE_SECONDS = 5.0
 
 

@@ -46,6 +46,12 @@ class Start(Event, tag="start"):
     ident: int
     """threading.get_ident() of the thread that runs the tests."""
     local: bool = True
+    libraries: list[str] | None = None
+    """The folders that hold the standard library and the installed distributions."""
+    runner: list[str] = field(default_factory=list)
+    """Those of pytest, and of the packages that are on every test's stack with it."""
+    hosted: bool = False
+    """Another program called pytest, and may work on after it and choose its own status."""
 
 
 class Phase(Event, tag="phase"):
@@ -77,6 +83,9 @@ class Arguments(Event, tag="arguments"):
     options: list[Option]
     distribution: str = ""
     coverage: bool = False
+    configured: list[str] = field(default_factory=list)
+    faulthandler_exits: bool = False
+    """pytest's faulthandler_timeout ends the process."""
 
 
 class Policy(Event, tag="policy"):
@@ -164,6 +173,7 @@ class StopWorkers(Event, tag="stop-workers"):
 
 class Interrupt(Event, tag="interrupt"):
     text: str
+    frames: list[Frame] = field(default_factory=list)
 
 
 class EnterDebugger(Event, tag="enter-debugger"): ...
@@ -174,6 +184,8 @@ class LeaveDebugger(Event, tag="leave-debugger"): ...
 
 class Note(Event, tag="note"):
     text: str
+    fault: bool = False
+    """Of our own."""
 
 
 # One test. For a pass, these are Test, Call, Pass and End.
@@ -210,6 +222,7 @@ class Result(Event, tag="result"):
     subtest: bool = False
     blame: str = "test"
     """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
+    xfail: bool = False
 
 
 class TestRaised(Event, tag="test-raised"):
@@ -224,7 +237,67 @@ class CrashReport(Event, tag="crash-report"):
     message: str = ""
 
 
+class Limits(Event, tag="limits"):
+    """The tests that have a sentinel_timeout marker, with the seconds of each."""
+
+    ids: list[str]
+    seconds: list[float]
+
+
+class Overdue(Event, tag="overdue"):
+    """pytest-timeout is about to act."""
+
+    seconds: float
+
+
+class Deadline(Event, tag="deadline"):
+    seconds: float
+
+
+class Sent(Event, tag="sent"):
+    """The process sent a signal to itself, or to its own process group."""
+
+    name: str
+    origin: Origin
+    to_group: bool = False
+
+
+class ChildCrashed(Event, tag="child-crashed"):
+    name: str
+    signal: str
+    origin: Origin
+    examined: bool = False
+    """The code that started it looks at how children end."""
+
+
+class RanOn(Event, tag="ran-on"):
+    """A forked child did not exit, and went on through pytest's loop."""
+
+    origin: Origin
+
+
 # Leaks
+
+
+class StateLeft(Event, tag="state"):
+    """A test ended with something in the process other than it had found it."""
+
+    name: str
+    old: str
+    new: str
+    origin: Origin
+    in_force: bool = True
+    """False if this puts back what the session began with."""
+    risky: bool = True
+    """False for a change that seldom harms, such as a higher limit."""
+
+
+class Growth(Event, tag="growth"):
+    """Over one test, in "files" or in "megabytes"."""
+
+    unit: str
+    amount: int
+    test: str
 
 
 class Survivor(Event, tag="survivor"):
@@ -232,7 +305,7 @@ class Survivor(Event, tag="survivor"):
 
     key: int
     kind: str
-    """thread, native or process"""
+    """thread, native, process, task or resource"""
     name: str
     origin: Origin
     t: float = 0.0
@@ -241,6 +314,15 @@ class Survivor(Event, tag="survivor"):
     pooled: bool = False
     ident: int | None = None
     os_id: int | None = None
+    serves: bool = False
+    """Its code takes work from a queue, a socket or an event loop, so others may give it some."""
+
+
+class Handover(Event, tag="handover"):
+    """Such a thread took a piece of work from its queue, or its loop was given one."""
+
+    key: int
+    origin: Origin
 
 
 class Judgement(Event, tag="leak"):
@@ -308,6 +390,7 @@ class Request(Event, tag="request"):
 
 class Capture(Event, tag="capture"):
     descriptor: int
+    stdout: int | None = None
 
 
 class Stderr(Event, tag="stderr"):
@@ -335,6 +418,8 @@ class Signal(Event, tag="signal"):
 
     name: str
     t: float = 0.0
+    sender: str | None = None
+    """Its command line, if it is one of the run's own processes."""
 
 
 class OomKill(Event, tag="oom-kill"):
@@ -358,6 +443,31 @@ class Hang(Event, tag="hang"):
     """We ended it. Otherwise a signal from outside found it stuck, and it may have moved on."""
     phase: str
     steps: list[Step]
+    mid_run: bool = False
+    test: str | None = None
+    by_plugin: bool = False
+    """pytest-timeout found it, and has dealt with it."""
+    spinning: bool | None = None
+    waits_for: str = ""
+    holder: int | None = None
+    """The kernel's id of the thread that holds the native mutex which it waits for."""
+    collecting: str | None = None
+
+
+class Task(Struct):
+    name: str
+    frames: list[Frame]
+
+
+class Inside(Event, tag="inside"):
+    """What a stuck process can still say of itself."""
+
+    tasks: list[Task]
+    lock: str | None = None
+    """The expression, on the line where the main thread waits, for a lock that is held."""
+    holder: int | None = None
+    """The ident of the thread that holds it, if that is known."""
+    certain: bool = False
 
 
 class ThreadDump(Struct):
@@ -384,3 +494,15 @@ class Dump(Event, tag="dump"):
     shipped: list[Shipped] = field(default_factory=list)
     obstacle: str | None = None
     """Why there are no native stacks: off, sanitizer, no-tool or refused."""
+    output: str = ""
+    """The end of what pytest had captured from the running test."""
+
+
+class ChildDump(Event, tag="child-dump"):
+    """A descendant of a process that hangs."""
+
+    process: str
+    pid: int
+    command: str
+    waits_for: str
+    threads: list[ThreadDump]

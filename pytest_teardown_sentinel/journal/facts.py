@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..model.layout import MAIN
 from ..model.report import PhaseStart
 from ..model.run_info import RunInfo
+from ..model.sources import Sources
 from ..model.structs import Struct, field
 from . import events
 
@@ -67,6 +68,21 @@ class ProcessFacts(Struct, eq=False):
     judgements: dict[int, events.Judgement] = field(default_factory=dict)
     gone: set[int] = field(default_factory=set)
     jobs: dict[int, events.Origin | None] = field(default_factory=dict)
+    handovers: dict[int, events.Origin] = field(default_factory=dict)
+    stdout_capture: int | None = None
+    interrupted: events.Interrupt | None = None
+    victim: str | None = None
+    """The test that was running when it was interrupted, or when pytest itself raised."""
+    overdue: events.Overdue | None = None
+    timeouts: list[tuple[events.Hang, events.Dump]] = field(default_factory=list)
+    """Those that pytest-timeout has dealt with."""
+    inside: events.Inside | None = None
+    child_dumps: list[events.ChildDump] = field(default_factory=list)
+    sent: list[tuple[events.Sent, int]] = field(default_factory=list)
+    state_changes: list[tuple[events.StateLeft, int]] = field(default_factory=list)
+    """Each with the number of executions that had begun by then."""
+    growth: list[events.Growth] = field(default_factory=list)
+    crashed_children: list[events.ChildCrashed] = field(default_factory=list)
     gate_failures: dict[str, str] = field(default_factory=dict)
     """pytest-threadleak's message for each test that it failed."""
 
@@ -78,6 +94,7 @@ class ProcessFacts(Struct, eq=False):
             case events.Call():
                 self.phase = "call"
             case events.Pass():
+                self._split_if_retried()
                 execution, self.phase = self.executions[-1], "teardown"
                 execution.outcome = execution.outcome or "passed"
                 execution.duration += event.us % 2**53 / 1e6
@@ -103,6 +120,8 @@ class ProcessFacts(Struct, eq=False):
                 self.judgements[event.key] = event
             case events.Gone():
                 self.gone.add(event.key)
+            case events.Handover():
+                self.handovers[event.key] = event.origin
             case events.Job():
                 self.jobs[event.ident] = event.origin
             case events.Collecting():
@@ -119,6 +138,7 @@ class ProcessFacts(Struct, eq=False):
                 event.phase = self.phase
                 if not event.step or event.step.scope != "function":
                     self.errors.append(event)
+                    self.victim = self.victim or (self.running.nodeid if self.running else None)
                 elif self.running:
                     self.running.teardown_error = event
             case events.StatusChange():
@@ -130,7 +150,20 @@ class ProcessFacts(Struct, eq=False):
             case events.Done():
                 self.done = event
             case events.Interrupt():
-                self.interrupt = event.text
+                self.interrupt, self.interrupted = event.text, event
+                self.victim = self.running.nodeid if self.running else None
+            case events.Overdue():
+                self.overdue = event
+            case events.Inside():
+                self.inside = event
+            case events.Sent():
+                self.sent.append((event, len(self.executions)))
+            case events.StateLeft():
+                self.state_changes.append((event, len(self.executions)))
+            case events.Growth():
+                self.growth.append(event)
+            case events.ChildCrashed():
+                self.crashed_children.append(event)
             case events.EnterDebugger() | events.LeaveDebugger():
                 self.debugging = isinstance(event, events.EnterDebugger)
             case events.FirstUse():
@@ -138,7 +171,7 @@ class ProcessFacts(Struct, eq=False):
             case events.Request():
                 self.requests += 1
             case events.Capture():
-                self.capture = event.descriptor
+                self.capture, self.stdout_capture = event.descriptor, event.stdout
             case events.Stderr():
                 self.stderr = event.descriptor
             case events.ExitCall():
@@ -149,7 +182,16 @@ class ProcessFacts(Struct, eq=False):
         self.executions.append(Execution(nodeid, "passed", duration=seconds, finished=True))
         self.phase, self.running = "tests", None
 
+    def _split_if_retried(self) -> None:
+        """pytest-retry reports all of a test's tries between one start and one teardown."""
+        if self.running and self.running.retried and not self.running.finished:
+            self.running.finished = True
+            self.running = Execution(self.running.nodeid)
+            self.executions.append(self.running)
+
     def _add_result(self, result: events.Result) -> None:
+        if result.id is None and result.when != "teardown" and not result.subtest:
+            self._split_if_retried()
         execution = self._execution_for(result)
         execution.duration += result.duration
         if result.blame == "gate" and result.outcome != "skipped":
@@ -187,6 +229,10 @@ class Facts(Struct, eq=False):
     oom_kills: list[float] = field(default_factory=list)
     """When the cgroup's count of out-of-memory kills was seen to rise."""
     notes: list[str] = field(default_factory=list)
+    own_faults: list[str] = field(default_factory=list)
+    limits: dict[str, float] = field(default_factory=dict)
+    deadline: events.Deadline | None = None
+    ran_on: list[events.RanOn] = field(default_factory=list)
     junit: events.Junit | None = None
     worker_limit: float | None = None
     """Set once the controller has told its workers to exit: how long they may take."""
@@ -204,6 +250,12 @@ class Facts(Struct, eq=False):
     @property
     def main(self) -> ProcessFacts:
         return self.process(MAIN)
+
+    def sources(self) -> Sources:
+        start = self.main.start
+        return Sources(
+            self.info.rootdir, start.libraries if start else None, start.runner if start else ()
+        )
 
     def process(self, name: str) -> ProcessFacts:
         if name not in self.processes:
@@ -223,7 +275,20 @@ class Facts(Struct, eq=False):
             case events.Hang():
                 self.process(event.process).hang = event
             case events.Dump():
-                self.process(event.process).dumps.append(event)
+                process = self.process(event.process)
+                if process.hang and process.hang.by_plugin:  # the process goes on
+                    process.timeouts.append((process.hang, event))
+                    process.hang = None
+                else:
+                    process.dumps.append(event)
+            case events.ChildDump():
+                self.process(event.process).child_dumps.append(event)
+            case events.Limits():
+                self.limits.update(zip(event.ids, event.seconds, strict=False))
+            case events.Deadline():
+                self.deadline = event
+            case events.RanOn():
+                self.ran_on.append(event)
             case events.Selected():
                 self.selected += event.ids
             case events.Selection():
@@ -239,7 +304,7 @@ class Facts(Struct, eq=False):
             case events.OomKill():
                 self.oom_kills.append(event.t)
             case events.Note():
-                self.notes.append(event.text)
+                (self.own_faults if event.fault else self.notes).append(event.text)
             case events.StopWorkers():
                 self.worker_limit = event.seconds
             case events.Leftover():

@@ -81,7 +81,9 @@ class Follower:
         if tail:
             tail.read()
             os.close(tail.descriptor)
-        about = self.facts.process(layout.MAIN if source == layout.SUPERVISOR else source)
+        about = self.facts.process(
+            layout.MAIN if source in (layout.SUPERVISOR, layout.FORKS) else source
+        )
         self._tails[source] = _Tail(descriptor, self.facts, about)
         self._tails[source].read()
 

@@ -13,13 +13,14 @@ from ..model.report import Case, Finding, MarkerAdvice, Report
 from ..model.sources import Sources, is_library_file
 
 _DEFAULT_NAME = r"(Thread|Dummy)-\d+$"
+_ADVISED = ("thread-leak", "process-leak")
 _SPECIAL = r"[\\.^$*+?{}\[\]|()]"
 
 
 def marker_advice(facts: Facts, report: Report) -> list[MarkerAdvice]:
-    sources, tests = Sources(report.rootdir), report.tests
-    groups = leak_groups(facts, sources)
-    deaths = [finding for finding in report.findings if not finding.leak and not finding.deliberate]
+    sources, tests = facts.sources(), report.tests
+    groups = [g for g in leak_groups(facts, sources) if g.finding.kind in _ADVISED]
+    deaths = [finding for finding in report.errors if not finding.leak and not finding.deliberate]
     harms = {id(group): _harm(group, deaths) for group in groups}
     harmful = [leaked for group in groups if harms[id(group)] for leaked in group.members]
     threads = [leaked for leaked in harmful if leaked.survivor.kind != "process"]

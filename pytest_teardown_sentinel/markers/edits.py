@@ -152,7 +152,10 @@ def set_exclude(text: str, pattern: str, *, toml: bool) -> str | None:
         if _KEY.match(lines[number].lstrip()):
             if '"""' in lines[number] or "'''" in lines[number]:
                 return None
-            lines[number] = line
+            end = number + 1
+            while not toml and end < len(lines) and re.match(r"[ \t]+[^\s#;]", lines[end]):
+                end += 1  # the value goes on
+            lines[number:end] = [line]
             return "".join(lines)
     lines[starts[0]] = lines[starts[0]].rstrip("\r\n") + newline + line
     return "".join(lines)

@@ -23,6 +23,8 @@ class Failure:
     """It passed on a retry within the run."""
     basis: str | None = None
     """Of the culprit."""
+    family: str | None = None
+    """For a crash, what stays the same when it moves between stacks."""
 
 
 @dataclass

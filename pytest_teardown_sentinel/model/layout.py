@@ -13,6 +13,8 @@ BISECT = "bisect.json"
 MARKERS = "markers.md"
 PATCH = "markers.patch"
 MERGED = "merged.xml"
+#: The report folder of the commands that we print, so that they leave this one alone.
+AGAIN = "again"
 DESCRIBE_LATEST = (REPORT, SUMMARY, PAGE, SIDECAR, MARKERS, PATCH, MERGED)
 
 # Inside runs/ID/. Each process has NAME + JOURNAL.
@@ -23,6 +25,13 @@ DUMP = ".dump"
 ANSWERS = ".answers"
 MAIN = "main"
 SUPERVISOR = "supervisor"
+FORKS = "forks"
+#: A FIFO, for the moment between its making and the supervisor's opening it.
+TRAP = ".trap"
+#: The report folder of the pytests that tests start.
+NESTED = "nested"
 
 #: Set in every watched process, to its pid. It tells nested runs apart and marks descendants.
 WATCHED_VARIABLE = "TEARDOWN_SENTINEL_WATCHED"
+#: The folder of the run whose test is starting this pytest.
+OUTER_VARIABLE = "TEARDOWN_SENTINEL_OUTER"

@@ -12,7 +12,7 @@ class Traits(Struct):
     """What the rules look at."""
 
     kind: str
-    """thread, native or process"""
+    """thread, native, process, task or resource"""
     name: str
     """A thread's name, or a process's command line."""
     started_in: str = ""
@@ -82,6 +82,13 @@ HARMLESS = (
     Rule(
         "tqdm's monitor, which is shared by all bars", "thread", started_in=r"/tqdm/_monitor\.py$"
     ),
+    Rule(
+        "a telemetry library's own thread, which its exit handler stops",
+        "thread",
+        started_in=r"/(sentry_sdk|opentelemetry)/",
+        mark="library-daemon",
+    ),
+    Rule("it has been cancelled, and only needs its loop's next turn", "task", mark="cancelled"),
     Rule("a debugger's thread", "thread", r"^pydevd\."),
     Rule("a resource tracker, which ends when pytest does", "process", r"\.resource_tracker\b"),
     Rule("a fork server, which ends when pytest does", "process", r"\.forkserver\b", mark="child"),
@@ -96,7 +103,7 @@ def judge(traits: Traits, users_patterns: Sequence[str], terms: Terms | None = N
         if re.search(pattern, traits.name):
             return Ruling(f"it matches sentinel_harmless ({pattern})")
     reason = next((rule.reason for rule in HARMLESS if rule.fits(traits)), None)
-    if reason or terms is None or traits.kind == "process":
+    if reason or terms is None or traits.kind not in ("thread", "native"):
         return Ruling(reason)
     if terms.disabled:
         return Ruling(accepted="its threadleak marker is disabled")
@@ -104,4 +111,4 @@ def judge(traits: Traits, users_patterns: Sequence[str], terms: Terms | None = N
         return Ruling(accepted="its name is excluded")
     if traits.daemon and terms.exclude_daemons:
         return Ruling(accepted="daemon threads are excluded")
-    return Ruling(gated=terms.gated)
+    return Ruling(gated=terms.gated and "importing" not in traits.marks)

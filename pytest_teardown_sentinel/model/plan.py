@@ -38,7 +38,14 @@ class Plan(Struct, kw_only=True):
     """See `RunInfo.job`. Under tox, only the command that starts pytest can tell it."""
     isolated: bool = False
     """An experiment: it has no terminal, and its cache, reports and outputs are thrown away."""
+    pause: float = 0.0
+    """Seconds to wait after the tests, in place of some that are left out."""
+    victim_last: bool = False
+    """The pause then comes before the last test."""
     exit_timeout: float | None = None
     teardown_timeout: float | None = None
+    test_timeout: float | None = None
+    spent: float = 0.0
+    """Seconds of --sentinel-deadline that earlier attempts have used."""
     time_limit: float | None = None
     """Seconds after which an isolated run is ended, and is inconclusive."""

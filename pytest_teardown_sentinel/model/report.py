@@ -95,6 +95,8 @@ class Finding(Struct):
     """The policy or hook that failed the run, by its name in `Attempt.gates`."""
     victim: str | None = None
     """The test that was running, or that failed. That alone does not make it the culprit."""
+    requested: bool = False
+    """The signal was a request to stop, from outside the run."""
 
 
 class MarkerAdvice(Struct):
@@ -121,6 +123,8 @@ class CaseAttempt(Struct):
     text: str = ""
     exception: str = ""
     """The class of what it raised, where that is known."""
+    xfail: bool = False
+    """It ran, and failed as expected. That counts as skipped."""
 
 
 class Case(Struct):
@@ -182,6 +186,8 @@ class Attempt(Struct):
     gates: list[str] = field(default_factory=list)
     hidden_gates: list[str] = field(default_factory=list)
     """Those of `gates` that did not get their say."""
+    configured: list[str] = field(default_factory=list)
+    """The outputs, workers and reruns that the configuration turns on, by their `Option.dest`."""
 
 
 class Debt(Struct):

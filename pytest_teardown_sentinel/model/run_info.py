@@ -21,6 +21,12 @@ class Settings(Struct):
     github: str = "auto"
     reap: bool = False
     harmless: list[str] = field(default_factory=list)
+    order: str = ""
+    test_timeout: float = 0.0
+    slow_after: float = 300.0
+    deadline: float = 0.0
+    silent: bool = False
+    """For a pytest that a test has started without naming us: we only record."""
     name: str = ""
 
     def exit_limit(self, default: float = EXIT_SECONDS) -> float:
@@ -71,6 +77,8 @@ class RunInfo(Struct):
     environment: str = ""
     """The interpreter's prefix."""
     settings: Settings = field(default_factory=Settings)
+    outer_test: str | None = None
+    """For a nested run, the test that started it."""
     merges: bool = False
     """`teardown-sentinel run` started it, which promises merged.xml."""
     masked: bool = False

@@ -8,15 +8,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .structs import Struct
 
 _LIBRARY = r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]"
-_RUNNER = (
-    r"[/\\](?:_pytest|pluggy|pytest|execnet|xdist|pytest_teardown_sentinel)[/\\]"
-    r"|^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$"
-)
+_STARTERS = r"^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$"
+_RUNNER = rf"[/\\](?:_pytest|pluggy|pytest|execnet|xdist|pytest_teardown_sentinel)[/\\]|{_STARTERS}"
 _BRIDGE = r"(?:^|/)libffi[^/]*$"
 _BOOTSTRAP = ("_bootstrap", "_bootstrap_inner")
 
@@ -28,16 +26,18 @@ class Frame(Struct):
     file: str | None = None
     line: int | None = None
     library: str | None = None
+    whose: str | None = None
+    """user, library or plumbing. None in a stack that `Sources` has not seen."""
 
 
 def is_library_file(file: str) -> bool:
+    """By its looks. Only for shortening a path, and for what 0.1.0 recorded."""
     return file.startswith("<") or re.match(_LIBRARY, file) is not None
 
 
-def is_user_file(file: str, rootdir: str) -> bool:
-    root = rootdir.rstrip("/\\")
-    inside = file.startswith(root) and file[len(root) : len(root) + 1] in ("/", "\\")
-    return inside and not is_library_file(file[len(root) :])
+def _is_inside(file: str, folder: str) -> bool:
+    folder = folder.rstrip("/\\")
+    return file.startswith(folder) and file[len(folder) : len(folder) + 1] in ("/", "\\")
 
 
 def portable(file: str) -> str:
@@ -50,7 +50,7 @@ _RUNTIME = (
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|python3[\d.a-z]*)"
     r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|python[\d.]*[dt]?|\[vdso.*)$"
 )
-_INSTALLED = r"^/(?:usr|lib|lib64|opt|nix)/|-packages/|/lib/python3|/(?:envs|conda)[^/]*/"
+_SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix")
 
 
 def is_runtime_library(path: str) -> bool:
@@ -58,12 +58,10 @@ def is_runtime_library(path: str) -> bool:
     return re.search(_RUNTIME, path) is not None
 
 
-def is_installed_library(path: str) -> bool:
-    return re.search(_INSTALLED, path) is not None or path.startswith(f"{sys.prefix}/lib")
-
-
 def is_plumbing(frame: Frame) -> bool:
     """libc and the interpreter, or for a Python frame pytest and the thread's own start."""
+    if frame.whose:
+        return frame.whose == "plumbing"
     if frame.library:
         return is_runtime_library(frame.library) or re.search(_BRIDGE, frame.library) is not None
     return (
@@ -92,11 +90,36 @@ def short_symbol(symbol: str) -> str:
 class Sources:
     """Tells one project's files from others, and writes their paths alike on every machine."""
 
-    def __init__(self, rootdir: str) -> None:
+    def __init__(
+        self, rootdir: str, libraries: list[str] | None = None, runner: Sequence[str] = ()
+    ) -> None:
+        """See `events.Start`. A project may itself lie in one of the `libraries`."""
         self._rootdir = rootdir
+        self.libraries, self.runner = libraries, runner
+        self._within = [one for one in (*(libraries or ()), *runner) if _is_inside(one, rootdir)]
 
     def is_users(self, file: str | None) -> bool:
-        return file is not None and is_user_file(file, self._rootdir)
+        if file is None or not _is_inside(file, self._rootdir):
+            return False
+        if self.libraries is None:
+            return not is_library_file(file[len(self._rootdir) :])
+        return not any(_is_inside(file, folder) for folder in self._within)
+
+    def is_installed(self, file: str) -> bool:
+        """Whether a package manager put it there. Call it in the tested process."""
+        folders = (*(self.libraries or ()), sys.prefix, sys.base_prefix, *_SYSTEM)
+        return not self.is_users(file) and any(_is_inside(file, one) for one in folders)
+
+    def whose(self, frame: Frame) -> str:
+        file = frame.file or ""
+        if not frame.library and self.is_users(file):
+            return "user"
+        if frame.library or self.libraries is None:
+            plumbing = is_plumbing(frame)
+        else:
+            plumbing = any(_is_inside(file, folder) for folder in self.runner)
+            plumbing |= not file or frame.function in _BOOTSTRAP or bool(re.search(_STARTERS, file))
+        return "plumbing" if plumbing else "user" if self.is_users(frame.library) else "library"
 
     def short(self, file: str) -> str:
         """Relative to the rootdir for the user's files, unchanged for others."""
@@ -122,6 +145,6 @@ class Sources:
 
     def shortened(self, frames: Iterable[Frame]) -> list[Frame]:
         return [
-            Frame(frame.function, frame.file and self.short(frame.file), frame.line, frame.library)
-            for frame in frames
+            Frame(f.function, f.file and self.short(f.file), f.line, f.library, self.whose(f))
+            for f in frames
         ]

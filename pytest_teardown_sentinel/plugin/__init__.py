@@ -12,19 +12,26 @@ import pytest
 from .imports import plain_imports
 
 with plain_imports():
+    from .. import hookspecs
     from . import options, switch
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     options.register(parser)
     config = pluginmanager.get_plugin("pytestconfig")
-    if isinstance(config, pytest.Config) and switch.is_named(config):
+    if not isinstance(config, pytest.Config):
+        return
+    if (named := switch.is_named(config)) or switch.is_started_by_a_test():
         # The earliest hook there is: no conftest has started a thread yet, so forking is safe.
         nested = switch.is_nested()
         with plain_imports():
             from .start import activate
 
-            activate(config, parser, nested=nested)
+            activate(config, parser, nested=nested, silent=not named)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -39,4 +46,5 @@ def pytest_load_initial_conftests(
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
+    config.addinivalue_line("markers", options.TIMEOUT_HELP)
     switch.explain_if_idle(config)

@@ -12,6 +12,7 @@ MARKER_HELP = (
     "threadleak(enabled=True, exclude=None, exclude_daemons=False): "
     "switch the thread leak gate on or off for this test, class or module"
 )
+TIMEOUT_HELP = "sentinel_timeout(seconds): this test's own --sentinel-test-timeout; 0 is no limit"
 _gate_flag_key = pytest.StashKey[bool]()
 
 
@@ -67,7 +68,19 @@ _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
         "Longest wait for one fixture's teardown or one session-finish hook; "
         "0 is no limit (default: 0)",
     ),
+    "test_timeout": (
+        "S",
+        _seconds,
+        "End a test, or the collection of a file, that takes longer; 0 is no limit (default: 0)",
+    ),
+    "slow_after": ("S", _seconds, "Say once where a test is after this long (default: 300)"),
+    "deadline": ("S", _seconds, "End the whole run in good order after this long (default: 0)"),
     "name": ("NAME", str, "The suite's name, where one job runs several (default: derived)"),
+    "order": (
+        "args|FILE",
+        str,
+        "Run only the tests that the command line or this file lists, in that order",
+    ),
     "github": (
         "auto|off",
         _auto_or_off,
@@ -121,7 +134,7 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
     for name, (_, parse, _) in _VALUED.items():
         source, text = _flag(name), getattr(given, f"sentinel_{name}")
         if text is None:
-            source, text = f"sentinel_{name}", ini(config, f"sentinel_{name}")
+            source, text = f"sentinel_{name}", ini(config, f"sentinel_{name}", any_type=True)
         if text is not None:
             try:
                 values[name] = parse(str(text).strip())

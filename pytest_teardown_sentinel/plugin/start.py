@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import os
 import shlex
@@ -18,7 +19,7 @@ from ..model.run_info import RunInfo, Settings
 from ..model.text import bounded_id
 from ..probe import private
 from ..runs import real_args
-from ..runs.start import OpenRun, move_sidecar, new_id, open_run
+from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to
 from ..supervisor import launch
 from ..system import builds, files, procfs
 from ..system.output import warn
@@ -29,6 +30,8 @@ from .imports import plain_imports
 if TYPE_CHECKING:
     from ..probe.replay import Replay
 
+#: An entry for each session that this process's own script has run.
+_host_job: list[str] = []
 _MODES_WITHOUT_TESTS = (
     "help",
     "version",
@@ -42,7 +45,7 @@ _MODES_WITHOUT_TESTS = (
 )
 
 
-def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> None:
+def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, silent: bool) -> None:
     args = [str(arg) for arg in config.invocation_params.args]
     addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
     secrets.remember([*addopts, *args], os.environ)
@@ -52,20 +55,41 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool) -> N
     given = parser.parse_known_args([*addopts, *args])
     if any(getattr(given, mode, None) for mode in _MODES_WITHOUT_TESTS):
         return
-    info, replay = _describe(config, given), None
+    if silent:
+        _watch_silently(config, given)
+        return
+    info, replay = _describe(config, given, Settings(**options.read(config, given))), None
     if PLAN_VARIABLE in os.environ and not nested:
         from ..probe.replay import Replay
 
         replay = Replay(os.environ[PLAN_VARIABLE])
         replay.adjust(info)
-    run = (None if nested else launch.inherited_run()) or _start_run(config, info)
+    hosted = private.is_hosted()
+    run = (None if nested else launch.inherited_run()) or _start_run(config, info, hosted)
+    _follow_order(config, info.settings)
+    if run and nested and (outer := os.environ.get(layout.OUTER_VARIABLE)):
+        point_to(run, outer)
     if replay:
         replay.follow(config, run.folder if run else None)
-    _watch(config, run, info, replay)
+    _watch(config, run, info, replay, hosted)
 
 
-def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
-    settings, started = Settings(**options.read(config, given)), time.time()
+def _watch_silently(config: pytest.Config, given: argparse.Namespace) -> None:
+    """Its output, status and files stay as they are. The outer run may want its findings."""
+    outer = os.environ[layout.OUTER_VARIABLE]
+    settings = Settings(exit_code="keep", exit_timeout=0, slow_after=0, github="off", silent=True)
+    info = _describe(config, given, settings)
+    info.folder, info.junit, info.last_failed = os.path.join(outer, layout.NESTED), None, False
+    hosted, run = private.is_hosted(), launch.inherited_run()
+    if run is None and os.path.isdir(outer) and not _why_unsupervised(settings, hosted):
+        with contextlib.suppress(OSError):
+            run = launch.split(open_run(info), may_fork=hosted or not _has_other_plugins(config))
+    if run and run.supervisor:
+        _watch(config, run, info, None, hosted)
+
+
+def _describe(config: pytest.Config, given: argparse.Namespace, settings: Settings) -> RunInfo:
+    started = time.time()
     base = config.invocation_params.dir if given.sentinel_dir else config.rootpath
     junit = _junit_path(getattr(given, "xmlpath", None))
     args = [str(arg) for arg in config.invocation_params.args]
@@ -90,16 +114,20 @@ def _describe(config: pytest.Config, given: argparse.Namespace) -> RunInfo:
         announce=layout.WATCHED_VARIABLE not in os.environ,
         environment=sys.prefix,
         settings=settings,
+        outer_test=bounded_id(os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]) or None,
         masked=masked != args,
         selection=[*sorted(map(os.path.abspath, map(bounded_id, paths))), *filters],
         name=settings.name or builds.environment_name(os.environ),
     )
 
 
-def _start_run(config: pytest.Config, info: RunInfo) -> OpenRun | None:
+def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | None:
     info.build = builds.describe(os.environ, info.rootdir)
     info.job = info.job or builds.job_key(info.build, os.environ)
-    info.unsupervised = _why_unsupervised(info.settings)
+    if hosted and not private.inside_a_session():  # its next session must not hide this one
+        _host_job.append(info.job or f"host {info.run_id}")
+    info.job = _host_job[0] if _host_job and not private.inside_a_session() else info.job
+    info.unsupervised = _why_unsupervised(info.settings, hosted)
     if info.masked and not info.trial:
         real_args.store(info.run_id, [str(arg) for arg in config.invocation_params.args])
     try:
@@ -110,16 +138,23 @@ def _start_run(config: pytest.Config, info: RunInfo) -> OpenRun | None:
     if info.unsupervised:
         return run
     try:
-        return launch.split(run, may_fork=not _third_party_plugins_loaded(config))
+        return launch.split(run, may_fork=hosted or not _has_other_plugins(config))
     except OSError as error:
         warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
         return run
 
 
-def _why_unsupervised(settings: Settings) -> str | None:
+def _follow_order(config: pytest.Config, settings: Settings) -> None:
+    if settings.order:
+        from ..probe.order import Order
+
+        config.pluginmanager.register(Order.from_option(settings.order), "teardown_sentinel.listed")
+
+
+def _why_unsupervised(settings: Settings, hosted: bool) -> str | None:
     if settings.supervise == "off":
         return "--sentinel-supervise is off"
-    if not private.pytest_is_the_program():
+    if not private.pytest_is_the_program() or (hosted and (_host_job[1:] or not launch.can_fork())):
         return "pytest was started from Python code"
     if private.started_by_debugger() or procfs.tracer():
         return "a debugger or tracer is attached"
@@ -128,7 +163,7 @@ def _why_unsupervised(settings: Settings) -> str | None:
     return None
 
 
-def _third_party_plugins_loaded(config: pytest.Config) -> bool:
+def _has_other_plugins(config: pytest.Config) -> bool:
     modules = (
         str(getattr(plugin, "__name__", None) or type(plugin).__module__)
         for plugin in config.pluginmanager.get_plugins()
@@ -144,6 +179,7 @@ def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
 
     if link := link_from(worker_input):
         Probe(config, link, in_worker=True)
+        _follow_order(config, link.settings)
         if link.plan and link.narrowed:
             from ..probe.replay import Replay
 
@@ -151,7 +187,7 @@ def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
 
 
 def _watch(
-    config: pytest.Config, run: OpenRun | None, info: RunInfo, replay: Replay | None
+    config: pytest.Config, run: OpenRun | None, info: RunInfo, replay: Replay | None, hosted: bool
 ) -> None:
     """The probe is imported only now, after the split, so that the supervisor starts meanwhile."""
     from ..journal.events import Junit
@@ -163,7 +199,7 @@ def _watch(
         Probe(config, link, report_in_process=lambda status, _: status)
         return
     journal = os.path.join(run.folder, layout.MAIN + layout.JOURNAL)
-    link = Link(journal, run.clock, run.supervisor, info.settings)
+    link = Link(journal, run.clock, run.supervisor, info.settings, hosted=hosted)
     if replay:
         link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
@@ -179,7 +215,7 @@ def _watch(
                 context.journal.write(Junit(path, path and files.stamp(path)))
                 move_sidecar(run, info.junit, path)
 
-    if not info.trial:
+    if not info.trial and not info.settings.silent:
         context.register(JunitWatcher())
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import pytest
 
-from ..model.layout import WATCHED_VARIABLE
+from ..model.layout import OUTER_VARIABLE, WATCHED_VARIABLE
 from . import options
 from .imports import plain_imports
 
@@ -36,6 +36,12 @@ def is_nested() -> bool:
     watched = os.environ.get(WATCHED_VARIABLE)
     already_running = f"{__name__.partition('.')[0]}.probe.install" in sys.modules
     return watched is not None and (watched != str(os.getpid()) or already_running)
+
+
+def is_started_by_a_test() -> bool:
+    """Of a watched run, and in a process of its own."""
+    in_process = f"{__name__.partition('.')[0]}.probe.install" in sys.modules
+    return OUTER_VARIABLE in os.environ and not in_process
 
 
 def _is_xdist_worker() -> bool:

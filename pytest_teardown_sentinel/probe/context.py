@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Literal, cast
@@ -13,11 +16,14 @@ from ..journal.writer import Journal
 from ..model.layout import ANSWERS, JOURNAL
 from ..model.run_info import Settings
 from ..model.signals import raised_by_handler
+from ..model.sources import Sources
 from ..model.structs import Struct
 from ..model.text import first_line, prose
 from ..system.real import real
 from . import frames
 from .patches import OnImport, Patches
+
+_PACKAGE = __name__.partition(".")[0]
 
 
 class Link(Struct):
@@ -32,10 +38,11 @@ class Link(Struct):
     """The folder of the plan that the run follows."""
     narrowed: bool = False
     """That plan picks the tests."""
+    hosted: bool = False
 
 
 class Shield:
-    """A context that turns a fault of our own into one note, so that it cannot fail a test."""
+    """A context that turns a fault of our own into one warning, so that it cannot fail a test."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -50,9 +57,21 @@ class Shield:
         if not self._tripped:
             self._tripped = True
             cause = first_line(prose(repr(error)))
-            text = f"Some details may be missing after an internal error: {cause}"
-            self._journal.write(events.Note(text))
+            self._journal.write(events.Note(cause, fault=True))
         return True
+
+
+def _sources(rootdir: str) -> Sources:
+    libraries = [os.path.dirname(os.__file__)]
+    for entry in (one for one in sys.path if type(one) is str and one not in ("", rootdir)):
+        with contextlib.suppress(OSError):
+            # `pip install --target` makes one of any name.
+            site = entry.endswith(("site-packages", "dist-packages", "lib-dynload"))
+            if site or any(name.endswith(".dist-info") for name in real.listdir(entry)):
+                libraries.append(entry)
+    own = (sys.modules[name].__path__[0] for name in ("_pytest", "pytest", "pluggy", _PACKAGE))
+    beside = (os.path.join(folder, name) for folder in libraries for name in ("xdist", "execnet"))
+    return Sources(rootdir, libraries, [*own, *filter(os.path.isdir, beside)])
 
 
 class Context:
@@ -65,9 +84,13 @@ class Context:
         self.link = link
         self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
         self.shield = Shield(self.journal)
+        self.sources = _sources(str(config.rootpath))
         self.patches = Patches()
         self.on_import = OnImport(self.shield)
         self.on_closing: list[Callable[[], None]] = []
+        self.on_error: Callable[[], None] = lambda: None
+        self.signalled: set[int] = set()
+        """The pids that this process has sent a signal to."""
         self._closing = False
         self._invited = False
         self._requests = 0
@@ -140,6 +163,8 @@ class Context:
         with self.shield:
             if new := self.unrecorded(error):
                 self._recorded += new
+                if step is None:
+                    self.on_error()
                 raised = frames.raised(error, new[0])
                 raised.t, raised.step, raised.users = self.journal.now(), step, list(users)
                 self.journal.write(raised)

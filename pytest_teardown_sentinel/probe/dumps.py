@@ -15,8 +15,8 @@ from collections.abc import Generator
 
 import pytest
 
-from ..journal import doorbell, events
-from ..model.layout import DUMP, JOURNAL
+from ..journal import doorbell, events, trap
+from ..model.layout import DUMP, JOURNAL, TRAP
 from ..system import procfs
 from ..system.real import duplicate_high, open_high, real
 from .context import Context
@@ -30,6 +30,7 @@ class Dumps:
         self._path = journal_path.removesuffix(JOURNAL) + DUMP
         self._stderr = duplicate_high(2)
         context.journal.write(events.Stderr(self._stderr))
+        self._trap_path = journal_path.removesuffix(JOURNAL) + TRAP
         self._descriptor: int | None = None
         self._registered: list[int] = []
         self._redirected = False
@@ -51,7 +52,7 @@ class Dumps:
         with contextlib.suppress(OSError):
             captured, original = real.fstat(2), real.fstat(self._stderr)
             if stat.S_ISREG(captured.st_mode) and captured.st_ino != original.st_ino:
-                self._context.journal.write(events.Capture(duplicate_high(2)))
+                self._context.journal.write(events.Capture(duplicate_high(2), duplicate_high(1)))
         return (yield)
 
     @pytest.hookimpl(trylast=True)
@@ -59,7 +60,19 @@ class Dumps:
         with contextlib.suppress(OSError):
             if faulthandler.is_enabled():
                 self._redirect()
-            self._register(doorbell.DUMP_STACKS, chain=False)
+                self._set_trap()
+        self._dump_on_sigterm()
+
+    def _set_trap(self) -> None:
+        link = self._context.link
+        wanted = link.settings.native_stacks != "off" and self._context.role != "controller"
+        if (
+            wanted
+            and link.supervisor
+            and (descriptor := trap.make(self._trap_path, link.supervisor))
+        ):
+            faulthandler.enable(descriptor)
+            self._context.ring()
 
     def _redirect(self) -> None:
         faulthandler.enable(self._file())
@@ -92,5 +105,9 @@ class Dumps:
             if self._redirected and faulthandler.is_enabled():
                 faulthandler.enable(self._stderr)
             while self._registered and sys.platform != "win32":
-                faulthandler.unregister(self._registered.pop())
+                number = self._registered.pop()
+                handler = signal.getsignal(number)
+                faulthandler.unregister(number)
+                if handler not in (signal.SIG_DFL, None):  # a test has set its own since
+                    signal.signal(number, handler)
         self._redirected = False

@@ -1,14 +1,19 @@
-"""Notes who first loaded each shared library, and who replaced a standard stream."""
+"""Notes who first loaded each shared library, replaced a standard stream, or took much memory."""
 
 from __future__ import annotations
 
+import os
 import sys
 
 from ..journal import events
 from ..model.sources import is_runtime_library
+from ..model.text import bounded_id
 from ..system import procfs
 from .context import Context
 from .owners import Origin, Owners
+
+_NOTEWORTHY_MEGABYTES = 16
+_PAGE = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 4096
 
 
 class FirstUse:
@@ -18,12 +23,14 @@ class FirstUse:
         self._gauge = procfs.Gauge("/proc/self/statm")
         self._library_size = procfs.status("self", "VmLib")
         self._libraries = {mapping.path for mapping in procfs.code_files()}
+        self._megabytes = 0
         self._streams: tuple[int, int] | None = None
 
     def check(self) -> None:
         """Loading a library changes the size of the address space, which is cheap to read."""
         if self._gauge.moved() and self._gauge.read():
             self._check_libraries()
+            self._check_memory()
         streams = id(sys.stdout), id(sys.stderr)
         if streams != self._streams:
             self._streams = streams
@@ -36,6 +43,15 @@ class FirstUse:
             new = {mapping.path for mapping in procfs.code_files()} - self._libraries
             self._libraries |= new
             self._write([path for path in sorted(new) if not is_runtime_library(path)])
+
+    def _check_memory(self) -> None:
+        """So that a kill for memory can name the tests in which it grew."""
+        megabytes, item = self._gauge.second() * _PAGE // 2**20, self._owners.stack[-1].item
+        grown = megabytes - self._megabytes
+        if item and grown >= _NOTEWORTHY_MEGABYTES:
+            self._journal.write(events.Growth("megabytes", grown, bounded_id(item.nodeid)))
+        if not item or not 0 <= grown < _NOTEWORTHY_MEGABYTES:
+            self._megabytes = megabytes
 
     def _check_streams(self) -> None:
         modules = {name: type(getattr(sys, name)).__module__ for name in ("stdout", "stderr")}

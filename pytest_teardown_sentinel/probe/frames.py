@@ -38,6 +38,15 @@ def take_stack(frame: FrameType | None = None) -> RawStack:
     return stack
 
 
+def awaited(coroutine: Any) -> RawStack:
+    """`Task.get_stack` gives only the outermost."""
+    stack: RawStack = []
+    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
+        stack.append((frame.f_code, frame.f_lineno))
+        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
+    return stack[::-1][:MAX_FRAMES]
+
+
 def frame_data(stack: RawStack) -> list[Frame]:
     return [Frame(clip(code.co_name, 200), clip(code.co_filename, 500), at) for code, at in stack]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ..journal import events
-from ..model.layout import WATCHED_VARIABLE
+from ..model.layout import OUTER_VARIABLE, WATCHED_VARIABLE
 from ..system import processes
 from ..system.real import real
 from .context import Context, Link
@@ -21,6 +21,8 @@ from .owners import Owners
 from .results import Results
 from .session import Session
 from .shutdown import Shutdown, watch_exit_handlers
+from .signals import watch_signals
+from .stuck import Stuck
 from .turns import Turns
 from .xdist import Controller, RemoteWorker
 
@@ -41,12 +43,20 @@ class Probe:
         self._runs_folder = Path(link.journal).parent.parent if link.journal else None
         self._outer_watcher = os.environ.get(WATCHED_VARIABLE)
         os.environ[WATCHED_VARIABLE] = str(real.getpid())
-        context.journal.write(events.Start(real.getpid(), real.ident(), link.journal is not None))
+        self._outer_run = os.environ.get(OUTER_VARIABLE)
+        if link.journal and link.journal != os.devnull:
+            os.environ[OUTER_VARIABLE] = os.path.dirname(link.journal)
+        start = events.Start(real.getpid(), real.ident(), link.journal is not None)
+        start.libraries, start.runner = context.sources.libraries, list(context.sources.runner)
+        start.hosted = link.hosted
+        context.journal.write(start)
         context.enter_phase("startup")
         self._shutdown = Shutdown(context)
-        owners = Owners(str(config.rootpath))
+        owners = Owners(context.sources)
         self._turns = Turns(context, owners, Fixtures(context))
         self._dumps: Dumps | None = None
+        with context.shield:
+            watch_signals(context, owners)
         if link.supervisor and link.journal:
             with context.shield:
                 self._prepare_for_stacks(link.supervisor, link.journal, owners)
@@ -61,7 +71,7 @@ class Probe:
         watch_exit_handlers(context, owners)
         self._turns.on_boundary = FirstUse(context, owners).check
         self._dumps = Dumps(context, journal)
-        context.register(self._dumps)
+        context.register(self._dumps, Stuck(context))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return collection_path == self._runs_folder or None
@@ -88,7 +98,9 @@ class Probe:
             return status
         context.unpatch()
         self._turns.close()
-        os.environ.pop(WATCHED_VARIABLE, None)
-        if self._outer_watcher is not None:
-            os.environ[WATCHED_VARIABLE] = self._outer_watcher
+        outer = {WATCHED_VARIABLE: self._outer_watcher, OUTER_VARIABLE: self._outer_run}
+        for name, value in outer.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
         return self._report_in_process(status, context.journal.failure)

@@ -9,7 +9,7 @@ from zlib import crc32
 import pytest
 
 from ..journal import events
-from ..model.options import Option
+from ..model.options import UNDOING, WRITING, Option
 from ..model.secrets import masked_args
 from ..model.text import bounded_id
 from . import private
@@ -22,15 +22,18 @@ class Invocation:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._journal = context.journal
-        self._narrowed = context.link.narrowed
+        self._narrowed = context.link.narrowed or bool(context.link.settings.order)
         self._gates: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         with self._context.shield:
-            coverage = config.pluginmanager.has_plugin("_cov")
-            self._journal.write(events.Arguments(_options(config), _distribution(config), coverage))
+            arguments = events.Arguments(options := _options(config), _distribution(config))
+            arguments.coverage = config.pluginmanager.has_plugin("_cov")
+            arguments.configured = _configured(config, {option.dest for option in options})
+            arguments.faulthandler_exits = bool(_ini(config, "faulthandler_exit_on_timeout"))
+            self._journal.write(arguments)
             if config.getoption("lf", False) and hasattr(config, "cache"):
                 self._narrowed |= bool(config.cache.get("cache/lastfailed", None))
             limits = {
@@ -72,6 +75,22 @@ def _options(config: pytest.Config) -> list[Option]:
     parsed = private.parsed_options(config, [str(arg) for arg in config.invocation_params.args])
     words = iter(masked_args([word for _, some in parsed for word in some]))
     return [Option(dest, [next(words) for _ in some]) for dest, some in parsed]
+
+
+def _ini(config: pytest.Config, name: str) -> object:
+    try:
+        return config.getini(name)
+    except ValueError:  # its plugin is off, or older
+        return None
+
+
+def _configured(config: pytest.Config, given: set[str]) -> list[str]:
+    """What would be on even without the command line. One that is in both counts as given."""
+    active = [name for name in (*WRITING, *UNDOING) if config.getoption(name, None)]
+    if not config.getoption("json_report", False):  # its file has a default
+        active = [name for name in active if name != "json_report_file"]
+    in_ini = ["log_file"] if _ini(config, "log_file") else []
+    return list(dict.fromkeys([*(name for name in active if name not in given), *in_ini]))
 
 
 def _distribution(config: pytest.Config) -> str:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import pytest
 
 from ..journal import events
-from ..model.sources import is_user_file
+from ..model.sources import Sources
 from ..model.structs import Struct, replace
 from ..model.text import bounded_id
 from ..system.real import real
@@ -92,8 +93,9 @@ def _is_part_of(code: CodeType, owner: Owner) -> bool:
 
 
 class Owners:
-    def __init__(self, rootdir: str) -> None:
-        self._rootdir = rootdir
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self._repeated: tuple[object, Origin] | None = None
         self._main = real.ident()
         self.stack = [Owner("session")]
         self.jobs: dict[int, Origin] = {}
@@ -112,9 +114,23 @@ class Owners:
         for owner in (*self.stack, *filter(None, [held() for held in list(self._in_use)])):
             owner.release()
 
-    def origin(self) -> Origin:
+    def repeated_origin(self, depth: int) -> Origin:
+        """Cheap for what one line does again and again, `depth` frames above our caller."""
+        frame, lines = sys._getframe(1), list[tuple[int, int]]()
+        while len(lines) <= depth + 1 and frame.f_back:
+            frame = frame.f_back
+            lines.append((id(frame.f_code), frame.f_lasti))
+        place, known = (
+            (self.stack[-1], real.ident(), lines, self.jobs.get(real.ident())),
+            self._repeated,
+        )
+        if known is None or known[0] != place:
+            known = self._repeated = place, self.origin()
+        return known[1]
+
+    def origin(self, frame: FrameType | None = None) -> Origin:
         """Of whatever the calling thread is starting now."""
-        stack, ident = frames.take_stack(), real.ident()
+        stack, ident = frames.take_stack(frame), real.ident()
         if ident == self._main:
             return Origin(self.current, stack)
         if any(_is_part_of(code, self.stack[-1]) for code, _ in stack):
@@ -126,6 +142,4 @@ class Owners:
 
     def is_users(self, file: str, owner: Owner) -> bool:
         """Tests that are run from an installed package count as the user's code too."""
-        return is_user_file(file, self._rootdir) or bool(
-            owner.item and file == str(owner.item.path)
-        )
+        return self.sources.is_users(file) or bool(owner.item and file == str(owner.item.path))

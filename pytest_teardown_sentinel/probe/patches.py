@@ -76,14 +76,14 @@ class OnImport:
 
     def __init__(self, shield: contextlib.AbstractContextManager[None]) -> None:
         self._shield = shield
-        self._patchers: dict[str, Callable[[Any], None]] = {}
+        self._patchers: dict[str, list[Callable[[Any], object]]] = {}
         self._finding: set[str] = set()
 
-    def patch(self, name: str, patcher: Callable[[Any], None]) -> None:
+    def patch(self, name: str, patcher: Callable[[Any], object]) -> None:
         if name in sys.modules:
             patcher(sys.modules[name])
             return
-        self._patchers[name] = patcher
+        self._patchers.setdefault(name, []).append(patcher)
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
@@ -104,7 +104,7 @@ class OnImport:
 
     def _loaded(self, module: ModuleType) -> None:
         with self._shield:
-            if patcher := self._patchers.get(module.__name__):
+            for patcher in self._patchers.get(module.__name__, ()):
                 patcher(module)
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import contextlib
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -34,6 +34,79 @@ def pytest_is_the_program() -> bool:
         if frame.f_code.co_name in ("console_main", "_console_main"):
             return True
     return False
+
+
+def is_hosted() -> bool:
+    """Whether a script of the user's called pytest. It must not be started again, and may go on."""
+    for frame in _callers_of_prepareconfig():
+        module = str(frame.f_globals.get("__name__")).partition(".")[0]
+        path = frame.f_code.co_filename.replace("\\", "/").split("/")
+        program = path[-2] if path[-1] == "__main__.py" and path[1:] else path[-1]
+        known = ("_pytest", "runpy", "pytest", "py.test", "coverage", "cProfile", "profile")
+        if module not in known and program.removesuffix(".py").removesuffix(".exe") not in known:
+            return path != ["<string>"] or frame.f_back is None  # cProfile runs such a string
+    return False
+
+
+def inside_a_session() -> bool:
+    """Whether a test of another pytest in this process has called this one."""
+    return any(f.f_code.co_name == "wrap_session" for f in _callers_of_prepareconfig())
+
+
+def before_joining_threads(function: Callable[[], None]) -> bool:
+    """The first that Python does when the program is over."""
+    register = getattr(threading, "_register_atexit", None)
+    if register:
+        register(function)
+    return register is not None
+
+
+def raw_ini(config: pytest.Config, name: str) -> object:
+    return getattr(getattr(config, "_inicfg", {}).get(name), "value", None)
+
+
+def thread_target(thread: object) -> object:
+    return getattr(thread, "_target", None) or getattr(thread, "function", None)
+
+
+def queue_methods(module: ModuleType) -> list[tuple[type, str, str]]:
+    """Each kind of queue, with the methods that add and take one item."""
+    kinds = [getattr(module, name) for name in ("Queue", "LifoQueue", "PriorityQueue")]
+    return [(kind, "_put", "_get") for kind in kinds if {"_put", "_get"} <= vars(kind).keys()]
+
+
+def timeout_actions(module: ModuleType) -> list[str]:
+    """What pytest-timeout calls when a test's time is up."""
+    return [name for name in ("timeout_sigalrm", "timeout_timer") if hasattr(module, name)]
+
+
+def all_tasks() -> list[Any]:
+    """The unfinished ones of every event loop."""
+    tasks = sys.modules.get("asyncio.tasks")
+    known = getattr(tasks, "_all_tasks", None) or getattr(tasks, "_scheduled_tasks", ())
+    found = {*known}
+    with contextlib.suppress(RuntimeError):
+        found |= tasks.all_tasks() if tasks else set()
+    return [task for task in found if not task.done()]
+
+
+def task_canceller(module: ModuleType) -> str | None:
+    """What asyncio's runner calls for the tasks that are left when its loop closes."""
+    return "_cancel_all_tasks" if hasattr(module, "_cancel_all_tasks") else None
+
+
+def status_method(popen: type) -> str | None:
+    """Sets `returncode`."""
+    return "_handle_exitstatus" if hasattr(popen, "_handle_exitstatus") else None
+
+
+def signal_handler_reader() -> Callable[[int], object]:
+    """`signal.getsignal` takes ten times as long, to turn its answer into an enum."""
+    return sys.modules["_signal"].getsignal  # type: ignore[no-any-return]
+
+
+def loop_thread(loop: object) -> int | None:
+    return getattr(loop, "_thread_id", None)
 
 
 def started_by_debugger() -> bool:
@@ -103,9 +176,9 @@ def thread_frames() -> dict[int, FrameType]:
 
 
 def pool_work_item(module: ModuleType) -> Any:
-    """The class whose `run` executes one job of a ThreadPoolExecutor."""
+    """The class of which a pool makes one for each job."""
     found = getattr(module, "_WorkItem", None)
-    return found if hasattr(found, "run") else None
+    return found if isinstance(found, type) else None
 
 
 def pool_jobs(thread: object) -> list[Any] | None:

@@ -13,8 +13,9 @@ from ..model.options import WRITING
 from ..model.plan import FILE, RECEIPT, Plan
 from ..model.run_info import RunInfo
 from ..model.stored import decode, parse_json
-from ..model.text import bounded_id
+from ..system.real import real
 from . import private
+from .order import Order
 
 _SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 _WHOLE_SELECTION = {"lf": False, "failedfirst": False, "stepwise": False, "stepwise_skip": False}
@@ -51,6 +52,10 @@ class Replay:
             settings.reap, settings.exit_code, settings.supervise = True, "auto", "auto"
         if plan.exit_timeout is not None:
             settings.exit_timeout = plan.exit_timeout
+        if plan.test_timeout is not None:
+            settings.test_timeout = plan.test_timeout
+        if settings.deadline:
+            settings.deadline = 0 if plan.isolated else max(settings.deadline - plan.spent, 0.01)
         if plan.teardown_timeout is not None:
             settings.teardown_timeout = plan.teardown_timeout
 
@@ -63,7 +68,7 @@ class Replay:
     def follow_in_worker(self, config: pytest.Config) -> None:
         """A worker gets its options from the controller."""
         if self._plan.tests is not None:
-            config.pluginmanager.register(_Order(self._plan.tests), "teardown_sentinel.order")
+            config.pluginmanager.register(Order(self._plan.tests), "teardown_sentinel.order")
 
     def _elsewhere(self, path: object) -> str:
         """Where a file goes that would overwrite the first attempt's."""
@@ -114,17 +119,13 @@ class Replay:
     def pytest_collection(self, session: pytest.Session) -> bool | None:
         return self._plan.files == [] or None
 
-
-class _Order:
-    def __init__(self, wanted: list[str]) -> None:
-        self._wanted = wanted
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, Any]:
-        """The outermost wrapper has the last word over plugins that shuffle or shard."""
-        by_id = {bounded_id(item.nodeid): item for item in items}
-        result = yield
-        # xdist's loadgroup mode adds "@group" to the ids that it reports.
-        found = (by_id.get(one) or by_id.get(one.rpartition("@")[0]) for one in self._wanted)
-        items[:] = dict.fromkeys(filter(None, found))
-        return result
+    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> Generator[None, Any, Any]:
+        pause = self._plan.pause if nextitem is None else 0
+        if pause and self._plan.victim_last:
+            real.sleep(pause)
+        try:
+            return (yield)
+        finally:
+            if pause and not self._plan.victim_last:
+                real.sleep(pause)

@@ -83,7 +83,7 @@ class Results:
         result = events.Result(str(report.when), str(report.outcome))
         with self._context.shield:
             result.id = None if current else bounded_id(report.nodeid)
-            result.subtest = hasattr(report, "context")
+            result.subtest, result.xfail = hasattr(report, "context"), hasattr(report, "wasxfail")
             result.blame = self._context.blames.pop(result.when, "test")
             duration = getattr(report, "duration", 0)
             result.duration = duration if type(duration) is float and 0 < duration < 1e9 else 0

@@ -10,7 +10,7 @@ import pytest
 
 from ..journal import events
 from ..model.text import bounded_id, first_line, prose
-from . import private
+from . import frames, private
 from .context import Context
 from .finish_hooks import HookWatcher
 from .results import message_of
@@ -120,7 +120,8 @@ class Session:
                 events.Interrupt(f"pytest.exit: {first_line(prose(str(error.msg)))}")
             )
         elif type(error).__name__ != "Interrupted":  # pytest's and xdist's way to stop early
-            self._journal.write(events.Interrupt("KeyboardInterrupt"))
+            where = frames.raised(error, error).frames
+            self._journal.write(events.Interrupt("KeyboardInterrupt", where))
 
     def pytest_enter_pdb(self) -> None:
         self._journal.write(events.EnterDebugger())

@@ -14,7 +14,7 @@ from ..journal.writer import LEAVE
 from ..model.signals import is_handler
 from ..model.text import clip
 from ..system.real import real
-from . import frames
+from . import frames, private
 from .context import Context
 from .owners import Owners
 
@@ -40,7 +40,14 @@ class Shutdown:
         context.patches.replace_builtin(os, "_exit", exit_now)
 
     def follow(self) -> None:
-        """pytest is done. Python will now join threads, run atexit handlers, and finalise."""
+        """pytest is done. A script that called it may go on, for as long as it likes."""
+        if self._context.link.hosted and private.before_joining_threads(self._follow_exit):
+            self._context.enter_phase("host")
+        else:
+            self._follow_exit()
+
+    def _follow_exit(self) -> None:
+        """Python will now join threads, run atexit handlers, and finalise."""
         context = self._context
         context.enter_phase("thread-join")
         context.ring()

@@ -8,13 +8,14 @@ user's code started itself can be a leak for a while; the rest must last to the 
 from __future__ import annotations
 
 import collections
+import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
 
 from ..journal import events
 from ..model.leak_rules import Ruling, Traits, judge
-from ..model.sources import is_library_file
 from ..model.text import prose
 from ..system.real import real
 from . import frames, private
@@ -24,6 +25,8 @@ from .gate import Policy
 from .owners import Origin, Owner, Owners
 
 GRACE_SECONDS = 0.4
+#: How many survivors a fixture's teardown looks at. The end of the session looks at all.
+_MOST_POLLED = 100
 
 
 class Tracker:
@@ -36,8 +39,10 @@ class Tracker:
         self.new: collections.deque[Tracked] = collections.deque()
         self.survivors: dict[int, Tracked] = {}
         """Those that were alive at a boundary. The journal knows of them."""
-        self.timed: list[Tracked] = []
+        self.timed: dict[Owner, list[Tracked]] = {}
         """Survivors that the user's code started, whose grace period is yet to end."""
+        self._unwaited: dict[Owner, None] = {}
+        self._next_review = 0.0
         self.wide_fixtures = 0
         """How many of the user's wider fixtures are set up, and so could still clean up."""
         self._last_cleanup = 0.0
@@ -48,38 +53,48 @@ class Tracker:
         """Journal the newcomers that are still alive, so that a crash can be traced to them."""
         while self.new:
             tracked = self.new.popleft()
-            if tracked.alive():
-                self.survivors[tracked.key] = tracked
-                self._journal.write(tracked.data())
-                if self._is_direct(tracked):
-                    self.timed.append(tracked)
+            with self._context.shield:  # a fault with one must not hide the others
+                if tracked.alive():
+                    self.survivors[tracked.key] = tracked
+                    if self._is_direct(tracked):
+                        self.timed.setdefault(tracked.origin.owner, []).append(tracked)
+                        self._unwaited[tracked.origin.owner] = None
+                    with self._context.shield:
+                        tracked.survived()
+                    self._journal.write(tracked.data())
 
     def _is_direct(self, tracked: Tracked) -> bool:
         origin = tracked.origin
         return self._owners.is_users(origin.starter_file(), origin.owner) and not origin.parent
 
-    def review(self, *, wait: bool) -> None:
+    def await_gated(self) -> None:
         """Between tests. This waits only for a thread that would fail the gate."""
-        waiting = []
-        for tracked in self.timed:
-            ended = tracked.origin.owner.ended
-            if ended is None:
-                waiting.append(tracked)
-                continue
-            line = tuple(tracked.origin.stack[:1])
-            if wait and line not in self._slow_lines and self._ruling(tracked, []).gated:
-                wait_while(tracked.alive, ended + GRACE_SECONDS)
-            overdue = real.clock() >= ended + GRACE_SECONDS
-            if not tracked.alive():
-                self._forget(tracked)
-            elif not overdue:
-                waiting.append(tracked)
-            else:
-                tracked.outlived = True
-                self._slow_lines.add(line)
-                if not self.wide_fixtures:
-                    self._judge(tracked, private.thread_frames())
-        self.timed = waiting
+        for owner in [one for one in self._unwaited if one.ended is not None]:
+            del self._unwaited[owner]
+            for tracked in self.timed.get(owner, ()):
+                line = tuple(tracked.origin.stack[:1])
+                if line not in self._slow_lines and self._ruling(tracked, []).gated:
+                    wait_while(tracked.alive, (owner.ended or 0) + GRACE_SECONDS)
+                    self._slow_lines.update([line] * tracked.alive())
+                    self._next_review = 0.0
+        self.review()
+
+    def review(self) -> None:
+        """Between tests. With many threads, finding their stacks is too slow to do every time."""
+        if (now := real.clock()) < self._next_review:
+            return
+        current: dict[int, FrameType] = {}
+        for owner in [o for o in self.timed if o.ended and now >= o.ended + GRACE_SECONDS]:
+            current = current or private.thread_frames()
+            for tracked in self.timed.pop(owner):
+                with self._context.shield:
+                    if not tracked.alive():
+                        self._forget(tracked)
+                        continue
+                    tracked.outlived = True
+                    if not self.wide_fixtures:
+                        self._judge(tracked, current)
+        self._next_review = now + (GRACE_SECONDS if len(self.survivors) > _MOST_POLLED else 0)
 
     def before_cleanup(self) -> None:
         """A wider fixture's teardown begins. It gets no credit for what has ended by itself."""
@@ -93,8 +108,9 @@ class Tracker:
         for tracked in self._ended():
             self._forget(tracked)
 
-    def _ended(self) -> list[Tracked]:
-        return [tracked for tracked in self.survivors.values() if not tracked.alive()]
+    def _ended(self, most: int | None = _MOST_POLLED) -> list[Tracked]:
+        newest = list(itertools.islice(reversed(self.survivors.values()), most))
+        return [tracked for tracked in reversed(newest) if not tracked.alive()]
 
     def _forget(self, tracked: Tracked) -> None:
         if self.survivors.pop(tracked.key, None):
@@ -112,15 +128,29 @@ class Tracker:
             and wanted((tracked.job() or tracked.origin).owner)
             and not (tracked.kind == "native" and tracked.os_id in python_ids)
         ]
-        for tracked in candidates:
+        for tracked in (one for one in candidates if one.ends_by_itself):
             ended = (tracked.job() or tracked.origin).owner.ended or now
             deadline = max(ended, self._last_cleanup) + GRACE_SECONDS
-            wait_while(lambda: self._is_suspect(tracked), deadline)  # noqa: B023 - called at once
+            with self._context.shield:
+                wait_while(functools.partial(self._is_suspect, tracked), deadline)
         current = private.thread_frames()
         for tracked in candidates:
+            with self._context.shield:
+                if tracked.alive():
+                    self._judge(tracked, current)
+        for tracked in self._ended(None):
+            self._forget(tracked)
+
+    def judge_now(self, which: Callable[[Tracked], bool]) -> None:
+        for _ in range(len(self.new)):
+            if not which(tracked := self.new.popleft()):
+                self.new.append(tracked)
+                continue
             if tracked.alive():
-                self._judge(tracked, current)
-        self.after_cleanup()
+                self.survivors[tracked.key] = tracked
+                self._journal.write(tracked.data())
+        for tracked in [one for one in self.survivors.values() if which(one) and one.alive()]:
+            self._judge(tracked, {})
 
     def _is_suspect(self, tracked: Tracked) -> bool:
         if not tracked.alive():
@@ -162,10 +192,19 @@ class Tracker:
         return judge(traits, self._context.link.settings.harmless, terms)
 
     def _origin_marks(self, tracked: Tracked, origin: Origin) -> Iterable[str]:
+        sources = self._owners.sources
+        if tracked.daemon and not sources.is_users(tracked.origin.starter_file()):
+            yield "library-daemon"
+        if any(code.co_name == "<module>" for code, _ in origin.full_stack()):
+            yield "importing"
         for code, _ in origin.full_stack():
             if self._owners.is_users(code.co_filename, origin.owner):
                 return
-            if code.co_name == "<module>" and is_library_file(code.co_filename) and tracked.daemon:
+            if (
+                code.co_name == "<module>"
+                and tracked.daemon
+                and sources.is_installed(code.co_filename)
+            ):
                 yield "on-import"
         if origin.stack and origin.owner.kind != "test":
             yield "plugin"
@@ -179,7 +218,7 @@ class Tracker:
 
 def _stack_of(tracked: Tracked, current: dict[int, FrameType]) -> frames.RawStack:
     frame = current.get(tracked.ident or 0)
-    return frames.take_stack(frame) if frame else []
+    return frames.take_stack(frame) if frame else tracked.stack()
 
 
 def _sleep(seconds: float) -> None:

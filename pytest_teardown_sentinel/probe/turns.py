@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
 from ..journal import events
-from ..journal.writer import LEAVE, encode
+from ..journal.writer import LEAVE, Journal, encode
+from ..model import layout
 from ..model.text import bounded_id
 from ..system.real import real
 from .context import Context
 from .detectors import Detector, Tracked
 from .detectors.children import Children
 from .detectors.new_ids import IdWatcher
+from .detectors.resources import Resources
+from .detectors.state import State
+from .detectors.tasks import Tasks
 from .detectors.threads import Threads
 from .fixtures import Fixtures, describe, is_pytests
 from .gate import MARKER, Policy, ThreadleakPlugin, check_markers
-from .owners import Owner, Owners
+from .owners import Origin, Owner, Owners
 from .tracker import Tracker, wait_while
 
-DETECTORS: tuple[type[Detector], ...] = (Threads, Children)
+DETECTORS: tuple[type[Detector], ...] = (Threads, Children, Tasks, Resources, State)
 _GATE_FAILED = "teardown_sentinel_gate_failed"
 #: A test that starts more than this many has them checked on the way, to bound our memory.
 _MAX_UNCHECKED = 5_000
@@ -35,6 +40,15 @@ class Turns:
         self._fixtures = fixtures
         self._tracker = Tracker(context, owners)
         self._detectors = [detector(context, owners, self._found) for detector in DETECTORS]
+        for detector in self._detectors:
+            detector.judge_now = self._tracker.judge_now
+        # These run after every test, so those that would do nothing are left out.
+        self._looks = [one.look for one in self._detectors if type(one).look is not Detector.look]
+        self._ends = [
+            d.end_test for d in self._detectors if type(d).end_test is not Detector.end_test
+        ]
+        self._forked_by: Origin | None = None
+        context.patches.after_fork(self._note_fork, in_child=True)
         self._ids = IdWatcher()
         self._fixture_owners: dict[Any, Owner] = {}
         self._function_fixtures: list[Owner] = []
@@ -60,11 +74,32 @@ class Turns:
         """Whatever is new belongs to the current owner."""
         with self._context.shield:
             new = self._ids.look()
-            for detector in self._detectors:
-                detector.look(new)
-            if self._tracker.new:
-                self._tracker.admit()
+            for look in self._looks:
+                look(new)
             self.on_boundary()
+        if self._tracker.new:
+            self._tracker.admit()
+
+    def _note_fork(self) -> None:
+        with self._context.shield:
+            self._forked_by = self._owners.origin() if self._owners.stack[-1].item else None
+
+    def _report_running_on(self, origin: Origin) -> None:
+        """In a forked child that has come back to pytest's loop. The journal is its parent's."""
+        self._forked_by, link = None, self._context.link
+        if link.journal and link.journal != os.devnull:
+            path = os.path.join(os.path.dirname(link.journal), layout.FORKS + layout.JOURNAL)
+            Journal(path, link.clock, lambda: None).write(events.RanOn(origin.data()))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        self._tell(lambda detector: detector.begin_tests())
+        return (yield)
+
+    def _tell(self, moment: Callable[[Detector], None]) -> None:
+        for detector in self._detectors:
+            with self._context.shield:
+                moment(detector)
 
     def _journal_at_once(self) -> None:
         """From the last teardown on, the process may die before there is another boundary."""
@@ -75,6 +110,10 @@ class Turns:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if self._context.link.settings.silent:  # its gate is not ours to enforce
+            has_workers = session.config.pluginmanager.has_plugin("dsession")
+            self._context.role = "controller" if has_workers else self._context.role
+            return
         policy = self._tracker.policy = Policy(session.config)
         if policy.delegated:
             self._context.register(ThreadleakPlugin(self._context, self._tracker.new))
@@ -99,7 +138,7 @@ class Turns:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         policy = self._tracker.policy
-        if disabling := check_markers(items, strict=not (policy and policy.delegated)):
+        if disabling := check_markers(items, strict=bool(policy and not policy.delegated)):
             self._context.journal.write(events.Markers(disabling))
         self._boundary()
 
@@ -112,10 +151,19 @@ class Turns:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if len(self._owners.stack) > 1:  # a plugin runs the test again, or tests side by side
-            self.pytest_runtest_logfinish()
+            self._end_turn()
         self._owners.stack.append(Owner("test", item))
 
     def pytest_runtest_logfinish(self) -> None:
+        if self._forked_by:
+            self._report_running_on(self._forked_by)
+        if len(self._owners.stack) > 1:
+            with self._context.shield:
+                for end_test in self._ends:
+                    end_test(self._owners.stack[1])
+        self._end_turn()
+
+    def _end_turn(self) -> None:
         self._boundary()
         stack, now = self._owners.stack, real.clock()
         while len(stack) > 1:
@@ -125,7 +173,7 @@ class Turns:
         if self._tracker.timed:
             with self._context.shield:
                 self._context.register(_GateWait(self._context, self._tracker))
-                self._tracker.review(wait=False)
+                self._tracker.review()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
@@ -141,9 +189,13 @@ class Turns:
             self._context.journal.append(announcement)
         self._fixture_owners[fixturedef] = owner
         stack.append(owner)
+        if wide := fixturedef.scope != "function":
+            self._tell(lambda detector: detector.enter_wide_fixture())
         try:
             return (yield)
         finally:
+            if wide:
+                self._tell(lambda detector: detector.leave_wide_fixture())
             if announcement:
                 self._context.journal.append(LEAVE)
                 self._boundary()
@@ -166,11 +218,14 @@ class Turns:
         if fixture.scope != "function":
             self._boundary()
             self._tracker.before_cleanup()
+            self._tell(lambda detector: detector.enter_wide_fixture())
         if owner := self._fixture_owners.get(fixture):
             self._owners.stack.append(owner)
 
     def _after_teardown(self, fixture: Any) -> None:
         owner = self._fixture_owners.pop(fixture, None)
+        if fixture.scope != "function":
+            self._tell(lambda detector: detector.leave_wide_fixture())
         if owner and fixture.scope != "function":
             self._boundary()
             owner.ended = real.clock()
@@ -186,7 +241,7 @@ class Turns:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.pytest_runtest_logfinish()
+        self._end_turn()
         remote = self._context.link.journal is None  # its last chance to tell the controller
         self._conclude(everything=remote)
         if self._context.role == "worker":
@@ -201,6 +256,7 @@ class Turns:
         with self._context.shield:
             self._owners.release()
         self._fixtures.release()
+        self._tell(lambda detector: detector.release())
         for held in (self._fixture_owners, self._function_fixtures, self._announcements):
             held.clear()
 
@@ -234,5 +290,5 @@ class _GateWait:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
         with self._context.shield:
-            self._tracker.review(wait=True)
+            self._tracker.await_gated()
         return (yield)

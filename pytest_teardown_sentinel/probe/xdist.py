@@ -18,7 +18,7 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal
-from ..model.layout import JOURNAL, MAIN, SUPERVISOR
+from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
 from ..model.run_info import Settings
 from ..model.signals import signal_name
 from ..model.structs import fields_of, replace
@@ -42,7 +42,7 @@ def link_from(worker_input: dict[str, Any]) -> Link | None:
 
 def _name(node: Any) -> str:
     name = re.sub(r"[^\w.-]", "_", str(node.gateway.id))
-    return f"worker-{name}" if name in (MAIN, SUPERVISOR) else name
+    return f"worker-{name}" if name in (MAIN, SUPERVISOR, FORKS) else name
 
 
 class Controller:
@@ -67,7 +67,7 @@ class Controller:
             self._unfinished[_name(node)] = process
         elif local:
             self._context.lose_feature("see how xdist workers exit")
-        link = replace(self._context.link, journal=self._journal_path(node))
+        link = replace(self._context.link, journal=self._journal_path(node), hosted=False)
         if not local:
             link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
         node.workerinput[KEY] = fields_of(link) | {"settings": fields_of(link.settings)}

@@ -31,6 +31,7 @@ def _place(finding: Finding, rootdir: str, workspace: str) -> dict[str, str]:
     location = culprit and (
         culprit.location or (culprit.nodeid and nodeids.split(culprit.nodeid)[0])
     )
+    location = location or (finding.victim and nodeids.split(finding.victim)[0])
     found = re.fullmatch(r"(.+?)(?::(\d+))?", location or "", re.DOTALL)
     if not found:
         return {}

@@ -57,7 +57,9 @@ def summary(report: Report, name: str = "") -> str:
     if debts := words.debts(report):
         lines += [f"### Debts ({len(debts):,})", ""]
         lines += [*(f"- {text(debt)}" for debt in debts[:_MOST_TESTS]), ""]
-    notes = report.notes + [f.summary for f in report.findings if f.severity == "note"]
+    notes = report.notes + [
+        f.summary for f in report.findings if f.severity == "note" and not f.leak
+    ]
     if notes:
         lines += ["### Notes", "", *(f"- {text(note)}" for note in notes[:_MOST_FINDINGS]), ""]
     return "\n".join(lines)

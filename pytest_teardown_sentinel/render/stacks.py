@@ -22,7 +22,7 @@ def title(stack: Stack, names: Sequence[str] = ()) -> str:
 
 def frame_text(frame: Frame, *, short: bool = True) -> str:
     file = frame.file
-    if short and file and (frame.library or is_library_file(file)):
+    if short and file and (frame.library or (frame.whose != "user" and is_library_file(file))):
         file = portable(file)
     source = f"{file}:{frame.line}" if frame.line else file
     library = library_name(frame.library) if frame.library else None
@@ -49,7 +49,9 @@ def _is_worth_showing(stack: Stack, stacks: Sequence[Stack]) -> bool:
     if stack.kind == "native":
         has_python = any(s.thread == stack.thread and s.kind == "python" for s in stacks)
         return stack.focus and not (has_python and all(map(is_plumbing, stack.frames)))
-    in_users_code = any(not is_library_file(frame.file or "<") for frame in stack.frames)
+    in_users_code = any(
+        f.whose == "user" if f.whose else not is_library_file(f.file or "<") for f in stack.frames
+    )
     return stack.focus or in_users_code or not any(other.focus for other in stacks)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..model.report import Case, Counts, Culprit, Debt, Finding, Report
+from ..model.report import Case, Culprit, Debt, Finding, Report
 from ..model.text import count_of
 
 _MEANINGS = {
@@ -26,12 +26,16 @@ _RETRIES = {
 }
 
 
-def counts(tally: Counts) -> str:
+def counts(report: Report) -> str:
+    tally = report.counts
+    skipped = (test for test in report.tests if tally.skipped and test.outcome == "skipped")
+    xfailed = sum(one.xfail for test in skipped for one in test.attempts[-1:])
     numbers = {
         "failed": tally.failed,
         "flaky": tally.flaky,
         "passed": tally.passed,
-        "skipped": tally.skipped,
+        "skipped": tally.skipped - xfailed,
+        "xfailed": xfailed,
         "not run": tally.not_run,
     }
     return ", ".join(f"{n} {name}" for name, n in numbers.items() if n) or "no tests"
@@ -54,10 +58,10 @@ def debts(report: Report) -> list[str]:
         subject = {
             "failed-test": debt.subject,
             "finding": summaries.get(debt.subject, debt.subject),
-            "never-ran": "the tests that it left out",
+            "never-ran": "the tests that were left out",
             "unseen-exit": f"the exit of process {debt.subject}",
             "hidden-gate": f"the gate ({debt.subject})",
-            "cut-short": "its early end",
+            "cut-short": "the rest of the run",
         }[debt.kind]
         states = {"open": "Open", "tolerated": "Not cleared, but a rerun plugin let it pass"}
         state = states.get(debt.state, f"Cleared by attempt {debt.cleared_by}")
@@ -67,7 +71,7 @@ def debts(report: Report) -> list[str]:
 
 
 def tally(report: Report) -> str:
-    parts = [counts(report.counts)]
+    parts = [counts(report)]
     if len(report.attempts) > 1:
         parts.append(count_of(len(report.attempts), "attempt"))
     if report.exit_code is not None:
@@ -117,6 +121,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines under a finding's summary."""
     rows = [
         (culprit_label(finding.culprit), culprit(finding.culprit)) if finding.culprit else None,
+        ("victim", finding.victim or ""),
         ("tests", some(finding.tests, 3)) if finding.leak and len(finding.tests) > 1 else None,
         ("seen in", some(finding.processes, 8)) if len(finding.processes) > 1 else None,
         ("retry", retry(finding) or ""),

@@ -50,11 +50,14 @@ class _Start:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.scratch = Path(tempfile.mkdtemp(prefix="teardown-sentinel-"))
+        self.scratch = Path(tempfile.mkdtemp(prefix="sentinel-"))
         (self.scratch / plan_file.FILE).write_text(json.dumps(plan, default=fields_of), "utf-8")
         self.command = [sys.executable, "-m", "pytest", "-p", "teardown_sentinel", *plan.args]
         self.environment = {**os.environ, plan_file.VARIABLE: str(self.scratch)}
         self.environment.pop(layout.WATCHED_VARIABLE, None)  # a nested run would ignore the plan
+        if plan.isolated:
+            (self.scratch / "t").mkdir()
+            self.environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "t"))
         self.deadline = time.monotonic() + (plan.time_limit or float("inf"))
 
     def read(self, name: str) -> bytes:
@@ -130,7 +133,7 @@ class Runner:
         )
         if report and self._shows(report):
             trial.outcome = "reproduced"
-        elif not report or report.errors or report.verdict in ("usage-error", "interrupted"):
+        elif not report or report.verdict in ("usage-error", "interrupted", "aborted"):
             trial.outcome = "inconclusive"
         return trial
 

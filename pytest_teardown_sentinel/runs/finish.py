@@ -8,10 +8,12 @@ from pathlib import Path
 
 from ..journal.facts import Facts
 from ..journal.reader import read_run
+from ..model import layout, report_file
 from ..model.report import Report
 from ..model.text import first_line
 from ..render import github, markdown, terminal
 from ..render.style import Style
+from ..system import files
 from ..system.output import say, warn
 from . import publish, start
 from .link import own_report, with_earlier_attempts
@@ -43,6 +45,16 @@ def _has_gaps(facts: Facts, journal_failed: bool) -> bool:
 
 def _close(facts: Facts, run_folder: Path) -> int | None:
     own = own_report(facts)
+    if facts.info.settings.silent:
+        files.write_atomically(run_folder / layout.REPORT, report_file.dumps(own))
+        return None
+    if (run_folder / layout.NESTED).exists():
+        import shutil
+
+        from .nested import adopt
+
+        adopt(own, run_folder)
+        shutil.rmtree(run_folder / layout.NESTED, ignore_errors=True)
     report = with_earlier_attempts(own, facts, run_folder)
     try:
         publish.publish(report, own, facts, run_folder)
@@ -53,6 +65,10 @@ def _close(facts: Facts, run_folder: Path) -> int | None:
     _show(report, facts)
     if facts.info.announce and facts.info.settings.github == "auto":
         announce(report)
+    main = facts.main
+    hosted = main.start and main.start.hosted and main.done and main.exit and not main.hang
+    if hosted and main.exit and (main.exit.code or not (report.errors or report.attempts[1:])):
+        return None  # the script that called pytest has chosen its own status
     return report.exit_code
 
 

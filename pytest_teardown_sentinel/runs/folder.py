@@ -84,6 +84,6 @@ def prune(current: Path, job: str | None) -> None:
                 with contextlib.suppress(InputError):
                     if read_info(folder).masked:
                         real_args.discard(folder.name)
-                for name in os.listdir(folder):
-                    os.unlink(folder / name)
+                for path in sorted(folder.rglob("*"), reverse=True):
+                    path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
                 folder.rmdir()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from ..model.run_info import RunInfo
 from ..model.stored import InputError, decode, parse_json
 from ..model.structs import fields_of
 from ..system import files
+from ..system.real import read_file
 from .folder import infos, is_alive, place_of
 
 if TYPE_CHECKING:
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
 def own_report(facts: Facts) -> Report:
     """Of that attempt alone."""
     report = analyse(facts)
+    if any(not finding.mid_run for finding in report.errors):
+        from ..analysis.usage import name_sole_users
+
+        name_sole_users(report, lambda file: read_file(os.path.join(report.rootdir, file)))
     if report.findings or facts.markers:
         from ..markers.advice import marker_advice
 

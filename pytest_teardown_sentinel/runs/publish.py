@@ -14,6 +14,7 @@ from ..journal.facts import Facts
 from ..journal.reader import read_info
 from ..model import layout, report_file
 from ..model.report import Report
+from ..model.run_info import RunInfo
 from ..model.stored import InputError
 from ..model.structs import replace
 from ..render import junit, markdown
@@ -41,10 +42,10 @@ def publish(
     """
     folder, info = run_folder.parent.parent, facts.info
     xml = (facts.junit or events.Junit(info.junit, info.junit_stamp)) if at_home else events.Junit()
-    add_commands(report, info)
+    lists = add_commands(report, info)
     if not info.trial:
         forget_green_orders(report)
-    contents: Contents = {}
+    contents: Contents = {Path(path): text for path, text in lists.items() if at_home}
     expected = own and own.verdict != "usage-error" and not info.previous
     if own and xml.path and expected and not _pytest_wrote(xml.path, xml.stamp):
         contents[Path(xml.path)] = junit.render(own)
@@ -55,7 +56,8 @@ def publish(
         siblings = invocations.of_job(Sibling(report, info, run_folder))
         sharing = [one for one in siblings if one.info.junit == info.junit]
         sidecar = junit.sidecar([(one.name, one.report) for one in sharing])
-        contents[Path(sidecar_path(str(folder), xml.path))] = sidecar
+        for path in {xml.path, *(_earlier_junit(report, info) if at_home else ())}:
+            contents[Path(sidecar_path(str(folder), path))] = sidecar
         others = [(one.name, one.report) for one in siblings if one.info.junit is None]
         if xml.path and others and siblings[1:]:
             contents[folder / layout.SIDECAR] = junit.sidecar(others)
@@ -69,8 +71,19 @@ def publish(
     prune(run_folder, info.job)
 
 
+def _earlier_junit(report: Report, info: RunInfo) -> Iterator[str]:
+    """A retry may write other files than its first attempt, whose sidecar must not stay behind."""
+    for attempt in report.attempts[:-1] if info.last_failed else ():
+        with contextlib.suppress(InputError):
+            if path := read_info(Path(info.folder, layout.RUNS, attempt.run_id)).junit:
+                yield path
+
+
 def amend(report: Report, path: Path) -> None:
     """Store a report that has been added to. The top of its folder stays the latest run's."""
+    if (path.parent / layout.RUN_INFO).exists():  # one run's own, inside runs/
+        top_file = path.resolve().parent.parent.parent / path.name
+        path = top_file if top_file.exists() else path
     folder, stored = path.parent, report_file.dumps(replace(report, invocations=[]))
     runs = {run_folder.name: run_folder for run_folder in list_runs(folder)}
     with _held(folder):

@@ -17,7 +17,7 @@ from ..model.structs import Struct
 MAX_WALKED = 20_000
 _HASH_SECONDS = 0.3
 _MAX_HASHED_BYTES = 2**20
-_CODE = tuple(".py .pyi .pyx .pxd .so .pyd .c .cc .cpp .h .hpp .rs .ini .toml .cfg".split())  # noqa: SIM905
+CODE = tuple(".py .pyi .pyx .pxd .so .pyd .c .cc .cpp .h .hpp .rs .ini .toml .cfg".split())  # noqa: SIM905
 _OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
 
@@ -43,7 +43,7 @@ def take(rootdir: str, since: float, folder: str) -> Snapshot | None:
     if (paths := listed or _walk(rootdir, (folder, os.path.dirname(skipped)))) is None:
         return None
     files, deadline = [], time.monotonic() + _HASH_SECONDS
-    for path in sorted(paths, key=lambda path: not path.endswith(_CODE)):
+    for path in sorted(paths, key=lambda path: not path.endswith(CODE)):
         with contextlib.suppress(OSError):
             full = os.path.join(rootdir, path)
             status = os.stat(full)
@@ -73,17 +73,17 @@ def first_change(before: Snapshot, after: Snapshot) -> str | None:
                 earlier.digest and earlier.digest == later.digest
             )
             empty = earlier.stamp[:2] == later.stamp[:2] == "0:"
-            source = path.endswith(_CODE) or not (earlier.written or path.endswith(_OUTPUT))
+            source = path.endswith(CODE) or not (earlier.written or path.endswith(_OUTPUT))
             if source and not same and not empty:
                 return path
-        elif path.endswith(_CODE):
+        elif path.endswith(CODE):
             return path
     return None
 
 
 def code_newer_than(snapshot: Snapshot, moment: float) -> str | None:
     """For an attempt that was killed before it could take a snapshot."""
-    code = (file for file in snapshot.files if file.path.endswith(_CODE) and not file.written)
+    code = (file for file in snapshot.files if file.path.endswith(CODE) and not file.written)
     return next((f.path for f in code if int(f.stamp.rpartition(":")[2]) / 1e9 > moment), None)
 
 
@@ -101,7 +101,7 @@ def _walk(rootdir: str, skipped: Collection[str]) -> list[str] | None:
             continue
         folders[:] = [name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS]
         prefix = os.path.join(folder[len(rootdir) :].lstrip(os.sep), "")
-        paths += [prefix + name for name in names if name[0] != "." or name.endswith(_CODE)]
+        paths += [prefix + name for name in names if name[0] != "." or name.endswith(CODE)]
     return paths
 
 

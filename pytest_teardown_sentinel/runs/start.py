@@ -93,6 +93,16 @@ def move_sidecar(run: OpenRun, old_junit: str | None, new_junit: str | None) -> 
         files.remove(old)
 
 
+def point_to(run: OpenRun, outer: str) -> None:
+    """Tell the run whose test has started this one where to find it."""
+    with contextlib.suppress(OSError):
+        name = os.path.basename(run.folder)
+        if os.path.isdir(outer):
+            files.write_atomically(
+                os.path.join(outer, layout.NESTED, name), os.fsencode(run.folder)
+            )
+
+
 def release(run: OpenRun) -> None:
     if run.lock is not None:
         with contextlib.suppress(OSError):

@@ -30,6 +30,8 @@ class StopRequest(Struct):
     name: str
     pid: int | None = None
     """The tested process that is about to get it. None if it was sent to the supervisor."""
+    sender: str | None = None
+    """The command line of the run's own process that sent it."""
 
 
 class Faulted(Struct):
@@ -51,6 +53,14 @@ class Ended(Struct):
 
 
 Happening = Ring | Tick | JournalFailed | StopRequest | Faulted | Ended
+
+
+class Wait(Struct):
+    """What a process's main thread is doing."""
+
+    spinning: bool | None = None
+    waits_for: str = ""
+    holder: int | None = None
 
 
 class Inspector:
@@ -92,6 +102,17 @@ class Inspector:
         """Make faulthandler write every stack to the dump file. False if it cannot be asked."""
         return False
 
+    def ask_inside(self) -> bool:
+        """Make it write `events.Inside`, which it can only while it runs Python."""
+        return False
+
+    def wait(self) -> Wait:
+        return Wait()
+
+    def captured(self) -> str:
+        """The end of the files that were followed `whole`."""
+        return ""
+
     def may_be_dumping(self) -> bool:
         return False
 
@@ -112,6 +133,9 @@ class Backend(Protocol):
         """Until the child has ended. It passes the supervisor's signals on to the child."""
 
     def inspect(self, pid: int, *, native: bool) -> Inspector: ...
+
+    def interrupt(self) -> None:
+        """As Ctrl-C would, for the child alone."""
 
     def stop_is_pending(self) -> bool:
         """Whether a `StopRequest` is waiting its turn."""

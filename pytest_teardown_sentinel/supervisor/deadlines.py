@@ -1,4 +1,4 @@
-"""Times each process's exit and teardown steps. Stopped time never counts."""
+"""Times each process's tests, teardown steps and exit. Stopped time never counts."""
 
 from __future__ import annotations
 
@@ -26,9 +26,16 @@ class Clock(Struct):
     shown: bool = False
     stuck_at: Hang | None = None
     """Where the last tick found it, if it was stuck."""
+    in_test: float = 0.0
+    remarked: bool = False
     _step: object = None
+    _test: object = None
 
     def advance(self, facts: Facts, seconds: float) -> None:
+        if (test := self._timed_test()) is not self._test:
+            self._test, self.in_test, self.remarked = test, 0.0, False
+        elif test is not None:
+            self.in_test += seconds
         step = self._timed_step()
         if step is not self._step:
             self._step, self.in_step, self.shown = step, 0.0, False
@@ -36,8 +43,20 @@ class Clock(Struct):
             self.in_step += seconds
         # A worker cannot exit before the controller lets it go.
         released = self.process.done if self.process.name == MAIN else facts.worker_limit
-        if released is not None:
+        if released is not None and self.process.phase != "host":
             self.exiting += seconds
+
+    def _timed_test(self) -> object:
+        """Or the import of a test file, or of the conftests."""
+        process = self.process
+        if process.done or any(step.kind == "grace" for step in process.steps):
+            return None
+        return process.running or process.collecting or (process.phase == "startup" or None)
+
+    def test_limit(self, facts: Facts) -> float:
+        running, settings = self.process.running, facts.info.settings
+        marked = facts.limits.get(running.nodeid) if running and not settings.silent else None
+        return settings.test_timeout if marked is None else marked
 
     def _timed_step(self) -> object:
         process = self.process
@@ -55,6 +74,7 @@ class Clock(Struct):
         for waited, limit in (
             (self.exiting, facts.exit_limit(self.process)),
             (self.in_step, settings.teardown_timeout),
+            (self.in_test, self.test_limit(facts)),
         ):
             if limit and waited >= limit:
                 return limit
@@ -64,8 +84,8 @@ class Clock(Struct):
         return self.exiting >= NOTICE_SECONDS + _SECONDS_PER_TEST * len(facts.selected)
 
     def stuck(self) -> float | None:
-        waited = max(self.exiting, self.in_step)
-        return waited if waited >= STUCK_SECONDS and tests_were_done(self.process) else None
+        waited = max(self.exiting, self.in_step) if tests_were_done(self.process) else self.in_test
+        return waited if waited >= STUCK_SECONDS else None
 
     def restart(self) -> None:
-        self.exiting = self.in_step = 0.0
+        self.exiting = self.in_step = self.in_test = 0.0

@@ -28,6 +28,10 @@ _BOOT = (
 )
 
 
+def can_fork() -> bool:
+    return len(procfs.thread_ids()) == 1 and not procfs.has_sanitizer()
+
+
 def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
     """Returns only in a forked child. A spawned one starts over, and finds `inherited_run`."""
     supervisor = os.getpid()

@@ -10,7 +10,7 @@ from ..journal.facts import Facts
 from ..journal.reader import Follower, read_info
 from ..model import layout, secrets
 from ..runs import real_args
-from ..system import processes
+from ..system import output, processes
 from . import backend as seen
 from .backend import Backend
 from .leftovers import record_leftovers
@@ -27,20 +27,27 @@ class Supervisor:
         secrets.remember((real_args.load(info.run_id) if info.masked else None) or [], os.environ)
         self._follower = Follower(run_folder, self._facts, skip=layout.SUPERVISOR)
         self._record = Record(run_folder, self._facts)
-        self._watch = Watch(self._record, backend)
+        self._watch = Watch(self._record, backend, self._follower.catch_up)
         self._oom_kills = backend.oom_kills()
         self._journal_failed = False
         self._last_tick = time.monotonic()
 
     def run(self) -> int | None:
         """Returns the status to exit with, or None for the child's own."""
-        for happening in self._backend.happenings():
-            self._handle(happening)
+        if self._facts.info.settings.silent:
+            output.silence()
+        try:
+            for happening in self._backend.happenings():
+                self._handle(happening)
+        finally:  # after a fault of ours, nobody would let a crashing process go
+            for subject in self._watch.subjects.values():
+                subject.release()
         from ..runs.finish import close_run
 
         self._catch_up()
         self._note_oom_kills()
-        if self._backend.has_orphans():
+        self._watch.end_stuck_workers()
+        if self._backend.has_orphans() and not self._facts.info.settings.silent:
             record_leftovers(self._record, self._birth, hurry=bool(self._facts.signals))
         return close_run(self._facts, self._record.folder, journal_failed=self._journal_failed)
 
@@ -57,7 +64,7 @@ class Supervisor:
                 self._journal_failed = True
             case seen.StopRequest(name=name, pid=pid):
                 if pid is None:
-                    record.write(events.Signal(name, record.now()))
+                    record.write(events.Signal(name, record.now(), happening.sender))
                 self._catch_up()
                 self._watch.on_stop_request(pid)
             case seen.Faulted(pid=pid, name=name, os_id=os_id):

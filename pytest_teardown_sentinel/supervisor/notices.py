@@ -9,7 +9,6 @@ from ..analysis.progress import where, who
 from ..analysis.threads import to_stacks
 from ..journal.events import ThreadDump
 from ..journal.facts import Facts
-from ..model.sources import Sources
 from ..render import stacks
 from ..render.style import defuse, one_line
 from ..system.output import say
@@ -17,18 +16,18 @@ from .subject import Subject
 
 
 def waiting_for_exit(facts: Facts, subject: Subject) -> None:
-    _tell(waiting_line(facts, subject.process, subject.alive_ids(), Sources(facts.info.rootdir)))
+    _tell(waiting_line(facts, subject.process, subject.alive_ids(), facts.sources()))
 
 
 def stuck_in_step(
-    facts: Facts, subject: Subject, threads: Sequence[ThreadDump], seconds: float
+    facts: Facts, subject: Subject, threads: Sequence[ThreadDump], seconds: float, kind: str
 ) -> None:
     process = subject.process
     _tell(
         f"{who(facts, process)} has been {where(process)} for {seconds:g} s. "
-        "Still waiting; --sentinel-teardown-timeout sets a limit."
+        f"Still waiting; --sentinel-{kind}-timeout sets a limit."
     )
-    shown = to_stacks(process, threads, Sources(facts.info.rootdir), {subject.pid})
+    shown = to_stacks(process, threads, facts.sources(), {subject.pid})
     for line in stacks.folded(shown):
         say(defuse(f"  {line}"), error=True)
 

@@ -75,7 +75,7 @@ class Posix:
             yield Tick()
         elif number != signal.SIGPIPE or arrival.sender != os.getpid():
             if number in stop_requests():
-                yield StopRequest(signal_name(number))
+                yield StopRequest(signal_name(number), sender=self._own_command(arrival.sender))
             if self._status is None:
                 self._relay.pass_on(number)
 
@@ -99,6 +99,13 @@ class Posix:
                 if pid == self.child:
                     return
         os.kill(os.getpid(), signal.SIGCHLD)  # come back, once the timer has had its turn
+
+    def _own_command(self, pid: int) -> str | None:
+        return None
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.child, signal.SIGINT)
 
     def _on_traced_stop(self, tid: int, status: int) -> Iterator[Happening]:
         yield from ()

@@ -7,9 +7,11 @@ import math
 import os
 import time
 
+from ..analysis.progress import tests_were_done, unfinished_test
 from ..journal import doorbell, events
 from ..journal.events import Hang, ThreadDump
 from ..journal.facts import Facts, ProcessFacts
+from ..journal.trap import Trap
 from ..journal.writer import Journal
 from ..model import layout
 from ..model.text import prose
@@ -21,6 +23,7 @@ DUMP_SECONDS = 20.0
 _ANSWER_SECONDS = 2.0
 _HURRIED_ANSWER_SECONDS = 0.5
 _QUIET_SECONDS = 0.03
+_MAX_OUTPUT = 4_000
 _MAX_DUMP_BYTES = 2**22
 
 
@@ -49,6 +52,8 @@ class Subject:
         self._record = record
         self._dump_path = os.path.join(record.folder, process.name + layout.DUMP)
         self._dump_file: int | None = None
+        self._trap: Trap | None = None
+        self._fatal_text = b""
         self._requests_answered = 0
         self._catching = False
         self._buried = False
@@ -56,13 +61,34 @@ class Subject:
     def is_paused(self) -> bool:
         return self.process.debugging or self.inspector.is_paused()
 
+    def attend(self) -> None:
+        """Whenever there may be news. A process that is crashing waits for this."""
+        for descriptor in (self.process.stdout_capture, self.process.capture):
+            if descriptor is not None:
+                self.inspector.follow_output(descriptor, whole=True)
+        self._open_trap()
+        if self._trap and self._trap.is_sprung():
+            self.inspector.catch_faults()
+            self.release()
+        elif self._trap and self._trap.released:
+            self.release()
+
+    def _open_trap(self) -> None:
+        if self._trap is None:
+            with contextlib.suppress(OSError):
+                self._trap = Trap(
+                    os.path.join(self._record.folder, self.process.name + layout.TRAP)
+                )
+
+    def release(self) -> None:
+        self._open_trap()
+        self._fatal_text += self._trap.release() if self._trap else b""
+
     def answer(self) -> None:
         """The process waits for this before its first test, and before its last teardown."""
         if self._requests_answered >= self.process.requests:
             return
         self._requests_answered = self.process.requests
-        if self.process.capture is not None:
-            self.inspector.follow_output(self.process.capture, whole=True)
         if self.process.closing is not None and not self._catching:
             self._catching = True
             self.inspector.follow_output(self.process.stderr or 2, whole=False)
@@ -126,7 +152,16 @@ class Subject:
     def as_hang(self, seconds: float, *, ended: bool) -> Hang:
         """Where it is at this moment."""
         process = self.process
-        return Hang(process.name, seconds, self.alive_ids(), ended, process.phase, [*process.steps])
+        hang = Hang(process.name, seconds, self.alive_ids(), ended, process.phase, [*process.steps])
+        test = unfinished_test(process)
+        hang.mid_run, hang.test = not tests_were_done(process), test.nodeid if test else None
+        hang.collecting = process.collecting
+        return hang
+
+    def add_wait(self, hang: Hang) -> None:
+        """Before the stacks, since taking those interrupts the call."""
+        wait = self.inspector.wait()
+        hang.spinning, hang.waits_for, hang.holder = wait.spinning, wait.waits_for, wait.holder
 
     def record_hang(self, hang: Hang, threads: list[ThreadDump]) -> None:
         self._record.write(hang)
@@ -147,24 +182,33 @@ class Subject:
         if self._buried:
             return
         self._buried = True
-        text = self._new_dump_text()
-        crashed = text.startswith("Fatal Python error")
+        self.release()
+        text = self._fatal_text.decode(errors="replace") or self._new_dump_text()
+        crashed = (start := text.find("Fatal Python error")) >= 0
+        text, output = text[max(start, 0) :], self._output()
         if crashed and self.process.done is None:  # as pytest's faulthandler would have
             with contextlib.suppress(OSError):
                 os.write(2, text.encode())
         if crashed and self.process.fault is None and (name := signal_in(text)):
             self._record.write(events.Fault(self.process.name, name))
         end = self.process.exit
-        if self.inspector.last_words(ended=True) or text or (end and end.signal):
-            self._write(parse_faulthandler(text), at_crash=crashed)
+        if self.inspector.last_words(ended=True) or text or output or (end and end.signal):
+            self._write(parse_faulthandler(text), at_crash=crashed, output=output)
 
-    def _write(self, threads: list[ThreadDump], *, at_crash: bool = False) -> None:
+    def _output(self) -> str:
+        captured = "" if self.process.done else self.inspector.captured()
+        return prose(captured)[-_MAX_OUTPUT:] if captured else ""
+
+    def _write(
+        self, threads: list[ThreadDump], *, at_crash: bool = False, output: str = ""
+    ) -> None:
         for thread in threads:
             thread.current &= at_crash
         libraries = {frame.library for one in threads for frame in one.native if frame.library}
         words = [prose(line) for line in self.inspector.last_words(ended=False)]
         obstacle = self.inspector.obstacle
         dump = events.Dump(self.process.name, threads, words, shipped_by(libraries), obstacle)
+        dump.output = output
         self._record.write(dump)
 
 

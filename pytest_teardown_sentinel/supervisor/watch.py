@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
+from ..journal import events
+from ..model.text import prose
+from ..system import processes
 from . import deadlines
 from .backend import Backend
 from .dumps import in_debugger
@@ -11,10 +15,15 @@ from .subject import Record, Subject
 
 #: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
 _HURRIED_SECONDS = 1.2
+#: How long a stuck process gets to say what it waits for, and pytest to stop at the deadline.
+_INSIDE_SECONDS, _GOOD_ORDER_SECONDS = 0.4, 10.0
+_MOST_CHILDREN, _CHILDREN_SECONDS = 6, 10.0
 
 
 class Watch:
-    def __init__(self, record: Record, backend: Backend) -> None:
+    def __init__(self, record: Record, backend: Backend, read_journals: Callable[[], None]) -> None:
+        self._read_journals = read_journals
+        self._elapsed = 0.0
         self._backend = backend
         self._record = record
         self._facts = record.facts
@@ -35,15 +44,25 @@ class Watch:
             if process.exit:
                 self.subjects[start.pid].bury()
             else:
+                self.subjects[start.pid].attend()
+                if process.overdue:
+                    self._on_plugins_timeout(self.subjects[start.pid], process.overdue.seconds)
                 self.subjects[start.pid].answer()
+
+    def _on_plugins_timeout(self, subject: Subject, seconds: float) -> None:
+        subject.process.overdue = None
+        hang = subject.as_hang(seconds, ended=False)
+        hang.by_plugin = True
+        subject.record_hang(hang, subject.take_hang())
 
     def _watched(self) -> list[tuple[Subject, deadlines.Clock]]:
         pairs = ((subject, self._clocks[pid]) for pid, subject in self.subjects.items())
         return [pair for pair in pairs if not pair[0].process.exit and not pair[0].process.hang]
 
     def tick(self, seconds: float) -> None:
+        self._keep_deadline(seconds)
         for subject, clock in self._watched():
-            timed = clock.exiting or clock.in_step
+            timed = clock.exiting or clock.in_step or clock.in_test
             if timed and subject.is_paused():
                 clock.restart()
             else:
@@ -60,7 +79,23 @@ class Watch:
                 waiting_for_exit(self._facts, subject)
             elif clock.in_step >= deadlines.SHOW_SECONDS and not clock.shown:
                 clock.shown = True
-                self._show(subject)
+                self._show(subject, deadlines.SHOW_SECONDS, "teardown")
+            elif 0 < self._facts.info.settings.slow_after <= clock.in_test and not clock.remarked:
+                clock.remarked = True
+                self._show(subject, self._facts.info.settings.slow_after, "test")
+
+    def _keep_deadline(self, seconds: float) -> None:
+        limit, living = self._facts.info.settings.deadline, list(self.subjects.values())
+        if not limit or any(one.is_paused() for one in living if not one.process.exit):
+            return
+        self._elapsed = max(self._elapsed + seconds, self._record.now() * (not self._elapsed))
+        if self._elapsed >= limit and not self._facts.deadline:
+            self._record.write(events.Deadline(limit))
+            self.on_stop_request(None, stuck_or_not=True)
+            self._backend.interrupt()
+        elif self._elapsed >= limit + _GOOD_ORDER_SECONDS:
+            for subject in living:
+                subject.kill()
 
     def _note_if_stuck(self, subject: Subject, clock: deadlines.Clock) -> None:
         """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
@@ -71,25 +106,61 @@ class Watch:
 
     def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
         hang = subject.as_hang(limit, ended=True)
+        if hang.mid_run:
+            subject.add_wait(hang)
         threads = subject.take_hang()
         if in_debugger(threads):
             clock.restart()
             return
         subject.record_hang(hang, threads)
+        if subject.process.done is None:
+            self._look_further(subject, time.monotonic() + _CHILDREN_SECONDS)
         subject.kill()
 
-    def _show(self, subject: Subject) -> None:
+    def _look_further(self, subject: Subject, deadline: float) -> None:
+        """At its tasks and its lock, and at its children."""
+        process, patience = subject.process, min(time.monotonic() + _INSIDE_SECONDS, deadline)
+        if subject.inspector.ask_inside():
+            while process.inside is None and time.monotonic() < patience:
+                time.sleep(0.01)
+                self._read_journals()
+        native = self._facts.info.settings.native_stacks != "off"
+        children = [one.pid for one in processes.descendants(subject.pid)]
+        for pid in [pid for pid in children if pid not in self.subjects][:_MOST_CHILDREN]:
+            if time.monotonic() < deadline:
+                inspector = self._backend.inspect(pid, native=native)
+                command, wait = prose(processes.command_line(pid), 300), inspector.wait()
+                doing = "" if wait.spinning else wait.waits_for
+                threads = inspector.native_stacks(deadline)
+                self._record.write(events.ChildDump(process.name, pid, command, doing, threads))
+
+    def _show(self, subject: Subject, seconds: float, kind: str) -> None:
         from .notices import stuck_in_step
 
+        if self._facts.info.settings.silent:
+            return
         threads = subject.look_inside()
         if not in_debugger(threads):
-            stuck_in_step(self._facts, subject, threads, deadlines.SHOW_SECONDS)
+            stuck_in_step(self._facts, subject, threads, seconds, kind)
 
-    def on_stop_request(self, pid: int | None) -> None:
+    def end_stuck_workers(self) -> None:
+        """Once their controller has been stopped, they would only hold the output open."""
+        for subject in self.subjects.values():
+            if subject.process.hang and not subject.process.exit:
+                subject.kill()
+
+    def on_stop_request(self, pid: int | None, *, stuck_or_not: bool = False) -> None:
         """Take the stacks of that process, or of all, if stuck."""
         deadline = time.monotonic() + _HURRIED_SECONDS
         for subject, clock in self._watched():
-            if clock.stuck_at and pid in (None, subject.pid):
+            hang = clock.stuck_at
+            if stuck_or_not and not hang and (subject.process.running or subject.process.done):
+                hang = subject.as_hang(round(max(clock.in_test, clock.exiting)), ended=False)
+            if hang and pid in (None, subject.pid) and not subject.process.debugging:
+                if hang.mid_run:
+                    subject.add_wait(hang)
                 threads = subject.take_hang_at_signal(deadline)
                 if not in_debugger(threads):
-                    subject.record_hang(clock.stuck_at, threads)
+                    subject.record_hang(hang, threads)
+                    if hang.mid_run and pid is None:
+                        self._look_further(subject, deadline + 0.3)

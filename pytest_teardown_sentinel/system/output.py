@@ -6,6 +6,11 @@ import contextlib
 import sys
 
 
+def silence() -> None:
+    """For the supervisor of a run whose output must stay as it would be without us."""
+    sys.stdout = sys.stderr = None
+
+
 def say(text: str, *, error: bool = False) -> None:
     """Print, unless nobody is listening any more, as in `pytest | head`."""
     stream = sys.stderr if error else sys.stdout

@@ -119,6 +119,13 @@ class Gauge:
                 self._usable = self._read_number()
         return int(self._last) if self._last else None
 
+    def second(self) -> int:
+        """The number after the first, or 0."""
+        try:
+            return int(real.pread(self._descriptor, 60, 0).split()[1])
+        except (OSError, IndexError, ValueError):
+            return 0
+
     def _read_number(self) -> bool:
         try:
             text = real.pread(self._descriptor, 20, 0)

@@ -38,6 +38,7 @@ class real:
     ftruncate = staticmethod(_os.ftruncate)
     listdir = staticmethod(_os.listdir)
     readlink = staticmethod(_os.readlink)
+    getcwd = staticmethod(_os.getcwd)
     getpid = staticmethod(_os.getpid)
     kill = staticmethod(_os.kill)
     clock = staticmethod(time.monotonic)

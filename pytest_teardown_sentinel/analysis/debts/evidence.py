@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ...journal.facts import EXIT_PHASES
-from ...model.options import conditions
+from ...model.options import conditions, contradict
 from ...model.report import Attempt, Case, Debt, Finding, Process, Report
 
 COVERAGE = "coverage"
@@ -35,6 +35,10 @@ class Past:
         """Every test, in the order of the first attempt."""
         tests = self.report.tests
         return [t.nodeid for t in tests if not any(a.phase == "collect" for a in t.attempts)]
+
+    @cached_property
+    def ran_first(self) -> set[str]:
+        return {nodeid for process in self.report.attempts[0].processes for nodeid in process.tests}
 
     def process_of(self, debt: Debt) -> Process | None:
         """The one that left it. None if it takes the whole suite to put it to the test."""
@@ -91,8 +95,10 @@ class Retry:
         return self._shared[key]
 
     def can_speak_for(self, debt: Debt) -> bool:
-        """A pass on one kind of worker says nothing of another."""
+        """A pass on one kind of worker, or with one backend, says nothing of another."""
         then = self._past.report.attempt_of(debt)
+        if contradict(then.options, self.attempt.options):
+            return False
         return not has_unlike_workers(then) or then.distribution == self.attempt.distribution
 
     @cached_property

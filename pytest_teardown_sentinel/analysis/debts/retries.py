@@ -29,7 +29,7 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
         markers=_merge_markers(earlier.markers, retry.markers),
         attempts=[*earlier.attempts, evidence.attempt],
         debts=debts,
-        tests=_merge_tests(earlier.tests, retry.tests, number),
+        tests=_merge_tests(past, retry.tests, number),
     )
     left_out = any(test.outcome == "not_run" for test in report.tests)
     for debt in report.open_debts:
@@ -50,15 +50,18 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
 def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
     test = past.tests[debt.subject]
     if not retry.can_speak_for(debt):
-        debt.reason = "The retry ran on other workers than those on which it failed."
+        debt.reason = "The retry had other workers or options than those with which it failed."
     elif failed_to_collect(test):
         inside = tuple(test.nodeid + end for end in ("::", "/", "."))
         again = retry.outcomes.get(test.nodeid, "passed")
         if again == "passed" and any(nodeid.startswith(inside) for nodeid in retry.outcomes):
-            clear(debt, number, "It was collected.")
+            if retry.attempt.whole or retry.attempt.planned:
+                clear(debt, number, "It was collected.")
+            else:
+                debt.replay = "pending"
     elif retry.passed(test.nodeid):
         passed_there = bool(test.attempts) and test.attempts[0].outcome == "passed"
-        if retry.kept_order(debt) or (passed_there and test.attempts[0].attempt == 1):
+        if retry.kept_order(debt) or (passed_there and test.nodeid in past.ran_first):
             debt.replay = "passed"
             clear(debt, number, "It passed after the tests that ran before it.")
         elif debt.replay is None:
@@ -76,7 +79,7 @@ def _judge_resumed(debt: Debt, past: Past, retry: Retry, number: int) -> None:
         debt.replay = debt.replay and "passed"
         clear(debt, number, "They ran.")
     else:
-        debt.replay, debt.reason = "pending", "They ran, but not after the tests before them."
+        debt.replay, debt.reason = "pending", "They have run, but the whole suite has not in order."
 
 
 def _judge_course(debt: Debt, past: Past, retry: Retry, number: int) -> None:
@@ -146,16 +149,16 @@ def _executions(test: Case, number: int) -> list[CaseAttempt]:
     return test.attempts
 
 
-def _merge_tests(earlier: Sequence[Case], retried: Sequence[Case], number: int) -> list[Case]:
+def _merge_tests(past: Past, retried: Sequence[Case], number: int) -> list[Case]:
     """The ledger has the last word on each test that has ever failed."""
-    merged = {test.nodeid: replace(test) if test.attempts else test for test in earlier}
+    merged = {test.nodeid: replace(test) if test.attempts else test for test in past.report.tests}
     for test in retried:
         old = merged.setdefault(test.nodeid, Case(test.nodeid, "not_run", classname=test.classname))
         if test.outcome == "passed" and old.outcome in ("passed", "not_run"):
             merged[test.nodeid] = test
         elif test.outcome != "not_run":
             new = [replace(one, attempt=number) for one in _executions(test, number)]
-            attempts = _executions(old, 1) + new
+            attempts = _executions(old, 1 if test.nodeid in past.ran_first else number - 1) + new
             outcome = "passed" if "passed" in (old.outcome, test.outcome) else test.outcome
             kept = outcome != "passed" or any(one.outcome == "failed" for one in attempts)
             merged[test.nodeid] = Case(

@@ -8,7 +8,7 @@ from ...journal.events import ThreadDump
 from ...model.report import Culprit, Finding, Frame
 from ...model.sources import Sources, is_plumbing, library_name, short_symbol
 from .. import blame
-from ..progress import current_step
+from ..progress import current_step, unfinished_test
 from ..threads import is_main, living, survivor_for, to_stacks
 from .last_moment import LastMoment
 from .mechanisms import FIXES, crash_mechanism
@@ -18,6 +18,12 @@ _UNKNOWN_SYMBOLS = ("???", "??", "")
 _RAISING = r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$"
 _LIBRARY_VERSION = r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*"
 _CPU_VARIANT = r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$"
+#: faulthandler lists this many threads. The one that crashed may be older.
+_MOST_DUMPED = 100
+#: A thread that is asleep makes no fault, so the signal was sent to it.
+_ASLEEP = (
+    r"sleep|select|poll|futex|sem_|_wait|wait4|waitpid|pause|^(__GI_)?_*(libc_)?(read|recv|accept)"
+)
 _HEAP = r"double free|free\(\): |malloc\(\): |corrupted "
 
 
@@ -39,10 +45,12 @@ def crash_finding(last: LastMoment, signal: str) -> Finding:
     finding = last.finding("crash", f"{summary} {last.where}", signal, *identity)
     finding.stacks = to_stacks(process, last.threads, sources, {thread.os_id} if thread else ())
     finding.signal = signal
+    if signal == "SIGBUS" and last.mid_run and not mechanism:
+        mechanism = "truncated-mapping"
     finding.mechanism, finding.advice = mechanism, FIXES.get(mechanism or "", "")
     if thread and not on_main:
         finding.culprit = _behind_thread(last, thread)
-    else:
+    elif thread or len(last.threads) < _MOST_DUMPED:
         finding.culprit = _behind_main(last, thread or ThreadDump(), finding)
     return finding
 
@@ -111,8 +119,27 @@ def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
     if survivor := survivor_for(process, thread):
         return blame.owner_of_faulting(process, survivor, sources, "crashed")
     if last.mid_run:  # the thread is younger than the last boundary between tests
-        return last.running_code("the thread that crashed began while it ran", observed=False)
+        reason = "the thread that crashed began while it ran"
+        test = unfinished_test(process)
+        return (
+            Culprit(test.nodeid, reason=reason)
+            if test
+            else last.running_code(reason, observed=False)
+        )
     return blame.loader(process, thread.native, sources)
+
+
+def _may_have_been_sent(last: LastMoment, thread: ThreadDump) -> bool:
+    """By another process, or by the handler of an alarm that some earlier test set."""
+    if not last.mid_run:
+        return False
+    if "alarm" in blame.state_left(last.process):
+        return True
+    below = [f for f in thread.native if not re.search(f"{_RAISING}|signal|^_*kill", f.function)]
+    if thread.native and not any(re.search(r"abort", f.function) for f in thread.native):
+        return any(re.search(_ASLEEP, frame.function) for frame in below[:1])
+    children = (one for one in living(last.process) if one.kind == "process")
+    return not thread.native and any(one.origin.kind == "test" for one in children)
 
 
 def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culprit | None:
@@ -120,12 +147,16 @@ def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culp
     # What a collection destroys, or a damaged heap, may be any earlier test's doing.
     inherited = thread.collecting or re.search(_HEAP, finding.detail) or not thread.python
     others = any(one.origin.kind == "test" and one.kind == "thread" for one in living(process))
-    observed = not inherited and not others
+    # A mapped file that shrank gives SIGBUS, and anyone may have done that.
+    sent = _may_have_been_sent(last, thread) or finding.signal == "SIGBUS"
+    observed = not inherited and not others and not sent
     reason = "it crashed" if observed else "it was running at the time"
     if culprit := last.running_code(reason, observed=observed):
         if process.phase != "atexit":
             culprit.location = sources.user_location(thread.python) or culprit.location
         return culprit
+    if last.mid_run and unfinished_test(process):
+        return blame.sole_leak(process, sources, "process" if sent else "thread")
     frames = [*thread.native, *thread.python]
     loader = blame.loader(process, thread.native, sources)
     return (

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ...journal import events
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
 from ...model.signals import FAULTS, STOP_REQUESTS
-from ..blame import first_user
+from ..blame import culprit_for, first_user
+from ..threads import to_stacks
 from .crashes import crash_finding
 from .hangs import hang_finding
 from .last_moment import LastMoment
+from .stuck import stuck_finding
 
 #: The supervisor polls the cgroup, so it sees a kill a moment before or after the death.
 _OOM_SECONDS = 3.0
@@ -33,10 +37,18 @@ _LATE_STATUSES = {
 class Death(LastMoment):
     def explain(self) -> Finding | None:
         process, end = self.process, self.process.exit
+        if process.hang and process.hang.mid_run:
+            return stuck_finding(self.facts, process, process.hang, self.sources)
+        if self.facts.deadline and not process.hang and not process.fault:
+            return None
         if process.hang or (end and end.overdue):
             return hang_finding(self)
         if end and end.signal in FAULTS:
-            return crash_finding(self, end.signal)
+            crash = crash_finding(self, end.signal)
+            if sent := self._sent(end.signal):
+                reason = "it sent the signal"
+                crash.culprit = culprit_for(sent.origin, self.sources, reason, observed=True)
+            return crash
         if process.fault:  # another thread exited while this one was held, or dumped its stacks
             return crash_finding(self, process.fault.name)
         if end is None:
@@ -47,6 +59,8 @@ class Death(LastMoment):
             return self._vanished()
         if process.done is None:
             return self._exited_inside_pytest(end.code)
+        if process.start and process.start.hosted:
+            return None
         expected = process.done.status if process.name == MAIN else 0
         if expected is None or end.code == expected % 256:
             return self._harmless_exit() if process.exit_call else None
@@ -67,7 +81,8 @@ class Death(LastMoment):
         requested = any(received.name == signal for received in self.facts.signals)
         interrupted = signal == "SIGINT" and (requested or self.process.interrupt)
         hang = self.facts.main.hang
-        if interrupted or ((requested or hang) and self.process.name != MAIN):
+        sent = self._sent(signal)
+        if interrupted or ((requested or hang) and self.process.name != MAIN and not sent):
             return None
         out_of_memory = signal == "SIGKILL" and any(
             abs(time - end.t) < _OOM_SECONDS for time in self.facts.oom_kills
@@ -76,22 +91,88 @@ class Death(LastMoment):
         if out_of_memory:
             summary += ": out of memory, by the cgroup's count"
         finding = self.finding("killed", summary, signal, out_of_memory, *self.place())
-        if out_of_memory:
-            finding.culprit = self.running_code("it was running at the time", observed=False)
+        sender = next((one.sender for one in self.facts.signals if one.name == signal), None)
+        if sent:
+            self._blame_sender(finding, sent)
+        elif sender:
+            finding.summary += f": the run's own process '{sender[-70:]}' sent it"
+            finding.advice = "Start that process in a session of its own, or mend whom it signals."
+        elif out_of_memory:
+            self._blame_growth(finding)
             finding.advice = "Raise the memory limit, use fewer workers, or find what grows."
         elif signal in STOP_REQUESTS and requested:
+            finding.requested = True
             finding.advice = "The signal came from outside: a time limit or a cancelled job."
         else:
             finding.advice = "Find who sends this signal: a watchdog, the CI runner or a test."
+            if signal == "SIGKILL":
+                self._blame_growth(finding, suspect=False)
         return finding
+
+    def _sent(self, signal: str) -> events.Sent | None:
+        """By the process itself, during the test in which it ended."""
+        now = len(self.process.executions)
+        own = [sent for sent, count in self.process.sent if count == now and sent.name == signal]
+        return own[-1] if own else None
+
+    def _blame_sender(self, finding: Finding, sent: events.Sent) -> None:
+        target = "its own process group" if sent.to_group else "its own process"
+        finding.summary += f": the run sent it to {target}"
+        finding.culprit = culprit_for(
+            sent.origin, self.sources, "it sent the signal", observed=True
+        )
+        finding.stacks = [
+            Stack("the sender", "python", self.sources.shortened(sent.origin.frames), True)
+        ]
+        finding.advice = "Cancel the timer or thread that sends it, before its test ends."
+        if sent.to_group:
+            finding.advice = (
+                "Start the child with start_new_session=True, so that it has a group of its own."
+            )
+
+    def own_interrupt(self) -> Finding | None:
+        """It looks like Ctrl-C."""
+        interrupt, sent = self.process.interrupted, self._sent("SIGINT")
+        if not interrupt or not sent or (self.facts.signals and not sent.to_group):
+            return None
+        victim = self.process.victim
+        summary = f"SIGINT stopped {self.who}" + f" in {victim}" * bool(victim)
+        finding = self.finding("killed", summary, "SIGINT", sent.origin.test)
+        finding.victim, finding.mid_run, finding.phase = victim, True, "call"
+        self._blame_sender(finding, sent)
+        return finding
+
+    def _blame_growth(self, finding: Finding, *, suspect: bool = True) -> None:
+        grown: Counter[str] = Counter()
+        for growth in (one for one in self.process.growth if one.unit == "megabytes"):
+            grown[growth.test] += growth.amount
+        lines = [f"Memory grew by {size:,} MB in {test}" for test, size in grown.most_common(5)]
+        finding.detail = "\n".join(filter(None, [finding.detail, *lines]))
+        for test, size in grown.most_common(1) if suspect else ():
+            if size * 2 > grown.total():
+                finding.culprit = Culprit(test, reason=f"memory grew by {size:,} MB in it")
 
     def _exited_inside_pytest(self, code: int) -> Finding:
         call = self.process.exit_call
         if call and any("pytest_timeout" in (frame.file or "") for frame in call.frames[:1]):
             summary = f"pytest-timeout ended {self.who} {self.where}"
             finding = self.finding("timeout", summary, *self.place())
-            finding.culprit = self.running_code("it ran past its time limit", observed=True)
+            finding.culprit = self.running_code("it was running at the time", observed=False)
             finding.advice = "pytest-timeout printed every thread's stack above."
+            for _, dump in self.process.timeouts[-1:]:
+                focus = {self.process.start.pid} if self.process.start else ()
+                finding.stacks = to_stacks(self.process, dump.threads, self.sources, focus)
+                self.process.timeouts.pop()
+            return finding
+        if (
+            not call
+            and code == 1
+            and self.facts.arguments.faulthandler_exits
+            and self.process.running
+        ):
+            summary = f"faulthandler_timeout ended {self.who} {self.where}"
+            finding = self.finding("timeout", summary, *self.place())
+            finding.advice = "faulthandler printed every thread's stack above."
             return finding
         if not self.mid_run:
             expected = self._intended_status()

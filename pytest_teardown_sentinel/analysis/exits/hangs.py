@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...journal.events import Survivor, ThreadDump
 from ...journal.facts import Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
-from ...model.sources import Sources
+from ...model.sources import Frame, Sources, portable
 from ...model.structs import replace
 from .. import blame
 from ..blame import describe, origin_of
@@ -42,7 +42,7 @@ def hang_finding(last: LastMoment) -> Finding:
     finding.stacks = to_stacks(process, last.threads, sources, focus)
     for blocker in cause.blockers[:5]:
         judgement, origin = process.judgements.get(blocker.key), origin_of(process, blocker)
-        if judgement and judgement.frames and not last.threads:
+        if judgement and judgement.frames and (not last.threads or blocker.kind == "task"):
             finding.stacks.append(
                 Stack(blocker.name, "python", sources.shortened(judgement.frames), True)
             )
@@ -86,6 +86,13 @@ def _cause(last: LastMoment, alive: Collection[int]) -> _Cause:
     joins_children = in_multiprocessing or (step and step.module == "multiprocessing.util")
     if process.done and joins_children and (cause := _multiprocessing(last, survivors, main)):
         return cause
+    tasks = [one for one in living(process) if one.kind == "task" and one.key in process.judgements]
+    if tasks and any(frame.function == "_cancel_all_tasks" for frame in main.python):
+        left = process.inside.tasks if process.inside else []
+        names = {frame.function for task in left for frame in task.frames}
+        stuck = [one for one in tasks if one.name.rpartition(".")[2] in names] or tasks
+        alone = len({one.origin.test for one in stuck}) == 1
+        return _waiting_for(last, "stuck-task", stuck, observed=alone)
     if step and step.kind != "atexit":
         culprit = last.running_code("it never returned", observed=True)
         if culprit:
@@ -97,13 +104,24 @@ def _cause(last: LastMoment, alive: Collection[int]) -> _Cause:
 def _waiting_for(
     last: LastMoment, mechanism: str, blockers: list[Survivor], *, observed: bool
 ) -> _Cause:
+    idle = {t.os_id for t in last.threads if any(_waits_for_work(f) for f in t.python[:3])}
+    done = {one.key for one in blockers if one.os_id in idle}  # with its last piece of work
+    handovers = {key: one for key, one in last.process.handovers.items() if key not in done}
+    process = replace(last.process, handovers=handovers)
     owners = (
-        blame.owner_of(last.process, one, last.sources, "blocks the exit", observed=observed)
+        blame.owner_of(process, one, last.sources, "blocks the exit", observed=observed)
         for one in blockers
     )
     more = f" and {len(blockers) - 1} more" if len(blockers) > 1 else ""
     text = f"waiting for {describe(blockers[0])}{more}"
     return _Cause(mechanism, text, next(filter(None, owners), None), blockers)
+
+
+def _waits_for_work(frame: Frame) -> bool:
+    return (portable(frame.file or ""), frame.function) in (
+        ("queue.py", "get"),
+        ("selectors.py", "select"),
+    )
 
 
 def _joined_threads(last: LastMoment, survivors: list[Survivor]) -> _Cause | None:

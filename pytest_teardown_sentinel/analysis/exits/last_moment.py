@@ -44,11 +44,18 @@ class LastMoment:
             self.process.name,
             self.phase,
             signature(kind, *identity),
-            detail="\n".join(dict.fromkeys(w for dump in self.process.dumps for w in dump.words)),
+            detail=self._detail(),
             mid_run=self.mid_run,
             time=self.process.exit.t if self.process.exit else None,
             tests=[test.nodeid] if test else [],
+            victim=test.nodeid if test else None,
         )
+
+    def _detail(self) -> str:
+        """The runtime's last words, and what the test had printed."""
+        output = next((dump.output for dump in self.process.dumps[::-1] if dump.output), "")
+        words = (word for dump in self.process.dumps for word in dump.words if word not in output)
+        return "\n".join([*dict.fromkeys(words), *[output.rstrip()] * bool(output)])
 
     def place(self) -> tuple[object, ...]:
         """Where it was, for a signature that has nothing better to go on."""
@@ -58,20 +65,26 @@ class LastMoment:
         return self.process.phase, test.nodeid if test else self.process.collecting
 
     def running_code(self, reason: str, *, observed: bool) -> Culprit | None:
-        """The fixture, hook, atexit handler, test or import that the main thread was in."""
+        """The fixture, hook, atexit handler, test or import that the main thread was in.
+
+        A test that was only running is the finding's victim, and is not named here.
+        """
         culprit = Culprit(basis="observed" if observed else "suspected", reason=reason)
         step = current_step(self.process)
         if step and step.kind == "atexit":
             return registrant(step, self.sources)
         if step and step.module.startswith("_pytest."):
             return None
+        if step and step.name.startswith("_") and not self.sources.is_users(step.file):
+            return None  # a framework's private fixture only cleans up after the user's code
         if step:
             culprit.fixture = step.name if step.kind in ("fixture", "setup") else None
             culprit.location = self.sources.location(step.file, step.line)
         elif test := unfinished_test(self.process):
             culprit.nodeid = test.nodeid
-            if self.process.phase != "call":  # hooks and other tests' finalizers run there too
-                culprit.basis, culprit.reason = "suspected", "it was running at the time"
+            # Outside the call, hooks and other tests' finalizers run too.
+            if self.process.phase != "call" or not observed:
+                return None
         elif self.process.collecting:
             culprit.location = self.process.collecting
         else:

@@ -55,6 +55,14 @@ FIXES = {
         "Stop it before the session ends."
     ),
     "stuck-teardown": "Give the call that blocks a timeout, or release what it waits for first.",
+    "stuck-task": (
+        "The event loop waits for its cancelled tasks as it closes. Let CancelledError pass, and "
+        "cancel and await the task in the test that made it."
+    ),
+    "truncated-mapping": (
+        "SIGBUS usually means that a file was truncated while it was mapped into memory, or that "
+        "/dev/shm is full. Look for an earlier test that writes over such a file."
+    ),
 }
 
 _EXIT_HANDLERS = r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize|_dl_fini)\b"

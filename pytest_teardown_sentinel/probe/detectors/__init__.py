@@ -11,7 +11,8 @@ from collections.abc import Callable
 from ...journal.events import Survivor
 from ...model.text import prose
 from ..context import Context
-from ..owners import Origin, Owners
+from ..frames import RawStack
+from ..owners import Origin, Owner, Owners
 from .new_ids import NewIds
 
 _keys = itertools.count(1)
@@ -21,7 +22,9 @@ class Tracked:
     """Something that we follow from its start to its end, or to its judgement."""
 
     kind = ""
-    """thread, native or process"""
+    """thread, native, process, task or resource"""
+    ends_by_itself = True
+    """So a grace period is worth waiting for."""
 
     def __init__(self, origin: Origin, started: float) -> None:
         self.key = next(_keys)
@@ -31,6 +34,7 @@ class Tracked:
         self.os_id: int | None = None
         self.daemon = False
         self.joined_at_exit = False
+        self.serves = False
         self.outlived = False
         """It was seen alive when its grace period was over."""
 
@@ -47,6 +51,13 @@ class Tracked:
     def job(self) -> Origin | None:
         """If it is a pool's and is busy, who submitted the work."""
         return None
+
+    def stack(self) -> RawStack:
+        """Where it is, if it is no thread."""
+        return []
+
+    def survived(self) -> None:
+        """It is alive at the end of its owner's turn."""
 
     def is_pooled(self) -> bool:
         return False
@@ -69,6 +80,7 @@ class Tracked:
             self.is_pooled(),
             self.ident,
             self.os_id,
+            self.serves,
         )
 
 
@@ -79,6 +91,22 @@ class Detector:
         self._context = context
         self._owners = owners
         self._found = found
+        self.judge_now: Callable[[Callable[[Tracked], bool]], None] = lambda which: None
+        """Has those judged at once that something else is about to end."""
+
+    def begin_tests(self) -> None:
+        """Collection is over."""
+
+    def enter_wide_fixture(self) -> None:
+        """The setup or the teardown of one begins."""
+
+    def leave_wide_fixture(self) -> None: ...
+
+    def end_test(self, owner: Owner) -> None:
+        """Its own fixtures have been torn down."""
+
+    def release(self) -> None:
+        """pytest is done, so let go of its objects."""
 
     def look(self, new: NewIds | None) -> None:
         """The owner is about to change. `new` is None if the kernel has started nothing."""

@@ -10,9 +10,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ...journal.events import Leftover
+from ...journal.events import ChildCrashed, Leftover
 from ...model.layout import WATCHED_VARIABLE
+from ...model.secrets import masked_args
+from ...model.signals import FAULTS, signal_name
 from ...model.structs import Struct
+from ...model.text import prose
 from ...system import processes
 from .. import private
 from ..context import Context
@@ -22,6 +25,8 @@ from .new_ids import NewIds
 
 _CURRENT_TEST = "PYTEST_CURRENT_TEST"
 _MAX_DEPTH = 32
+#: Code that uses one of these names finds out for itself how its child ended.
+_EXAMINING = {"returncode", "exitcode", "ret", "wait", "poll", "call", "raises", "assertRaises"}
 
 
 class Child(Tracked):
@@ -65,6 +70,7 @@ class _Spawn(Struct):
     test: str | None
     """The value of PYTEST_CURRENT_TEST, which all of its descendants inherit."""
     origin: Origin
+    label: str = ""
 
 
 class Children(Detector):
@@ -80,6 +86,8 @@ class Children(Detector):
         """Of the last os.fork since the last look, which does not tell its hooks the pid."""
         self._watch_subprocess()
         context.on_import.patch("multiprocessing.process", self._watch_multiprocessing)
+        context.on_import.patch("multiprocessing.popen_fork", self._watch_status)
+        context.on_import.patch("multiprocessing.popen_forkserver", self._watch_status)
         context.patches.after_fork(self._after_fork, in_child=False)
 
     def _after_fork(self) -> None:
@@ -97,7 +105,9 @@ class Children(Detector):
                 if process is not None:
                     child.label, child.daemon = str(process.name), bool(process.daemon)
                     child.joined_at_exit = not child.daemon
-                self._spawns.append(_Spawn(pid, self._environment.get(_CURRENT_TEST), child.origin))
+                test = self._environment.get(_CURRENT_TEST)
+                self._spawns.append(_Spawn(pid, test, child.origin, child.label))
+                self._context.signalled.discard(pid)
                 self._found(child)
 
     def _watch_subprocess(self) -> None:
@@ -113,6 +123,37 @@ class Children(Detector):
             self._started(popen.pid)
 
         self._context.patches.replace(subprocess.Popen, name, spawn)
+        if method := private.status_method(subprocess.Popen):
+            self._watch_status(subprocess, method)
+
+    def _watch_status(self, module: Any, method: str = "poll") -> None:
+        original = getattr(module.Popen, method)
+
+        @functools.wraps(original)
+        def collect(popen: Any, /, *args: object, **kwargs: object) -> Any:
+            __tracebackhide__ = True
+            running = popen.returncode is None
+            result = original(popen, *args, **kwargs)
+            if running and (popen.returncode or 0) < 0:
+                with self._context.shield:
+                    self._died(popen, signal_name(-popen.returncode))
+            return result
+
+        self._context.patches.replace(module.Popen, method, collect)
+
+    def _died(self, popen: Any, signal: str) -> None:
+        spawn = next((one for one in reversed(self._spawns) if one.pid == popen.pid), None)
+        if spawn and signal in FAULTS and not {popen.pid, -popen.pid} & self._context.signalled:
+            origin, args = spawn.origin, getattr(popen, "args", "")
+            words = masked_args(list(map(str, args))) if isinstance(args, list | tuple) else [args]
+            own = (
+                c
+                for c, _ in origin.full_stack()
+                if self._owners.is_users(c.co_filename, origin.owner)
+            )
+            examined = any(_EXAMINING.intersection(code.co_names) for code in own)
+            name = prose(spawn.label or " ".join(map(str, words)), 300)
+            self.journal.write(ChildCrashed(name, signal, origin.data(), examined))
 
     def _watch_multiprocessing(self, module: Any) -> None:
         original = module.BaseProcess.start

@@ -7,10 +7,10 @@ import sys
 
 from ...model.structs import Struct
 from ...system import processes, procfs
-from ...system.real import real
+from ...system.real import exists, real
 
 #: Up to this many new ids, trying each is cheaper than listing /proc.
-_FEW = 8
+_FEW = 64
 
 
 class NewIds(Struct):
@@ -45,6 +45,12 @@ class IdWatcher:
         explained, self.explained = self.explained, set()
         if (ids := self._candidates(before, last, explained)) is None:
             return None
+        if before and last and 0 < last - before <= _FEW + len(explained):
+            own = [one for one in ids if exists(f"/proc/self/task/{one}")]
+            if not own:  # so a process with thousands of threads need not list them
+                return NewIds(
+                    [], [one for one in ids if procfs.status(one, "Tgid") == str(one)], True
+                )
         threads = set(procfs.thread_ids())
         new, self._threads = threads - self._threads - explained, threads
         pids = [one for one in ids if one not in threads and procfs.status(one, "Tgid") == str(one)]

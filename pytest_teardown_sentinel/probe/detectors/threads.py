@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import _thread
 import bisect
+import contextlib
 import functools
 import re
 import sys
 import threading
 import weakref
 from collections.abc import Callable
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from ...journal.events import Job
-from ...model.sources import is_installed_library, is_runtime_library
+from ...model.sources import Sources, is_runtime_library
 from ...model.structs import replace
 from ...system import procfs
 from ...system.real import exists, read_file, real
-from .. import private
+from .. import frames, private
 from ..context import Context
 from ..owners import Origin, Owners
 from . import Detector, Tracked
+from .handovers import Handovers
 from .new_ids import NewIds
 
 _ORIGIN = "_teardown_sentinel_origin"
 _native_id = getattr(_thread, "get_native_id", lambda: None)
+#: Code that calls one of these takes its work from elsewhere.
+_TAKES_WORK = {"get", "get_nowait", "pop", "popleft", "recv", "accept", "select", "run_forever"}
+_POOLS = (
+    "concurrent.futures.process",
+    "loky.process_executor",
+    "joblib.externals.loky.process_executor",
+)
 _STACK_BYTES = 32 * 1024
 _WORD = 8
 _BRIDGES = r"/(_ctypes|_cffi_backend|libffi)[^/]*$"
@@ -35,11 +45,11 @@ class PythonThread(Tracked):
 
     kind = "thread"
 
-    def __init__(self, thread: threading.Thread, origin: Origin, started: float, owners: Owners):
-        super().__init__(origin, started)
+    def __init__(self, thread: threading.Thread, origin: Origin, detector: Threads) -> None:
+        super().__init__(origin, detector.now())
         self._thread = weakref.ref(thread)
-        self._owners = owners
-        self._name = ""
+        self._owners, self._handovers = detector.owners, detector.handovers
+        self._name = type(thread).__name__
         self.daemon = bool(thread.daemon)
         self.joined_at_exit = not self.daemon
 
@@ -47,8 +57,24 @@ class PythonThread(Tracked):
         thread = self._thread()
         if thread is None or not _is_alive(thread):  # a subclass may have overridden it
             return False
-        self._name, self.ident, self.os_id = str(thread.name), thread.ident, thread.native_id
+        self.ident, self.os_id = thread.ident, thread.native_id
+        with contextlib.suppress(Exception):  # a subclass may work it out
+            self._name = str(thread.name)
         return True
+
+    def survived(self) -> None:
+        thread = self._thread()
+        target = frames.unwrap(private.thread_target(thread) or getattr(thread, "run", None))
+        code = getattr(target, "__code__", None)
+        if not isinstance(code, CodeType) or self.is_pooled():
+            return
+        # A helper that it calls may be what takes the work.
+        helpers = (target.__globals__.get(name) for name in code.co_names)
+        methods = (vars(type(getattr(target, "__self__", None))).get(n) for n in code.co_names)
+        codes = [code, *(f.__code__ for f in (*helpers, *methods) if type(f) is FunctionType)]
+        self.serves = any(_TAKES_WORK.intersection([one.co_name, *one.co_names]) for one in codes)
+        if self.serves:
+            self._handovers.follow(self.ident, self.key)
 
     def name(self) -> str:
         return self._name
@@ -114,10 +140,13 @@ class Threads(Detector):
         self._local = _thread._local()
         self._last_job: Callable[[], Any] = lambda: None
         self._closing = False
+        self.owners, self.now = owners, context.journal.now
+        self.handovers = Handovers(context, owners)
         owners.thread_origin = self._origin_of_this_thread
         self._watch_threading()
         self._watch_raw_threads()
-        context.on_import.patch("concurrent.futures", self._watch_futures)
+        for module in _POOLS:
+            context.on_import.patch(module, self._watch_jobs)
         context.on_import.patch("concurrent.futures.thread", self._watch_pools)
 
     def look(self, new: NewIds | None) -> None:
@@ -126,7 +155,7 @@ class Threads(Detector):
             pythons = (t for t in threading.enumerate() if type(t).__name__ != "_DummyThread")
             for tid in sorted({*new.threads} - {thread.native_id for thread in pythons}):
                 origin = Origin(self._owners.current, [], certain=new.alone)
-                self._found(NativeThread(tid, origin, self._context.journal.now()))
+                self._found(NativeThread(tid, origin, self.now(), self._context.sources))
 
     def begin_closing(self) -> None:
         self._closing = True
@@ -146,7 +175,9 @@ class Threads(Detector):
             tracked = None
             with context.shield:
                 if context.in_own_process and id(thread) not in self._origins:
-                    tracked = self._prepare(thread)
+                    wrapped = threading.Thread.start is not start
+                    caller = _past_wrappers(sys._getframe(1), thread, context) if wrapped else None
+                    tracked = self._prepare(thread, caller)
             original(thread)
             if tracked is not None:
                 with context.shield:
@@ -155,12 +186,12 @@ class Threads(Detector):
 
         context.patches.replace(threading.Thread, "start", start)
 
-    def _prepare(self, thread: threading.Thread) -> PythonThread:
+    def _prepare(self, thread: threading.Thread, caller: FrameType | None) -> PythonThread:
         """Before it starts, because its first act may be to start another."""
         key, origins = id(thread), self._origins
-        origin = origins[key] = self._owners.origin()
+        origin = origins[key] = self._owners.origin(caller)
         self._releases[key] = weakref.ref(thread, lambda _: self._forget(key))
-        return PythonThread(thread, origin, self._context.journal.now(), self._owners)
+        return PythonThread(thread, origin, self)
 
     def _forget(self, key: int) -> None:
         self._origins.pop(key, None)
@@ -181,23 +212,27 @@ class Threads(Detector):
 
         context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
 
-    def _watch_futures(self, module: Any) -> None:
-        context, original = self._context, module.Future.__init__
-
-        @functools.wraps(original)
-        def init(future: Any) -> None:
-            original(future)
-            with context.shield:
-                setattr(future, _ORIGIN, self._owners.origin())
-                self._last_job = weakref.ref(future)
-
-        context.patches.replace(module.Future, "__init__", init)
-
-    def _watch_pools(self, module: Any) -> None:
-        context, jobs = self._context, self._owners.jobs
-        work_item = private.pool_work_item(module)
+    def _watch_jobs(self, module: Any) -> Any:
+        """Not `Future` itself: most futures belong to no pool, and there may be millions."""
+        context, work_item = self._context, private.pool_work_item(module)
         if work_item is None:
             context.lose_feature("tell whose job a pool's worker is running")
+            return None
+        original = work_item.__init__
+
+        @functools.wraps(original)
+        def init(item: Any, future: Any, *args: object) -> None:
+            original(item, future, *args)
+            with context.shield:
+                setattr(future, _ORIGIN, self._owners.repeated_origin(2))
+                self._last_job = weakref.ref(future)
+
+        context.patches.replace(work_item, "__init__", init)
+        return work_item
+
+    def _watch_pools(self, module: Any) -> None:
+        context, jobs, work_item = self._context, self._owners.jobs, self._watch_jobs(module)
+        if not hasattr(work_item, "run"):
             return
         original_run = work_item.run
 
@@ -227,13 +262,24 @@ class Threads(Detector):
                 self._context.journal.write(Job(ident, origin.data() if origin else None))
 
 
+def _past_wrappers(frame: FrameType, thread: object, context: Context) -> FrameType:
+    """Sentry and OpenTelemetry wrap `Thread.start`. That does not make every thread theirs."""
+    while frame.f_back and not context.sources.is_users(frame.f_code.co_filename):
+        names = frame.f_code.co_varnames[: frame.f_code.co_argcount]
+        if not any(frame.f_locals.get(name) is thread for name in names):
+            break
+        frame = frame.f_back
+    return frame
+
+
 class NativeThread(Tracked):
     """All that Linux tells of one is a name and a stack pointer."""
 
     kind = "native"
 
-    def __init__(self, tid: int, origin: Origin, started: float) -> None:
+    def __init__(self, tid: int, origin: Origin, started: float, sources: Sources) -> None:
         super().__init__(origin, started)
+        self._installed = sources.is_installed
         self.os_id = self._tid = tid
         self.daemon = True
         self._name = ""
@@ -253,7 +299,7 @@ class NativeThread(Tracked):
             if libraries is None:
                 return ["installed-library"]
             own = [name for name in libraries if not is_runtime_library(name)]
-            pool = any(is_installed_library(name) and not re.search(_BRIDGES, name) for name in own)
+            pool = any(self._installed(name) and not re.search(_BRIDGES, name) for name in own)
             self._marks = ["installed-library"] if pool else []
         return self._marks
 

@@ -49,7 +49,7 @@ def members(items: int) -> list[int]:
 
 
 @cache
-def _likelihood(failures: int, misses: int) -> float:
+def likelihood(failures: int, misses: int) -> float:
     """Of that many failures and that many clean runs of sets that can fail, over all rates."""
     return sum(weight * rate**failures * (1 - rate) ** misses for rate, weight in _RATES) or 1e-300
 
@@ -85,9 +85,7 @@ class Search:
     def chance_to_miss(self, runs: int) -> float:
         """That the fault would stay hidden for this many more runs that could show it."""
         failures, able = self.rate()
-        return _likelihood(failures, able - failures + runs) / _likelihood(
-            failures, able - failures
-        )
+        return likelihood(failures, able - failures + runs) / likelihood(failures, able - failures)
 
     def standing(self, pending: Sequence[int] = ()) -> Standing:
         """`pending` trials count as clean, so that others can be chosen to run beside them."""
@@ -141,7 +139,7 @@ class _Round:
         for index in reversed(range(len(self.items))):
             self._misses[index] += self._misses[index + 1]
         weights = [
-            prior * _likelihood(self._failures, misses)
+            prior * likelihood(self._failures, misses)
             for prior, misses in zip(self._priors, self._misses, strict=True)
         ]
         total = sum(weights)
@@ -184,7 +182,7 @@ class _Round:
         fails = noise = 0.0
         gains = []
         for chance, misses in zip(self.chances, self._misses, strict=True):
-            rate = _likelihood(self._failures + 1, misses) / _likelihood(self._failures, misses)
+            rate = likelihood(self._failures + 1, misses) / likelihood(self._failures, misses)
             fails += chance * rate
             noise += chance * _entropy(rate)
             gains.append(_entropy(min(fails, 1.0)) - noise)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ...analysis.signatures import same_fault
+from ...analysis.commands import can_bisect
+from ...analysis.signatures import family, same_fault
 from ...model import nodeids
 from ...model.report import Attempt, Case, Finding, Report
 from ...model.stored import InputError
@@ -24,10 +25,24 @@ class Target:
     failure: str = ""
     """For a failed test, the class of its exception. Empty matches any."""
 
+    durations: dict[str, float] = field(default_factory=dict)
+
+    def seconds(self, tests: list[str]) -> float:
+        return sum(self.durations.get(nodeid, 0.0) for nodeid in tests)
+
     def shows_in(self, trial: Report) -> bool:
-        if self.finding:
-            errors = (one for one in trial.findings if one.severity == "error")
-            return any(same_fault(self.finding, one, loosely=True) for one in errors)
+        return self.variant_in(trial) is not None
+
+    def variant_in(self, trial: Report) -> str | None:
+        """Empty for the fault itself, and the signature of a crash that may be it, moved."""
+        if (finding := self.finding) is None:
+            return "" if self._fails_in(trial) else None
+        if any(same_fault(finding, one, loosely=True) for one in trial.errors):
+            return ""
+        moved = (one for one in trial.errors if family(finding) and family(one) == family(finding))
+        return next((one.signature for one in moved), None)
+
+    def _fails_in(self, trial: Report) -> bool:
         group = (self.victim or "").rpartition("@")[2]  # xdist's loadgroup adds it to the id
         return any(
             one.outcome == "failed" and self.failure in ("", one.exception)
@@ -37,23 +52,26 @@ class Target:
         )
 
 
-def choose(report: Report, nodeid: str | None) -> Target:
-    """The named test, else the first fault outside the tests, else the first test that failed."""
+def choose(report: Report, nodeid: str | None, signature: str | None = None) -> Target:
+    """What is named, else the first fault outside the tests, else the first test that failed."""
+    target = _choose(report, nodeid, signature)
+    target.durations = {test.nodeid: test.duration for test in report.tests}
+    return target
+
+
+def _choose(report: Report, nodeid: str | None, signature: str | None) -> Target:
     files = list(dict.fromkeys(nodeids.split(test.nodeid)[0] for test in report.tests))
     if any(test.classname is not None for test in report.tests):
         raise InputError(
             "this report was made from JUnit files, which do not say how to rerun tests"
         )
+    for finding in report.findings if nodeid is None else ():
+        if can_bisect(finding) and signature in (None, finding.signature):
+            return _for_finding(finding, report, files)
+    if signature:
+        raise InputError(f"this report has no fault {signature} that can be bisected")
     if report.verdict == "interrupted" and nodeid is None:
         raise InputError("there is nothing to bisect: the run was interrupted")
-    for finding in report.findings if nodeid is None else ():
-        fault = finding.severity == "error" or finding.retry == "not-reproduced"
-        if (
-            fault
-            and finding.kind not in ("gate", "order-dependence")
-            and not (finding.leak and finding.severity != "error")
-        ):
-            return _for_finding(finding, report, files)
     for test in report.tests:
         ran_and_failed = any(a.outcome == "failed" and a.phase != "collect" for a in test.attempts)
         if ran_and_failed and nodeid in (None, test.nodeid):

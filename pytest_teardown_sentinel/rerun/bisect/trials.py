@@ -14,28 +14,29 @@ from ...journal.facts import EXIT_PHASES
 from ...model import layout
 from ...model.plan import Plan
 from ...model.stored import InputError, decode, parse_json
-from ...model.structs import fields_of
+from ...model.structs import Struct, fields_of
 from ...model.text import count_of
 from ...render.style import defuse, one_line, visible
 from ...system import files
 from ...system.output import say, warn
+from ..checkout import Checkout
 from ..runner import Runner, Trial
-from .checkout import Checkout
+from ..workspace import Workspace
 from .stages import Bisection, Selection, Stage
 from .target import Target
 
 
-@dataclass
-class _Entry:
+class _Entry(Struct):
     stage: Stage
     items: str
     failed: bool
+    variant: str = ""
 
 
-@dataclass
-class _Stored:
+class _Stored(Struct):
     key: str
     entries: list[_Entry]
+    other_failures: int = 0
 
 
 class SavedTrials:
@@ -49,14 +50,14 @@ class SavedTrials:
         with contextlib.suppress(OSError, InputError, ValueError):
             stored = decode(_Stored, parse_json(self._path.read_bytes()))
             for entry in stored.entries if stored.key == self._key else ():
-                bisection.record(entry.stage, int(entry.items, 16), entry.failed)
+                bisection.record(entry.stage, int(entry.items, 16), entry.failed, entry.variant)
+                bisection.other_failures = stored.other_failures
 
     def save(self, bisection: Bisection) -> None:
-        entries = [_Entry(stage, f"{items:x}", failed) for stage, items, failed in bisection.log]
+        entries = [_Entry(e.stage, f"{e.items:x}", e.failed, e.variant) for e in bisection.log]
+        stored = _Stored(self._key, entries, bisection.other_failures)
         with contextlib.suppress(OSError):  # a folder that was downloaded may be read-only
-            files.write_atomically(
-                self._path, json.dumps(_Stored(self._key, entries), default=fields_of)
-            )
+            files.write_atomically(self._path, json.dumps(stored, default=fields_of))
 
     def discard(self) -> None:
         files.remove(self._path)
@@ -81,47 +82,72 @@ def run_trials(
 ) -> None:
     deadline, left = time.monotonic() + (budget.seconds or float("inf")), budget.runs
     pending: dict[int, Selection] = {}
-    with Runner(target.shows_in) as runner:
-        while bisection.next_selection():
-            while left and len(pending) < budget.jobs:
-                if (selection := bisection.next_selection(list(pending.values()))) is None:
-                    break
-                plan = _plan(selection, target, checkout, budget.hang_seconds)
-                runner.start(plan)
-                pending[id(plan)], left = selection, left - 1
-            if (trial := runner.wait(deadline)) is None:
-                return
-            selection, failed = pending.pop(id(trial.plan)), trial.outcome == "reproduced"
-            if not bisection.log and not failed:
-                _check_that_it_ran(trial, target)
-            bisection.record(selection.stage, selection.items, failed)
-            saved.save(bisection)
-            tell(_progress(bisection, selection, trial))
+    workspace = Workspace(checkout.rootdir)
+    try:
+        with Runner(target.shows_in) as runner:
+            while bisection.next_selection():
+                while left and len(pending) < budget.jobs:
+                    if (selection := bisection.next_selection(list(pending.values()))) is None:
+                        break
+                    plan = _plan(selection, bisection, target, checkout, budget.hang_seconds)
+                    runner.start(plan)
+                    pending[id(plan)], left = selection, left - 1
+                if (trial := runner.wait(deadline)) is None:
+                    return
+                selection = pending.pop(id(trial.plan))
+                _record(bisection, selection, trial, target)
+                saved.save(bisection)
+                tell(_progress(bisection, selection, trial))
+                if not pending:
+                    workspace.restore()
+    finally:
+        workspace.close()
+        for remark in workspace.remarks():
+            tell(remark)
 
 
-def _plan(selection: Selection, target: Target, checkout: Checkout, hang_seconds: float) -> Plan:
-    plan = Plan(
-        args=checkout.args,
-        cwd=str(checkout.cwd),
-        replay=True,
-        tests=selection.tests,
-        files=selection.files,
-        seed=target.attempt.random_seed,
-        isolated=True,
-        time_limit=120 + 5 * target.attempt.duration,
-    )
+def _record(bisection: Bisection, selection: Selection, trial: Trial, target: Target) -> None:
+    variant = target.variant_in(trial.report) if trial.report else None
+    if not bisection.log and variant is None:
+        _check_that_it_ran(trial, target)
+    bisection.other_failures += variant is None and (not trial.report or bool(trial.report.errors))
+    # A subset may well die for lack of a test that it needs. That is no clean control, though.
+    void = trial.outcome == "inconclusive" and selection.stage == "rest"
+    stage = "void" if void else selection.stage
+    bisection.record(stage, selection.items, variant is not None, variant or "")
+
+
+def _plan(
+    selection: Selection, bisection: Bisection, target: Target, checkout: Checkout, hang: float
+) -> Plan:
+    plan = Plan(args=checkout.args, cwd=str(checkout.cwd), replay=True, isolated=True)
+    plan.time_limit = 120 + 5 * target.attempt.duration
+    if selection.stage == "command":
+        plan.args = checkout.repeat.arguments(selection.tests, selection.files or [])
+    else:
+        plan.tests, plan.files = selection.tests, selection.files
+        plan.seed = target.attempt.random_seed
+    if selection.stage == "rest":  # as long as the accused take, too
+        lengths = [target.seconds(tests) for tests in (bisection.smallest_failing, selection.tests)]
+        plan.pause, plan.victim_last = max(lengths[0] - lengths[1], 0), bool(target.victim)
     if target.finding and target.finding.kind == "hang":
-        if target.finding.phase in EXIT_PHASES:
-            plan.exit_timeout = hang_seconds
+        if target.finding.mid_run:  # other tests may be slow too
+            slowest = max((target.seconds([nodeid]) for nodeid in target.sequence), default=0)
+            plan.test_timeout = hang + 2 * slowest
+        elif target.finding.phase in EXIT_PHASES:
+            plan.exit_timeout = hang
         else:
-            plan.teardown_timeout = hang_seconds
+            plan.teardown_timeout = hang
     return plan
 
 
 def _progress(bisection: Bisection, selection: Selection, trial: Trial) -> str:
     words = {"reproduced": "FAILED", "inconclusive": "failed another way", "clean": "clean"}
     what = count_of(len(selection.tests), "test")
-    if selection.files is not None:
+    if trial.outcome == "clean" and trial.report and trial.report.errors:
+        words["clean"] = words["inconclusive"]
+    what = {"rest": "control of ", "command": "the command for "}.get(selection.stage, "") + what
+    if selection.files:
         what += f" and {count_of(len(selection.files), 'file')}"
     failures, runs = bisection.tests.rate()
     return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,7 @@ def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: 
     job = builds.job_key(Build(), os.environ) if under_tox else None
     plan: Plan | None = Plan(args=args, job=job)
     report: Report | None = None
-    folder, purpose = Path(), "running pytest"
+    folder, purpose, began = Path(), "running pytest", time.monotonic()
     for number in itertools.count(1):
         if plan is None:
             break
@@ -55,6 +56,7 @@ def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: 
             if not trial.stop_request and (following := planner.after(report)):
                 purpose, plan = following
                 plan.args, plan.job, plan.previous = args, job, report.run_id
+                plan.spent = time.monotonic() - began
     if report is None:
         return Outcome(trial.status)
     return _finish(report, folder, trial, planner, limits)

@@ -149,14 +149,14 @@ def _needs(past: Past) -> list[_Need]:
     standing = [d for d in report.open_debts if _stands(d, past)]
     lost = {debt.subject for debt in standing if debt.kind == "failed-test"}
     fatal = {t for finding in report.errors if finding.mid_run for t in finding.tests if t in lost}
-    first = report.attempts[0]
+    first, stands = report.attempts[0], set(map(id, standing))
     needs: dict[object, _Need] = {}
     for debt in report.open_debts:
         # Once the run is lost, only what tells a flaky fault from a steady one is worth its time.
         telling = debt.kind == "failed-test" or (
             debt.kind == "finding" and not past.findings[debt.subject].gate
         )
-        if debt in standing or (standing and not telling) or _follows_its_test(debt, past):
+        if id(debt) in stands or (standing and not telling) or _follows_its_test(debt, past):
             continue
         process, attempt = past.process_of(debt), report.attempt_of(debt)
         # A test that first failed out of its place is replayed where the suite puts it.

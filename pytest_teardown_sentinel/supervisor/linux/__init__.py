@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator
 
 from ...model.signals import FAULTS, STOP_REQUESTS, signal_name
-from ...system import procfs
+from ...system import processes, procfs
 from ..backend import Faulted, Happening, StopRequest
 from ..posix import Arrival, Posix
 from ..relay import Relay
@@ -28,6 +28,12 @@ class Linux(Posix):
 
     def _owner(self, tid: int) -> Tracee | None:
         return self._tracees.get(int(procfs.status(tid, "Tgid") or 0))
+
+    def _own_command(self, pid: int) -> str | None:
+        ancestor = pid
+        while ancestor > 1 and ancestor != os.getpid():
+            ancestor = int(procfs.status(ancestor, "PPid") or 0)
+        return processes.command_line(pid) if pid and ancestor == os.getpid() else None
 
     def _next_signal(self, watched: set[int]) -> Arrival:
         info = signal.sigwaitinfo(watched)

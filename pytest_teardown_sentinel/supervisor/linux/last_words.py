@@ -27,13 +27,21 @@ def open_file(pid: int, descriptor: int) -> int | None:
     return None
 
 
+def tail(descriptor: int) -> str:
+    try:
+        start = max(os.fstat(descriptor).st_size - _TAIL_BYTES, 0)
+        return os.pread(descriptor, _TAIL_BYTES, start).decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def fatal_lines(descriptor: int, start: int) -> list[str]:
     try:
         size = os.fstat(descriptor).st_size
-        tail = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
+        text = os.pread(descriptor, _TAIL_BYTES, max(start, size - _TAIL_BYTES))
     except OSError:  # a test closed the descriptor, and its number went to something else
         return []
-    lines = re.findall(_FATAL, tail.decode(errors="replace")) if tail else []
+    lines = re.findall(_FATAL, text.decode(errors="replace")) if text else []
     return [line[:500] for line in lines[-8:]]
 
 

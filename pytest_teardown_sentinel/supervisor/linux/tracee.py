@@ -8,7 +8,7 @@ import os
 from ...journal import doorbell
 from ...journal.events import ThreadDump
 from ...system import procfs
-from ..backend import Inspector
+from ..backend import Inspector, Wait
 from . import last_words, ptrace, stacks
 
 
@@ -22,6 +22,7 @@ class Tracee(Inspector):
         """The wait status of its threads that are stopped for us."""
         self._files: dict[int, tuple[int, int]] = {}
         """By its descriptor: ours for the same file, and where its new text starts."""
+        self._whole: list[int] = []
         self._words: list[str] = []
 
     def take_held(self) -> dict[int, int]:
@@ -47,7 +48,7 @@ class Tracee(Inspector):
             ptrace.prepare()
 
     def catch_faults(self) -> None:
-        if self._may_read():
+        if not self.traced and self._may_read():
             self.traced = ptrace.attach(self.pid)
             self.obstacle = None if self.traced else "refused"
 
@@ -63,11 +64,25 @@ class Tracee(Inspector):
         return stacks.peek(self.pid, deadline) if self._may_read() else []
 
     def ask_for_dump(self) -> bool:
-        if not self.is_alive() or not procfs.catches(self.pid, doorbell.DUMP_STACKS):
+        return self._ask(doorbell.DUMP_STACKS)
+
+    def ask_inside(self) -> bool:
+        return not self.traced and self._ask(doorbell.LOOK_INSIDE)
+
+    def _ask(self, number: int) -> bool:
+        if not self.is_alive() or not procfs.catches(self.pid, number):
             return False
         with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, doorbell.DUMP_STACKS)
+            os.kill(self.pid, number)
         return True
+
+    def wait(self) -> Wait:
+        from .waits import wait_of
+
+        return wait_of(self.pid)
+
+    def captured(self) -> str:
+        return "".join(map(last_words.tail, self._whole))
 
     def may_be_dumping(self) -> bool:
         if self.traced:
@@ -77,10 +92,12 @@ class Tracee(Inspector):
     def follow_output(self, descriptor: int, *, whole: bool) -> None:
         if descriptor not in self._files and (own := last_words.open_file(self.pid, descriptor)):
             self._files[descriptor] = own, 0 if whole else os.fstat(own).st_size
+            self._whole += [own] * whole
 
     def last_words(self, *, ended: bool) -> list[str]:
         while ended and self._files:
             descriptor, start = self._files.pop(next(iter(self._files)))
             self._words += last_words.fatal_lines(descriptor, start)
             os.close(descriptor)
+        self._whole *= not ended
         return list(dict.fromkeys(self._words))

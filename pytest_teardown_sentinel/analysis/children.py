@@ -1,0 +1,46 @@
+"""Findings for child processes that crash, or that run on as pytest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..journal.facts import Facts
+from ..model.report import Case, Finding, Stack
+from ..model.sources import Sources
+from .blame import culprit_for
+from .signatures import masked, signature
+
+
+def child_findings(facts: Facts, tests: Sequence[Case], sources: Sources) -> Iterator[Finding]:
+    for process in facts.processes.values():
+        failed = {t.nodeid for t in tests if process.crashed_children and t.outcome == "failed"}
+        for crash in process.crashed_children:
+            if crash.examined and crash.origin.test not in failed:
+                continue  # the test knows, and is content
+            where = sources.user_location(crash.origin.frames)
+            yield Finding(
+                "crash",
+                "warning",
+                f"{crash.signal} ended child process '{crash.name[:70]}'",
+                process.name,
+                "tests",
+                signature("child-crash", crash.signal, masked(where or crash.name)),
+                # A pool may be shared, and its worker may have done any test's job.
+                culprit_for(crash.origin, sources, "it started that process", observed=False),
+                [Stack(crash.name, "creation", sources.shortened(crash.origin.frames))],
+                advice="Run the child's code alone under `python -X faulthandler` to see where.",
+                tests=[crash.origin.test] if crash.origin.test else [],
+                signal=crash.signal,
+            )
+    for fork in facts.ran_on:
+        yield Finding(
+            "process-leak",
+            "warning",
+            "A forked child did not exit, and ran on as a second pytest",
+            phase="tests",
+            signature=signature("ran-on", masked(sources.user_location(fork.origin.frames) or "")),
+            culprit=culprit_for(fork.origin, sources, "it called fork", observed=True),
+            stacks=[Stack("the fork", "creation", sources.shortened(fork.origin.frames))],
+            advice="End the child with os._exit in a `finally`: pytest catches sys.exit.",
+            tests=[fork.origin.test] if fork.origin.test else [],
+        )
