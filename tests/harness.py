@@ -109,6 +109,11 @@ def blamed(finding):
     return (culprit["nodeid"] or "").partition("::")[2] or culprit["fixture"], culprit["basis"]
 
 
+def paste(project, command):
+    path = f"{os.path.dirname(sys.executable)}:{project.env['PATH']}"
+    return project.launch("sh", "-c", command, env={"PATH": path}).finish()
+
+
 class Running:
     def __init__(self, project, process, announcements):
         self._project, self.process, self._announcements = project, process, announcements

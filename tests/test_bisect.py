@@ -7,7 +7,7 @@ import signal
 import sys
 
 import pytest
-from harness import XDIST, blamed, is_running, wait_until
+from harness import XDIST, blamed, is_running, paste, wait_until
 
 
 def around(source, count=3):
@@ -18,11 +18,6 @@ def around(source, count=3):
 def bisect(project, *args, **options):
     result = project.cli("bisect", "--json", *args, **options)
     return json.loads(result.out), result
-
-
-def paste(project, command):
-    path = f"{os.path.dirname(sys.executable)}:{project.env['PATH']}"
-    return project.launch("sh", "-c", command, env={"PATH": path}).finish()
 
 
 def test_a_workers_exit_crash_from_a_report_made_elsewhere(project, tmp_path):
@@ -106,7 +101,7 @@ def test_a_fault_that_never_returns(project):
     answer, result = bisect(project, "--max-runs=2")
     assert (result.status, answer["result"], answer["runs"], answer["command"]) == (
         1,
-        "not-reproduced",
+        "inconclusive",
         2,
         None,
     )

@@ -50,7 +50,7 @@ def test_four_runs_in_ten():
     guilty = random.Random(0).sample(TESTS, 15)
     answers = [solve(needs(test, rate=0.4, seed=seed)) for seed, test in enumerate(guilty)]
     assert sum(answer.tests == [test] for answer, test in zip(answers, guilty, strict=True)) >= 14
-    assert statistics.median(answer.runs for answer in answers) <= 90
+    assert statistics.median(answer.runs for answer in answers) <= 120
 
 
 def test_a_right_suspect_helps_and_a_wrong_one_is_not_believed():
@@ -81,5 +81,45 @@ def test_nothing_reproduces():
 
 def test_a_spent_budget_gives_candidates_and_no_answer():
     answer = solve(needs(TESTS[9]), budget=11)
-    assert (answer.result, answer.tests, answer.complete) == ("not-reproduced", [], False)
+    assert (answer.result, answer.tests, answer.complete) == ("inconclusive", [], False)
     assert TESTS[9] in answer.candidates
+
+
+@pytest.mark.parametrize("few", [1, 2, 3, 40])
+def test_any_few_tests_name_nobody(few):
+    answer = solve(lambda selection: len(selection.tests) >= few)
+    assert (answer.result, answer.tests, answer.grows) == ("inconclusive", [], True)
+
+
+def test_one_test_and_any_two_others():
+    answer = solve(lambda selection: TESTS[600] in selection.tests and len(selection.tests) > 2)
+    assert (answer.tests, answer.grows) == ([TESTS[600]], True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chance_that_grows_names_nobody(seed):
+    chance = random.Random(seed)
+    answer = solve(lambda selection: chance.random() < 1 - 0.98 ** len(selection.tests))
+    assert answer.tests == []
+
+
+def crashes(variant_of):
+    bisection = Bisection(TESTS, [], FILES, None)
+    while selection := bisection.next_selection():
+        variant = variant_of(selection.tests)
+        bisection.record(selection.stage, selection.items, variant is not None, variant or "")
+    return bisection.answer()
+
+
+def test_a_crash_that_moves_is_followed():
+    answer = crashes(lambda tests: f"stack {len(tests) % 3}" if TESTS[77] in tests else None)
+    assert (answer.tests, answer.moved) == ([TESTS[77]], True)
+
+
+@pytest.mark.parametrize(("ours", "other"), [(900, 3), (3, 900)])
+def test_two_separate_crashes_are_told_apart(ours, other):
+    def variant_of(tests):
+        return "" if TESTS[ours] in tests else "other" if TESTS[other] in tests else None
+
+    answer = crashes(variant_of)
+    assert (answer.tests, answer.moved, answer.rest_fails) == ([TESTS[ours]], False, False)

@@ -83,7 +83,8 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
             victim=victim,
         )
         findings.append(finding)
-    yield from sorted(findings[::-1], key=lambda finding: finding.victim is None)
+    findings.reverse()
+    yield from sorted(findings, key=lambda finding: finding.victim is None)
     yield from _open_files(process, [run for _, run in failed])
 
 

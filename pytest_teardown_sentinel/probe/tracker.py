@@ -206,7 +206,9 @@ class Tracker:
                 and sources.is_installed(code.co_filename)
             ):
                 yield "on-import"
-        if origin.stack and origin.owner.kind != "test":
+        # A session that a test runs in this process calls the plugins' hooks again.
+        hooks = ("pytest_configure", "pytest_sessionstart")
+        if origin.stack and (origin.owner.kind != "test" or origin.stack[-1][0].co_name in hooks):
             yield "plugin"
 
     def reap(self) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ...journal.events import ThreadDump
-from ...model.report import Culprit, Finding, Frame
+from ...model import nodeids
+from ...model.report import Culprit, Finding, Frame, Stack
 from ...model.sources import Sources, is_plumbing, library_name, short_symbol
 from .. import blame
 from ..progress import current_step, unfinished_test
@@ -45,6 +46,10 @@ def crash_finding(last: LastMoment, signal: str) -> Finding:
     finding = last.finding("crash", f"{summary} {last.where}", signal, *identity)
     finding.stacks = to_stacks(process, last.threads, sources, {thread.os_id} if thread else ())
     finding.signal = signal
+    if not finding.stacks and "::" in (finding.victim or "") and process.phase == "call":
+        # Where two threads fault at once, the second ends the process before any dump is written.
+        file, *_, name = nodeids.split(nodeids.without_parameters(finding.victim or ""))
+        finding.stacks = [Stack("MainThread", "python", [Frame(name, file, whose="user")])]
     if signal == "SIGBUS" and last.mid_run and not mechanism:
         mechanism = "truncated-mapping"
     finding.mechanism, finding.advice = mechanism, FIXES.get(mechanism or "", "")

@@ -14,8 +14,8 @@ from .search import Observation, likelihood, members
 
 Judgement = Literal["needed", "replaceable", "unsettled"]
 #: How likely the rival may remain when an item is accused.
-_MOST_DOUBT = 0.002
-_MOST_CONTROLS = 40
+_MOST_DOUBT = 0.0004
+_MOST_CONTROLS = 60
 _PRIOR_OF_SIZE, _PRIOR_OF_A_SECOND_CULPRIT = 0.3, 0.2
 _RATES = (1.0, 0.7, 0.45, 0.25, 0.1)
 _Curve = Callable[[int], float]
@@ -79,13 +79,17 @@ class Control:
         self._with = [trial for trial in self._trials if trial.items >> item & 1]
         self._controls = [t for t in absent if t.items.bit_count() >= accused.bit_count()]
         self._rivals = [trial for trial in absent if trial.failed]
+        sizes = (size - 1, accused.bit_count())
+        self._own_controls = sum(trial.items.bit_count() in sizes for trial in absent)
 
     def doubt(self) -> float:
         failures = sum(trial.failed for trial in self._with)
         guilt = self._prior * likelihood(failures, len(self._with) - failures)
         guilt *= _PRIOR_OF_A_SECOND_CULPRIT if self._rivals else 1
         curves = _growing(self._size, self._accused.bit_count())
-        by_size = _PRIOR_OF_SIZE * _fit(curves, self._trials)
+        failures += len(self._rivals)
+        steady = likelihood(failures, len(self._trials) - failures)
+        by_size = _PRIOR_OF_SIZE * (_fit(curves, self._trials) + steady)
         return by_size / (by_size + guilt)
 
     def judgement(self) -> Judgement | None:
@@ -98,12 +102,12 @@ class Control:
             alike = any(t.items.bit_count() == self._accused.bit_count() for t in self._controls)
             if alike or not self._rivals:
                 return "needed"
-        return "unsettled" if len(self._controls) >= _MOST_CONTROLS else None
+        return "unsettled" if self._own_controls >= _MOST_CONTROLS else None
 
     def next_trial(self) -> int:
         """All the other tests say most. If they fail too, as many as the accused must not."""
         repeats = sum(trial.items == self._accused for trial in self._with)
-        if len(self._controls) > 2 * repeats + 1:
+        if self._own_controls > repeats + 1:
             return self._accused
         if not self._rivals:
             return self._without

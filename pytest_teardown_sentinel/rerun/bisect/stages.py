@@ -201,6 +201,10 @@ class Bisection:
         for arm, judgement in zip(arms, judgements, strict=True):
             if judgement is None:
                 return Selection("rest", items := arm.next_trial(), self.in_order(items), None)
+        if set(judgements) == {"replaceable"}:  # then perhaps it takes no test at all
+            tried = sum(not trial.items for trial in self.tests.trials)
+            if self.tests.chance_to_miss(tried) > _COMMAND_DOUBT / 4 and tried < _MOST_COMMAND_RUNS:
+                return Selection("tests", 0, self.in_order(0), None)
         if "unsettled" in judgements or (judgements and "needed" not in judgements):
             return None
         tests = self.in_order(self._accused)
@@ -223,7 +227,9 @@ class Bisection:
             pass
         elif not items and failing.bit_count() == 1 and not self._rivals:
             stage, items = "rest", rest  # if clean, they clear the imports as no test would
-        elif self._controls < due:
+        elif self._controls < due and (
+            standing.needed[2:] or rest.bit_count() >= failing.bit_count()
+        ):
             count, held = failing.bit_count(), sum(1 << item for item in standing.needed)
             others = stand_ins(count, rest, self._observed, self._controls)
             others |= stand_ins(count - others.bit_count(), failing & ~held, ())

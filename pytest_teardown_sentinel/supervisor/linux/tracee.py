@@ -50,7 +50,7 @@ class Tracee(Inspector):
     def catch_faults(self) -> None:
         if not self.traced and self._may_read():
             self.traced = ptrace.attach(self.pid)
-            self.obstacle = None if self.traced else "refused"
+            self.obstacle = "refused" if not self.traced and self.is_alive() else None
 
     def native_stacks(self, deadline: float, wanted: int | None = None) -> list[ThreadDump]:
         if not self.traced and not self._may_read():
