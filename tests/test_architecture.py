@@ -23,7 +23,7 @@ ALLOWED = {
     "history": "analysis foreign render",
     "supervisor": "system journal analysis render runs",
     "rerun": "system journal analysis render runs supervisor",
-    "plugin": "system journal probe runs supervisor hookspecs",
+    "plugin": "system journal probe runs supervisor rerun hookspecs",
     "hookspecs": "",
     "cli": "system journal analysis foreign render runs history rerun __version__",
     "__init__": "",

@@ -31,7 +31,8 @@ def test_the_running_test_is_only_the_victim_of_an_earlier_tests_child(project):
     project.suite("""
         def test_a():
             global child
-            child = subprocess.Popen(["sh", "-c", "read x; kill -ABRT $PPID"], stdin=subprocess.PIPE)
+            script = "read x; kill -ABRT $PPID"
+            child = subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE)
         def test_b():
             child.stdin.close()
             forever()

@@ -98,6 +98,8 @@ def analyse(facts: Facts) -> Report:
         gates=list(facts.policies),
         hidden_gates=[policy.name for policy in facts.policies.values() if not policy.judged],
         configured=facts.arguments.configured,
+        hash_seed=info.hash_seed,
+        timezone=info.timezone,
     )
     report = Report(
         run_id=info.run_id,

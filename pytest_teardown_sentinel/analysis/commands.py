@@ -13,7 +13,7 @@ from ..model.run_info import RunInfo
 from ..model.structs import Struct
 
 _LEFT_OUT = {*SELECTING, *DISTRIBUTING, *WRITING, *RETRYING, "randomly_seed", "no_cov"}
-_OURS_LEFT_OUT = ("dir", "exit_code", "order", "deadline", "history", "quarantine")
+_OURS_LEFT_OUT = ("dir", "exit_code", "order", "deadline", "history", "quarantine", "vary")
 _MOST_INLINE = 8
 _OURS = ("teardown_sentinel", "-pteardown_sentinel")
 
@@ -45,8 +45,8 @@ class Repeat(Struct):
             [*self._options("pyargs", "ignore", "ignore_glob"), order, *self.attempt.paths]
         )
 
-    def line(self, arguments: Sequence[str]) -> str:
-        line = shlex.join(["pytest", "-p", _OURS[0], *arguments])
+    def line(self, arguments: Sequence[str], environment: Sequence[str] = ()) -> str:
+        line = shlex.join([*environment, "pytest", "-p", _OURS[0], *arguments])
         there = os.path.relpath(self.cwd, self.here)
         return line if there == "." else f"cd {shlex.quote(there)} && {line}"
 

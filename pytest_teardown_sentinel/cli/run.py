@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
+from pathlib import Path
 
 from ..model import layout, report_file
+from ..model.report import Report
+from ..model.stored import InputError
 from ..render import terminal, words
 from ..rerun import retry
-from ..runs import finish
+from ..rerun.diagnose.search import Stopped
+from ..rerun.investigate import investigate
+from ..runs import finish, publish
 from ..system.output import say
+from . import common
 from .common import Commands, add_command, at_least, seconds, show, style_for
 
 
@@ -38,6 +45,13 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--fail-on-flaky", action="store_true", help="a pass on a retry is a gate-failure"
     )
+    parser.add_argument(
+        "--investigate",
+        metavar="S",
+        type=seconds,
+        default=0.0,
+        help="after a red or flaky run, spend this long on bisect and diagnose (default: 0)",
+    )
     parser.add_argument("args", metavar="PYTEST_ARGS", nargs="*", help="put these after --")
 
 
@@ -52,14 +66,24 @@ def handle(arguments: argparse.Namespace) -> int:
     report, info = outcome.report, outcome.info
     if report is None or info is None:
         return outcome.status
+    if arguments.investigate and report.verdict not in ("passed", "interrupted"):
+        _investigate(report, Path(info.folder), arguments)
     if info.settings.github == "auto":
         finish.announce(report, to_stderr=arguments.json)
     if arguments.json:
         show(report_file.dumps(report))
         return outcome.status
-    if report.attempts[1:] or report.verdict != report.attempts[0].verdict:
+    if report.attempts[1:] or report.diagnoses or report.verdict != report.attempts[0].verdict:
         show("\n" + terminal.section(report, style, info.folder))
     line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
     show("\n" + style.paint(line, terminal.verdict_colour(report.verdict), "bold"))
     show(f"Merged JUnit: {os.path.relpath(os.path.join(info.folder, layout.MERGED))}")
     return outcome.status
+
+
+def _investigate(report: Report, folder: Path, arguments: argparse.Namespace) -> None:
+    """Nothing here may change the status."""
+    with contextlib.suppress(KeyboardInterrupt, Stopped), common.stoppable():
+        investigate(report, folder, arguments.args, arguments.investigate, common.tell)
+    with contextlib.suppress(publish.PublishError, InputError):
+        publish.amend(report, folder / layout.REPORT)

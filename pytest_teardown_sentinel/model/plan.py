@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from .structs import Struct
+from .structs import Struct, field
 
 #: Holds the path of a folder with `FILE` in it. A file, so that any number of ids fit.
 VARIABLE = "TEARDOWN_SENTINEL_PLAN"
 FILE = "plan.json"
 #: Beside it, pytest writes the path of the run's own folder here.
 RECEIPT = "receipt"
+#: And here an experiment writes what it has seen, as one JSON list of strings a line.
+EVIDENCE = "evidence"
 
 
 class Plan(Struct, kw_only=True):
@@ -30,6 +32,9 @@ class Plan(Struct, kw_only=True):
     """The ids to run, in this order. None for all that the arguments select."""
     files: list[str] | None = None
     """Collect only these."""
+    collect_only: bool = False
+    environment: list[str] = field(default_factory=list)
+    """NAME=VALUE"""
     seed: int | None = None
     """pytest-randomly's."""
     previous: str | None = None

@@ -188,6 +188,9 @@ class Attempt(Struct):
     """Those of `gates` that did not get their say."""
     configured: list[str] = field(default_factory=list)
     """The outputs, workers and reruns that the configuration turns on, by their `Option.dest`."""
+    hash_seed: int | None = None
+    """PYTHONHASHSEED. Where that is not set, Python's choice cannot be repeated."""
+    timezone: str | None = None
 
 
 class Debt(Struct):
@@ -204,6 +207,22 @@ class Debt(Struct):
     reason: str = ""
     process: str | None = None
     """The one whose tests it takes to put this to the test. None for the whole suite."""
+
+
+class Diagnosis(Struct):
+    """Why one test is flaky, as far as experiments have shown."""
+
+    test: str
+    cause: str = "unknown"
+    summary: str = ""
+    culprit: str | None = None
+    state: list[str] = field(default_factory=list)
+    location: str | None = None
+    advice: str = ""
+    command: str | None = None
+    runs: int = 0
+    tried: list[str] = field(default_factory=list)
+    not_tried: list[str] = field(default_factory=list)
 
 
 class Invocation(Struct):
@@ -247,6 +266,7 @@ class Report(Struct, kw_only=True):
     markers: list[MarkerAdvice] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     debts: list[Debt] = field(default_factory=list)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
     invocations: list[Invocation] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
 

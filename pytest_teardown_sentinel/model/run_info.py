@@ -25,6 +25,7 @@ class Settings(Struct):
     test_timeout: float = 0.0
     slow_after: float = 300.0
     deadline: float = 0.0
+    vary: list[str] = field(default_factory=list)
     silent: bool = False
     """For a pytest that a test has started without naming us: we only record."""
     name: str = ""
@@ -77,6 +78,8 @@ class RunInfo(Struct):
     environment: str = ""
     """The interpreter's prefix."""
     settings: Settings = field(default_factory=Settings)
+    hash_seed: int | None = None
+    timezone: str | None = None
     outer_test: str | None = None
     """For a nested run, the test that started it."""
     merges: bool = False

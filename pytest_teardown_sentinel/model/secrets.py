@@ -99,6 +99,11 @@ def remember(args: Sequence[str], environment: Mapping[str, str]) -> None:
     _known.update(dict.fromkeys(value for value in values if len(value) >= _SHORTEST))
 
 
+def is_secret_name(name: str) -> bool:
+    """Of a variable or a key, anywhere in a dotted path."""
+    return re.search(rf"{_NAME}|key(?![a-z])|cookie|session|dsn", name, re.IGNORECASE) is not None
+
+
 def _is_unmistakable(secret: str) -> bool:
     """A password such as "postgres" is also an ordinary word."""
     letters = secret.replace("_", "").replace("-", "")

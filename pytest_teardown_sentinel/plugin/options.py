@@ -109,6 +109,9 @@ def register(parser: pytest.Parser) -> None:
     harmless = "Threads and processes whose name or command line matches are not leaks"
     group.addoption("--sentinel-harmless", action="append", metavar="REGEX", help=harmless)
     parser.addini("sentinel_harmless", "One --sentinel-harmless regex a line", "linelist")
+    vary = "Set one source of chance, as in the commands that `diagnose` prints"
+    group.addoption("--sentinel-vary", action="append", metavar="CAUSE=VALUE", help=vary)
+    parser.addini("sentinel_vary", "One --sentinel-vary setting a line", "linelist")
 
 
 def register_gate(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -142,6 +145,7 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
                 raise pytest.UsageError(f"{source}: expected {expected}, got {text!r}") from None
     values["reap"] = bool(given.sentinel_reap or ini(config, "sentinel_reap"))
     values["harmless"] = [*ini(config, "sentinel_harmless"), *(given.sentinel_harmless or ())]
+    values["vary"] = [*ini(config, "sentinel_vary"), *(given.sentinel_vary or ())]
     for pattern in values["harmless"]:
         check_pattern(pattern, "--sentinel-harmless")
     return values
@@ -150,5 +154,5 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
 def first_flag_given(config: pytest.Config) -> str | None:
     if _gate_flag_key in config.stash and config.getoption("threadleak"):
         return "--threadleak"
-    names = (*_VALUED, "reap", "harmless")
+    names = (*_VALUED, "reap", "harmless", "vary")
     return next((_flag(n) for n in names if config.getoption(f"sentinel_{n}") is not None), None)

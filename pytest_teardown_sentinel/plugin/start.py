@@ -28,6 +28,7 @@ from . import options
 from .imports import plain_imports
 
 if TYPE_CHECKING:
+    from ..probe.context import Context
     from ..probe.replay import Replay
 
 #: An entry for each session that this process's own script has run.
@@ -115,6 +116,8 @@ def _describe(config: pytest.Config, given: argparse.Namespace, settings: Settin
         environment=sys.prefix,
         settings=settings,
         outer_test=bounded_id(os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]) or None,
+        hash_seed=builds.hash_seed(os.environ),
+        timezone=builds.timezone(os.environ),
         masked=masked != args,
         selection=[*sorted(map(os.path.abspath, map(bounded_id, paths))), *filters],
         name=settings.name or builds.environment_name(os.environ),
@@ -178,7 +181,7 @@ def _watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
     from ..probe.xdist import link_from
 
     if link := link_from(worker_input):
-        Probe(config, link, in_worker=True)
+        _vary(Probe(config, link, in_worker=True).context)
         _follow_order(config, link.settings)
         if link.plan and link.narrowed:
             from ..probe.replay import Replay
@@ -204,6 +207,7 @@ def _watch(
         link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
     finish = None if run.supervisor else functools.partial(_report_in_process, run)
     context = Probe(config, link, report_in_process=finish).context
+    _vary(context)
 
     class JunitWatcher:
         """A conftest or a plugin may move pytest's XML, beside which the sidecar goes."""
@@ -217,6 +221,20 @@ def _watch(
 
     if not info.trial and not info.settings.silent:
         context.register(JunitWatcher())
+
+
+def _vary(context: Context) -> None:
+    if not context.link.settings.vary:
+        return
+    from ..probe.bench import Bench
+    from ..rerun.diagnose.causes import turn
+
+    context.register(bench := Bench(context))
+    for setting in context.link.settings.vary:
+        try:
+            turn(setting, bench)
+        except (ValueError, ImportError) as error:
+            raise pytest.UsageError(f"--sentinel-vary {setting}: {error}") from None
 
 
 def _junit_path(option: object) -> str | None:

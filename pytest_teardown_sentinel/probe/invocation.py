@@ -15,6 +15,14 @@ from ..model.text import bounded_id
 from . import private
 from .context import Context
 
+_active_key = pytest.StashKey[list[str]]()
+
+
+def remember_active(config: pytest.Config) -> list[str]:
+    """The outputs, workers and reruns that are on, before any plan overrides them."""
+    active = [name for name in (*WRITING, *UNDOING) if config.getoption(name, None)]
+    return config.stash.setdefault(_active_key, active)
+
 
 class Invocation:
     """Only in the main process."""
@@ -86,7 +94,7 @@ def _ini(config: pytest.Config, name: str) -> object:
 
 def _configured(config: pytest.Config, given: set[str]) -> list[str]:
     """What would be on even without the command line. One that is in both counts as given."""
-    active = [name for name in (*WRITING, *UNDOING) if config.getoption(name, None)]
+    active = remember_active(config)
     if not config.getoption("json_report", False):  # its file has a default
         active = [name for name in active if name != "json_report_file"]
     in_ini = ["log_file"] if _ini(config, "log_file") else []

@@ -15,6 +15,7 @@ from ..model.run_info import RunInfo
 from ..model.stored import decode, parse_json
 from ..system.real import real
 from . import private
+from .invocation import remember_active
 from .order import Order
 
 _SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
@@ -92,6 +93,7 @@ class Replay:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        remember_active(config)
         values = {**_WHOLE_SELECTION, **self._early}
         if self._plan.seed is not None:
             values["randomly_seed"] = self._plan.seed
@@ -114,6 +116,10 @@ class Replay:
     def pytest_configure(self, config: pytest.Config) -> None:
         """This late, it also catches a path that a conftest has set."""
         private.redirect_junit(config, str(self._folder / "junit.xml"))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> bool | None:
+        return self._plan.collect_only or None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool | None:

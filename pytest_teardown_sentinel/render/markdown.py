@@ -54,6 +54,10 @@ def summary(report: Report, name: str = "") -> str:
         lines += [f"{len(findings) - _MOST_FINDINGS:,} more findings are in report.json.", ""]
     for outcome, title in (("failed", "Failed"), ("flaky", "Flaky"), ("not_run", "Never ran")):
         lines += _tests(report, outcome, title)
+    for one in report.diagnoses[:_MOST_FINDINGS]:
+        lines += [f"### Why {code(one.test)} fails: {text(one.cause)}", "", text(one.summary), ""]
+        lines += [f"- **{n.capitalize()}:** {text(v)}" for n, v in words.diagnosis_facts(one)]
+        lines += ["", *(fenced(one.command, "sh") if one.command else ())]
     if debts := words.debts(report):
         lines += [f"### Debts ({len(debts):,})", ""]
         lines += [*(f"- {text(debt)}" for debt in debts[:_MOST_TESTS]), ""]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..model import layout
-from ..model.report import Finding, Report
+from ..model.report import Diagnosis, Finding, Report
 from ..model.text import count_of, first_line
 from . import stacks, words
 from .style import Style, defuse, one_line, visible
@@ -60,6 +60,8 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
     if len(findings) > len(shown):
         lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
     lines += _test_lists(report, style, with_failed=everything or len(report.attempts) > 1)
+    for diagnosis in report.diagnoses:
+        lines += ["", *diagnosis_lines(diagnosis, style)]
     if debts := words.debts(report):
         lines += ["", f"Debts ({len(debts):,}):"]
         for debt in debts[: None if everything else _MOST_FINDINGS]:
@@ -90,6 +92,17 @@ def finding_lines(finding: Finding, style: Style, *, brief: bool = False) -> lis
         lines += style.wrap(finding.advice, "  fix:     ")
     if finding.command:
         lines.append(f"  next:    {style.paint(defuse(one_line(finding.command)), 'bold')}")
+    return lines
+
+
+def diagnosis_lines(diagnosis: Diagnosis, style: Style) -> list[str]:
+    title = f"{diagnosis.cause}: {diagnosis.test} ({count_of(diagnosis.runs, 'run')})"
+    lines = [style.paint(line, "bold") for line in style.wrap(title, "", "  ")]
+    lines += style.wrap(diagnosis.summary, "  ")
+    for name, text in words.diagnosis_facts(diagnosis):
+        lines += style.wrap(text, f"  {name + ':':<9}")
+    if diagnosis.command:
+        lines.append(f"  next:    {style.paint(defuse(one_line(diagnosis.command)), 'bold')}")
     return lines
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..model.report import Case, Culprit, Debt, Finding, Report
+from ..model.report import Case, Culprit, Debt, Diagnosis, Finding, Report
 from ..model.text import count_of
 
 _MEANINGS = {
@@ -127,3 +127,17 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         ("retry", retry(finding) or ""),
     ]
     return [row for row in rows if row and row[1]]
+
+
+def diagnosis_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    """The labelled lines under its summary, but for its command."""
+    role = "needs" if diagnosis.cause == "needs-earlier-test" else "culprit"
+    rows = [
+        (role, diagnosis.culprit),
+        *(("state", state) for state in diagnosis.state),
+        ("line", diagnosis.location),
+        ("tried", ", ".join(diagnosis.tried) if diagnosis.cause == "unknown" else ""),
+        ("untried", "; ".join(diagnosis.not_tried)),
+        ("fix", diagnosis.advice),
+    ]
+    return [(name, text) for name, text in rows if text]

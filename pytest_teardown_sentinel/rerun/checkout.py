@@ -29,11 +29,19 @@ class Checkout:
 
     @classmethod
     def find(
-        cls, report: Report, attempt: Attempt, files: Sequence[str], folder: Path, given: list[str]
+        cls,
+        report: Report,
+        attempt: Attempt,
+        files: Sequence[str],
+        folder: Path,
+        given: list[str],
+        *,
+        at_home: bool = False,
     ) -> Checkout:
         """`files` are some that the tests are in, and `given` the real form of masked arguments."""
         here = Path.cwd()
         candidates = [here, *here.parents, folder.resolve().parent, Path(report.rootdir)]
+        candidates = candidates[-1:] if at_home else candidates
         relative = os.path.relpath(report.cwd or ".", report.rootdir or ".")
         files = files[:200]
         rootdir = max(candidates, key=lambda root: sum((root / file).exists() for file in files))

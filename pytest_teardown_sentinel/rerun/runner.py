@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -43,6 +43,8 @@ class Trial:
     """The end of an isolated run's."""
     stop_request: int | None = None
     """The signal that asked us to stop meanwhile."""
+    evidence: list[list[str]] = field(default_factory=list)
+    """What the dials of --sentinel-vary have said."""
 
 
 class _Start:
@@ -55,6 +57,7 @@ class _Start:
         self.command = [sys.executable, "-m", "pytest", "-p", "teardown_sentinel", *plan.args]
         self.environment = {**os.environ, plan_file.VARIABLE: str(self.scratch)}
         self.environment.pop(layout.WATCHED_VARIABLE, None)  # a nested run would ignore the plan
+        self.environment |= dict(setting.split("=", 1) for setting in plan.environment)
         if plan.isolated:
             (self.scratch / "t").mkdir()
             self.environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.scratch / "t"))
@@ -131,6 +134,8 @@ class Runner:
         trial = Trial(
             start.plan, "clean", report, status, folder, "\n".join(lines[-_OUTPUT_LINES:])
         )
+        whole_lines = start.read(plan_file.EVIDENCE).split(b"\n")[:-1]
+        trial.evidence = [json.loads(line) for line in whole_lines]
         if report and self._shows(report):
             trial.outcome = "reproduced"
         elif not report or report.verdict in ("usage-error", "interrupted", "aborted"):

@@ -18,8 +18,8 @@ from ..system import files
 MAX_FILES = 50_000
 MAX_COPIED_BYTES = 256 * 2**20
 _NOT_A_TESTS = {".git", ".hg", ".idea", ".vscode", "__pycache__", "node_modules"}
-#: Someone may be editing code meanwhile, and nobody reads a log back.
-_LEFT_ALONE = (*CODE, ".swp", ".swx", "~", ".log", ".out", ".md", ".rst")
+#: Someone may be editing these meanwhile.
+_LEFT_ALONE = (*CODE, ".swp", ".swx", "~", ".md", ".rst")
 
 
 class Workspace:
@@ -29,7 +29,9 @@ class Workspace:
         self._root = rootdir
         self._copies = Path(tempfile.mkdtemp(prefix="teardown-sentinel-"))
         self.aside: Path | None = None
+        self._caches: set[str] = set()
         self._stamps = self._list()
+        self._first_caches = set(self._caches)
         self.complete = self._stamps is not None
         """False if it is past our limits, so that some files stay as trials leave them."""
         room = MAX_COPIED_BYTES
@@ -48,6 +50,7 @@ class Workspace:
             if folder != str(self._root) and (is_environment or is_reports):
                 folders.clear()
                 continue
+            self._caches.update([os.path.join(folder, "__pycache__")] * ("__pycache__" in folders))
             folders[:] = [name for name in folders if name not in _NOT_A_TESTS]
             prefix = os.path.join(os.path.relpath(folder, self._root), "")
             stamps[prefix] = "0:0:0"
@@ -59,16 +62,19 @@ class Workspace:
                 return None
         return stamps
 
-    def restore(self) -> None:
-        """Call it while no trial is running."""
+    def restore(self) -> list[str]:
+        """Call it while no trial is running. Returns what had changed, in words."""
         before, now = self._stamps, self._list() if self._stamps else None
         if before is None or now is None or before == now:
-            return
+            return []
+        changes = []
         in_use = _open_files()
         for name in sorted(before.keys() | now.keys(), reverse=True):  # a folder after its files
             path, copy = self._root / name, self._copies / name
             if before.get(name) == now.get(name) or str(path.resolve()) in in_use:
                 continue
+            how = "deleted" if name not in now else "changed" if name in before else "created"
+            changes.append(f"file {name.removeprefix('.' + os.sep)}: {how}")
             with contextlib.suppress(OSError):
                 if name.endswith(os.sep):
                     path.mkdir(parents=True, exist_ok=True) if name in before else path.rmdir()
@@ -76,6 +82,7 @@ class Workspace:
                     self.complete = False
                 else:
                     self._put_back(name, before, written=name in now)
+        return changes[::-1]
 
     def _put_back(self, name: str, before: dict[str, str], *, written: bool) -> None:
         path = self._root / name
@@ -88,7 +95,8 @@ class Workspace:
 
     def close(self) -> None:
         self.restore()
-        shutil.rmtree(self._copies, ignore_errors=True)
+        for folder in (self._copies, *(self._caches - self._first_caches if self._stamps else ())):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def remarks(self) -> list[str]:
         moved = f"Files that trials wrote were undone. Their last state is in {self.aside}"

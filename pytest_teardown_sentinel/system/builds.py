@@ -95,6 +95,16 @@ def environment_name(environment: Mapping[str, str]) -> str:
     return (environment.get("TOX_ENV_NAME") or environment.get("NOX_CURRENT_SESSION") or "")[:300]
 
 
+def hash_seed(environment: Mapping[str, str]) -> int | None:
+    seed = environment.get("PYTHONHASHSEED", "")
+    return int(seed[:10]) if seed.isdecimal() else None
+
+
+def timezone(environment: Mapping[str, str]) -> str | None:
+    link = os.readlink("/etc/localtime") if os.path.islink("/etc/localtime") else ""
+    return environment.get("TZ", "")[:100] or link.partition("zoneinfo/")[2] or None
+
+
 def job_key(build: Build, environment: Mapping[str, str]) -> str | None:
     """Equal for the invocations of one job. tox hides CI's variables, but is their one parent."""
     if build.run:

@@ -56,6 +56,7 @@ def _run(html: Fragments, report: Report, name: str) -> Markup:
             build=" · ".join(filter(None, about)),
         ),
         html.section("Findings", _findings(html, noteworthy)),
+        html.section("Diagnoses", _diagnoses(html, report)),
         html.section("Timeline", _attempts(html, report)),
         html.section("Tests that need attention", _tests(html, report)),
         html.section("Debts", [html.bullets(words.debts(report)[:_MOST_TESTS])]),
@@ -92,6 +93,21 @@ def _findings(html: Fragments, findings: list[Finding]) -> Iterator[Markup]:
             evidence=joined(evidence),
         )
     yield from _more(html, len(findings), _MOST_FINDINGS, "finding")
+
+
+def _diagnoses(html: Fragments, report: Report) -> Iterator[Markup]:
+    for one in report.diagnoses[:_MOST_FINDINGS]:
+        command = one.command and html("code", text=one.command)
+        facts = [("test", one.test), *words.diagnosis_facts(one), ("next", command)]
+        yield html(
+            "finding",
+            tone="iffy",
+            severity="cause",
+            kind=one.cause,
+            summary=one.summary,
+            facts=joined(html("fact", name=n.capitalize(), value=v) for n, v in facts if v),
+            evidence="",
+        )
 
 
 def _stacks(html: Fragments, all_stacks: list[Stack], *, opened: bool) -> Iterator[Markup]:
