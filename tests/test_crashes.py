@@ -125,7 +125,7 @@ def test_a_leaked_threads_crash_is_not_put_on_the_running_test(project):
     assert blamed(project.run().finding) == ("test_leaks", "observed")
 
 
-def test_a_crash_in_the_collector_only_suspects_the_running_test(project):
+def test_a_crash_in_the_collector_has_the_running_test_only_as_its_victim(project):
     project.suite("""
         import gc
         class Bomb:
@@ -133,7 +133,8 @@ def test_a_crash_in_the_collector_only_suspects_the_running_test(project):
         def test_arms(): gc.disable(); bomb = Bomb(); bomb.cycle = bomb
         def test_innocent(): gc.collect()
     """)
-    assert project.run().finding["culprit"]["basis"] == "suspected"
+    crash = project.run().finding
+    assert (crash["culprit"], bool(crash["victim"])) == (None, True)
 
 
 def test_a_shared_helpers_atexit_handler_only_suspects_its_first_user(project):

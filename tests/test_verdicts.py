@@ -291,7 +291,7 @@ def test_pytest_timeout_ends_the_process(project):
     project.suite("def test_a(): forever()\ndef test_b(): pass")
     result = project.run("-p", "timeout", "--timeout=0.2", "--timeout-method=thread")
     assert result.ending == ("aborted", 1)
-    assert (result.finding["kind"], blamed(result.finding)[0]) == ("timeout", "test_a")
+    assert (result.finding["kind"], result.finding["victim"]) == ("timeout", "test_it.py::test_a")
 
 
 def test_sigkill_is_not_called_out_of_memory_without_evidence(project):

@@ -147,7 +147,7 @@ def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
     for test in (one for one in tests if one.nodeid == hang.victim):
         if stuck and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG and facts.deadline:
             test.outcome, test.attempts, hang.severity = "not_run", [], "note"
-        elif test.outcome == "not_run":
+        elif test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
             failure = CaseAttempt("failed", process=hang.process, phase=hang.phase)
             test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
 

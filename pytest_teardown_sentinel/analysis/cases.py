@@ -69,9 +69,9 @@ def _case(
 def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> CaseAttempt | None:
     attempt = CaseAttempt("failed", process=process.name, duration=round(execution.duration, 6))
     outcome, failure = execution.outcome or execution.expected, execution.failure
-    if failure and outcome == "failed":
+    if failure and outcome == "failed" and not (death and failure.quarantined):
         attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
-        attempt.exception = execution.exception
+        attempt.exception, attempt.function = execution.exception, execution.function
     elif death:
         attempt.phase, attempt.message = process.phase, death
     elif error := execution.teardown_error:

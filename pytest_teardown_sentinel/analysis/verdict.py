@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..model.report import Finding, Report, Verdict
 
 HIDDEN_FAILURE = 70
-GREEN = ("passed", "flaky")
+GREEN = ("passed", "flaky", "quarantined")
 _KIND_ORDER = (
     "crash",
     "hang",
@@ -60,6 +60,8 @@ def decide_verdict(report: Report, stopped: Verdict | None) -> Verdict:
     if kinds:
         return "gate-failure" if kinds == {"hidden-gate"} else "interrupted"
     cleared = {debt.kind for debt in report.debts if debt.state == "cleared"}
+    if any(debt.state == "quarantined" for debt in report.debts):
+        return "quarantined"
     return "flaky" if cleared & {"failed-test", "finding"} else "passed"
 
 
@@ -67,6 +69,8 @@ def decide_exit_code(report: Report, status: int, policy: str = "auto") -> int:
     """`status` is the last process's own, with a fatal signal as 128 plus its number."""
     if policy == "keep":
         return status
+    if report.verdict == "quarantined":
+        return 0
     automatic = status or _INSTEAD_OF_ZERO.get(report.verdict, 0)
     if report.open_debts and len(report.attempts) > 1:  # a first attempt may stop with 0 on purpose
         automatic = automatic or HIDDEN_FAILURE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -24,6 +25,10 @@ else:
     Commands = Any
 
 
+DEFAULT_DATABASE = "sentinel-history.db"
+Handler = Callable[[argparse.Namespace], int]
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
@@ -39,7 +44,7 @@ class Parser(argparse.ArgumentParser):
 def add_command(
     commands: Commands,
     name: str,
-    handle: Callable[[argparse.Namespace], int],
+    handle: Handler,
     summary: str,
     example: str,
 ) -> argparse.ArgumentParser:
@@ -55,6 +60,16 @@ def add_command(
     )
     parser.set_defaults(handle=handle)
     return parser
+
+
+def add_database(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--db",
+        metavar="PATH_OR_URL",
+        default=os.environ.get("TEARDOWN_SENTINEL_DB") or DEFAULT_DATABASE,
+        help="SQLite file or postgresql:// URL "
+        f"(default: $TEARDOWN_SENTINEL_DB, else {DEFAULT_DATABASE})",
+    )
 
 
 def add_folder(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from ..foreign.text import parse_time
@@ -20,9 +18,17 @@ from ..model.text import count_of
 from ..render.style import defuse, one_line
 from ..system import files
 from ..system.output import say, warn
-from .common import Commands, add_command, at_least, show, show_json, style_for
+from .common import (
+    Commands,
+    Handler,
+    add_command,
+    add_database,
+    at_least,
+    show,
+    show_json,
+    style_for,
+)
 
-DEFAULT_DATABASE = "sentinel-history.db"
 _BRANCH = "default: main, master, or else the busiest"
 
 
@@ -35,17 +41,9 @@ def register(commands: Commands) -> None:
     )
     subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(
-        handle: Callable[[argparse.Namespace], int], summary: str, example: str
-    ) -> argparse.ArgumentParser:
+    def command(handle: Handler, summary: str, example: str) -> argparse.ArgumentParser:
         parser = add_command(subcommands, example.split()[0], handle, summary, f"history {example}")
-        parser.add_argument(
-            "--db",
-            metavar="PATH_OR_URL",
-            default=os.environ.get("TEARDOWN_SENTINEL_DB") or DEFAULT_DATABASE,
-            help=f"SQLite file or postgresql:// URL "
-            f"(default: $TEARDOWN_SENTINEL_DB, else {DEFAULT_DATABASE})",
-        )
+        add_database(parser)
         return parser
 
     add = command(

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..model.stored import InputError
 from ..render.style import defuse, one_line
-from . import bisect, diagnose, explain, history, reconcile, report, run
+from . import bisect, diagnose, explain, history, quarantine, reconcile, report, run, stress
 from .common import Parser
 
-_COMMANDS = (report, run, reconcile, bisect, diagnose, explain, history)
-_TAKE_PYTEST_ARGS = ("bisect", "diagnose")
+_COMMANDS = (report, run, reconcile, bisect, diagnose, stress, quarantine, explain, history)
+_TAKE_PYTEST_ARGS = ("bisect", "diagnose", "stress")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -14,10 +14,14 @@ from ..foreign.junit import JunitFile
 from ..foreign.junit_report import report_from
 from ..foreign.text import read_text
 from ..model import report_file
+from ..model.layout import QUARANTINE
 from ..model.report import Report
+from ..model.run_info import Entry
 from ..model.statuses import parse_status
 from ..model.stored import InputError, parse_json
 from ..model.text import count_of
+from ..quarantine.cover import cover
+from ..quarantine.file import load
 from ..render import junit
 from ..runs.latest import latest_report
 from ..system import files
@@ -50,6 +54,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--shards", action="store_true", help="the JUnit files are shards, not retries"
     )
+    parser.add_argument("--quarantine", metavar="FILE|off", help=f"default: ./{QUARANTINE}")
     parser.add_argument(
         "-o", "--output", metavar="XML", type=Path, help="write the merged JUnit here"
     )
@@ -79,6 +84,8 @@ def handle(arguments: argparse.Namespace) -> int:
             "give --exit-code once for each file"
         )
     reports = [report_from(*named, status) for named, status in zip(xml, statuses, strict=False)]
+    if reports and (entries := _entries(arguments.quarantine)):
+        reports = [cover(report, entries) for report in reports]
     if shards or arguments.shards:
         report = join(shards + reports)
     else:
@@ -88,6 +95,12 @@ def handle(arguments: argparse.Namespace) -> int:
         files.write_atomically(arguments.output, junit.render(report, alone=True))
     show_report(report, arguments)
     return report.exit_code or 0
+
+
+def _entries(named: str | None) -> list[Entry]:
+    if named == "off" or not (named or Path(QUARANTINE).exists()):
+        return []
+    return load(named or QUARANTINE)
 
 
 def _read(path: Path) -> JunitFile | Report:

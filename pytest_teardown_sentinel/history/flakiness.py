@@ -36,6 +36,10 @@ class Record:
     jobs: list[str]
     recent: str
     """Oldest first: "." passed, "F" failed, "f" failed and then passed."""
+    clean_runs: int
+    """Since it last failed."""
+    signatures: list[str]
+    """Of its distinct failures, as quarantine entries would have them."""
 
 
 @dataclass(kw_only=True)
@@ -178,6 +182,8 @@ class _Judge:
             "last_seen": format_time(max(times)),
             "jobs": sorted(by_job),
             "recent": _recent(ran, failures),
+            "clean_runs": (ran >> max(failures) + 1).bit_count(),
+            "signatures": sorted({f.signature for f in failures.values() if f.signature})[:10],
         }
 
     def _status(

@@ -10,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..analysis.signatures import family
+from ..analysis.verdict import GREEN
 from ..foreign import jobs, junit
 from ..foreign.junit import JunitFile
 from ..foreign.log_rules import verdict_of_line
 from ..foreign.text import parse_time, read_text
 from ..model import layout, report_file
 from ..model.history import Failure, Run
-from ..model.report import Case, Report
+from ..model.report import Case, CaseAttempt, Report
 from ..model.stored import InputError
 from ..model.text import first_line
+from ..quarantine.signatures import of_attempt, of_finding
 from .names import job_of, key_of
 
 UNNAMED_JOB = "tests"
@@ -121,12 +123,11 @@ def _digest(*parts: object) -> str:
 def _add_tests(run: Run, tests: Sequence[Case]) -> None:
     run.tests = [key_of(test) for test in tests if test.outcome not in ("skipped", "not_run")]
     for test in tests:
-        if test.outcome in ("failed", "flaky"):
-            message = next((one.message for one in test.attempts if one.outcome == "failed"), "")
-            recovered = test.outcome == "flaky"
-            run.failures.append(
-                Failure("test", key_of(test), test.nodeid, first_line(message), None, recovered)
-            )
+        if test.outcome in ("failed", "flaky", "quarantined"):
+            first = next((a for a in test.attempts if a.outcome == "failed"), CaseAttempt("failed"))
+            failure = Failure("test", key_of(test), test.nodeid, first_line(first.message))
+            failure.recovered, failure.signature = test.outcome == "flaky", of_attempt(first)
+            run.failures.append(failure)
 
 
 def _from_junit(text: str, given: Given, modified: float) -> Iterator[Run]:
@@ -170,7 +171,7 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
         f"report:{identity}",
         "report",
         build.job or "",
-        "success" if report.verdict in ("passed", "flaky") else "failure",
+        "success" if report.verdict in GREEN else "failure",
         parse_time(first and first.started) or modified,
         build.commit,
         build.branch,
@@ -189,13 +190,15 @@ def _from_report(report: Report, text: str, modified: float) -> Run:
     _add_tests(run, report.tests)
     for finding in report.findings:
         recovered = finding.retry == "not-reproduced" and not finding.leak
-        counts = (finding.severity == "error" or recovered) and finding.severity != "note"
+        counts = (
+            finding.severity == "error" or recovered or finding.quarantined
+        ) and finding.severity != "note"
         if counts and finding.kind != "order-dependence" and run.conclusion != "pending":
             culprit = finding.culprit
             name = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
             failure = Failure("teardown", finding.signature, finding.summary, finding.kind)
             failure.culprit, failure.recovered = name or None, recovered
             failure.basis = culprit.basis if culprit and name else None
-            failure.family = family(finding)
+            failure.family, failure.signature = family(finding), of_finding(finding)
             run.failures.append(failure)
     return run

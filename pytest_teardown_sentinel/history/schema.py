@@ -43,6 +43,7 @@ MIGRATIONS = (
     -- Version 1 kept the basis in brackets, at the end of the culprit.
     ALTER TABLE sentinel_failures ADD COLUMN basis TEXT;
     ALTER TABLE sentinel_failures ADD COLUMN family TEXT;
+    ALTER TABLE sentinel_failures ADD COLUMN signature TEXT;
     UPDATE sentinel_failures SET basis = 'bisected' WHERE culprit LIKE '% (bisected)';
     UPDATE sentinel_failures SET basis = 'observed' WHERE culprit LIKE '% (observed)';
     UPDATE sentinel_failures SET basis = 'suspected' WHERE culprit LIKE '% (suspected)';

@@ -152,6 +152,7 @@ class Store:
                         int(f.recovered),
                         f.basis,
                         f.family,
+                        f.signature,
                     )
                 )
                 for f in run.failures
@@ -161,7 +162,7 @@ class Store:
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )
         self._db.execute_many(
-            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
+            "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
         )
 
     def runs(self) -> list[Run]:
@@ -170,12 +171,22 @@ class Store:
         for *fields, test_set in self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs"):
             run = runs[fields[0]] = Run(*fields)
             run.job, run.test_set = job_of(run.name), test_set
-        for key, *fields, recovered, basis, family in self._db.execute(
+        for key, *fields, recovered, basis, family, signature in self._db.execute(
             "SELECT * FROM sentinel_failures"
         ):
             kind, failure_key, name, message, culprit = fields
             runs[key].failures.append(
-                Failure(kind, failure_key, name, message, culprit, bool(recovered), basis, family)
+                Failure(
+                    kind,
+                    failure_key,
+                    name,
+                    message,
+                    culprit,
+                    bool(recovered),
+                    basis,
+                    family,
+                    signature,
+                )
             )
         return list(runs.values())
 

@@ -223,10 +223,13 @@ class Result(Event, tag="result"):
     blame: str = "test"
     """Who a failure belongs to: the "test", a wider "fixture" or the leak "gate"."""
     xfail: bool = False
+    quarantined: bool = False
+    """It is a failure, which pytest has been told to expect."""
 
 
 class TestRaised(Event, tag="test-raised"):
     exception: str
+    function: str = ""
 
 
 class CrashReport(Event, tag="crash-report"):

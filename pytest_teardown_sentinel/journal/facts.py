@@ -31,6 +31,7 @@ class Execution(Struct):
     teardown_error: events.Raised | None = None
     """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
     exception: str = ""
+    function: str = ""
 
 
 class ProcessFacts(Struct, eq=False):
@@ -113,7 +114,8 @@ class ProcessFacts(Struct, eq=False):
             case events.Result():
                 self._add_result(event)
             case events.TestRaised():
-                self.executions[-1].exception = self.executions[-1].exception or event.exception
+                if not (execution := self.executions[-1]).exception:
+                    execution.exception, execution.function = event.exception, event.function
             case events.Survivor():
                 self.survivors[event.key] = event
             case events.Judgement():
@@ -197,7 +199,12 @@ class ProcessFacts(Struct, eq=False):
         if result.blame == "gate" and result.outcome != "skipped":
             self.gate_failures[execution.nodeid] = result.message
         execution.retried |= result.outcome in _RETRIED
-        if result.outcome in ("failed", *_RETRIED) and result.blame == "test":
+        if result.quarantined:
+            if execution.outcome != "failed":
+                execution.outcome, execution.failure = "failed", result
+        elif result.outcome in ("failed", *_RETRIED) and result.blame == "test":
+            if execution.failure and execution.failure.quarantined:  # this one is not covered
+                execution.outcome = execution.exception = execution.function = ""
             if execution.outcome != "failed":
                 execution.outcome, execution.failure = "failed", result
         elif not execution.outcome and result.when != "teardown" and not result.subtest:

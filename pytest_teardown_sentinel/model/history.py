@@ -25,6 +25,8 @@ class Failure:
     """Of the culprit."""
     family: str | None = None
     """For a crash, what stays the same when it moves between stacks."""
+    signature: str | None = None
+    """As a quarantine entry would have it."""
 
 
 @dataclass

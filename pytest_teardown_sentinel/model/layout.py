@@ -4,6 +4,7 @@ REPORT_VERSION = 1
 JOURNAL_VERSION = 1
 
 DEFAULT_FOLDER = "sentinel-reports"
+QUARANTINE = "sentinel-quarantine.toml"
 RUNS = "runs"
 REPORT = "report.json"
 SUMMARY = "summary.md"

@@ -32,7 +32,12 @@ WRITING = {
     "debug": "--debug",
 }
 #: What turns each off again, where the project's configuration has turned it on.
-UNDOING = {"cov_source": "--no-cov", "numprocesses": "-n0", "reruns": "--reruns=0"}
+UNDOING = {
+    "cov_source": "--no-cov",
+    "numprocesses": "-n0",
+    "reruns": "--reruns=0",
+    "sentinel_quarantine": "--sentinel-quarantine=off",
+}
 RETRYING = ("reruns", "reruns_delay", "force_reruns", "retries", "retry_delay")
 _SHOWING = ("verbose", "color", "tbstyle", "reportchars", "durations", "showlocals", "plugins")
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from .layout import MAIN, REPORT_VERSION
 from .options import Option as Option
-from .run_info import Build
+from .run_info import Build, Entry
 from .sources import Frame as Frame
 from .structs import Struct, field
 
@@ -21,13 +21,14 @@ Verdict = Literal[
     "test-failure",
     "teardown-failure",
     "gate-failure",
+    "quarantined",
     "flaky",
     "passed",
 ]
 Severity = Literal["error", "warning", "note"]
 Basis = Literal["observed", "suspected", "bisected"]
 Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
-Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run"]
+Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run", "quarantined"]
 
 
 class Stack(Struct):
@@ -97,6 +98,8 @@ class Finding(Struct):
     """The test that was running, or that failed. That alone does not make it the culprit."""
     requested: bool = False
     """The signal was a request to stop, from outside the run."""
+    quarantined: bool = False
+    """It would be an error, but for an entry."""
 
 
 class MarkerAdvice(Struct):
@@ -125,6 +128,8 @@ class CaseAttempt(Struct):
     """The class of what it raised, where that is known."""
     xfail: bool = False
     """It ran, and failed as expected. That counts as skipped."""
+    function: str = ""
+    """FILE::NAME of the project's innermost function on the traceback."""
 
 
 class Case(Struct):
@@ -200,7 +205,7 @@ class Debt(Struct):
     subject: str = ""
     """The test's id, the finding's signature, or the name of the process or gate."""
     attempt: int = 1
-    state: Literal["open", "cleared", "tolerated"] = "open"
+    state: Literal["open", "cleared", "tolerated", "quarantined"] = "open"
     cleared_by: int | None = None
     replay: Literal["pending", "passed", "failed", "not-checked"] | None = None
     """How it went in its first order. `pending` is all that keeps such a debt open."""
@@ -243,6 +248,7 @@ class Counts(Struct):
     flaky: int = 0
     skipped: int = 0
     not_run: int = 0
+    quarantined: int = 0
 
     @classmethod
     def of(cls, tests: Iterable[Case]) -> Counts:
@@ -267,6 +273,8 @@ class Report(Struct, kw_only=True):
     attempts: list[Attempt] = field(default_factory=list)
     debts: list[Debt] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
+    quarantine: list[Entry] = field(default_factory=list)
+    """The entries that covered something, have expired, or soon will."""
     invocations: list[Invocation] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
 

@@ -19,6 +19,7 @@ def dumps(report: Report) -> str:
     """Indented, except that each test takes one line: there may be 100,000 of them."""
     head = fields_of(report)
     del head["tests"]
+    head["counts"] = {k: n for k, n in fields_of(report.counts).items() if n or k != "quarantined"}
     opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
     parts = [f'{opening},\n "tests": [\n  ']
     for start in range(0, len(report.tests), _BATCH):  # or all lines would be in memory twice

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from .layout import DEFAULT_FOLDER
 from .structs import Struct, field
 
@@ -26,12 +28,26 @@ class Settings(Struct):
     slow_after: float = 300.0
     deadline: float = 0.0
     vary: list[str] = field(default_factory=list)
+    quarantine: str = ""
     silent: bool = False
     """For a pytest that a test has started without naming us: we only record."""
     name: str = ""
 
     def exit_limit(self, default: float = EXIT_SECONDS) -> float:
         return default if self.exit_timeout is None else self.exit_timeout
+
+
+class Entry(Struct):
+    """One [[entry]] of the quarantine file, as it stood on the day of a run."""
+
+    test: str | None
+    signature: str
+    owner: str
+    until: str
+    """Its last day, in ISO 8601."""
+    reason: str
+    state: Literal["active", "expired"] = "active"
+    days_left: int = 0
 
 
 class Build(Struct):
@@ -80,6 +96,7 @@ class RunInfo(Struct):
     settings: Settings = field(default_factory=Settings)
     hash_seed: int | None = None
     timezone: str | None = None
+    quarantine: list[Entry] = field(default_factory=list)
     outer_test: str | None = None
     """For a nested run, the test that started it."""
     merges: bool = False

@@ -37,15 +37,15 @@ def _auto_or_off(text: str) -> str:
     raise ValueError("auto or off")
 
 
-def _folder(text: str) -> str:
+def _path(text: str) -> str:
     if text and "\0" not in text:
         return text
-    raise ValueError("the path of a folder")
+    raise ValueError("a path")
 
 
 #: name: (metavar, parser, help). The defaults are in model.run_info.
 _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
-    "dir": ("DIR", _folder, "Folder for the reports (default: sentinel-reports in the rootdir)"),
+    "dir": ("DIR", _path, "Folder for the reports (default: sentinel-reports in the rootdir)"),
     "exit_code": (
         "auto|keep|N",
         _exit_code,
@@ -76,6 +76,11 @@ _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
     "slow_after": ("S", _seconds, "Say once where a test is after this long (default: 300)"),
     "deadline": ("S", _seconds, "End the whole run in good order after this long (default: 0)"),
     "name": ("NAME", str, "The suite's name, where one job runs several (default: derived)"),
+    "quarantine": (
+        "FILE|off",
+        _path,
+        "Known failures to tolerate (default: sentinel-quarantine.toml in the rootdir)",
+    ),
     "order": (
         "args|FILE",
         str,

@@ -19,7 +19,7 @@ from ..model.run_info import RunInfo, Settings
 from ..model.text import bounded_id
 from ..probe import private
 from ..runs import real_args
-from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to
+from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to, release
 from ..supervisor import launch
 from ..system import builds, files, procfs
 from ..system.output import warn
@@ -65,6 +65,7 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, sile
 
         replay = Replay(os.environ[PLAN_VARIABLE])
         replay.adjust(info)
+    _read_quarantine(config, given, info)
     hosted = private.is_hosted()
     run = (None if nested else launch.inherited_run()) or _start_run(config, info, hosted)
     _follow_order(config, info.settings)
@@ -147,6 +148,25 @@ def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | 
         return run
 
 
+def _read_quarantine(config: pytest.Config, given: argparse.Namespace, info: RunInfo) -> None:
+    """An experiment sees every failure. The setting stays on, so that commands turn it off."""
+    named = info.settings.quarantine
+    base = config.invocation_params.dir if given.sentinel_quarantine else config.rootpath
+    path = os.path.join(base, os.path.expanduser(named or layout.QUARANTINE))
+    if named == "off" or not (named or os.path.lexists(path)):
+        info.settings.quarantine = "off"
+    elif not info.trial:
+        from ..model.stored import InputError
+        from ..quarantine.file import load
+
+        try:
+            info.quarantine = load(path)
+        except InputError as error:
+            with contextlib.suppress(OSError):  # an earlier run's green files must not stay
+                release(open_run(info))
+            raise pytest.UsageError(str(error)) from None
+
+
 def _follow_order(config: pytest.Config, settings: Settings) -> None:
     if settings.order:
         from ..probe.order import Order
@@ -202,7 +222,9 @@ def _watch(
         Probe(config, link, report_in_process=lambda status, _: status)
         return
     journal = os.path.join(run.folder, layout.MAIN + layout.JOURNAL)
-    link = Link(journal, run.clock, run.supervisor, info.settings, hosted=hosted)
+    link = Link(
+        journal, run.clock, run.supervisor, info.settings, hosted=hosted, quarantine=info.quarantine
+    )
     if replay:
         link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
     finish = None if run.supervisor else functools.partial(_report_in_process, run)

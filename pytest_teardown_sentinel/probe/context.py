@@ -14,10 +14,10 @@ import pytest
 from ..journal import doorbell, events
 from ..journal.writer import Journal
 from ..model.layout import ANSWERS, JOURNAL
-from ..model.run_info import Settings
+from ..model.run_info import Entry, Settings
 from ..model.signals import raised_by_handler
 from ..model.sources import Sources
-from ..model.structs import Struct
+from ..model.structs import Struct, field
 from ..model.text import first_line, prose
 from ..system.real import real
 from . import frames
@@ -39,6 +39,7 @@ class Link(Struct):
     narrowed: bool = False
     """That plan picks the tests."""
     hosted: bool = False
+    quarantine: list[Entry] = field(default_factory=list)
 
 
 class Shield:

@@ -8,8 +8,8 @@ import traceback
 from types import CodeType, FrameType
 from typing import Any
 
-from ..journal.events import Raised
-from ..model.sources import Frame
+from ..journal.events import Raised, TestRaised
+from ..model.sources import Frame, Sources
 from ..model.text import MAX_MESSAGE, clip, prose
 
 MAX_FRAMES = 60
@@ -80,6 +80,15 @@ def leaves(error: BaseException) -> list[BaseException]:
 
 def is_among(error: BaseException, known: list[BaseException]) -> bool:
     return all(any(leaf is other for other in known) for leaf in leaves(error))
+
+
+def test_raised(error: BaseException, sources: Sources) -> TestRaised:
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    own = [code for code in codes if sources.is_users(code.co_filename)]
+    # Newer Pythons have no frame for a comprehension.
+    named = [code for code in own if not code.co_name.endswith("comp>")]
+    where = f"{sources.short(named[-1].co_filename)}::{named[-1].co_name}" if named else ""
+    return TestRaised(clip(type(error).__name__, 200), clip(where, 700))
 
 
 def raised(error: BaseException, first: BaseException) -> Raised:

@@ -60,6 +60,10 @@ class Probe:
         if link.supervisor and link.journal:
             with context.shield:
                 self._prepare_for_stacks(link.supervisor, link.journal, owners)
+        if link.quarantine:
+            from .quarantine import Quarantine
+
+            context.register(Quarantine(context, link.quarantine))
         if not in_worker:
             context.register(Invocation(context))
         context.register(self, Session(context, self._conclude), self._turns)

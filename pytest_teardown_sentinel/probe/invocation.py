@@ -20,7 +20,11 @@ _active_key = pytest.StashKey[list[str]]()
 
 def remember_active(config: pytest.Config) -> list[str]:
     """The outputs, workers and reruns that are on, before any plan overrides them."""
-    active = [name for name in (*WRITING, *UNDOING) if config.getoption(name, None)]
+    active = [
+        name
+        for name in (*WRITING, *UNDOING)
+        if name[:9] != "sentinel_" and config.getoption(name, None)
+    ]
     return config.stash.setdefault(_active_key, active)
 
 
@@ -40,6 +44,8 @@ class Invocation:
             arguments = events.Arguments(options := _options(config), _distribution(config))
             arguments.coverage = config.pluginmanager.has_plugin("_cov")
             arguments.configured = _configured(config, {option.dest for option in options})
+            if self._context.link.settings.quarantine != "off":
+                arguments.configured.append("sentinel_quarantine")
             arguments.faulthandler_exits = bool(_ini(config, "faulthandler_exit_on_timeout"))
             self._journal.write(arguments)
             if config.getoption("lf", False) and hasattr(config, "cache"):
@@ -61,7 +67,7 @@ class Invocation:
         self._journal.write(events.Selection(paths, seed, whole=not self._narrowed))
         return (yield)
 
-    def pytest_terminal_summary(self, terminalreporter: object, exitstatus: int) -> None:
+    def pytest_terminal_summary(self, terminalreporter: object) -> None:
         """pytest counts warnings only in a green run, so in a red one we do."""
         config = self._context.config
         with self._context.shield:
@@ -70,7 +76,7 @@ class Invocation:
                     private.warnings_limit(config) or 0
                 )
                 complete = not private.stopped_early(terminalreporter)
-                failed = over and exitstatus != 0
+                failed = over and private.status_of(terminalreporter) != 0
                 self._journal.write(events.Policy("warnings", complete or over, failed))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

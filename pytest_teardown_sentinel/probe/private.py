@@ -250,6 +250,10 @@ def warnings_seen(terminalreporter: Any) -> int:
     return len(terminalreporter.stats.get("warnings", ()))
 
 
+def status_of(terminalreporter: Any) -> int:
+    return int(terminalreporter._session.exitstatus)
+
+
 def stopped_early(terminalreporter: Any) -> bool:
     session = getattr(terminalreporter, "_session", None)
     return session is None or bool(session.shouldfail or session.shouldstop)

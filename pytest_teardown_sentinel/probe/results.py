@@ -9,11 +9,14 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal, encode
-from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line, prose
+from ..model.text import MAX_MESSAGE, bounded_id, first_line, prose
+from . import frames
 from .context import Context
 
 #: Past this many failures in one process, only their messages are kept.
 MAX_FULL_FAILURES = 500
+#: On a report whose failure an entry covers: its message.
+QUARANTINED = "teardown_sentinel_quarantined"
 # The lines of a passing test, encoded ahead.
 _TEST = encode(events.Test("")).replace(b'""', b"%b")
 _PASS = encode(events.Pass(0)).replace(b"0", b"%d")
@@ -74,7 +77,8 @@ class Results:
 
     def pytest_exception_interact(self, node: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and node.nodeid == self._nodeid:
-            self._journal.write(events.TestRaised(clip(call.excinfo.typename, 200)))
+            with self._context.shield:
+                self._journal.write(frames.test_raised(call.excinfo.value, self._context.sources))
 
     def _write_in_full(self, report: pytest.TestReport) -> None:
         if report.when == "setup" and report.passed:
@@ -88,7 +92,9 @@ class Results:
             duration = getattr(report, "duration", 0)
             result.duration = duration if type(duration) is float and 0 < duration < 1e9 else 0
             result.message = "" if report.passed else message_of(report)
-            if not report.passed and not report.skipped:
+            if QUARANTINED in report.__dict__:
+                result.quarantined, result.message = True, report.__dict__[QUARANTINED]
+            if result.quarantined or (not report.passed and not report.skipped):
                 self._failures += 1
                 if self._failures <= MAX_FULL_FAILURES:
                     result.text = prose(str(report.longrepr))

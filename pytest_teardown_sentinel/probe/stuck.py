@@ -66,7 +66,7 @@ class Stuck:
             for text, lock in _locks_named(frame):
                 inside.lock, (inside.holder, inside.certain) = text, _holder(lock)
             self._context.journal.write(inside)
-            self._context.ring()
+            self._context.await_supervisor()  # or the call that the signal has woken would go on
 
 
 def _seconds(marker: pytest.Mark, nodeid: str) -> float:

@@ -7,6 +7,7 @@ them. What such a worker does after its session has finished is not seen.
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -19,8 +20,8 @@ import pytest
 from ..journal import events
 from ..journal.writer import Journal
 from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
-from ..model.run_info import Settings
 from ..model.signals import signal_name
+from ..model.stored import decode
 from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, prose
 from ..system.real import real
@@ -35,7 +36,7 @@ _STACK_SECONDS = 60
 def link_from(worker_input: dict[str, Any]) -> Link | None:
     if KEY not in worker_input:
         return None
-    link = Link(**worker_input[KEY] | {"settings": Settings(**worker_input[KEY]["settings"])})
+    link = decode(Link, json.loads(worker_input[KEY]))
     # Another machine has another clock, so a remote worker is told the age of the run.
     return link if link.journal else replace(link, clock=real.clock() - link.clock)
 
@@ -70,7 +71,7 @@ class Controller:
         link = replace(self._context.link, journal=self._journal_path(node), hosted=False)
         if not local:
             link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
-        node.workerinput[KEY] = fields_of(link) | {"settings": fields_of(link.settings)}
+        node.workerinput[KEY] = json.dumps(link, default=fields_of)
 
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         if not self._selection_known:

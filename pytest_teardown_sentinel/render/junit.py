@@ -71,7 +71,9 @@ def is_red(report: Report) -> bool:
         last = (len(report.attempts), "failed")
         return any((t.attempts[-1].attempt, t.attempts[-1].outcome) != last for t in failed)
     owes = bool(report.open_debts) and len(report.attempts) > 1
-    return owes or (report.verdict not in ("passed", "flaky") and report.exit_code != 0)
+    return owes or (
+        report.verdict not in ("passed", "flaky", "quarantined") and report.exit_code != 0
+    )
 
 
 def _suite(name: str, cases: Sequence[TestCase], properties: Mapping[str, object]) -> TestSuite:
@@ -120,6 +122,11 @@ def _case(test: Case) -> TestCase:
         result.message = _legal(last.message)
         result.text = _legal(last.text or last.message)
         case.append(result)
+    elif test.outcome == "quarantined":
+        skip = Skipped(_legal(f"quarantined: {failures[-1].message}"), "quarantined")
+        skip.text = _legal(failures[-1].text or failures[-1].message)
+        case.append(skip)
+        return case
     elif test.outcome in ("skipped", "not_run"):
         message = test.attempts[-1].message if test.attempts else "the run ended before this test"
         case.append(Skipped(_legal(message), "not-run" if test.outcome == "not_run" else None))

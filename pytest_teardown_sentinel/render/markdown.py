@@ -54,6 +54,9 @@ def summary(report: Report, name: str = "") -> str:
         lines += [f"{len(findings) - _MOST_FINDINGS:,} more findings are in report.json.", ""]
     for outcome, title in (("failed", "Failed"), ("flaky", "Flaky"), ("not_run", "Never ran")):
         lines += _tests(report, outcome, title)
+    if entries := words.quarantine(report):
+        lines += [f"### Quarantine ({len(entries):,})", ""]
+        lines += [*(f"- {text(entry)}" for entry in entries[:100]), ""]
     for one in report.diagnoses[:_MOST_FINDINGS]:
         lines += [f"### Why {code(one.test)} fails: {text(one.cause)}", "", text(one.summary), ""]
         lines += [f"- **{n.capitalize()}:** {text(v)}" for n, v in words.diagnosis_facts(one)]

@@ -17,12 +17,16 @@ _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "dim"}
 
 
 def verdict_colour(verdict: str) -> str:
-    return {"passed": "green", "flaky": "yellow", "no-tests": "yellow"}.get(verdict, "red")
+    return {"passed": "green", **dict.fromkeys(("flaky", "quarantined", "no-tests"), "yellow")}.get(
+        verdict, "red"
+    )
 
 
 def has_news(report: Report) -> bool:
     """Whether there is anything that pytest's own summary has not said."""
-    noteworthy = any(finding.severity != "note" for finding in report.findings)
+    noteworthy = bool(report.quarantine) or any(
+        finding.severity != "note" for finding in report.findings
+    )
     overruled = report.exit_code and any(one.pytest_exit_code == 0 for one in report.attempts)
     retried = len(report.attempts) > 1 or any(d.state == "tolerated" for d in report.debts)
     return noteworthy or bool(overruled) or retried or report.verdict == "flaky"
@@ -60,6 +64,9 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
     if len(findings) > len(shown):
         lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
     lines += _test_lists(report, style, with_failed=everything or len(report.attempts) > 1)
+    if entries := words.quarantine(report):
+        lines += ["", f"Quarantine ({len(entries):,}):"]
+        lines += [line for entry in entries[:50] for line in style.wrap(entry[:600], "  ", "    ")]
     for diagnosis in report.diagnoses:
         lines += ["", *diagnosis_lines(diagnosis, style)]
     if debts := words.debts(report):

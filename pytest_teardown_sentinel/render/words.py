@@ -16,6 +16,7 @@ _MEANINGS = {
     "test-failure": "Tests failed.",
     "teardown-failure": "No test failed, but the run did not end cleanly.",
     "gate-failure": "No test failed, but a policy did.",
+    "quarantined": "All that failed is known, and is in quarantine.",
     "flaky": "Something failed, and then passed on unchanged code.",
     "passed": "Nothing failed.",
 }
@@ -32,6 +33,7 @@ def counts(report: Report) -> str:
     xfailed = sum(one.xfail for test in skipped for one in test.attempts[-1:])
     numbers = {
         "failed": tally.failed,
+        "quarantined": tally.quarantined,
         "flaky": tally.flaky,
         "passed": tally.passed,
         "skipped": tally.skipped - xfailed,
@@ -52,6 +54,7 @@ def headline(report: Report) -> str:
 def debts(report: Report) -> list[str]:
     """What is open, then what cleared the rest. One plain attempt says it all by itself."""
     shown = [d for d in report.debts if len(report.attempts) > 1 or d.state == "tolerated"]
+    shown = [debt for debt in shown if debt.state != "quarantined"]
     summaries = {finding.signature: finding.summary for finding in report.findings}
 
     def line(debt: Debt) -> str:
@@ -141,3 +144,19 @@ def diagnosis_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         ("fix", diagnosis.advice),
     ]
     return [(name, text) for name, text in rows if text]
+
+
+def quarantine(report: Report) -> list[str]:
+    lines = []
+    for entry in report.quarantine:
+        when = f"until {entry.until}"
+        if entry.state == "expired":
+            when = f"EXPIRED after {entry.until}, so it covers nothing"
+        elif entry.days_left < 7:
+            when += (
+                f", which is in {count_of(entry.days_left, 'day')}"
+                if entry.days_left
+                else ", today"
+            )
+        lines.append(f"{entry.test or entry.signature}: {entry.owner}, {when}. {entry.reason}")
+    return list(dict.fromkeys(lines))

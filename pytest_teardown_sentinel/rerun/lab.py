@@ -124,11 +124,14 @@ class Lab:
         for nodeid in (given, from_here + separator + rest, given.rpartition("@")[0]):
             if found := [test for test in self.tests if nodeid in nodeids.enclosing(test)]:
                 return found
-        for test in (one for one in self._broken if one.nodeid in (file, from_here)):
-            why = first_line(test.attempts[-1].message)
-            raise InputError(f"{test.nodeid} cannot be collected: {why}")
+        self.refuse_broken_files(file, from_here)
         near = difflib.get_close_matches(given, self.tests[:5_000], 1)
         raise InputError(f"there is no test {given}" + "".join(f"; is it {one}?" for one in near))
+
+    def refuse_broken_files(self, *only: str) -> None:
+        for test in (one for one in self._broken if not only or one.nodeid in only):
+            why = first_line(test.attempts[-1].message)
+            raise InputError(f"{test.nodeid} cannot be collected: {why}")
 
     def _words(self, setting: Setting, repeat: Repeat) -> tuple[list[str], list[str]]:
         args = repeat.arguments(setting.tests[-_MOST_INLINE:], setting.imports)
@@ -158,11 +161,14 @@ class Lab:
         return plan
 
     def run(
-        self, settings: Sequence[Setting], each: Callable[[Outcome], None] = lambda outcome: None
+        self,
+        settings: Sequence[Setting],
+        each: Callable[[Setting, Outcome], None] = lambda *_: None,
     ) -> list[Outcome]:
         """Only a test on its own runs beside another trial: other tests may share files."""
         jobs = self.jobs if all(len(one.tests) == 1 for one in settings) else 1
         plans = [self._plan(setting) for setting in settings]
+        by_plan = {id(plan): setting for plan, setting in zip(plans, settings, strict=True)}
         waiting, outcomes = plans[::-1], {}
         while waiting or self._runner.running:
             while waiting and len(self._runner.running) < jobs:
@@ -174,7 +180,7 @@ class Lab:
             files = self._workspace.restore() if self._workspace and idle else []
             self.runs += 1
             outcomes[id(trial.plan)] = outcome = Outcome(trial, files)
-            each(outcome)
+            each(by_plan[id(trial.plan)], outcome)
         return [outcomes[id(plan)] for plan in plans]
 
     def size_up(self, alone: Setting) -> Outcome:

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 def own_report(facts: Facts) -> Report:
     """Of that attempt alone."""
     report = analyse(facts)
+    if facts.info.quarantine:
+        from ..quarantine.cover import cover
+
+        cover(report, facts.info.quarantine, facts.info.settings.exit_code)
     if any(not finding.mid_run for finding in report.errors):
         from ..analysis.usage import name_sole_users
 

@@ -20,9 +20,17 @@ from .link import stored_report
 
 def adopt(report: Report, run_folder: Path) -> None:
     """They are warnings, since the outer test's failure is what fails the run."""
-    failed = {test.nodeid for test in report.tests if test.outcome in ("failed", "flaky")}
+    failed = {
+        test.nodeid for test in report.tests if test.outcome in ("failed", "flaky", "quarantined")
+    }
     inner = merge_alike(_findings(run_folder / layout.NESTED, failed, report)) if failed else []
-    report.findings = sorted([*inner, *report.findings], key=usefulness)
+    explained = {(one.signal, test) for one in inner for test in one.tests}  # as a child's crash
+    own = [
+        f
+        for f in report.findings
+        if f.severity == "error" or (f.signal or "", *f.tests) not in explained
+    ]
+    report.findings = sorted([*inner, *own], key=usefulness)
 
 
 def _findings(folder: Path, failed: set[str], outer: Report) -> Iterator[Finding]:

@@ -101,6 +101,14 @@ class Watch:
         """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
         waited = clock.stuck()
         hang = subject.as_hang(round(waited), ended=False) if waited else None
+        if hang and hang.mid_run and (known := clock.stuck_at) and round(clock.in_test) % 30:
+            hang.spinning, hang.waits_for, hang.holder = (
+                known.spinning,
+                known.waits_for,
+                known.holder,
+            )
+        elif hang and hang.mid_run:
+            subject.add_wait(hang)
         if not self._backend.stop_is_pending():
             clock.stuck_at = hang
 
@@ -119,12 +127,7 @@ class Watch:
 
     def _look_further(self, subject: Subject, deadline: float) -> None:
         """At its tasks and its lock, and at its children."""
-        process, patience = subject.process, min(time.monotonic() + _INSIDE_SECONDS, deadline)
-        if subject.inspector.ask_inside():
-            while process.inside is None and time.monotonic() < patience:
-                time.sleep(0.01)
-                self._read_journals()
-        native = self._facts.info.settings.native_stacks != "off"
+        process, native = subject.process, self._facts.info.settings.native_stacks != "off"
         children = [one.pid for one in processes.descendants(subject.pid)]
         for pid in [pid for pid in children if pid not in self.subjects][:_MOST_CHILDREN]:
             if time.monotonic() < deadline:
@@ -133,6 +136,11 @@ class Watch:
                 doing = "" if wait.spinning else wait.waits_for
                 threads = inspector.native_stacks(deadline)
                 self._record.write(events.ChildDump(process.name, pid, command, doing, threads))
+        patience = time.monotonic() + _INSIDE_SECONDS
+        if subject.inspector.ask_inside():
+            while process.inside is None and time.monotonic() < patience:
+                time.sleep(0.01)
+                self._read_journals()
 
     def _show(self, subject: Subject, seconds: float, kind: str) -> None:
         from .notices import stuck_in_step
@@ -157,10 +165,9 @@ class Watch:
             if stuck_or_not and not hang and (subject.process.running or subject.process.done):
                 hang = subject.as_hang(round(max(clock.in_test, clock.exiting)), ended=False)
             if hang and pid in (None, subject.pid) and not subject.process.debugging:
-                if hang.mid_run:
-                    subject.add_wait(hang)
                 threads = subject.take_hang_at_signal(deadline)
                 if not in_debugger(threads):
                     subject.record_hang(hang, threads)
                     if hang.mid_run and pid is None:
-                        self._look_further(subject, deadline + 0.3)
+                        self._look_further(subject, deadline)
+                        subject.answer()

@@ -75,6 +75,8 @@ class Retry:
         now, then = self.outcomes.get(nodeid), self._past.tests[nodeid]
         if now == "skipped":
             return then.outcome in ("skipped", "not_run")
+        if now == "quarantined":
+            return True
         if now == "failed":
             return any((one.attempt, one.outcome) == (attempt, now) for one in then.attempts)
         return self.passed(nodeid)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...model.report import Case, Counts, Debt, Finding, Report, Verdict
+from ...model.structs import replace
 from ...model.text import count_of
 from ..signatures import signature
 from ..verdict import GREEN, decide_exit_code, decide_verdict, usefulness
@@ -15,9 +16,12 @@ ORDER_DEPENDENCE = "order-dependence"
 _KNOWN_GATES = ("coverage", "warnings")
 
 
-def open_ledger(report: Report, stopped: Verdict | None, policy: str = "auto") -> Report:
+def open_ledger(
+    report: Report, stopped: Verdict | None, policy: str = "auto", more: Sequence[Debt] = ()
+) -> Report:
     """Completes the report of one attempt alone: its debts, verdict and exit code."""
     report.debts = list(debts_of(report, stopped))
+    report.debts += [debt for debt in more if debt not in report.debts]
     report.verdict = report.attempts[0].verdict = decide_verdict(report, stopped)
     return _with_exit_code(report, policy)
 
@@ -33,6 +37,8 @@ def debts_of(report: Report, stopped: Verdict | None) -> Iterator[Debt]:
         debt = Debt("finding", finding.signature, finding.attempt, process=process)
         if finding.severity == "error" and finding.kind != ORDER_DEPENDENCE:
             yield debt
+        elif finding.quarantined:
+            yield replace(debt, state="quarantined")
         elif finding.mid_run and finding.retry == "not-reproduced":
             yield clear(debt, finding.attempt, "A rerun plugin ran the test again, and it passed.")
     red = bool(stopped or report.counts.failed or report.errors)
@@ -68,6 +74,8 @@ def _failed_test(test: Case) -> Debt | None:
     if test.outcome == "flaky":
         debt.replay = "not-checked"
         clear(debt, test.attempts[-1].attempt, "A rerun plugin ran it again, and it passed.")
+    elif test.outcome == "quarantined":
+        debt.state = "quarantined"
     elif test.outcome == "skipped":
         debt.state, debt.reason = "tolerated", "It skipped on a rerun, which pytest accepts."
     return debt
@@ -94,11 +102,14 @@ def settle(report: Report, policy: str = "auto") -> Report:
     """Bring the outcomes, findings, notes, verdict and exit code in line with the debts."""
     owed = {(debt.kind, debt.subject): debt for debt in report.open_debts}
     cleared = {(debt.kind, debt.subject) for debt in report.debts if debt.state == "cleared"}
+    covered = {(debt.kind, debt.subject) for debt in report.debts if debt.state == "quarantined"}
     for test in report.tests:
         if ("failed-test", test.nodeid) in owed:
             test.outcome = "failed"
         elif ("failed-test", test.nodeid) in cleared:
             test.outcome = "flaky"
+        elif ("failed-test", test.nodeid) in covered:
+            test.outcome = "quarantined"
     report.counts = Counts.of(report.tests)
     for finding in report.findings:
         if ("finding", finding.signature) in owed:

@@ -29,6 +29,10 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
         markers=_merge_markers(earlier.markers, retry.markers),
         attempts=[*earlier.attempts, evidence.attempt],
         debts=debts,
+        quarantine=[
+            *earlier.quarantine,
+            *(e for e in retry.quarantine if e not in earlier.quarantine),
+        ],
         tests=_merge_tests(past, retry.tests, number),
     )
     left_out = any(test.outcome == "not_run" for test in report.tests)
@@ -115,6 +119,7 @@ def _add_new(report: Report, retry: Retry, aliases: dict[str, str]) -> None:
         return debt.kind, debt.subject, *(process.tests if process else ())
 
     standing = set(map(identity, report.open_debts))
+    covered = {identity(debt) for debt in report.debts if debt.state == "quarantined"}
     for own in retry.report.debts:
         debt = replace(own, attempt=number, subject=aliases.get(own.subject, own.subject))
         debt.cleared_by = own.cleared_by and number
@@ -125,7 +130,7 @@ def _add_new(report: Report, retry: Retry, aliases: dict[str, str]) -> None:
             for old in report.debts
         ):
             continue
-        if identity(debt) not in standing:
+        if identity(debt) not in (covered if debt.state == "quarantined" else standing):
             report.debts.append(debt)
 
 

@@ -10,7 +10,7 @@ from ...model.structs import replace
 from ..signatures import merge_alike
 from ..verdict import GREEN, HIDDEN_FAILURE, decide_exit_code, usefulness
 
-_WORST_FIRST = ("failed", "not_run", "flaky", "passed", "skipped")
+_WORST_FIRST = ("failed", "not_run", "quarantined", "flaky", "passed", "skipped")
 
 
 def badness(verdict: Verdict) -> tuple[bool, int]:
@@ -49,6 +49,7 @@ def join(shards: Sequence[Report]) -> Report:
         markers=[one for shard in shards for one in shard.markers if one.action != "remove"],
         attempts=[attempt for shard in shards for attempt in shard.attempts],
         debts=debts,
+        quarantine=[entry for shard in shards for entry in shard.quarantine],
         invocations=[],
         tests=list(tests.values()),
     )

@@ -19,7 +19,8 @@ def stuck_finding(
     then.running, then.closing = Execution(hang.test) if hang.test else None, None
     last = LastMoment(facts, then, sources)
     main = next((one for one in last.threads if is_main(then, one)), events.ThreadDump())
-    python = main.python or (process.interrupted.frames if process.interrupted else [])
+    # Ctrl-C may have unwound the test before its stack could be read, but leaves a traceback.
+    python = (process.interrupted.frames if process.interrupted else []) or main.python
     state, holder, certain = _state(then, hang)
     own = sources.user_frame(python)
     at = f", at {sources.location(own.file, own.line)}" if own else ""
@@ -29,8 +30,10 @@ def stuck_finding(
     finding.mid_run = True
     focus = {process.start.pid if process.start else None, holder.os_id if holder else None}
     finding.stacks = to_stacks(then, last.threads, sources, focus)
-    if python and not main.python:
-        finding.stacks.insert(0, Stack("MainThread", "python", sources.shortened(python), True))
+    if python and python is not main.python:
+        own_stack = Stack("MainThread", "python", sources.shortened(python), True)
+        others = (s for s in finding.stacks if (s.thread, s.kind) != ("MainThread", "python"))
+        finding.stacks = [own_stack, *others]
     finding.stacks += [*_tasks(then, sources), *_children(then, sources, finding)]
     finding.mechanism = "stuck-test"
     finding.culprit = _culprit(last, holder, certain, sources.user_location(python))

@@ -143,7 +143,8 @@ class Children(Detector):
 
     def _died(self, popen: Any, signal: str) -> None:
         spawn = next((one for one in reversed(self._spawns) if one.pid == popen.pid), None)
-        if spawn and signal in FAULTS and not {popen.pid, -popen.pid} & self._context.signalled:
+        own_doing = {popen.pid, -popen.pid} & self._context.signalled
+        if spawn and signal in FAULTS and not own_doing and self._context.role != "controller":
             origin, args = spawn.origin, getattr(popen, "args", "")
             words = masked_args(list(map(str, args))) if isinstance(args, list | tuple) else [args]
             own = (
@@ -153,6 +154,7 @@ class Children(Detector):
             )
             examined = any(_EXAMINING.intersection(code.co_names) for code in own)
             name = prose(spawn.label or " ".join(map(str, words)), 300)
+            examined |= "kill " in name
             self.journal.write(ChildCrashed(name, signal, origin.data(), examined))
 
     def _watch_multiprocessing(self, module: Any) -> None:

@@ -16,7 +16,7 @@ _MOST_TESTS = 200
 _SIGNS = {"good": "✔", "iffy": "▲", "bad": "✖", "quiet": "○"}
 _TONES = {
     "passed": "good",
-    **dict.fromkeys(("flaky", "warning", "no-tests"), "iffy"),
+    **dict.fromkeys(("flaky", "quarantined", "warning", "no-tests"), "iffy"),
     **dict.fromkeys(("note", "skipped", "not run"), "quiet"),
 }
 _ACTIONS = {"fix": "Fix", "exclude": "Exclude", "marker": "Mark", "remove": "Remove"}
@@ -59,6 +59,7 @@ def _run(html: Fragments, report: Report, name: str) -> Markup:
         html.section("Diagnoses", _diagnoses(html, report)),
         html.section("Timeline", _attempts(html, report)),
         html.section("Tests that need attention", _tests(html, report)),
+        html.section("Quarantine", [html.bullets(words.quarantine(report)[:_MOST_TESTS])]),
         html.section("Debts", [html.bullets(words.debts(report)[:_MOST_TESTS])]),
         html.section("Marker advice", [html.bullets(_advice(html, report))]),
         html.section("Notes", [html.bullets(notes[:_MOST_FINDINGS])]),
@@ -156,7 +157,7 @@ def _attempts(html: Fragments, report: Report) -> Iterator[Markup]:
 
 
 def _tests(html: Fragments, report: Report) -> Iterator[Markup]:
-    order = ("failed", "flaky", "not_run")
+    order = ("failed", "flaky", "quarantined", "not_run")
     tests = sorted(
         (t for t in report.tests if t.outcome in order), key=lambda t: order.index(t.outcome)
     )

@@ -14,7 +14,7 @@ from .search import Observation, likelihood, members
 
 Judgement = Literal["needed", "replaceable", "unsettled"]
 #: How likely the rival may remain when an item is accused.
-_MOST_DOUBT = 0.0004
+_MOST_DOUBT = 0.0008
 _MOST_CONTROLS = 60
 _PRIOR_OF_SIZE, _PRIOR_OF_A_SECOND_CULPRIT = 0.3, 0.2
 _RATES = (1.0, 0.7, 0.45, 0.25, 0.1)
@@ -106,8 +106,11 @@ class Control:
 
     def next_trial(self) -> int:
         """All the other tests say most. If they fail too, as many as the accused must not."""
+        # Against a low rate for all runs, a failure says more than a clean control does.
+        failures = sum(trial.failed for trial in self._trials)
         repeats = sum(trial.items == self._accused for trial in self._with)
-        if self._own_controls > repeats + 1:
+        wants_failure = 2 * failures < len(self._trials) and repeats <= 3 * self._own_controls + 2
+        if wants_failure and self._own_controls and self.doubt() > _MOST_DOUBT:
             return self._accused
         if not self._rivals:
             return self._without

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import ModuleType
 
+from ...model.rates import highest_rate
 from ...model.report import Diagnosis, Report
 from ...model.text import count_of
 from ..lab import Lab, OutOfTime, Setting
@@ -133,7 +134,7 @@ def _unknown(study: Study) -> str:
         return f"It failed in {study.failures} of {runs} runs, but no one setting decides that."
     if not runs:
         return "No run said anything about it."
-    missed = 1 - 0.05 ** (1 / runs)
+    missed = highest_rate(0, runs)
     return (
         f"It passed in all {count_of(runs, 'run')}. A failure that comes in fewer than "
         f"{missed:.0%} of runs could have been missed, as could one that needs another machine."

@@ -9,7 +9,7 @@ from ...analysis.debts.evidence import COVERAGE, Past, failed_to_collect, has_un
 from ...analysis.debts.ledger import STOPPED, settle, waive
 from ...analysis.debts.retries import judge_findings
 from ...analysis.signatures import signature
-from ...analysis.verdict import HIDDEN_FAILURE
+from ...analysis.verdict import GREEN, HIDDEN_FAILURE
 from ...model.plan import Plan
 from ...model.report import Debt, Finding, Report
 from ...model.text import count_of
@@ -227,7 +227,10 @@ def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_fl
     if planner and planner.gave_up:
         report.attempts[-1].notes.append("`run` gave up, because its attempts made no progress.")
     policy = "auto" if policy == "keep" else policy  # no one process has the status of several
-    if settle(report, policy).verdict == "flaky" and fail_on_flaky:
+    retried = any(
+        d.state == "cleared" and d.kind in ("failed-test", "finding") for d in report.debts
+    )
+    if settle(report, policy).verdict in GREEN and retried and fail_on_flaky:
         summary = "Something passed only on a retry, and --fail-on-flaky is set"
         gate = Finding("gate", "error", summary, signature=signature("gate", "fail-on-flaky"))
         gate.phase, gate.deliberate, gate.attempt = "session-finish", True, len(report.attempts)

@@ -1,0 +1,185 @@
+"""teardown-sentinel quarantine"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import contextlib
+import datetime
+import difflib
+import os
+from pathlib import Path
+
+from ..foreign.codeowners import Owners
+from ..history.questions import flaky_in
+from ..model import layout, nodeids
+from ..model.report import Report
+from ..model.run_info import Entry
+from ..model.stored import InputError
+from ..model.structs import fields_of
+from ..model.text import count_of
+from ..quarantine import editing, file, signatures
+from ..quarantine.matching import plain_id
+from ..quarantine.suggestions import suggest
+from ..runs.latest import default_folder, worst_report
+from .common import Commands, Handler, add_command, add_database, show, show_json, style_for, tell
+
+_NOBODY = "nobody yet"
+
+
+def register(commands: Commands) -> None:
+    summary = "tolerate a known failure until a date"
+    example = "example:\n  teardown-sentinel quarantine list"
+    parser = commands.add_parser("quarantine", help=summary, description=summary, epilog=example)
+    subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(handle: Handler, summary: str, example: str) -> argparse.ArgumentParser:
+        name = example.split()[0]
+        parser = add_command(subcommands, name, handle, summary, f"quarantine {example}")
+        parser.add_argument("--file", type=Path, help=f"default: the rootdir's {layout.QUARANTINE}")
+        return parser
+
+    example = "add test_a.py::test_b --until 2030-01-31 --reason races"
+    add = command(_add, "enter a failure of the latest run", example).add_argument
+    add("nodeid", metavar="NODEID", nargs="?", help="default: its faults outside the tests")
+    add("--owner", help="default: from CODEOWNERS")
+    add("--until", metavar="DATE", type=_date, required=True, help="its last day, as 2030-01-31")
+    add("--reason", metavar="TEXT", required=True)
+    add("--any-stack", action="store_true", help="for a crash at exit that moves between stacks")
+    add("--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports")
+    command(_list, "show the entries", "list")
+    add = command(_remove, "take a test's entries out", "remove test_a.py::test_b").add_argument
+    add("nodeid", metavar="NODEID", help="or the signature of an entry that has no test")
+    add_database(command(_suggest, "print a patch, from the history", "suggest --db history.db"))
+
+
+def _date(text: str) -> str:
+    with contextlib.suppress(ValueError):
+        return str(datetime.date.fromisoformat(text))
+    raise argparse.ArgumentTypeError(f"expected a date such as 2030-01-31, got {text!r}")
+
+
+def _path(arguments: argparse.Namespace, report: Report | None = None) -> Path:
+    if arguments.file:
+        return Path(arguments.file)
+    here = (Path.cwd(), *Path.cwd().parents)
+    if report and Path(report.rootdir) in here:
+        return Path(report.rootdir, layout.QUARANTINE)
+    nearest = (folder for folder in here if (folder / layout.QUARANTINE).exists())
+    return next(nearest, default_folder().resolve().parent) / layout.QUARANTINE
+
+
+def _failures(report: Report, nodeid: str | None, any_stack: bool) -> list[tuple[str | None, str]]:
+    if nodeid is None:
+        faults = [one for one in report.findings if one.severity == "error" or one.quarantined]
+        found = [
+            signatures.ANY_CRASH if any_stack and one.kind == "crash" else signature
+            for one in faults
+            if (signature := signatures.of_finding(one))
+        ]
+        if not found:
+            raise InputError("the latest run has no crash, hang or leak at exit; name a test")
+        return [(None, signature) for signature in dict.fromkeys(found)]
+    tests = [t for t in report.tests if nodeid in nodeids.enclosing(plain_id(t.nodeid))[-2:]]
+    failures = [one for test in tests for one in test.attempts if one.outcome == "failed"]
+    if not failures:
+        raise InputError(f"{nodeid} {'did not fail' if tests else 'is no test'} in the latest run")
+    if not (found := [signature for one in failures if (signature := signatures.of_attempt(one))]):
+        raise InputError(f"{nodeid} raised nothing. A test that dies or hangs must be skipped")
+    return [(nodeid, signature) for signature in dict.fromkeys(found)]
+
+
+def _add(arguments: argparse.Namespace) -> int:
+    report = worst_report(arguments.reports or default_folder())
+    path, failures = (
+        _path(arguments, report),
+        _failures(report, arguments.nodeid, arguments.any_stack),
+    )
+    named = (f.culprit.nodeid or f.culprit.location for f in report.errors if f.culprit)
+    about = arguments.nodeid or next(filter(None, named), "").partition(":")[0]
+    owner = arguments.owner or Owners(path.parent).of(about)
+    if not owner:
+        raise InputError("CODEOWNERS names nobody for it, so give --owner")
+    if arguments.until < str(datetime.datetime.now(datetime.timezone.utc).date()):
+        raise InputError(f"--until {arguments.until} has passed")
+    added = [Entry(*failure, owner, arguments.until, arguments.reason) for failure in failures]
+    editing.save(str(path), editing.edited(editing.current_text(str(path)), added, []))
+    keys = [(entry.test, entry.signature) for entry in added]
+    stored = [entry for entry in file.load(str(path)) if (entry.test, entry.signature) in keys]
+    return _show(stored, path, arguments, "Entered in")
+
+
+def _remove(arguments: argparse.Namespace) -> int:
+    path = _path(arguments)
+    removed = [e for e in file.load(str(path)) if arguments.nodeid == (e.test or e.signature)]
+    if not removed:
+        raise InputError(f"{os.path.relpath(path)} has no entry for {arguments.nodeid}")
+    editing.save(str(path), editing.edited(editing.current_text(str(path)), [], removed))
+    return _show(removed, path, arguments, "Removed from")
+
+
+def _list(arguments: argparse.Namespace) -> int:
+    path = _path(arguments)
+    return _show(
+        file.load(str(path)) if arguments.file or path.exists() else [], path, arguments, "In"
+    )
+
+
+def _is_gone(nodeid: str | None, rootdir: Path) -> bool:
+    """Whether its file, or every mention of its name there, has gone. A test may be inherited."""
+    name, *inner = nodeids.split(nodeids.without_parameters(nodeid or ""))
+    if not nodeid or not name.endswith(".py"):
+        return bool(nodeid) and not (rootdir / name).exists()
+    try:
+        nodes = list(ast.walk(ast.parse((rootdir / name).read_bytes())))
+    except (OSError, SyntaxError, ValueError) as error:
+        return isinstance(error, OSError)
+    if any(isinstance(node, ast.ClassDef) and node.name in inner and node.bases for node in nodes):
+        inner = inner[:-1]
+    names = {getattr(node, key, None) for node in nodes for key in ("name", "id", "asname")}
+    return not names.issuperset(inner)
+
+
+def _show(entries: list[Entry], path: Path, arguments: argparse.Namespace, verb: str) -> int:
+    gone = [_is_gone(entry.test, path.parent) for entry in entries]
+    if arguments.json:
+        rows = [fields_of(entry) | {"gone": one} for entry, one in zip(entries, gone, strict=True)]
+        show_json({"file": str(path), "entries": rows})
+        return 0
+    style = style_for(arguments)
+    lines = style.wrap(
+        f"{verb} {os.path.relpath(path)}: {count_of(len(entries), 'entry', 'entries')}"
+    )
+    for entry, is_gone in zip(entries, gone, strict=True):
+        state = entry.state + ", and its test is gone" * is_gone
+        lines += [
+            "",
+            *style.wrap(entry.test or "(outside the tests)"),
+            *style.wrap(entry.signature, "  "),
+        ]
+        lines += style.wrap(f"{state}; until {entry.until}; {entry.owner}: {entry.reason}", "  ")
+    show("\n".join(lines))
+    return 0
+
+
+def _suggest(arguments: argparse.Namespace) -> int:
+    path = _path(arguments)
+    text, owners = editing.current_text(str(path)), Owners(path.parent)
+    added, removed = suggest(
+        flaky_in(arguments.db), file.parse(text, ""), lambda test: owners.of(test or "") or _NOBODY
+    )
+    top = next((one for one in path.resolve().parents if (one / ".git").exists()), Path.cwd())
+    name = Path(os.path.relpath(path, top)).as_posix()
+    sides = (f"a/{name}" if path.exists() else "/dev/null", f"b/{name}")
+    old, new = (
+        one.splitlines(keepends=True) for one in (text, editing.edited(text, added, removed))
+    )
+    lines = difflib.unified_diff(old, new, *sides) if added or removed else ()
+    patch = "".join(one + "\n\\ No newline at end of file\n" * (one[-1] != "\n") for one in lines)
+    if arguments.json:
+        show_json({"entries": added, "removals": removed, "patch": patch})
+    elif patch:
+        print(patch, end="")
+    else:
+        tell("The history suggests no change.")
+    return 0

@@ -1,0 +1,102 @@
+"""teardown-sentinel stress"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import time
+from pathlib import Path
+
+from ..history.questions import flaky_in
+from ..model.rates import clean_runs_needed
+from ..model.stored import InputError
+from ..model.text import count_of
+from ..render.style import Style, defuse, one_line
+from ..rerun.investigate import failed_tests
+from ..rerun.lab import Lab
+from ..rerun.stress import Stressed, stress
+from ..rerun.stress.changes import changed_tests, fork_point
+from ..runs.latest import default_folder, worst_report
+from . import common
+from .common import Commands, add_command, add_database, at_least, show, show_json, tell
+
+_DEFAULT_RUNS, _LOWEST_RATE = 20, 0.0001
+
+
+def register(commands: Commands) -> None:
+    summary = "repeat tests in fresh processes, to find a flaky one or to prove a fix"
+    parser = add_command(commands, "stress", handle, summary, "stress test_a.py::test_b --was 5%")
+    add = parser.add_argument
+    add("nodeids", metavar="NODEID", nargs="*", help="default: those that failed in the latest run")
+    how_many = parser.add_mutually_exclusive_group().add_argument
+    how_many("--runs", metavar="N", type=at_least(1), help="default: by the history, else 20")
+    how_many("--was", metavar="RATE", type=_rate, help="run until a fault of this rate would show")
+    add("--changed", metavar="BASE", help="the tests that are new or edited since this commit")
+    add_database(parser)
+
+
+def _rate(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if _LOWEST_RATE <= rate <= 1:
+            return rate
+    raise argparse.ArgumentTypeError(f"expected a rate such as 5% or 0.05, got {text!r}")
+
+
+def _rates(arguments: argparse.Namespace) -> dict[str, float]:
+    """Each test's until it last failed, so that a fix does not lower it."""
+    if (
+        arguments.runs
+        or arguments.was
+        or not ("://" in arguments.db or Path(arguments.db).exists())
+    ):
+        return {}
+    tests = flaky_in(arguments.db).tests
+    return {one.nodeid: one.failures / (one.runs - one.clean_runs) for one in tests}
+
+
+def handle(arguments: argparse.Namespace) -> int:
+    named, folder, rates = arguments.nodeids, default_folder(), _rates(arguments)
+    commit = arguments.changed and fork_point(arguments.changed, Path.cwd())
+    if not named and not commit and not (named := list(failed_tests(worst_report(folder)))):
+        raise InputError("no test failed in the latest run; name one, or give --changed")
+    results: list[Stressed] = []
+    told, status = [time.monotonic()], None
+
+    def progress(result: Stressed) -> None:
+        if time.monotonic() > told[0] + 2:
+            told[0] = time.monotonic()
+            tell(f"  {result.failures} of {count_of(result.runs, 'run')} failed")
+
+    with common.stoppable(), Lab(None, arguments.pytest_args, folder) as lab:
+        tests = [test for nodeid in named for test in lab.find(nodeid)]
+        if commit:
+            tests += changed_tests(lab.tests, commit, lab.checkout.rootdir)
+            lab.refuse_broken_files()
+        try:
+            for test in dict.fromkeys(tests):
+                rate = arguments.was or rates.get(test)
+                runs = arguments.runs or (clean_runs_needed(rate) if rate else _DEFAULT_RUNS)
+                tell(f"Stressing {test}: {count_of(runs, 'run')}")
+                results.append(Stressed(test))
+                stress(lab, results[-1], runs, progress)
+        except KeyboardInterrupt:
+            status = 130
+    for remark in lab.remarks():
+        tell(remark)
+    if arguments.json:
+        show_json({"tests": results})
+    else:
+        lines = [line for one in results for line in _describe(one, common.style_for(arguments))]
+        show("\n".join(lines) or "No test is new or edited.")
+    return status or int(any(result.failures for result in results))
+
+
+def _describe(result: Stressed, style: Style) -> list[str]:
+    tally = f"{result.failures} of {count_of(result.runs, 'run')} failed"
+    text = f"{tally}; at 95% its rate is below {result.rate_high:.1%}"
+    lines = style.wrap(f"{result.nodeid}: {text if result.runs else 'it never ran'}", "", "  ")
+    for failure in result.distinct:
+        lines += style.wrap(f"{failure.count} x {failure.signature}", "  ", "    ")
+        lines.append(defuse(f"    {one_line(failure.command)}"))
+    return lines
