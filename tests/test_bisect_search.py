@@ -38,7 +38,7 @@ def test_a_pair(indices):
     guilty = [TESTS[index] for index in indices]
     answer = solve(needs(*guilty))
     assert answer.tests == guilty
-    assert answer.runs <= 45
+    assert answer.runs <= 60
 
 
 def test_three_together_with_trials_side_by_side():

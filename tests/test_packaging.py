@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from harness import paste
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -71,4 +72,11 @@ def test_the_history_example(project):
     result = project.python(ROOT / "examples/history/demo.py")
     assert result.status == 0
     for answer in ("flaky: ", "Started failing", "broken-trunk", "teardown-failure"):
+        assert answer in result.out
+
+
+def test_the_quarantine_example(project):
+    result = paste(project, f"sh {ROOT}/examples/quarantine/whole_way.sh")
+    assert result.status == 0
+    for answer in ("flaky: ", "teardown-sentinel: quarantined", "hash-seed:", "0 of ", "Removed"):
         assert answer in result.out

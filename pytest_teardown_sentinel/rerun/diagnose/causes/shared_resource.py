@@ -114,12 +114,9 @@ def _audit(bench: Any, on_touch: Callable[[str, str, str], None], *, reads: bool
             return ""
         path = os.path.abspath(os.fsdecode(given))
         code = path.endswith((".py", ".so")) or "__pycache__" in path
-        elsewhere = not bench.sources.is_users(path) and path.startswith(private)
-        return (
-            ""
-            if code or elsewhere or "/pytest-of-" in path
-            else f"file {bench.sources.short(path)}"
-        )
+        own = path.startswith(private) or "/pytest-of-" in path
+        ignored = code or (own and not bench.sources.is_users(path))
+        return "" if ignored else f"file {bench.sources.short(path)}"
 
     sys.addaudithook(hook)
     bench.before_test.append(running.append)

@@ -1,0 +1,2 @@
+def label(tags):
+    return ", ".join(set(tags))
