@@ -1,4 +1,7 @@
-"""The speed of `history` and `explain` as whole commands, at two sizes ten times apart."""
+"""The speed of `history` and `explain` as whole commands, at two sizes ten times apart.
+
+python benchmarks/history_speed.py [URL_OF_AN_EMPTY_POSTGRESQL_DATABASE]
+"""
 
 import json
 import os
@@ -8,6 +11,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from pytest_teardown_sentinel.history.precedents import look_up
+from pytest_teardown_sentinel.model import report_file
 
 TESTS = 10_000
 
@@ -32,16 +38,20 @@ def history(folder, runs):
             for n, outcome in enumerate(outcomes, number)
         ]
         build = {"commit": f"{number // 10:040x}", "branch": "main", "job": f"job {number % 10}"}
+        build["python"] = "3.11"
         report = {"schema_version": 1, "run_id": str(number), "verdict": "test-failure"}
         (folder / f"{number:05}.json").write_text(
             json.dumps(report | {"build": build, "tests": tests})
         )
-    database = ("--db", folder / "history.db")
+    database = ("--db", sys.argv[1] if sys.argv[1:] else str(folder / "history.db"))
     seconds, _ = timed("history", "ingest", folder, *database)
     line = f"{runs * TESTS:>9,} results: ingest {runs * TESTS / seconds:,.0f} a second"
     for command in ("flaky", "alerts"):
         line += f", {command} {timed('history', command, '--json', *database)[0]:.2f} s"
-    print(line, flush=True)
+    last = report_file.load(max(folder.glob("*.json")))
+    began = time.perf_counter()
+    assert look_up(last, database[1])
+    print(f"{line}, one run's failures {time.perf_counter() - began:.2f} s", flush=True)
 
 
 def log(folder, megabytes):
@@ -58,6 +68,7 @@ def log(folder, megabytes):
     )
 
 
-for measure, size in ((log, 50), (log, 500), (history, 50), (history, 500)):
+WORK = [(log, 50), (log, 500), (history, 50), (history, 500)]
+for measure, size in WORK[-1:] if sys.argv[1:] else WORK:
     with tempfile.TemporaryDirectory() as temporary:
         measure(Path(temporary), size)

@@ -39,6 +39,16 @@ def log(*lines):
         ([GREEN, "py311: exit -11 (3.02 seconds) pytest"], "teardown-failure"),
         ([GREEN, "Finished: FAILURE"], "unknown"),
         ([], "unknown"),
+        ([GREEN, "a: exit -11 (3 seconds) pytest", GREEN, "b: exit 0 (1 s)"], "teardown-failure"),
+        ([GREEN, "a: exit 1 (3 seconds) mypy", GREEN, "b: exit 0 (1 s)"], "unknown"),
+        ([GREEN, "Timeout has been exceeded", "Finished: ABORTED"], "timeout"),
+        ([GREEN, "ERROR: Job failed: canceled"], "interrupted"),
+        ([GREEN, "##[error]Bash exited with code '139'."], "teardown-failure"),
+        ([GREEN, "section_start:1:after_script", "Segmentation fault", "Job succeeded"], "passed"),
+        (["##[group]Run pytest", GREEN], "incomplete"),
+        (["##[group]Run pytest", GREEN, "Post job cleanup."], "passed"),
+        (["== test session starts ==", "t.py::test_a "], "incomplete"),
+        (["== test session starts ==", "t.py::test_a ", EXIT.format(137)], "aborted"),
     ],
 )
 def test_verdicts(lines, verdict):
@@ -103,3 +113,10 @@ def test_standard_input_and_own_rules(project):
 def test_public_samples(name, verdict):
     with open(SAMPLES / f"ci/pytorch-{name}.log", "rb") as stream:
         assert explain(stream).verdict == verdict
+
+
+def test_a_diff_is_no_command_and_a_cut_log_names_its_test():
+    diff = log("+ pytest", "=== short test summary info ===", FAILED, "+ total 12", FAILED)
+    assert explain(io.BytesIO(diff.encode())).failure_context == ["+ pytest"]
+    cut = "10:00:07  == test session starts ==\n10:00:07  t.py::test_a PASSED\n10:00:08  t.py::b"
+    assert explain(io.BytesIO(cut.encode())).notes[0].endswith("begin was t.py::b.")

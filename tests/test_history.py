@@ -16,7 +16,7 @@ from pytest_teardown_sentinel.history import schema
 from pytest_teardown_sentinel.history.alerts import state_of
 from pytest_teardown_sentinel.history.databases import connect
 from pytest_teardown_sentinel.history.flakiness import runs_of_each
-from pytest_teardown_sentinel.history.names import job_of
+from pytest_teardown_sentinel.history.identity import jobs_of
 
 CONCLUSIONS = {".": "success", "F": "failure", "c": "cancelled", "s": "skipped", "p": None}
 _ids = itertools.count(1)
@@ -176,7 +176,7 @@ def test_hostile_text_and_addresses(history):
     assert "`` x')" in history("alerts", "--markdown", json_output=False)
 
 
-def test_eight_writers_and_a_kill_lose_and_double_nothing(history):
+def test_twenty_writers_and_a_kill_lose_and_double_nothing(history):
     paths = [history.file(jobs(f"job{n}", "F" * 40)) for n in range(12)]
     command = [sys.executable, "-m", "pytest_teardown_sentinel", "history", "ingest", "--json"]
     dying = (
@@ -184,7 +184,7 @@ def test_eight_writers_and_a_kill_lose_and_double_nothing(history):
         "insert = Store._insert; Store._insert = lambda *a: (insert(*a), os.kill(os.getpid(), 9)); "
         "from pytest_teardown_sentinel.cli.main import main; main(sys.argv[1:])"
     )
-    commands = [[sys.executable, "-c", dying, *command[3:]], *[command] * 8]
+    commands = [[sys.executable, "-c", dying, *command[3:]], *[command] * 20]
     writers = [
         subprocess.Popen(
             [*one, "--db", history.database, *random.Random(n).sample(paths, 12)],
@@ -193,7 +193,7 @@ def test_eight_writers_and_a_kill_lose_and_double_nothing(history):
         for n, one in enumerate(commands)
     ]
     outputs = [writer.communicate()[0] for writer in writers]
-    assert [writer.returncode for writer in writers] == [-9] + [0] * 8
+    assert [writer.returncode for writer in writers] == [-9] + [0] * 20
     assert sum(json.loads(output)["jobs"] for output in outputs[1:]) == 480
     assert [one["commits"] for one in history("alerts")["failing"]] == [40] * 12
 
@@ -331,7 +331,8 @@ def test_triage(history):
     ],
 )
 def test_shards_and_runners_are_one_job(name, without):
-    assert job_of(name) == without
+    seen = [(name, "c1"), ("cuda12.1 / test (default, 1, 6, linux.2x)", "c1")]
+    assert jobs_of(seen)[name] == without
 
 
 @needs_samples
@@ -371,7 +372,7 @@ def test_junit_with_its_sidecar_or_its_report(history, project):
     project.run("--junitxml=out/j.xml")
     assert history("ingest", project.path / "out", "--commit=abc")["runs"] == 1
     assert history("triage", "--commit=abc")["failures"][0]["category"] == "teardown"
-    assert history("ingest", project.path / "out/j.xml", project.reports)["runs"] == 1
+    assert history("ingest", project.path / "out/j.xml", project.reports)["runs"] == 0
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -380,3 +381,19 @@ def test_the_runs_of_each_test_are_those_of_the_suites_that_hold_it(seed):
     suites = [(3 << 2 * n, chance.sample(range(12), chance.randrange(12))) for n in range(20)]
     expected = {test: sum(runs for runs, tests in suites if test in tests) for test in range(8)}
     assert runs_of_each(set(range(8)), suites) == expected
+
+
+def test_postgresql_is_left_nothing_that_a_pooler_would_hand_on():
+    if not (url := os.environ.get("SENTINEL_POSTGRES")):
+        pytest.skip("no PostgreSQL: set SENTINEL_POSTGRES to the URL of a server")
+    server, name = connect(url, create=False), f"test_{uuid.uuid4().hex}"
+    server.execute(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    client = connect(f"{url}{'&' if '?' in url else '?'}dbname={name}", create=False)
+    try:
+        client.execute_many("SELECT ?::text", [["größe"]] * 10)
+        assert list(client.execute("SELECT ?::text", ["größe"])) == [("größe",)]
+        assert list(client.execute("SELECT name FROM pg_prepared_statements")) == []
+    finally:
+        client.close()
+        server.execute(f"DROP DATABASE {name}")
+        server.close()

@@ -240,3 +240,23 @@ def test_the_only_test_that_uses_the_library_is_suspected(project):
         """,
     )
     assert blamed(project.run().finding) == ("test_b", "suspected")
+
+
+def test_an_alarm_that_was_not_due_is_not_blamed(project):
+    project.suite("""
+        def test_a(): signal.alarm(3600)
+        def test_b(): signal.setitimer(signal.ITIMER_REAL, 0.01); forever()
+    """)
+    assert blamed(project.run().finding) is None
+
+
+def test_the_resources_hook_is_not_called_among_a_tests_mocks(project):
+    project.conftest("def pytest_sentinel_resources(): return os.listdir('.')[:0]")
+    project.suite("""
+        @pytest.fixture
+        def calls(monkeypatch):
+            monkeypatch.setattr(os, "listdir", lambda path: seen.append(path) or [])
+            yield (seen := [])
+        def test_a(calls): assert not calls
+    """)
+    assert project.run().ending == ("passed", 0)

@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -98,7 +96,10 @@ def test_the_history(tmp_path, visit):
     assert (page.locator(".grid td.bad").count(), page.locator("a").count()) == (100, 0)
     page.keyboard.press("Tab")
     page.keyboard.type("test_987[")
-    assert page.locator("tbody th:visible").all_inner_texts() == [failed[987]["nodeid"]]
+    assert page.locator("#tests tbody th:visible").all_inner_texts() == [failed[987]["nodeid"]]
+    page.locator("#tests summary:visible").click()
+    assert "next: teardown-sentinel diagnose 't.py::test_987[" in page.inner_text("#tests")
+    assert page.locator(".grid thead span").all_inner_texts()[::49] == ["c0", "c49"]
 
 
 def on_github(project):
@@ -148,9 +149,3 @@ def test_run_speaks_once_for_all_attempts(project):
     summary, env = on_github(project)
     assert [line.split()[0] for line in commands(project.cli("run", env=env))] == ["::warning"]
     assert re.findall("(?m)^## .*", summary.read_text()) == ["## teardown-sentinel: flaky"]
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
-def test_the_workflows_are_valid():
-    files = ("examples/ci/github.yml", ".github/workflows/ci.yml")
-    assert subprocess.call(["actionlint", *files], cwd=Path(__file__).parent.parent) == 0

@@ -150,3 +150,27 @@ def test_editing_keeps_comments_and_the_way_it_was_saved(tmp_path, encoding):
 def test_codeowners(tmp_path, path, owner):
     (tmp_path / "CODEOWNERS").write_text("# teams\n* @all\napi/ @api # ours\n/docs/* @docs\n")
     assert Owners(tmp_path).of(f"{path}::test") == owner
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert NEW < 1\n    assert NEW < 0",
+        "raise RuntimeError('failed') from [TimeoutError(), KeyError()][NEW]",
+    ],
+)
+def test_a_failure_that_only_reads_the_same_is_not_covered(project, body):
+    project.suite(f"NEW = int(os.environ['NEW'])\ndef test_a():\n    {body}\n")
+    project.run(env={"NEW": "0"})
+    entry = ("test_it.py::test_a", "--owner=x", "--until=2099-01-01", "--reason=y")
+    assert project.cli("quarantine", "add", *entry).status == 0
+    for new, status in (("0", 0), ("1", 1)):
+        assert project.run(env={"NEW": new}).status == status
+        project.run("--junitxml=j.xml", way=(), env={"NEW": new})
+        assert project.cli("reconcile", "j.xml", "--exit-code=1").status == status
+
+
+def test_stress_proves_nothing_of_a_test_that_skips(project):
+    project.suite("def test_a(): pytest.skip()")
+    result = project.cli("stress", "test_it.py::test_a", "--runs=1")
+    assert (result.status, "never ran to a result" in result.said) == (1, True)

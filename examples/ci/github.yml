@@ -1,40 +1,40 @@
-# .github/workflows/tests.yml. The step summary and annotations need no set-up.
+# .github/workflows/tests.yml. Replace OWNER with the owner of this project's repository.
 name: tests
 on: [push, pull_request]
-
+permissions:
+  contents: read
+  actions: read # for the history, which is an artifact
 jobs:
   test:
     runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.12", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: ${{ matrix.python }}
+      - uses: OWNER/pytest-teardown-sentinel@main
+        with:
+          mode: restore
       - run: pip install -r requirements-test.txt # lists this plugin, with its `native` extra
-
-      - run: teardown-sentinel run --retries 1 -- -n auto
-
-      # Give a JUnit viewer sentinel-reports/*.xml: merged.xml has each test once, and the
-      # sidecar beside it repeats none.
-      - uses: actions/upload-artifact@v4
+      # Legs that differ in more than Python and the system also need --sentinel-name.
+      - run: >-
+          teardown-sentinel run --retries 1 -- -n auto
+          --sentinel-deadline 3300 --sentinel-history sentinel-history.db
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
-          name: sentinel-reports-${{ github.job }}-${{ github.run_attempt }}
+          name: sentinel-reports-${{ github.job }}-${{ strategy.job-index }}-${{ github.run_attempt }}
           path: sentinel-reports/
 
-      # A cache suits one job. For several at once, set TEARDOWN_SENTINEL_DB to a PostgreSQL URL.
-      - uses: actions/cache/restore@v4
-        if: always()
-        with:
-          path: sentinel-history.db
-          key: history-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: history-
-      - if: always()
-        run: |
-          teardown-sentinel history ingest sentinel-reports
-          teardown-sentinel history triage --commit "$GITHUB_SHA"
-      - uses: actions/cache/save@v4
-        if: always()
-        with:
-          path: sentinel-history.db
-          key: history-${{ github.run_id }}-${{ github.run_attempt }}
+  history:
+    needs: test
+    if: always()
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7 # for CODEOWNERS
+      - uses: OWNER/pytest-teardown-sentinel@main

@@ -1,20 +1,13 @@
-# .gitlab-ci.yml
+# .gitlab-ci.yml, with a copy of this project's ci/gitlab.yml at ci/sentinel.yml.
+include:
+  - local: ci/sentinel.yml
+
 test:
-  image: python:3.12
+  extends: .sentinel-tests
+  image: python:$PYTHON
+  parallel:
+    matrix:
+      - PYTHON: ["3.12", "3.13"]
   script:
-    - python -m venv .venv && . .venv/bin/activate
     - pip install -r requirements-test.txt # lists this plugin, with its `native` extra
-    - teardown-sentinel run --retries 1 -- -n auto
-  after_script:
-    - .venv/bin/teardown-sentinel history ingest sentinel-reports
-    - .venv/bin/teardown-sentinel history triage --commit "$CI_COMMIT_SHA"
-  artifacts:
-    when: always
-    paths: [sentinel-reports/]
-    reports:
-      junit: sentinel-reports/*.xml # merged.xml has each test once; the sidecar repeats none
-  # A cache suits one job. For several at once, set TEARDOWN_SENTINEL_DB to a PostgreSQL URL.
-  cache:
-    key: sentinel-history
-    paths: [sentinel-history.db]
-    when: always
+    - teardown-sentinel run --retries 1 -- -n auto $SENTINEL_OPTIONS

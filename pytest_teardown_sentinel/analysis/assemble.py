@@ -43,13 +43,14 @@ def analyse(facts: Facts) -> Report:
     for finding in (*deaths, *errors):
         blame_state(finding, facts.process(finding.process), sources)
     interrupted = was_interrupted(facts)
-    fatal = {
-        d.process: d.summary
-        for d in deaths
-        if d.mid_run and not (interrupted and d.kind == "killed")
-    }
+    for death in deaths if facts.deadline else ():
+        stuck = facts.process(death.process).hang
+        if stuck and stuck.mid_run and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG:
+            death.severity = "note"
+    grave = [death for death in deaths if death.mid_run and death.severity != "note"]
+    fatal = {d.process: d.summary for d in grave if not (interrupted and d.kind == "killed")}
     tests = collect_cases(facts, fatal)
-    for death in (one for one in deaths if one.kind == "hang" and one.mid_run):
+    for death in (one for one in grave if one.kind == "hang"):
         _count_as_failed(death, facts, tests)
     counts = Counts.of(tests)
     _mark_rescheduled(deaths, tests)
@@ -145,9 +146,7 @@ def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
     """Ctrl-C lets pytest leave a hung test in good order, without a result."""
     stuck = facts.process(hang.process).hang
     for test in (one for one in tests if one.nodeid == hang.victim):
-        if stuck and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG and facts.deadline:
-            test.outcome, test.attempts, hang.severity = "not_run", [], "note"
-        elif test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
+        if test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
             failure = CaseAttempt("failed", process=hang.process, phase=hang.phase)
             test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
 

@@ -72,6 +72,7 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
     if failure and outcome == "failed" and not (death and failure.quarantined):
         attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
         attempt.exception, attempt.function = execution.exception, execution.function
+        attempt.site = execution.site
     elif death:
         attempt.phase, attempt.message = process.phase, death
     elif error := execution.teardown_error:

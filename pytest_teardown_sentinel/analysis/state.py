@@ -14,10 +14,11 @@ from ..model.sources import Sources
 from .blame import culprit_for, state_left
 from .signatures import signature
 
+_ALARM_SLACK = 0.5
 _LEAKING_TESTS, _LEAKED_FILES = 8, 24
 #: How a test fails of each: the class of its exception, or the system's words for the error.
 _SYMPTOMS = {
-    "cwd": "FileNotFoundError",
+    "cwd": r"FileNotFoundError(?!.*: '(/|\w:))",
     "recursion limit": "RecursionError",
     "RLIMIT_NOFILE": "Too many open files",
     "RLIMIT_AS": "MemoryError|Cannot allocate memory|can't start new thread",
@@ -51,6 +52,8 @@ def blame_state(death: Finding, process: ProcessFacts, sources: Sources) -> None
     if death.kind == "hook-error":
         names = [name for name, symptom in _SYMPTOMS.items() if re.search(symptom, death.summary)]
     change = next((left[name] for name in names if name in left), None)
+    if change and change.due and process.exit and change.due > process.exit.t + _ALARM_SLACK:
+        return  # it was not due, so a later test has set its own
     if change and death.kind != "hang" and not death.requested:
         death.culprit = _culprit(change, sources, observed=signal == "SIGALRM")
         death.advice = "Put that back in a `finally` or a fixture's teardown."
@@ -90,6 +93,8 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
 
 def _suffers(run: Execution, change: StateLeft) -> bool:
     said = f"{run.exception} {run.failure.message if run.failure else ''}"
+    if change.name == "recursion limit" and 2 * int(change.new) > int(change.old):
+        return False
     return change.name == "alarm" or bool(re.search(_SYMPTOMS.get(change.name, "(?!)"), said))
 
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
+from ..foreign.codeowners import Owners
 from ..foreign.text import parse_time
-from ..history import flakiness, ingest, page, text, timeline
+from ..history import flakiness, ingest, page, priorities, text, timeline
 from ..history.alerts import find_alerts, on_branch
-from ..history.store import Added, open_store
+from ..history.store import Added, Store, id_of, open_store
 from ..history.triage import triage
 from ..model.history import Run
+from ..model.nodeids import junit_names
 from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..model.text import count_of
@@ -66,6 +70,8 @@ def register(commands: Commands) -> None:
         help="of each kind, in text (default: 20)",
     )
 
+    add = command(_show, "tell one test's story", "show tests/test_a.py::test_b").add_argument
+    add("nodeid", metavar="NODEID", help="or a teardown failure's signature")
     add = command(
         _alerts, "list the jobs that keep failing", "alerts --since 4c87c8e --markdown"
     ).add_argument
@@ -84,6 +90,7 @@ def register(commands: Commands) -> None:
         _triage, "say whether each failure on a commit is its doing", "triage --commit 4c87c8e"
     ).add_argument
     add("--commit", metavar="SHA", required=True)
+    add("--markdown", action="store_true", help="print Markdown, ready to post")
     add("--base", metavar="SHA", help="its merge base (default: the trunk's last commit before it)")
 
     add = command(_html, "write the history as one page", "html -o history.html").add_argument
@@ -111,7 +118,7 @@ def _ingest(arguments: argparse.Namespace) -> int:
     with open_store(arguments.db, create=True) as store:
         for number, path in enumerate(paths, 1):
             try:
-                runs, remark = ingest.read_runs(path, given)
+                runs, remark = _read(path, given, store, added)
             except InputError as error:
                 if path in named or not isinstance(error, ingest.UnrelatedFile):
                     problems.append(f"{path}: {error}")
@@ -135,6 +142,39 @@ def _ingest(arguments: argparse.Namespace) -> int:
         runs_and_jobs = f"{count_of(added.runs, 'run')}, {count_of(added.jobs, 'job record')}"
         show(f"Added {runs_and_jobs} and {count_of(added.tests, 'test result')}.")
     return 2 if problems else 0
+
+
+def _read(
+    path: Path, given: ingest.Given, store: Store, added: Added
+) -> tuple[list[Run], str | None]:
+    if not ingest.is_database(path):
+        return ingest.read_runs(path, given)
+    # A copy, since opening it may migrate it.
+    with tempfile.TemporaryDirectory() as folder, open_store(shutil.copy(path, folder)) as other:
+        store.add_store(other, added)
+    return [], None
+
+
+def _show(arguments: argparse.Namespace) -> int:
+    keys = {arguments.nodeid, ".".join(junit_names(arguments.nodeid))}
+    with open_store(arguments.db) as store, store.transaction():
+        runs = timeline.in_order(store.runs())
+        ranked = flakiness.rank(runs, store.test_sets())
+        stories = priorities.stories(ranked, runs, Owners(Path()).from_top)
+        stories = [one for one in stories if one.record.key in keys or one.name in keys]
+        ids = set(map(id_of, keys))
+        if not stories and all(ids.isdisjoint(tests) for _, tests in store.test_sets()):
+            raise InputError(f"the history has no test {arguments.nodeid}")
+    if arguments.json:
+        show_json({"tests": [fields_of(one.record) | _details(one) for one in stories]})
+        return 0
+    lines = [line for one in stories for line in (one.name, *(f"  {t}" for t in text.story(one)))]
+    show(defuse("\n".join(map(one_line, lines))) or "It has never failed.")
+    return 0
+
+
+def _details(story: priorities.Story) -> dict[str, object]:
+    return {k: v for k, v in fields_of(story).items() if k not in ("record", "name", "together")}
 
 
 def _runs(arguments: argparse.Namespace) -> list[Run]:
@@ -178,6 +218,8 @@ def _triage(arguments: argparse.Namespace) -> int:
     result = triage(_runs(arguments), arguments.commit, arguments.base)
     if arguments.json:
         show_json(result)
+    elif arguments.markdown:
+        show(text.triage_markdown(result))
     else:
         show(text.triage(result, style_for(arguments)))
     return 0
@@ -186,13 +228,14 @@ def _triage(arguments: argparse.Namespace) -> int:
 def _html(arguments: argparse.Namespace) -> int:
     with open_store(arguments.db) as store, store.transaction():
         runs = _checked(store.runs(), arguments.branch)
-        flaky = flakiness.rank(timeline.in_order(runs), store.test_sets())
+        flaky = flakiness.rank(runs := timeline.in_order(runs), store.test_sets())
+    stories = priorities.stories(flaky, runs, Owners(Path()).from_top)
     alerts = find_alerts(runs, arguments.branch, arguments.window, None)
     _, runs = on_branch(runs, arguments.branch)
-    commits = timeline.commits_of(runs)[: -arguments.window - 1 : -1]
+    commits = timeline.commits_of(runs)[-arguments.window :]
     shown = set(commits)
     grid = timeline.grid(run for run in runs if run.commit in shown)
-    files.write_atomically(arguments.output, page.render(grid, commits, alerts, flaky))
+    files.write_atomically(arguments.output, page.render(grid, commits, alerts, stories))
     if arguments.json:
         show_json({"output": str(arguments.output)})
     else:

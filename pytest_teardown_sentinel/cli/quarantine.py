@@ -22,6 +22,7 @@ from ..quarantine import editing, file, signatures
 from ..quarantine.matching import plain_id
 from ..quarantine.suggestions import suggest
 from ..runs.latest import default_folder, worst_report
+from ..system.builds import path_in_repository
 from .common import Commands, Handler, add_command, add_database, show, show_json, style_for, tell
 
 _NOBODY = "nobody yet"
@@ -166,7 +167,9 @@ def _suggest(arguments: argparse.Namespace) -> int:
     path = _path(arguments)
     text, owners = editing.current_text(str(path)), Owners(path.parent)
     added, removed = suggest(
-        flaky_in(arguments.db), file.parse(text, ""), lambda test: owners.of(test or "") or _NOBODY
+        flaky_in(arguments.db, path_in_repository(str(path.resolve().parent), os.environ)),
+        file.parse(text, ""),
+        lambda test: owners.of(test or "") or _NOBODY,
     )
     top = next((one for one in path.resolve().parents if (one / ".git").exists()), Path.cwd())
     name = Path(os.path.relpath(path, top)).as_posix()

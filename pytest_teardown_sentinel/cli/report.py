@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
-from ..runs.latest import default_folder, latest_report
+from ..analysis.debts.shards import join
+from ..render import ctrf
+from ..runs.latest import default_folder, job_reports, latest_report
+from ..system import files
 from .common import Commands, add_command, add_folder, show_report
 
 
 def register(commands: Commands) -> None:
     summary = "show the last run again, or finish a killed one from its journal"
-    add_folder(add_command(commands, "report", handle, summary, "report sentinel-reports"))
+    parser = add_command(commands, "report", handle, summary, "report sentinel-reports")
+    add_folder(parser)
+    parser.add_argument("--ctrf", metavar="FILE", type=Path, help="also write the run as CTRF")
 
 
 def handle(arguments: argparse.Namespace) -> int:
-    show_report(latest_report(arguments.folder or default_folder()), arguments)
+    folder = arguments.folder or default_folder()
+    report = latest_report(folder)
+    if arguments.ctrf:
+        files.write_atomically(arguments.ctrf, ctrf.render(join(job_reports(report, folder))))
+    show_report(report, arguments)
     return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..rerun.lab import Lab
 from ..rerun.stress import Stressed, stress
 from ..rerun.stress.changes import changed_tests, fork_point
 from ..runs.latest import default_folder, worst_report
+from ..system.builds import path_in_repository
 from . import common
 from .common import Commands, add_command, add_database, at_least, show, show_json, tell
 
@@ -51,7 +53,8 @@ def _rates(arguments: argparse.Namespace) -> dict[str, float]:
         or not ("://" in arguments.db or Path(arguments.db).exists())
     ):
         return {}
-    tests = flaky_in(arguments.db).tests
+    path = path_in_repository(str(default_folder().resolve().parent), os.environ)
+    tests = flaky_in(arguments.db, path).tests
     return {one.nodeid: one.failures / (one.runs - one.clean_runs) for one in tests}
 
 
@@ -70,6 +73,7 @@ def handle(arguments: argparse.Namespace) -> int:
 
     with common.stoppable(), Lab(None, arguments.pytest_args, folder) as lab:
         tests = [test for nodeid in named for test in lab.find(nodeid)]
+        asked_for = set(tests)
         if commit:
             tests += changed_tests(lab.tests, commit, lab.checkout.rootdir)
             lab.refuse_broken_files()
@@ -89,13 +93,16 @@ def handle(arguments: argparse.Namespace) -> int:
     else:
         lines = [line for one in results for line in _describe(one, common.style_for(arguments))]
         show("\n".join(lines) or "No test is new or edited.")
-    return status or int(any(result.failures for result in results))
+    return status or int(any(r.failures or (not r.runs and r.nodeid in asked_for) for r in results))
 
 
 def _describe(result: Stressed, style: Style) -> list[str]:
     tally = f"{result.failures} of {count_of(result.runs, 'run')} failed"
-    text = f"{tally}; at 95% its rate is below {result.rate_high:.1%}"
-    lines = style.wrap(f"{result.nodeid}: {text if result.runs else 'it never ran'}", "", "  ")
+    if result.failures < result.runs:
+        tally += f"; at 95% its rate is below {result.rate_high:.1%}"
+    elif not result.runs:
+        tally = "it never ran to a result: it skips, is xfail, or its id changes with the seed"
+    lines = style.wrap(f"{result.nodeid}: {tally}", "", "  ")
     for failure in result.distinct:
         lines += style.wrap(f"{failure.count} x {failure.signature}", "  ", "    ")
         lines.append(defuse(f"    {one_line(failure.command)}"))

@@ -35,7 +35,10 @@ class Owners:
 
     def of(self, nodeid: str) -> str | None:
         """The last rule that matches wins."""
-        path = (self._prefix / nodeid.partition("::")[0]).as_posix()
+        return self.from_top((self._prefix / nodeid.partition("::")[0]).as_posix())
+
+    def from_top(self, nodeid: str) -> str | None:
+        path = nodeid.partition("::")[0]
         return next((who for rule, who in reversed(self._rules) if rule.match(path)), None) or None
 
 

@@ -73,6 +73,7 @@ def _jobs(value: Any, outer: dict[str, Any], depth: int) -> Iterator[dict[str, A
 
 def _text(job: dict[str, Any], *names: str) -> str | None:
     values = (job.get(name) for name in names)
+    values = (int(v) if type(v) is float and v.is_integer() else v for v in values)  # from pandas
     found = next((v for v in values if type(v) in (str, int) and str(v).strip()), None)
     return None if found is None else clip(str(found).strip(), 500)
 
@@ -107,8 +108,15 @@ def _run(job: dict[str, Any], default_time: float) -> Run:
         commit and commit.lower(),
         _text(job, "head_branch", "headBranch"),
         int(attempt[:6]) if attempt.isdecimal() else 1,
-        url=_text(job, "html_url", "url"),
+        "cancelled" if word == "cancelled" else None,
+        _text(job, "html_url", "url"),
+        pipeline=_text(job, "run_id"),
     )
+    began, ended = (
+        parse_time(job.get(f"{what}_at") or job.get(f"{what}At"))
+        for what in ("started", "completed")
+    )
+    run.duration = max(ended - began, 0.0) if began and ended else None
     if run.conclusion == "failure":
         captures, line = _lines(job, "failure_captures"), _lines(job, "failure_lines")
         if captures or line:

@@ -58,6 +58,8 @@ class JunitFile:
     """The teardown errors of tests that had failed already."""
     properties: dict[str, str] = field(default_factory=dict)
     """Those that our sidecar has."""
+    runs: list[tuple[dict[str, str], list[Case]]] = field(default_factory=list)
+    """For our merged.xml, the properties and the tests of each run in it."""
     timestamp: str | None = None
     session: Case | None = None
     """The testcase of our own sidecar, which is not a test."""
@@ -162,11 +164,15 @@ def _read_suite(suite: Any, file: JunitFile) -> int:
     name, declared = suite.name or "", _Suite.fromelem(suite).declared or ""
     file.by_pytest |= name in ("pytest", "pytest tests")
     file.timestamp = file.timestamp or suite.timestamp
-    for one in suite.properties() if name == "teardown-sentinel" else ():
-        file.properties[one.name or ""] = (one.value or "")[:200]
+    properties = {one.name or "": (one.value or "")[:4_000] for one in suite.properties()}
+    before = len(file.tests)
     for case in suite.iterchildren(_Case):
         if not case.unfinished:
             _read_case(case, name, file)
+    if name == "teardown-sentinel":
+        file.properties |= properties
+    elif "sentinel_run" in properties:
+        file.runs.append((properties, [replace(test) for test in file.tests[before:]]))
     inner = sum(_read_suite(nested, file) for nested in suite.testsuites())
     return inner + (int(declared[:12]) if declared.isdecimal() else 0)
 

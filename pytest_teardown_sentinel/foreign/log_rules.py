@@ -32,6 +32,11 @@ RULES = (
     _rule("timeout", "maximum execution time", r"(exceeded the maximum execution time)"),
     _rule("timeout", "execution took longer", r"Job failed: (execution took longer) than"),
     _rule("timeout", " timed out", r"(?:##\[error\]The action.{0,200} has|^Build) (timed out)"),
+    _rule("timeout", "Timeout has been exceeded", r"^(Timeout has been exceeded)"),
+    _rule("timeout", "Too long with no output", r"^(Too long with no output)"),
+    _rule(
+        "infra", "Agent was removed|ChannelClosedE", r"(Agent was removed|ChannelClosedException)"
+    ),
     _rule("timeout", "+++ Timeout +++", r"^\++ (Timeout) \++$"),
     _rule("out-of-memory", "OOMKilled|ut of memory", r"(OOMKilled|Out of memory: Kill)"),
     _rule("test-failure", "FAILED ", r"^FAILED CONSISTENTLY: (\S+)"),
@@ -68,21 +73,50 @@ RULES = (
         r"|Bad Gateway|Failed to download action)",
     ),
     _rule("interrupted", "##[error]", r"^##\[error\](The operation was canceled)"),
+    _rule("interrupted", "Job failed: cancel", r"Job failed: (canceled)"),
+    _rule("interrupted", "Finished: ABORTED", r"^Finished: (ABORTED)"),
     _rule("test-failure", " failed", r"^[= ]*(\d+ failed)\b.* in [\d.]+s"),
+    _rule("test-failure", " error", r"^[= ]*(?:\d+ \w+, )*(\d+ errors?)\b.* in [\d.]+s"),
     _rule("unknown", "##[error]", r"^##\[error\](?!Process completed with exit code)(.+)"),
 )
 
-# These tell how the log ends, which no single line can.
-SESSION = _rule("", "test session starts", r"test session starts =")
-SUMMARY = _rule("", " passed| failed", r"^[= ]*((?:\d+ [a-z ]+,? )+)in [\d.]+s")
-STATUS = _rule(
-    "",
-    "xit code |xit status |] Error |: exit |Finished: FAILURE",
-    r"(?:[Ee]xit (?:code|status):? |^make.*\] Error |^\S+: exit )(0x[0-9A-Fa-f]{8}|-?\d{1,10})\b"
-    r"|^Finished: (FAILURE)",
+# These tell the course of a job, which no single line can. Each is named in place of a verdict.
+TEST = _rule("test", "::", r"^(?:\[gw\d+\] )?(\S+\.\w+::\S+)( +[A-Z]{4,})?")
+COURSE = (
+    _rule("after", ":after_script", r"^section_(start|end):\d+:after_script"),
+    _rule("step", "##[group]Run ", r"^##\[group\]Run "),
+    _rule("step", "[Pipeline] ", r"^\[Pipeline\] (?:sh|bat|powershell|pwsh)$"),
+    _rule("step", ":step_script", r"^section_start:\d+:step_script"),
+    _rule("command", "+ |$ |##[group]Run ", r"^(?:\++ |\$ |##\[group\]Run )"),
+    _rule("session", "test session starts", r"test session starts ="),
+    _rule(
+        "listing",
+        " FAILURES =| ERRORS =|short test summary|FAIL: ",
+        r"^=+ (?:FAILURES|ERRORS|short test summary info) =|^FAIL: \w+ \(",
+    ),
+    _rule(
+        "summary",
+        " passed| failed| error| skipped| deselected|no tests ran|Ran ",
+        r"^[= ]*((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+s|^(Ran) \d+ tests? in",
+    ),
+    _rule(
+        "status",
+        "xit code|xit status|xited with|] Error |: exit ",
+        r"(?:[Ee]xit(?:ed with)? (?:code|status):? '?|^make.*\] Error |^\S+: exit )"
+        r"(0x[0-9A-Fa-f]{8}|-?\d{1,10})\b",
+    ),
+    _rule(
+        "failed",
+        "Finished: |Job failed|evaluation failed|FAIL code",
+        r"^Finished: (FAILURE|UNSTABLE|NOT_BUILT)|^ERROR: Job (failed)|(evaluation failed) :\(",
+    ),
+    _rule("succeeded", "Finished: SUCCESS|Job succeeded", r"^(Finished: SUCCESS|Job succeeded)"),
+    _rule(
+        "closed", "Post job cleanup|Cleaning up orphan", r"^(Post job cleanup|Cleaning up orphan)"
+    ),
 )
 CRASH = _rule(
-    "",
+    "crash",
     "Segmentation fault|(core dumped)|Fatal Python error|terminate called",
     r"(Segmentation fault|\w+(?= +\(core dumped\))|Fatal Python error|terminate called)",
 )
@@ -91,7 +125,7 @@ CRASH = _rule(
 def parse_rules(text: str) -> list[Rule]:
     """One rule a line: a verdict, a space, and a regex. Lines that start with # are comments."""
     rules = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(text.replace("\xa0", " ").splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             verdict, *pattern = line.split(None, 1)
             if not pattern:

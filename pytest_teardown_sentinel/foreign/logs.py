@@ -10,36 +10,27 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from ..model.statuses import decode_status, parse_status
 from ..model.text import clip
 from . import log_rules
+from .log_course import Course, Hit
 from .log_rules import Rule
 
 MAX_LINE = 4_000
 _CHUNK = 2**18
-_CONTEXT_LINES = 12
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _PREFIX = re.compile(
     r"\ufeff?(?:[^\t]{0,200}\t[^\t]{0,200}\t\ufeff?)?"  # gh run view --log
     r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]? (?:[0-9a-f]{2}[OE][ +])?"  # GitHub, Jenkins, GitLab
-    r"|\[\d\d:\d\d:\d\d\] |\ufeff"
+    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\] |\d\d:\d\d:\d\d(?:\.\d+)?  ?|\ufeff"
 )
-_COMMAND = Rule("", (b"+ ", b"$ ", b"##[group]Run "), re.compile(r"^(?:\++ |\$ |##\[group\]Run )"))
-_FLUSH_FAILED = 120
 _BY_STATUS = {"timeout": "timeout", "crash": "aborted", "stopped": "interrupted"}
 _AFTER_GREEN_RUN = (
     "The last pytest run was green, yet its step failed. If no earlier failure or later command "
     "explains that, pytest failed as it ended: `pytest -p teardown_sentinel` will say why."
 )
-
-
-class Hit(NamedTuple):
-    offset: int
-    line: str
-    captures: list[str]
-    context: list[str]
 
 
 @dataclass
@@ -53,94 +44,74 @@ class Explanation:
 
 
 def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
-    endings = (log_rules.SESSION, log_rules.SUMMARY, log_rules.STATUS, log_rules.CRASH)
-    rules = [*own_rules, *log_rules.RULES, *endings]
-    hints = {hint for rule in rules for hint in rule.hints}
+    rules, followed = [*own_rules, *log_rules.RULES], [*log_rules.COURSE, log_rules.CRASH]
+    hints = {hint for rule in (*rules, *followed, log_rules.TEST) for hint in rule.hints}
     last: dict[Rule, Hit] = {}
-    commands: list[str] = []
-    notes: list[str] = []
-    offset = 0
+    course, notes, offset = Course(), list[str](), 0
     for chunk in _whole_lines(_bytes_of(stream, notes)):
         present = {hint for hint in hints if hint in chunk}
-        for rule in rules:
-            if not rule.hints or not present.isdisjoint(rule.hints):
-                for start, line, found in _matches(rule, chunk, len(chunk), 1):
-                    captures = [clip(group) for group in found.groups() or [found[0]] if group]
-                    last[rule] = Hit(
-                        offset + start, line, captures, _commands(chunk, start, commands)
-                    )
-        commands = _commands(chunk, len(chunk), commands)
+        found = [(r, hit) for r in followed for hit in _hits(r, chunk, offset, present, None)]
+        found += [
+            (r, h) for r in (*rules, log_rules.TEST) for h in _hits(r, chunk, offset, present)
+        ]
+        for rule, hit in sorted(found, key=lambda pair: pair[1].offset):
+            hit = last[rule] = hit._replace(context=course.commands)
+            if rule not in rules:
+                course.see(rule.verdict, hit)
         offset += len(chunk)
-    verdict, hit = _decide(own_rules, last)
-    if hit is None:
+    verdict, deciding = _decide(own_rules, last, course)
+    if course.unfinished and course.test:
+        notes.append(f"pytest has no summary. The last test to begin was {course.test}.")
+    elif verdict == "incomplete":
+        notes.append("The log ends before the job does.")
+    if deciding is None:
         return Explanation(verdict, notes=notes if offset else ["The log is empty."])
-    if verdict in ("test-failure", "unknown") and _fails_after_green_run(last, hit):
+    if verdict in ("test-failure", "unknown") and course.green and course.failed_after_green:
         notes.append(_AFTER_GREEN_RUN)
-    return Explanation(verdict, [hit.line], hit.captures, hit.context, notes)
+    return Explanation(verdict, [deciding.line], deciding.captures, [*deciding.context], notes)
 
 
-def _green_summary(last: dict[Rule, Hit]) -> Hit | None:
-    """That of the last pytest run, if it finished and nothing failed."""
-    summary, session = last.get(log_rules.SUMMARY), last.get(log_rules.SESSION)
-    if summary is None or (session and session.offset > summary.offset):
-        return None
-    return None if re.search(r"\d (failed|error)", summary.captures[0]) else summary
-
-
-def _follows(hit: Hit, summary: Hit) -> bool:
-    return hit.offset > summary.offset and _step(hit) == _step(summary)
-
-
-def _fails_after_green_run(last: dict[Rule, Hit], deciding: Hit) -> bool:
-    """A log does not show whether that run was a retry, or whether the status is pytest's."""
-    green, status = _green_summary(last), last.get(log_rules.STATUS)
-    if not green or not status or status.captures[0] == "0":
-        return False
-    return _follows(status, green) and (deciding is status or deciding.offset < green.offset)
-
-
-def _decide(own_rules: Sequence[Rule], last: dict[Rule, Hit]) -> tuple[str, Hit | None]:
+def _decide(
+    own_rules: Sequence[Rule], last: dict[Rule, Hit], course: Course
+) -> tuple[str, Hit | None]:
     for rule in own_rules:
         if rule in last:
             return rule.verdict, last[rule]
-    green = _green_summary(last)
-    status, crash = last.get(log_rules.STATUS), last.get(log_rules.CRASH)
-    code = status.captures[0] if status else "0"
-    number = 1 if code == "FAILURE" else parse_status(code)
-    kind = decode_status(number, pytest=False).kind  # any command may have given it
-    for hit in (crash, status if kind == "crash" or number == _FLUSH_FAILED else None):
-        if green and hit and _follows(hit, green):
-            return "teardown-failure", hit
-    for rule in log_rules.RULES:
-        if rule in last:
-            return rule.verdict, last[rule]
-    if kind == "success":
-        return "passed" if green else "unknown", None
-    return _BY_STATUS.get(kind, "unknown"), status
+    ruled = [(rule.verdict, last[rule]) for rule in log_rules.RULES if rule in last]
+    tests = [hit.offset for verdict, hit in ruled if verdict == "test-failure"]
+    if course.bad_exit and course.bad_exit.offset > max(tests, default=-1):
+        return "teardown-failure", course.bad_exit
+    if course.succeeded and course.green and not tests:
+        return "passed", None
+    if ruled:
+        return ruled[0]
+    if status := course.status:
+        kind = decode_status(parse_status(status.captures[0]), pytest=False).kind
+        killed = kind == "killed" and course.unfinished
+        return "aborted" if killed else _BY_STATUS.get(kind, "unknown"), status
+    if course.failure:
+        return "unknown", course.failure
+    if course.unfinished or (course.cut_off and course.green):
+        return "incomplete", None
+    return "passed" if course.green else "unknown", None
 
 
-def _step(hit: Hit) -> str | None:
-    return next((line for line in hit.context if line.startswith("##[group]Run ")), None)
-
-
-def _commands(chunk: bytes, end: int, earlier: list[str]) -> list[str]:
-    found = [line for _, line, _ in _matches(_COMMAND, chunk, end, _CONTEXT_LINES)]
-    return [*found, *earlier][:_CONTEXT_LINES]
-
-
-def _matches(rule: Rule, chunk: bytes, end: int, most: int) -> list[tuple[int, str, re.Match[str]]]:
-    """The last lines before `end` that match, last first."""
-    matches = {}
-    for hint in rule.hints or (b"\n",):
-        before, count = end, 0
-        while count < most and (at := chunk.rfind(hint, 0, before)) >= 0:
+def _hits(
+    rule: Rule, chunk: bytes, offset: int, present: set[bytes], most: int | None = 1
+) -> list[Hit]:
+    """The last lines that match."""
+    hits = {}
+    for hint in present.intersection(rule.hints) if rule.hints else (b"\n",):
+        before, count = len(chunk), 0
+        while count != most and (at := chunk.rfind(hint, 0, before)) >= 0:
             before = chunk.rfind(b"\n", 0, at) + 1
             line = chunk[before : chunk.find(b"\n", at)][:MAX_LINE].decode(errors="replace")
             prefix = _PREFIX.match(line)
             line = line[prefix.end() if prefix else 0 :].rstrip()
             if found := rule.pattern.search(line):
-                matches[before], count = (before, line, found), count + 1
-    return [matches[start] for start in sorted(matches, reverse=True)[:most]]
+                captures = [clip(group) for group in found.groups() or [found[0]] if group]
+                hits[before], count = Hit(offset + before, line, captures), count + 1
+    return list(hits.values())
 
 
 def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..model.history import Run
 from . import timeline
+from .identity import job_key
 from .timeline import Cell
 
 #: Recovering twice within this many outcomes is flapping. As many passes in a row end it.
@@ -92,7 +93,9 @@ def _job_state(row: dict[str, Cell], commits: Sequence[str]) -> State:
     if state.name in ("failing", "flapping"):
         usual = statistics.median([b - a for a, b in itertools.pairwise(present)] or [1])
         if len(commits) - 1 - present[-1] >= max(_GONE_AFTER, 3 * usual):
-            return State("gone")
+            outcomes = [row[commits[index]].failed for index in present]
+            failed_last = [failed for failed in outcomes if failed is not None][-1]
+            return State("gone" if failed_last else "unknown")
     return state
 
 
@@ -112,6 +115,10 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
     wanted = {*now, *then}
     alerts = Alerts(branch, len(now), since)
     families: dict[str, str | None] = {}
+    recent = set(now[-_GONE_AFTER:])
+    # A job that fails before pytest starts leaves no report, but its record shows that it runs.
+    running = {job_key(run.job) for run in runs if run.source == "job" and run.commit in recent}
+    reported = {run.job for run in runs if run.source != "job" and job_key(run.job) in running}
     for job, row in timeline.grid(run for run in runs if run.commit in wanted).items():
         state, before = _job_state(row, now), _job_state(row, then)
         outcomes = [commit for commit in now if commit in row and row[commit].failed is not None]
@@ -133,7 +140,7 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
                 Flapping(job, failures, len(outcomes), before.name != "flapping")
             )
         elif state.name == "gone" or (before.name == "failing" and not any(c in row for c in now)):
-            if before.name != "gone":
+            if before.name != "gone" and job not in reported:
                 alerts.gone.append(job)
         elif before.name == "failing" and outcomes and not row[outcomes[-1]].failed:
             alerts.stopped.append(job)

@@ -71,7 +71,15 @@ class Postgres:
             raise InputError("PostgreSQL needs psycopg: install our `postgres` extra") from None
         self.error: type[Exception] = psycopg.Error
         try:
-            self._connection = psycopg.connect(url, autocommit=True, connect_timeout=15)
+            # A pooler hands our connection on, so nothing may stay prepared on it. And without
+            # an encoding of ours, an SQL_ASCII database would give bytes for text.
+            self._connection = psycopg.connect(
+                url,
+                autocommit=True,
+                connect_timeout=15,
+                prepare_threshold=None,
+                client_encoding="utf8",
+            )
         except (psycopg.Error, ValueError) as error:
             reason = _without_secrets(first_line(str(error), 2_000), url)
             raise InputError(f"cannot connect to {without_passwords(url)}: {reason}") from None

@@ -14,6 +14,7 @@ from typing import Any
 from ..foreign.text import format_time
 from ..model.history import Failure, Run
 from .store import id_of
+from .timeline import trunk_of
 
 RECENT_RUNS = 30
 _Z = 1.959964
@@ -40,6 +41,9 @@ class Record:
     """Since it last failed."""
     signatures: list[str]
     """Of its distinct failures, as quarantine entries would have them."""
+    key: str
+    path: str
+    """Of its suite's rootdir within the repository."""
 
 
 @dataclass(kw_only=True)
@@ -74,17 +78,17 @@ def rank(runs: Sequence[Run], test_sets: Iterable[tuple[str, Sequence[int]]]) ->
     """`runs` must be in order."""
     runs = [run for run in runs if run.source != "job"]
     judge = _Judge(runs)
-    seen: dict[tuple[str, str], dict[int, Failure]] = {}
+    seen: dict[tuple[str, str, str], dict[int, Failure]] = {}
     by_set: dict[str | None, int] = {}
     for index, run in enumerate(runs):
         by_set[run.test_set] = by_set.get(run.test_set, 0) | 1 << index
         for failure in run.failures:
-            seen.setdefault((failure.kind, failure.key), {})[index] = failure
-    failing = {id_of(key) for kind, key in seen if kind == "test"}
+            seen.setdefault((failure.kind, failure.key, run.path), {})[index] = failure
+    failing = {id_of(key) for kind, key, _ in seen if kind == "test"}
     ran = runs_of_each(failing, ((by_set.get(test_set, 0), tests) for test_set, tests in test_sets))
 
     result = Flakiness()
-    for (kind, key), failures in seen.items():
+    for (kind, key, _), failures in seen.items():
         last = failures[max(failures)]
         if kind == "test":
             common = judge.common(failures, ran[id_of(key)])
@@ -98,12 +102,18 @@ def rank(runs: Sequence[Run], test_sets: Iterable[tuple[str, Sequence[int]]]) ->
                     kind=last.message,
                     summary=last.name,
                     culprit=_surest(culprits),
-                    **judge.common(failures, judge.reports_of_same_jobs(failures)),
+                    **judge.common(failures, judge.reports),
                 )
             )
     result.tests.sort(key=_order)
     result.teardown.sort(key=_order)
     return result
+
+
+def by_key(result: Flakiness) -> dict[str, Record]:
+    """For the records of one suite."""
+    records: list[Record] = [*result.tests, *result.teardown]
+    return {record.key: record for record in records}
 
 
 def runs_of_each(
@@ -142,31 +152,28 @@ class _Judge:
         self._runs = runs
         self._by_job: dict[str, int] = {}
         self._by_commit: dict[str | None, int] = {}
-        self._reports = 0
+        self._trunk = trunk_of(runs)
+        self.reports = 0
+        """Only our own reports can show a teardown failure."""
         for index, run in enumerate(runs):
             self._by_job[run.job] = self._by_job.get(run.job, 0) | 1 << index
             if run.commit:
                 self._by_commit[run.commit] = self._by_commit.get(run.commit, 0) | 1 << index
-            self._reports |= (run.source == "report" and run.conclusion != "pending") << index
-
-    def reports_of_same_jobs(self, failures: Iterable[int]) -> int:
-        """Only our own reports can show a teardown failure."""
-        jobs = {self._runs[index].job for index in failures}
-        return sum(self._by_job[job] for job in jobs) & self._reports
+            self.reports |= (run.source == "report" and run.conclusion != "pending") << index
 
     def common(self, failures: dict[int, Failure], ran: int) -> dict[str, Any]:
+        """Suite by suite, since a test that always fails on one platform alone is not flaky."""
         failed = sum(1 << index for index in failures)
-        ran |= failed
         by_job: dict[str, list[int]] = {}
         for index in failures:
             by_job.setdefault(self._runs[index].job, []).append(index)
-        # Job by job, since a test that always fails on one platform alone is broken, not flaky.
+        ran = ran & sum(self._by_job[job] for job in by_job) | failed
         verdicts = [
             self._status(indices, ran & ~failed & self._by_job[job], failures)
             for job, indices in by_job.items()
         ]
         status, since = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
-        if status == "once" and len(verdicts) > 1:
+        if status == "once" and len({self._occasion(index) for index in failures}) > 1:
             status = "flaky"
         low, high = wilson(len(failures), ran.bit_count())
         times = [self._runs[index].time for index in failures]
@@ -184,7 +191,14 @@ class _Judge:
             "recent": _recent(ran, failures),
             "clean_runs": (ran >> max(failures) + 1).bit_count(),
             "signatures": sorted({f.signature for f in failures.values() if f.signature})[:10],
+            "key": failures[max(failures)].key,
+            "path": self._runs[max(failures)].path,
         }
+
+    def _occasion(self, index: int) -> object:
+        """A branch that breaks a test fails on each push, between other branches' passes."""
+        run = self._runs[index]
+        return run.commit or index if run.branch in (None, self._trunk) else run.branch
 
     def _status(
         self, indices: list[int], passed: int, failures: dict[int, Failure]
@@ -196,11 +210,13 @@ class _Judge:
             same_commit = self._by_commit.get(self._runs[index].commit, 0)
             return failures[index].recovered or bool(same_commit & passed)
 
+        both = any(map(on_both_sides, indices))
+        if not both:
+            indices = sorted({self._occasion(index): index for index in indices}.values())
         streak = len(indices) - 1
         while streak and not passes_between(indices[streak - 1], indices[streak]):
             streak -= 1
         length, passes_since = len(indices) - streak, (passed >> indices[-1]).bit_count()
-        both = any(map(on_both_sides, indices))
         if not passes_since and length > 1 and not any(map(on_both_sides, indices[streak:])):
             earlier_rate = streak / (streak + passed.bit_count() or 1)
             if earlier_rate**length < _SURPRISING:

@@ -9,13 +9,18 @@ const rowText = rows.map((row) =>
 const filter = document.getElementById("filter");
 let added = [];
 
-function rowFor(cells) {
+const grid = document.querySelector(".grid .scroll");
+if (grid) grid.scrollLeft = grid.scrollWidth;
+
+function rowFor([name, story, ...cells]) {
+  const add = (parent, tag, text = "") =>
+    Object.assign(parent.appendChild(document.createElement(tag)), { textContent: text });
   const row = document.createElement("tr");
-  cells.forEach((text, index) => {
-    const cell = row.appendChild(document.createElement(index ? "td" : "th"));
-    if (!index) cell.scope = "row";
-    cell.textContent = text;
-  });
+  const fold = add(Object.assign(add(row, "th"), { scope: "row" }), "details");
+  fold.className = "story";
+  add(fold, "summary", name);
+  add(fold, "pre", story);
+  cells.forEach((text) => add(row, "td", text));
   return row;
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
@@ -9,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.signatures import family
 from ..analysis.verdict import GREEN
 from ..foreign import jobs, junit
 from ..foreign.junit import JunitFile
@@ -17,13 +17,13 @@ from ..foreign.log_rules import verdict_of_line
 from ..foreign.text import parse_time, read_text
 from ..model import layout, report_file
 from ..model.history import Failure, Run
-from ..model.report import Case, CaseAttempt, Report
-from ..model.stored import InputError
-from ..model.text import first_line
-from ..quarantine.signatures import of_attempt, of_finding
-from .names import job_of, key_of
+from ..model.report import Case
+from ..model.run_info import Build
+from ..model.stored import InputError, decode, parse_json
+from ..runs.folder import is_alive
+from ..runs.link import recover
+from .reports import UNNAMED_JOB, add_build, add_tests, run_of
 
-UNNAMED_JOB = "tests"
 _SUFFIXES = (".xml", ".json", ".jsonl", ".ndjson", ".txt")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 
@@ -43,7 +43,7 @@ class Given:
 
 
 def files_of(named: Sequence[Path]) -> list[Path]:
-    """Each run once: a report stands for the JUnit files that were written beside its sidecar."""
+    """A report stands for the JUnit files that were written beside its sidecar."""
     found = [file for path in named for file in (_files_in(path) if path.is_dir() else [path])]
     if any(path.name == layout.REPORT for path in found):
         return [path for path in found if not _sidecar_of(path).is_file()]
@@ -59,13 +59,24 @@ def _files_in(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name != ".git")
         ours = layout.REPORT in names and (layout.SUMMARY in names or layout.RUN_INFO in names)
-        chosen = [layout.REPORT] if ours else [] if layout.RUN_INFO in names else sorted(names)
+        unfinished = [layout.RUN_INFO] * (layout.RUN_INFO in names)
+        chosen = [layout.REPORT] if ours else unfinished or sorted(names)
+        if layout.SUMMARY in names and ours:  # trials and nested runs are not the suite's
+            folders[:] = [name for name in folders if name != layout.AGAIN]
+        elif unfinished:
+            folders.clear()
         found += [
             Path(parent, name)
             for name in chosen
             if name.lower().endswith(_SUFFIXES) or "." not in name
         ]
     return [path for path in found if path.is_file()]
+
+
+def is_database(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return path.is_file() and file.read(16) == b"SQLite format 3\0"
+    return False
 
 
 def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
@@ -78,9 +89,9 @@ def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
         raise (InputError if path.suffix else UnrelatedFile)("it is empty")
     remark = None
     if text.lstrip().startswith("<"):
-        runs = list(_from_junit(text, given, modified))
-        if runs and _sidecar_of(path).is_file():
-            _add_sidecar(runs[0], junit.parse(read_text(_sidecar_of(path))))
+        runs = list(_from_junit(text, path, given, modified))
+    elif path.name == layout.RUN_INFO and '"journal_version"' in text:  # it was killed outright
+        runs = [] if is_alive(path.parent) else [run_of(recover(path.parent)[0], "", modified)]
     else:
         objects, skipped = jobs.whole_objects(text)
         reports = [
@@ -88,9 +99,10 @@ def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
             for one in objects
             if "schema_version" in one and "verdict" in one
         ]
-        runs = [_from_report(report, text, modified) for report in reports]
+        finished = (report for report in reports if report.verdict != "incomplete" or report.tests)
+        runs = [run_of(report, _digest(text), modified) for report in finished]
         runs += jobs.job_runs(objects, modified)
-        if not runs and not (len(objects) == 1 and objects[0].get("jobs") == []):
+        if not runs and not reports and not (len(objects) == 1 and objects[0].get("jobs") == []):
             broken = skipped and path.suffix.lower() != ".txt" and path.suffix
             kind = InputError if broken else UnrelatedFile
             raise kind("it holds no whole report, JUnit suite or job record")
@@ -108,7 +120,6 @@ def _complete(run: Run, given: Given) -> None:
     run.time = run.time if given.time is None else given.time
     if run.source != "job":
         run.name = given.job or run.name or UNNAMED_JOB
-    run.job = job_of(run.name)
     for failure in run.failures:
         failure.message = _EMAIL.sub("(e-mail address)", failure.message)
         if failure.kind == "log":
@@ -120,33 +131,40 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "replace")).hexdigest()[:32]
 
 
-def _add_tests(run: Run, tests: Sequence[Case]) -> None:
-    run.tests = [key_of(test) for test in tests if test.outcome not in ("skipped", "not_run")]
-    for test in tests:
-        if test.outcome in ("failed", "flaky", "quarantined"):
-            first = next((a for a in test.attempts if a.outcome == "failed"), CaseAttempt("failed"))
-            failure = Failure("test", key_of(test), test.nodeid, first_line(first.message))
-            failure.recovered, failure.signature = test.outcome == "flaky", of_attempt(first)
-            run.failures.append(failure)
-
-
-def _from_junit(text: str, given: Given, modified: float) -> Iterator[Run]:
+def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterator[Run]:
     try:
         file = junit.parse(text)
     except InputError as error:
         raise (error if "<testsuite" in text[:4096] else UnrelatedFile(str(error))) from None
     if file.damage:
         raise InputError(f"it is {file.damage}")
-    if file.session and not file.tests:  # our sidecar, which is read with its twin
+    if file.properties and not file.tests:  # our sidecar, which is read with its twin
         return
-    key = "junit:" + _digest(
-        text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time
-    )
-    run = Run(key, "junit", "", "success", parse_time(file.timestamp) or modified)
-    _add_tests(run, file.tests)
-    if any(not one.recovered for one in run.failures) or file.session:
-        run.conclusion = "failure"
-    yield run
+    parts = text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time
+    has_sidecar = _sidecar_of(path).is_file()
+    sidecar = junit.parse(read_text(_sidecar_of(path))) if has_sidecar else JunitFile()
+    for properties, tests in file.runs or [(sidecar.properties, file.tests)]:
+        time = parse_time(file.timestamp) or modified
+        run = Run(f"junit:{_digest(*parts)}", "junit", "", "success", time)
+        add_tests(run, tests)
+        if any(not one.recovered for one in run.failures) or (file.session and not file.runs):
+            run.conclusion = "failure"
+        if "sentinel_run" in properties:
+            _add_identity(run, properties, tests)
+        _add_sidecar(run, sidecar)
+        yield run
+
+
+def _add_identity(run: Run, properties: dict[str, str], tests: Sequence[Case]) -> None:
+    """It stands in for the run's report, until that comes. A first attempt's file says most."""
+    run.key, run.completeness = f"report:{properties['sentinel_run']}", int(bool(run.failures))
+    add_build(run, decode(Build, parse_json(properties.get("sentinel_build", "{}"))))
+    run.verdict = properties.get("verdict")
+    run.duration = sum(test.duration for test in tests)
+    if run.verdict != "interrupted":
+        run.conclusion = "success" if run.verdict in GREEN else "failure"
+    for failure in run.failures:
+        failure.recovered |= run.verdict == "flaky"
 
 
 def _add_sidecar(run: Run, sidecar: JunitFile) -> None:
@@ -157,48 +175,3 @@ def _add_sidecar(run: Run, sidecar: JunitFile) -> None:
             run.failures.append(
                 Failure("teardown", signature, sidecar.session.attempts[-1].message)
             )
-
-
-def _from_report(report: Report, text: str, modified: float) -> Run:
-    """It is known by its first attempt, so a retry's report replaces that of the first run."""
-    first = report.attempts[0] if report.attempts else None
-    recorded = not first or first.started
-    identity = (
-        (first.run_id if first and first.run_id else report.run_id) if recorded else _digest(text)
-    )
-    build = report.build
-    run = Run(
-        f"report:{identity}",
-        "report",
-        build.job or "",
-        "success" if report.verdict in GREEN else "failure",
-        parse_time(first and first.started) or modified,
-        build.commit,
-        build.branch,
-        min(max(build.attempt or 1, 1), 2**20),
-        report.verdict,
-        pipeline=build.run,
-    )
-    # A job that was cancelled says nothing of the code. One that was found hung, or dead, does.
-    struck = any(
-        finding.kind in ("hang", "timeout") or finding.culprit for finding in report.errors
-    )
-    if report.verdict in ("incomplete", "interrupted", "no-tests") and not struck:
-        run.conclusion = "pending"
-    bisected = any(f.culprit and f.culprit.basis == "bisected" for f in report.findings)
-    run.completeness = 2 * len(report.attempts) + bisected
-    _add_tests(run, report.tests)
-    for finding in report.findings:
-        recovered = finding.retry == "not-reproduced" and not finding.leak
-        counts = (
-            finding.severity == "error" or recovered or finding.quarantined
-        ) and finding.severity != "note"
-        if counts and finding.kind != "order-dependence" and run.conclusion != "pending":
-            culprit = finding.culprit
-            name = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
-            failure = Failure("teardown", finding.signature, finding.summary, finding.kind)
-            failure.culprit, failure.recovered = name or None, recovered
-            failure.basis = culprit.basis if culprit and name else None
-            failure.family, failure.signature = family(finding), of_finding(finding)
-            run.failures.append(failure)
-    return run

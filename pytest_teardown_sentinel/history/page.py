@@ -14,33 +14,40 @@ from ..render.html import Fragments, Markup, asset, joined
 from ..render.style import visible
 from . import text
 from .alerts import Alerts
-from .flakiness import Flakiness, Record
+from .flakiness import FlakyTest, Record
+from .priorities import Story, prioritise
 from .timeline import Cell
 
 _HERE = Path(__file__).parent
 _MOST_ROWS = 300
 _MOST_ALERTS = 100
+_MOST_PRIORITIES = 10
 _HEADINGS = ("Status", "Failed, with 95% interval", "Recent runs", "Last seen", "Jobs")
 _RECENT = str.maketrans({".": "·", "F": "✖", "f": "▲"})
 _LEGEND = "✖ failed, ▲ failed and then passed, · passed"
 
 
 def render(
-    grid: dict[str, dict[str, Cell]], commits: Sequence[str], alerts: Alerts, flaky: Flakiness
+    grid: dict[str, dict[str, Cell]],
+    commits: Sequence[str],
+    alerts: Alerts,
+    stories: Sequence[Story],
 ) -> str:
     html = Fragments("common.html", str(_HERE / "history.html"))
-    tests = [[clip(one.nodeid, 300), *_cells(one)] for one in flaky.tests]
-    teardown = [
-        [f"{one.summary} ({one.signature})", *_cells(one), one.culprit or "unknown"]
-        for one in flaky.teardown[:_MOST_ROWS]
-    ]
+    tests, teardown = [], []
+    for story in stories:
+        row = [clip(story.name, 300), "\n".join(text.story(story)), *_cells(story.record)]
+        if isinstance(story.record, FlakyTest):
+            tests.append(row)
+        else:
+            teardown.append([*row, story.record.culprit or "unknown"])
     script = asset(str(_HERE / "history.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     rest = [list(map(visible, row)) for row in tests[_MOST_ROWS:]]
     counts = (
         count_of(len(grid), "job"),
         count_of(len(tests), "test"),
-        count_of(len(flaky.teardown), "teardown signature"),
+        count_of(len(teardown), "teardown signature"),
     )
     content = [
         html(
@@ -49,6 +56,7 @@ def render(
             headline=text.alert_headline(alerts, str),
             tally="{}; {} and {} with failures".format(*counts),
         ),
+        html.section("Fix first", _priorities(html, stories)),
         html.section("Alerts", _alerts(html, alerts)),
         html.section("Jobs by commit", _grid(html, grid, commits)),
         html.section(
@@ -69,6 +77,25 @@ def render(
     )
 
 
+def _priorities(html: Fragments, stories: Sequence[Story]) -> Iterator[Markup]:
+    rows = []
+    for priority in prioritise(stories)[:_MOST_PRIORITIES]:
+        first, *others = priority.stories
+        lines = [*text.story(first), *(f"with it: {one.name}" for one in others[:50])]
+        name = clip(first.name, 300) + f" and {len(others):,} more that fail with it" * bool(others)
+        owners = words.some(list(dict.fromkeys(o.owner for o in priority.stories if o.owner)), 3)
+        cost = f"{priority.failed_builds:,}", text.minutes(priority.seconds_lost)
+        rows.append(_row(html, [name, "\n".join(lines), *cost, first.record.status, owners]))
+    headings = ["Fault", "Failed builds", "Time lost", "Status", "Owners"]
+    yield html.table("Fix first", headings, rows)
+
+
+def _row(html: Fragments, row: list[str]) -> Markup:
+    name, story, *cells = row
+    told = html("story", name=name, text=story)
+    return html("row", name=told, cells=joined(html("cell", text=text) for text in cells))
+
+
 def _cells(record: Record) -> list[str]:
     return [
         text.status(record),
@@ -83,10 +110,7 @@ def _records(
     html: Fragments, name: str, headings: list[str], rows: list[list[str]]
 ) -> Iterator[Markup]:
     if rows:
-        shown = (
-            html("row", name=first, cells=joined(html("cell", text=text) for text in cells))
-            for first, *cells in rows[:_MOST_ROWS]
-        )
+        shown = (_row(html, row) for row in rows[:_MOST_ROWS])
         yield html("records", id=name, table=html.table(name, headings, shown))
         hidden = len(rows) - _MOST_ROWS
         more = f" The filter also searches {hidden:,} more." if hidden > 0 else ""
@@ -116,7 +140,7 @@ def _grid(
     if table := html.table("Jobs by commit", headings, rows):
         yield html("grid", table=table)
         yield html(
-            "aside", text=f"Newest commit first: {_LEGEND}, ○ pending, skipped or cancelled."
+            "aside", text=f"Oldest commit first: {_LEGEND}, ○ pending, skipped or cancelled."
         )
 
 

@@ -48,6 +48,9 @@ MIGRATIONS = (
     UPDATE sentinel_failures SET basis = 'observed' WHERE culprit LIKE '% (observed)';
     UPDATE sentinel_failures SET basis = 'suspected' WHERE culprit LIKE '% (suspected)';
     UPDATE sentinel_failures SET culprit = substr(culprit, 1, length(culprit) - length(basis) - 3)
-        WHERE basis IS NOT NULL
+        WHERE basis IS NOT NULL;
+    ALTER TABLE sentinel_runs ADD COLUMN duration DOUBLE PRECISION;
+    ALTER TABLE sentinel_runs ADD COLUMN environment TEXT;
+    CREATE INDEX sentinel_runs_by_environment ON sentinel_runs (environment, time)
     """,
 )

@@ -7,17 +7,19 @@ import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..model.history import Failure, Run
 from ..model.stored import InputError
 from ..model.text import clip, first_line, without_passwords
 from . import schema
 from .databases import Backend, connect
-from .names import job_of
+from .identity import identify
+from .time_limits import mark_timeouts
 
 _RUN_COLUMNS = (
     "run_key, source, name, conclusion, time, commit_id, branch, "
-    "attempt, verdict, url, completeness, pipeline, suite"
+    "attempt, verdict, url, completeness, pipeline, duration, environment, suite"
 )
 
 
@@ -43,10 +45,10 @@ def _storable(values: Iterable[object]) -> list[object]:
 
 
 @contextlib.contextmanager
-def open_store(location: str, *, create: bool = False) -> Iterator[Store]:
+def open_store(location: str, *, create: bool = False, migrate: bool = True) -> Iterator[Store]:
     backend = connect(location, create=create)
     try:
-        yield Store(backend, without_passwords(location), create=create)
+        yield Store(backend, without_passwords(location), create=create, migrate=migrate)
     except backend.error as error:
         raise InputError(
             f"cannot use {without_passwords(location)}: {first_line(str(error))}"
@@ -56,13 +58,15 @@ def open_store(location: str, *, create: bool = False) -> Iterator[Store]:
 
 
 class Store:
-    def __init__(self, backend: Backend, name: str, *, create: bool) -> None:
+    def __init__(self, backend: Backend, name: str, *, create: bool, migrate: bool) -> None:
         self._db = backend
         self._name = name
         version = self._version()
         if version == 0 and not create:
             raise InputError(f"there is no history in {name}. Start one with `history ingest`")
         if version < len(schema.MIGRATIONS):
+            if not migrate:
+                raise InputError(f"{name} is an earlier release's, until the next `history ingest`")
             self._migrate()
 
     @contextlib.contextmanager
@@ -99,16 +103,24 @@ class Store:
                     self._db.execute(statement.format(bytes=self._db.bytes_type))
                 self._db.execute("INSERT INTO sentinel_schema VALUES (?)", [version + 1])
 
-    def add(self, runs: Sequence[Run], added: Added) -> None:
+    def add_store(self, other: Store, added: Added) -> None:
+        with other.transaction():
+            runs, sets = other._stored_runs(), dict(other._sets(None))
+        self.add(runs, added, sets)
+
+    def add(self, runs: Sequence[Run], added: Added, sets: dict[str, bytes] | None = None) -> None:
         """All or none of them. One that is already stored as completely is left alone."""
+        sets = sets or {}
         best: dict[str, Run] = {}
         for run in sorted(runs, key=lambda run: run.completeness):
             best[str(_storable([run.key])[0])] = run
         test_sets = {
-            key: b"".join(sorted(set(map(_digest, run.tests)))) for key, run in best.items()
+            key: sets.get(run.test_set or "") or b"".join(sorted(set(map(_digest, run.tests))))
+            for key, run in best.items()
         }
         with self.transaction(write=True):
-            stored = self._completeness(list(best))
+            selection = "run_key, completeness FROM sentinel_runs"
+            stored = dict(self._where_in(selection, "run_key", list(best)))
             fresh = {
                 key: run for key, run in best.items() if run.completeness > stored.get(key, -1)
             }
@@ -116,19 +128,10 @@ class Store:
                 replaced = [[key] for key in fresh if key in stored]
                 self._db.execute_many(f"DELETE FROM {table} WHERE run_key = ?", replaced)
             self._insert(fresh, test_sets)
-        for run in (run for key, run in fresh.items() if key not in stored):
+        for key, run in ((key, run) for key, run in fresh.items() if key not in stored):
             added.jobs += run.source == "job"
             added.runs += run.source != "job"
-            added.tests += len(run.tests)
-
-    def _completeness(self, keys: list[str]) -> dict[str, int]:
-        known: dict[str, int] = {}
-        for start in range(0, len(keys), 500):
-            some = keys[start : start + 500]
-            marks = ", ".join("?" * len(some))
-            query = f"SELECT run_key, completeness FROM sentinel_runs WHERE run_key IN ({marks})"
-            known.update(self._db.execute(query, some))
-        return known
+            added.tests += len(run.tests) or len(test_sets[key]) // 8
 
     def _insert(self, runs: dict[str, Run], test_sets: dict[str, bytes]) -> None:
         run_rows, failure_rows = [], []
@@ -138,26 +141,12 @@ class Store:
                 statement = "INSERT INTO sentinel_suites VALUES (?, ?) ON CONFLICT DO NOTHING"
                 self._db.execute(statement, [test_set, test_sets[key]])
             what = (key, run.source, run.name, run.conclusion, run.time, run.commit, run.branch)
-            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline, test_set)
-            run_rows.append(_storable(what + more))
-            failure_rows += [
-                _storable(
-                    (
-                        key,
-                        f.kind,
-                        f.key,
-                        f.name,
-                        f.message,
-                        f.culprit,
-                        int(f.recovered),
-                        f.basis,
-                        f.family,
-                        f.signature,
-                    )
-                )
-                for f in run.failures
-            ]
-        marks = ", ".join("?" * 13)
+            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline)
+            run_rows.append(_storable((*what, *more, run.duration, run.environment, test_set)))
+            for f in run.failures:
+                said = (key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered))
+                failure_rows.append(_storable((*said, f.basis, f.family, f.signature)))
+        marks = ", ".join("?" * 15)
         self._db.execute_many(
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )
@@ -166,33 +155,49 @@ class Store:
         )
 
     def runs(self) -> list[Run]:
-        """With their failures. Call it inside a transaction."""
-        runs = {}
-        for *fields, test_set in self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs"):
-            run = runs[fields[0]] = Run(*fields)
-            run.job, run.test_set = job_of(run.name), test_set
-        for key, *fields, recovered, basis, family, signature in self._db.execute(
-            "SELECT * FROM sentinel_failures"
-        ):
-            kind, failure_key, name, message, culprit = fields
-            runs[key].failures.append(
-                Failure(
-                    kind,
-                    failure_key,
-                    name,
-                    message,
-                    culprit,
-                    bool(recovered),
-                    basis,
-                    family,
-                    signature,
-                )
-            )
-        return list(runs.values())
+        """With their failures and suites. Call it inside a transaction."""
+        runs = self._stored_runs()
+        identify(runs)
+        mark_timeouts(sorted(runs, key=lambda run: run.time))
+        return runs
 
-    def test_sets(self) -> Iterator[tuple[str, Sequence[int]]]:
-        for test_set, tests in self._db.execute("SELECT suite, tests FROM sentinel_suites"):
-            yield test_set, array("q", bytes(tests))
+    def runs_like(self, run: Run, most: int) -> list[Run]:
+        """The latest others of its suite."""
+        query = "WHERE environment = ? AND run_key <> ? ORDER BY time DESC LIMIT ?"
+        runs = self._rows(query, [*_storable([run.environment, run.key]), 50 * most])
+        identify([run, *runs])
+        return self._with_failures([one for one in runs if one.job == run.job][:most], some=True)
+
+    def _stored_runs(self) -> list[Run]:
+        return self._with_failures(self._rows("", []), some=False)
+
+    def _rows(self, condition: str, values: list[object]) -> list[Run]:
+        rows = self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs {condition}", values)
+        return [Run(*fields, test_set=test_set) for *fields, test_set in rows]  # type: ignore[misc]
+
+    def _with_failures(self, runs: list[Run], *, some: bool) -> list[Run]:
+        by_key = {run.key: run for run in runs}
+        rows = self._where_in("* FROM sentinel_failures", "run_key", [*by_key] if some else None)
+        for key, *fields in rows:
+            by_key[key].failures.append(failure := Failure(*fields))
+            failure.recovered = bool(failure.recovered)
+        return runs
+
+    def _where_in(self, selection: str, column: str, keys: list[str] | None) -> Iterator[Any]:
+        if keys is None:
+            yield from self._db.execute(f"SELECT {selection}")
+        for start in range(0, len(keys or ()), 500):
+            some = (keys or [])[start : start + 500]
+            marks = ", ".join("?" * len(some))
+            yield from self._db.execute(f"SELECT {selection} WHERE {column} IN ({marks})", some)
+
+    def _sets(self, names: list[str] | None) -> Iterator[tuple[str, bytes]]:
+        rows = self._where_in("suite, tests FROM sentinel_suites", "suite", names)
+        return ((name, bytes(tests)) for name, tests in rows)
+
+    def test_sets(self, of: Sequence[Run] | None = None) -> Iterator[tuple[str, Sequence[int]]]:
+        names = None if of is None else list({run.test_set or "" for run in of})
+        return ((name, array("q", tests)) for name, tests in self._sets(names))
 
     def prune(self, before: float) -> int:
         """Delete the runs from before that time. Returns how many there were."""

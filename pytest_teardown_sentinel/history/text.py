@@ -9,6 +9,7 @@ from ..render import markdown, words
 from ..render.style import Style
 from .alerts import Alerts
 from .flakiness import Flakiness, Record
+from .priorities import FailedRun, Story
 from .triage import Triage
 
 _CATEGORY_COLOURS = {"new": "red", "unknown": "red"}
@@ -29,7 +30,9 @@ def flaky(result: Flakiness, style: Style, limit: int) -> str:
             (one, one.summary, f"{one.signature}; culprit: {one.culprit or 'unknown'}")
             for one in result.teardown
         ],
-        "Tests": [(one, one.nodeid, one.message) for one in result.tests],
+        "Tests": [
+            (one, f"{one.path}/{one.nodeid}".lstrip("/"), one.message) for one in result.tests
+        ],
     }
     lines = []
     for title, entries in sections.items():
@@ -105,14 +108,49 @@ def alerts_markdown(alerts: Alerts) -> str:
     return "\n".join(lines)
 
 
-def triage(result: Triage, style: Style) -> str:
+def minutes(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+
+
+def story(told: Story) -> list[str]:
+    """All but its name."""
+
+    def when(run: FailedRun) -> str:
+        commit = (run.commit or "")[:10]
+        return " ".join(filter(None, (run.time[:16], commit, run.branch, run.job)))
+
+    record = told.record
+    return [
+        f"{status(record)}: {rate(record)}; oldest first: {record.recent}",
+        f"cost: {count_of(told.failed_builds, 'failed build')}, {minutes(told.seconds_lost)}",
+        *([f"owner: {told.owner}"] if told.owner else ()),
+        f"began: {when(told.began)}",
+        "failures:",
+        *(f"  {count} x {how}" for how, count in told.distinct.items()),
+        "latest runs that it failed in:",
+        *(f"  {when(run)}" + ", then passed" * run.recovered for run in told.failed_runs),
+        f"next: {told.command}",
+    ]
+
+
+def _triage_headline(result: Triage) -> str:
     if not result.failures:
-        return "\n".join(style.wrap(f"No job has failed on {result.commit[:10]}."))
+        return f"No job has failed on {result.commit[:10]}."
     open_questions = sum(one.category in ("new", "unknown") for one in result.failures)
     failed = count_of(len(result.failures), "job")
-    lines = style.wrap(
-        f"{failed} failed on {result.commit[:10]}; {open_questions} may be its doing."
+    return f"{failed} failed on {result.commit[:10]}; {open_questions} may be its doing."
+
+
+def triage_markdown(result: Triage) -> str:
+    items = (
+        f"- **{one.category}** {markdown.code(one.job)}: {markdown.text(one.reason)}"
+        for one in result.failures[:100]
     )
+    return "\n".join([f"## {markdown.text(_triage_headline(result))}", "", *items])
+
+
+def triage(result: Triage, style: Style) -> str:
+    lines = style.wrap(_triage_headline(result))
     for one in result.failures:
         first, *rest = style.wrap(one.job, f"{one.category:<13}")
         colour = _CATEGORY_COLOURS.get(one.category, "yellow")

@@ -32,7 +32,7 @@ def in_order(runs: Iterable[Run]) -> list[Run]:
 
 
 def trunk_of(runs: Iterable[Run]) -> str | None:
-    branches = Counter(run.branch for run in runs if run.branch)
+    branches = Counter(run.branch for run in runs if run.branch and ":" not in run.branch)
     usual = (name for name in _TRUNKS if name in branches)
     return next(usual, None) or max(branches, key=branches.__getitem__, default=None)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ..model.history import Failure, Run
 from ..model.text import count_of, first_line
 from . import timeline
+from .identity import job_key
 
 _RECENT_SECONDS = 14 * 86_400
 #: For a job with several failures, the one that most needs its author's attention decides.
@@ -35,11 +36,12 @@ def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
     evidence = _Evidence(runs, commit, timeline.resolve(base, commits) if base else None)
     own = [run for run in runs if run.commit == commit]
     failures = []
-    reported = {run.job for run in own if run.source != "job" and run.conclusion == "failure"}
+    reported = {
+        job_key(run.job) for run in own if run.source != "job" and run.conclusion == "failure"
+    }
     for job, row in timeline.grid(own).items():
         failed = row[commit].failures
-        # A report explains its job's bare record, which GitHub calls "workflow / job (matrix)".
-        explained = job.rpartition(" / ")[2].partition(" (")[0] in reported
+        explained = job_key(job) in reported  # a report explains its job's bare record
         bare = [run for run in failed if run.source == "job" and not run.failures]
         if bare and explained:
             failed = [run for run in failed if run not in bare]

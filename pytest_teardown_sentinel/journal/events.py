@@ -230,6 +230,7 @@ class Result(Event, tag="result"):
 class TestRaised(Event, tag="test-raised"):
     exception: str
     function: str = ""
+    site: str = ""
 
 
 class CrashReport(Event, tag="crash-report"):
@@ -293,6 +294,8 @@ class StateLeft(Event, tag="state"):
     """False if this puts back what the session began with."""
     risky: bool = True
     """False for a change that seldom harms, such as a higher limit."""
+    due: float | None = None
+    """When an alarm will go off."""
 
 
 class Growth(Event, tag="growth"):

@@ -32,6 +32,7 @@ class Execution(Struct):
     """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
     exception: str = ""
     function: str = ""
+    site: str = ""
 
 
 class ProcessFacts(Struct, eq=False):
@@ -116,6 +117,7 @@ class ProcessFacts(Struct, eq=False):
             case events.TestRaised():
                 if not (execution := self.executions[-1]).exception:
                     execution.exception, execution.function = event.exception, event.function
+                    execution.site = event.site
             case events.Survivor():
                 self.survivors[event.key] = event
             case events.Judgement():

@@ -51,10 +51,15 @@ class Run:
     """A more complete record of the same run replaces this one."""
     pipeline: str | None = None
     """The CI run of a report. Those that share it and the attempt are legs of a matrix."""
+    duration: float | None = None
+    environment: str | None = None
+    """With the job, it makes the suite. None where a file or an older release did not say."""
     tests: list[str] = field(default_factory=list)
     """The keys of the tests that passed or failed. Not filled in when read from the store."""
     failures: list[Failure] = field(default_factory=list)
     job: str = ""
-    """The name without shard and runner."""
+    """Names its suite. Runs are compared only if this is equal."""
+    path: str = ""
+    """Of its rootdir within the repository."""
     test_set: str | None = None
     """Identifies the set of tests."""

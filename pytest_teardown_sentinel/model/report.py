@@ -130,6 +130,8 @@ class CaseAttempt(Struct):
     """It ran, and failed as expected. That counts as skipped."""
     function: str = ""
     """FILE::NAME of the project's innermost function on the traceback."""
+    site: str = ""
+    """An assertion's line of source, or the class of the exception that it was raised from."""
 
 
 class Case(Struct):
@@ -230,6 +232,17 @@ class Diagnosis(Struct):
     not_tried: list[str] = field(default_factory=list)
 
 
+class Precedent(Struct):
+    """What the history says of one failure."""
+
+    subject: str
+    """The test's id, or the finding's signature."""
+    status: Literal["new", "broken", "flaky"]
+    summary: str
+    failures: int = 0
+    runs: int = 0
+
+
 class Invocation(Struct):
     """One of the runs that a job left in the same folder."""
 
@@ -275,6 +288,8 @@ class Report(Struct, kw_only=True):
     diagnoses: list[Diagnosis] = field(default_factory=list)
     quarantine: list[Entry] = field(default_factory=list)
     """The entries that covered something, have expired, or soon will."""
+    history: list[Precedent] = field(default_factory=list)
+    """The new ones first."""
     invocations: list[Invocation] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
 

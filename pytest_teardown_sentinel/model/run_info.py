@@ -32,6 +32,8 @@ class Settings(Struct):
     silent: bool = False
     """For a pytest that a test has started without naming us: we only record."""
     name: str = ""
+    history: str = ""
+    """With its password masked. `runs.real_args` has the real one."""
 
     def exit_limit(self, default: float = EXIT_SECONDS) -> float:
         return default if self.exit_timeout is None else self.exit_timeout
@@ -60,6 +62,17 @@ class Build(Struct):
     run: str | None = None
     attempt: int | None = None
     instance: str | None = None
+    fork: str | None = None
+    """Whose repository `branch` is in, if not in ours."""
+    base: str | None = None
+    """The branch that a pull request is for."""
+    # With `job`, these make the suite.
+    workflow: str | None = None
+    name: str | None = None
+    python: str | None = None
+    platform: str | None = None
+    path: str | None = None
+    """Of the rootdir within the repository."""
 
 
 class RunInfo(Struct):

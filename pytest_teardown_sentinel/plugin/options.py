@@ -76,6 +76,7 @@ _VALUED: dict[str, tuple[str, Callable[[str], object], str]] = {
     "slow_after": ("S", _seconds, "Say once where a test is after this long (default: 300)"),
     "deadline": ("S", _seconds, "End the whole run in good order after this long (default: 0)"),
     "name": ("NAME", str, "The suite's name, where one job runs several (default: derived)"),
+    "history": ("DB", str, "Say whether each failure is new or known, from this history"),
     "quarantine": (
         "FILE|off",
         _path,

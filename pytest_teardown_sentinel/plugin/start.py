@@ -16,7 +16,7 @@ import pytest
 from ..model import layout, secrets
 from ..model.plan import VARIABLE as PLAN_VARIABLE
 from ..model.run_info import RunInfo, Settings
-from ..model.text import bounded_id
+from ..model.text import bounded_id, without_passwords
 from ..probe import private
 from ..runs import real_args
 from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to, release
@@ -66,6 +66,7 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, sile
         replay = Replay(os.environ[PLAN_VARIABLE])
         replay.adjust(info)
     _read_quarantine(config, given, info)
+    _locate_history(config, given, info)
     hosted = private.is_hosted()
     run = (None if nested else launch.inherited_run()) or _start_run(config, info, hosted)
     _follow_order(config, info.settings)
@@ -126,7 +127,7 @@ def _describe(config: pytest.Config, given: argparse.Namespace, settings: Settin
 
 
 def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | None:
-    info.build = builds.describe(os.environ, info.rootdir)
+    info.build = builds.describe(os.environ, info.rootdir, info.settings.name)
     info.job = info.job or builds.job_key(info.build, os.environ)
     if hosted and not private.inside_a_session():  # its next session must not hide this one
         _host_job.append(info.job or f"host {info.run_id}")
@@ -165,6 +166,16 @@ def _read_quarantine(config: pytest.Config, given: argparse.Namespace, info: Run
             with contextlib.suppress(OSError):  # an earlier run's green files must not stay
                 release(open_run(info))
             raise pytest.UsageError(str(error)) from None
+
+
+def _locate_history(config: pytest.Config, given: argparse.Namespace, info: RunInfo) -> None:
+    location = "" if info.trial else info.settings.history
+    if location and "://" not in location and "password=" not in location:
+        base = config.invocation_params.dir if given.sentinel_history else config.rootpath
+        location = os.path.join(base, os.path.expanduser(location))
+    info.settings.history = location and without_passwords(location)
+    if info.settings.history != location:
+        real_args.store(info.run_id + real_args.HISTORY, [location])
 
 
 def _follow_order(config: pytest.Config, settings: Settings) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 import sys
 import traceback
 from types import CodeType, FrameType
@@ -83,12 +84,22 @@ def is_among(error: BaseException, known: list[BaseException]) -> bool:
 
 
 def test_raised(error: BaseException, sources: Sources) -> TestRaised:
-    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    own = [code for code in codes if sources.is_users(code.co_filename)]
+    lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     # Newer Pythons have no frame for a comprehension.
-    named = [code for code in own if not code.co_name.endswith("comp>")]
-    where = f"{sources.short(named[-1].co_filename)}::{named[-1].co_name}" if named else ""
-    return TestRaised(clip(type(error).__name__, 200), clip(where, 700))
+    own = [
+        (code, line)
+        for code, line in lines
+        if sources.is_users(code.co_filename) and not code.co_name.endswith("comp>")
+    ]
+    raised = TestRaised(clip(type(error).__name__, 200))
+    for code, line in own[-1:]:
+        raised.function = clip(f"{sources.short(code.co_filename)}::{code.co_name}", 700)
+        if isinstance(error, AssertionError):  # with numbers masked, most would read the same
+            source = linecache.getline(code.co_filename, line).partition("  #")[0]
+            raised.site = prose(" ".join(source.split()), 120)
+    if error.__cause__ and not raised.site:
+        raised.site = clip(type(error.__cause__).__name__, 200)
+    return raised
 
 
 def raised(error: BaseException, first: BaseException) -> Raised:

@@ -31,7 +31,9 @@ class Quarantine:
             return report
         with self._context.shield:
             raised = frames.test_raised(call.excinfo.value, self._context.sources)
-            signature = of_failure(raised.exception, raised.function, message_of(report))
+            signature = of_failure(
+                raised.exception, raised.function, message_of(report), raised.site
+            )
             entries = entries_for(bounded_id(item.nodeid), self._by_test)
             for entry in [one for one in entries if one.signature == signature][:1]:
                 self._context.journal.write(raised)

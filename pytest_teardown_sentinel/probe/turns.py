@@ -188,9 +188,9 @@ class Turns:
             self._boundary()
             self._context.journal.append(announcement)
         self._fixture_owners[fixturedef] = owner
-        stack.append(owner)
         if wide := fixturedef.scope != "function":
             self._tell(lambda detector: detector.enter_wide_fixture())
+        stack.append(owner)
         try:
             return (yield)
         finally:

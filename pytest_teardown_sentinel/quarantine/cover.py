@@ -67,6 +67,9 @@ def _covers(entry: Entry, failure: CaseAttempt, test: Case) -> bool:
     if named is None or raised.rpartition(".")[2] != named[1]:
         return False
     seen = not named[3] or re.search(rf"(?:def|in) {re.escape(named[3])}(?!\w)", failure.text)
-    return bool(seen) and entry.signature == signatures.of_failure(
-        named[1], named[2] or "", message
-    )
+    site = entry.signature.partition(signatures.FROM)[2]
+    same = entry.signature == signatures.of_failure(named[1], named[2] or "", message, site)
+    # The line that failed is marked in a long traceback, and follows its place in a short one.
+    failing = re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", failure.text)
+    text = " ".join(failing[-1:]) if named[1] == "AssertionError" else failure.text
+    return bool(seen) and same and site in " ".join(text.split())

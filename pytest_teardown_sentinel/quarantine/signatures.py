@@ -18,22 +18,24 @@ _VARYING = (
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"
     r"|(?:(?<![\w)\]])-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 )
+FROM = " | from "
 _FAULTS = ("crash", "hang")
 
 
-def of_failure(exception: str, function: str, message: str) -> str:
+def of_failure(exception: str, function: str, message: str, site: str) -> str:
     line = re.sub(
         rf"^(?:[\w.<>]+\.)?{re.escape(exception)}(?:: |$)", "", message.partition("\n")[0]
     )
     where = f" in {function}" if function else ""
-    return f"{exception}{where}: {first_line(re.sub(_VARYING, '#', line), 160)}".rstrip(": ")
+    said = f"{exception}{where}: {first_line(re.sub(_VARYING, '#', line), 160)}".rstrip(": ")
+    return f"{said}{FROM}{site}" if site else said
 
 
 def of_attempt(attempt: CaseAttempt) -> str | None:
     """None for a failure that is no exception, such as the death of the process."""
     if not attempt.exception or attempt.phase == "collect":
         return None
-    return of_failure(attempt.exception, attempt.function, attempt.message)
+    return of_failure(attempt.exception, attempt.function, attempt.message, attempt.site)
 
 
 def of_finding(finding: Finding) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..model import nodeids
 from ..model.report import Finding, Report
@@ -16,22 +17,58 @@ _MOST_ANNOTATIONS = 10
 _MAX_MESSAGE = 4_000
 
 
+class _Annotation(NamedTuple):
+    level: str
+    is_known: bool
+    title: str
+    location: str | None
+    text: str
+
+
 def commands(report: Report, workspace: str) -> Iterator[str]:
+    annotations = sorted(_annotations(report), key=lambda one: one.is_known)
     for level in ("error", "warning"):
-        findings = [finding for finding in report.findings if finding.severity == level]
-        for finding in findings[:_MOST_ANNOTATIONS]:
-            title = f"{report.verdict if level == 'error' else 'teardown-sentinel'}: {finding.kind}"
-            properties = {**_place(finding, report.rootdir, workspace), "title": title[:255]}
+        for one in [one for one in annotations if one.level == level][:_MOST_ANNOTATIONS]:
+            place = _place(one.location, report.rootdir, workspace)
+            properties = {**place, "title": one.title[:255]}
             listed = ",".join(f"{name}={_property(value)}" for name, value in properties.items())
-            yield f"::{level} {listed}::{_message(finding)}"
+            message = re.sub(r"%.?$", "", _encoded(one.text)[:_MAX_MESSAGE])
+            yield f"::{level} {listed}::{message}"
 
 
-def _place(finding: Finding, rootdir: str, workspace: str) -> dict[str, str]:
+def _annotations(report: Report) -> Iterator[_Annotation]:
+    """A test's failure gets one only where the history has something to add to pytest's word."""
+    precedents = {one.subject: one for one in report.history}
+    for finding in report.findings:
+        known = precedents.get(finding.signature)
+        rows = [*words.facts(finding), ("history", known and known.summary)]
+        rows += [("fix", finding.advice), ("next", finding.command)]
+        yield _Annotation(
+            finding.severity,
+            bool(known and known.status != "new"),
+            f"{report.verdict if finding.severity == 'error' else 'teardown-sentinel'}: "
+            + finding.kind,
+            _location(finding),
+            "\n".join([finding.summary, *(f"{name}: {value}" for name, value in rows if value)]),
+        )
+    for test in report.tests if precedents else ():
+        if known := precedents.get(test.nodeid):
+            yield _Annotation(
+                "error" if test.outcome == "failed" else "warning",
+                known.status != "new",
+                f"{known.status}: {test.nodeid}",
+                nodeids.split(test.nodeid)[0],
+                f"{known.summary}\n{words.last_failure(test)}",
+            )
+
+
+def _location(finding: Finding) -> str | None:
     culprit = finding.culprit
-    location = culprit and (
-        culprit.location or (culprit.nodeid and nodeids.split(culprit.nodeid)[0])
-    )
-    location = location or (finding.victim and nodeids.split(finding.victim)[0])
+    test = (culprit and culprit.nodeid) or finding.victim
+    return (culprit and culprit.location) or (test and nodeids.split(test)[0])
+
+
+def _place(location: str | None, rootdir: str, workspace: str) -> dict[str, str]:
     found = re.fullmatch(r"(.+?)(?::(\d+))?", location or "", re.DOTALL)
     if not found:
         return {}
@@ -39,12 +76,6 @@ def _place(finding: Finding, rootdir: str, workspace: str) -> dict[str, str]:
     if file.startswith(".."):
         return {}
     return {"file": file.replace(os.sep, "/"), **({"line": found[2]} if found[2] else {})}
-
-
-def _message(finding: Finding) -> str:
-    rows = [*words.facts(finding), ("fix", finding.advice), ("next", finding.command)]
-    text = "\n".join([finding.summary, *(f"{name}: {value}" for name, value in rows if value)])
-    return re.sub(r"%.?$", "", _encoded(text)[:_MAX_MESSAGE])
 
 
 def _encoded(text: str) -> str:

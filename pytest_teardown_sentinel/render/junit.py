@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +10,7 @@ from junitparser.junitparser import Error, Failure, JUnitXml, Skipped, TestCase,
 
 from ..model.nodeids import junit_names
 from ..model.report import Case, CaseAttempt, Report
+from ..model.structs import fields_of
 from ..model.text import clip
 from . import terminal, words
 from .style import Style, one_line
@@ -24,13 +26,14 @@ def render(report: Report, *, alone: bool = False) -> bytes:
 
     So does one that is to stand `alone`, whatever it was that failed.
     """
-    return _document([_tests("pytest", report, alone=alone)])
+    return _document([_tests("pytest", report, {}, alone=alone)])
 
 
 def merged(named: Sequence[tuple[str, Report]]) -> bytes:
     """A suite for each of a job's invocations."""
     names = _distinct([name for name, _ in named]) if named[1:] else ["pytest"]
-    return _document([_tests(n, r, alone=True) for n, (_, r) in zip(names, named, strict=True)])
+    pairs = zip(names, named, strict=True)
+    return _document([_tests(name, one, _identity(one), alone=True) for name, (_, one) in pairs])
 
 
 def sidecar(named: Sequence[tuple[str, Report]]) -> bytes:
@@ -48,19 +51,26 @@ def sidecar(named: Sequence[tuple[str, Report]]) -> bytes:
         "supervised": str(report.supervised).lower(),
         "signature": report.errors[0].signature if report.errors else None,
     }
-    return _document([_suite(SUITE, cases, properties)])
+    return _document([_suite(SUITE, cases, properties | ({} if named[1:] else _identity(report)))])
+
+
+def _identity(report: Report) -> dict[str, str]:
+    """By these the history knows the run, whichever of its files it is given."""
+    build = {name: value for name, value in fields_of(report.build).items() if value is not None}
+    first = report.attempts[0].run_id if report.attempts else ""
+    return {"sentinel_run": first or report.run_id, "sentinel_build": json.dumps(build)}
 
 
 def _distinct(names: list[str]) -> list[str]:
     return [name + f" #{n + 1}" * (name in names[:n]) for n, name in enumerate(names)]
 
 
-def _tests(name: str, report: Report, *, alone: bool) -> TestSuite:
+def _tests(name: str, report: Report, properties: dict[str, str], *, alone: bool) -> TestSuite:
     cases = [_case(test) for test in report.tests]
     looks_green = not any(test.outcome == "failed" for test in report.tests)
     if looks_green and is_red(report) and (alone or report.verdict == "aborted"):
         cases.append(_session(report))
-    return _suite(name, cases, {"verdict": report.verdict})
+    return _suite(name, cases, {"verdict": report.verdict, **properties})
 
 
 def is_red(report: Report) -> bool:
@@ -82,6 +92,7 @@ def _suite(name: str, cases: Sequence[TestCase], properties: Mapping[str, object
         if value is not None:
             suite.add_property(key, _legal(str(value)))
     suite.add_testcases(cases)
+    suite.time = suite.time or 0.0  # some viewers make NaN of none
     return suite
 
 
@@ -96,7 +107,8 @@ def _document(suites: Sequence[TestSuite]) -> bytes:
 
 
 def _session(report: Report, name: str = "session") -> TestCase:
-    case = TestCase(_legal(name), classname=SUITE, time=0)
+    case = TestCase(_legal(name), classname=SUITE)
+    case.time = 0.0
     if is_red(report):
         headline = one_line(words.headline(report))
         failure = Failure(_legal(clip(headline, 500)), report.verdict)

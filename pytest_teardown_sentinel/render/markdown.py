@@ -47,6 +47,9 @@ def summaries(named: Sequence[tuple[str, Report]]) -> str:
 def summary(report: Report, name: str = "") -> str:
     lines = [f"## teardown-sentinel: {report.verdict}" + f" in {code(name)}" * bool(name), ""]
     lines += [f"{words.meaning(report)} ({words.tally(report)})", ""]
+    if known := words.precedents(report):
+        lines += [f"### New or known ({len(known):,})", ""]
+        lines += [*(f"- {code(subject)}: {text(said)}" for subject, said in known[:100]), ""]
     findings = [finding for finding in report.findings if finding.severity != "note"]
     for finding in findings[:_MOST_FINDINGS]:
         lines += _finding(finding)

@@ -24,7 +24,7 @@ def verdict_colour(verdict: str) -> str:
 
 def has_news(report: Report) -> bool:
     """Whether there is anything that pytest's own summary has not said."""
-    noteworthy = bool(report.quarantine) or any(
+    noteworthy = bool(report.quarantine or report.history) or any(
         finding.severity != "note" for finding in report.findings
     )
     overruled = report.exit_code and any(one.pytest_exit_code == 0 for one in report.attempts)
@@ -40,6 +40,7 @@ def after_run(report: Report, style: Style, folder: str) -> str:
     suffix = f", {exit_seen}" if report.verdict in ("passed", "test-failure") else ""
     if report.markers:
         suffix += f"; {words.markers(report)} (see {layout.MARKERS})"
+    suffix += "".join(f". {one_line(note)}" for note in report.notes if "new or known" in note)
     return style.paint(
         f"teardown-sentinel: {report.verdict}{suffix}", verdict_colour(report.verdict)
     )
@@ -56,6 +57,10 @@ def section(report: Report, style: Style, folder: str | None, *, everything: boo
 
 def body(report: Report, style: Style, *, everything: bool = False) -> list[str]:
     lines = style.wrap(f"{words.meaning(report)} ({words.tally(report)})")
+    if known := words.precedents(report):
+        lines += ["", f"New or known ({len(known):,}):"]
+        for subject, summary in known[: None if everything else 20]:
+            lines += style.wrap(f"{subject[:300]} - {summary}", "  ", "    ")
     findings = [f for f in report.findings if everything or f.severity != "note"]
     shown = findings if everything else findings[:_MOST_FINDINGS]
     for finding in shown:
@@ -63,7 +68,8 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
         lines += ["", *finding_lines(finding, style, brief=brief)]
     if len(findings) > len(shown):
         lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
-    lines += _test_lists(report, style, with_failed=everything or len(report.attempts) > 1)
+    unclear = len(report.attempts) > 1 or bool(report.quarantine)
+    lines += _test_lists(report, style, with_failed=everything or unclear)
     if entries := words.quarantine(report):
         lines += ["", f"Quarantine ({len(entries):,}):"]
         lines += [line for entry in entries[:50] for line in style.wrap(entry[:600], "  ", "    ")]
@@ -127,8 +133,8 @@ def _test_lists(report: Report, style: Style, *, with_failed: bool) -> list[str]
             continue
         lines += ["", f"{title} ({len(tests):,}):"]
         for test in tests[:_MOST_TESTS]:
-            message = words.last_failure(test)
-            why = f" - {first_line(message, 100)}" if message else ""
+            said = (first_line(a.message, 100) for a in test.attempts if a.outcome == "failed")
+            why = "".join(f" - {message}" for message in list(dict.fromkeys(said))[:3] if message)
             lines += style.wrap(test.nodeid[:300] + why, "  ", "    ")
         if len(tests) > _MOST_TESTS:
             lines.append(f"  ... and {len(tests) - _MOST_TESTS:,} more")

@@ -160,3 +160,9 @@ def quarantine(report: Report) -> list[str]:
             )
         lines.append(f"{entry.test or entry.signature}: {entry.owner}, {when}. {entry.reason}")
     return list(dict.fromkeys(lines))
+
+
+def precedents(report: Report) -> list[tuple[str, str]]:
+    """Each failure, and what the history says of it."""
+    summaries = {finding.signature: finding.summary for finding in report.findings}
+    return [(summaries.get(one.subject, one.subject), one.summary) for one in report.history]

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from ..analysis.commands import Repeat
@@ -116,6 +117,12 @@ class Lab:
 
     def remarks(self) -> list[str]:
         return self._workspace.remarks() if self._workspace else []
+
+    def left_by(self, attempt: Attempt) -> list[str]:
+        """The files that it wrote, with which every trial now starts."""
+        start = datetime.fromisoformat((attempt.started or "1970-01-01T00:00Z")[:-1] + "+00:00")
+        span = start.timestamp(), start.timestamp() + attempt.duration + 1
+        return self._workspace.written_between(*span) if self._workspace else []
 
     def find(self, given: str) -> list[str]:
         """The tests that a node id stands for, as pytest would take it or as a report gives it."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from ..model.layout import RUNS
-from ..runs.snapshot import CODE
+from ..runs.snapshot import CODE, OUTPUT
 from ..system import files
 
 MAX_FILES = 50_000
@@ -61,6 +61,12 @@ class Workspace:
             if len(stamps) > MAX_FILES:
                 return None
         return stamps
+
+    def written_between(self, start: float, end: float) -> list[str]:
+        """As far as they look like data that a test might read."""
+        times = ((n, int(s.rpartition(":")[2]) / 1e9) for n, s in (self._stamps or {}).items())
+        names = (os.path.normpath(name) for name, time in times if start <= time <= end)
+        return sorted(name for name in names if name[0] != "." and not name.endswith(OUTPUT))
 
     def restore(self) -> list[str]:
         """Call it while no trial is running. Returns what had changed, in words."""

@@ -56,6 +56,10 @@ def _close(facts: Facts, run_folder: Path) -> int | None:
         adopt(own, run_folder)
         shutil.rmtree(run_folder / layout.NESTED, ignore_errors=True)
     report = with_earlier_attempts(own, facts, run_folder)
+    if facts.info.settings.history:
+        from .precedents import add_precedents
+
+        add_precedents(report, facts.info)
     try:
         publish.publish(report, own, facts, run_folder)
     except publish.PublishError:

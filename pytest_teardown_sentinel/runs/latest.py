@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..analysis.assemble import in_progress
+from ..analysis.debts.shards import badness
 from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report
@@ -38,14 +39,16 @@ def latest_report(path: Path) -> Report:
     )
 
 
+def job_reports(latest: Report, path: Path) -> list[Report]:
+    """That report, and those of the other invocations of its job that are still in the folder."""
+    runs = {run.name: run for run in list_runs(path if path.is_dir() else path.parent)}
+    others = (one.run_id for one in latest.invocations if one.run_id != latest.run_id)
+    return [latest, *(latest_report(runs[name]) for name in others if name in runs)]
+
+
 def worst_report(path: Path) -> Report:
     """The latest, unless another invocation of the same job did worse."""
-    report = latest_report(path)
-    runs = {run.name: run for run in list_runs(path if path.is_dir() else path.parent)}
-    for worst in report.invocations[:1]:
-        if worst.verdict != report.verdict and worst.run_id in runs:
-            return latest_report(runs[worst.run_id])
-    return report
+    return min(job_reports(latest_report(path), path), key=lambda report: badness(report.verdict))
 
 
 def _finish(run_folder: Path, *, store: bool) -> Report:

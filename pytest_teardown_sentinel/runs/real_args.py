@@ -13,6 +13,9 @@ from ..model.secrets import MASK, masked_args
 from ..model.stored import InputError, decode, parse_json
 from ..system import files
 
+#: After a run's id: the entry that holds the URL of its --sentinel-history.
+HISTORY = ".history"
+
 
 def _path(run_id: str) -> str:
     """Raises OSError if someone else could read the folder, or has put one in its place."""

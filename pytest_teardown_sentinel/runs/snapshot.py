@@ -18,7 +18,7 @@ MAX_WALKED = 20_000
 _HASH_SECONDS = 0.3
 _MAX_HASHED_BYTES = 2**20
 CODE = tuple(".py .pyi .pyx .pxd .so .pyd .c .cc .cpp .h .hpp .rs .ini .toml .cfg".split())  # noqa: SIM905
-_OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
+OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
 
 
@@ -73,7 +73,7 @@ def first_change(before: Snapshot, after: Snapshot) -> str | None:
                 earlier.digest and earlier.digest == later.digest
             )
             empty = earlier.stamp[:2] == later.stamp[:2] == "0:"
-            source = path.endswith(CODE) or not (earlier.written or path.endswith(_OUTPUT))
+            source = path.endswith(CODE) or not (earlier.written or path.endswith(OUTPUT))
             if source and not same and not empty:
                 return path
         elif path.endswith(CODE):

@@ -24,7 +24,7 @@ def stuck_in_step(
 ) -> None:
     process = subject.process
     _tell(
-        f"{who(facts, process)} has been {where(process)} for {seconds:g} s. "
+        f"{who(facts, process)} has taken {seconds:g} s so far, {where(process)}. "
         f"Still waiting; --sentinel-{kind}-timeout sets a limit."
     )
     shown = to_stacks(process, threads, facts.sources(), {subject.pid})

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Mapping
 
 from ..model.run_info import Build
 from . import processes
+from .real import read_file
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 #: For each system's marker variable: its name, and for each field the variables to try in order.
@@ -20,6 +23,10 @@ _SYSTEMS = {
         "job": "GITHUB_JOB",
         "run": "GITHUB_RUN_ID",
         "attempt": "GITHUB_RUN_ATTEMPT",
+        "workflow": "GITHUB_WORKFLOW",
+        "base": "GITHUB_BASE_REF",
+        "system": "RUNNER_OS",
+        "machine": "RUNNER_ARCH",
     },
     "GITLAB_CI": {
         "ci": "gitlab",
@@ -29,6 +36,7 @@ _SYSTEMS = {
         "run": "CI_PIPELINE_ID",
         "retries": "CI_JOB_RETRY_COUNT",
         "instance": "CI_JOB_ID",
+        "base": "CI_MERGE_REQUEST_TARGET_BRANCH_NAME CI_DEFAULT_BRANCH",
     },
     "BUILDKITE": {
         "ci": "buildkite",
@@ -38,6 +46,8 @@ _SYSTEMS = {
         "run": "BUILDKITE_BUILD_ID",
         "retries": "BUILDKITE_RETRY_COUNT",
         "instance": "BUILDKITE_JOB_ID",
+        "workflow": "BUILDKITE_PIPELINE_SLUG",
+        "base": "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
     },
     "CIRCLECI": {
         "ci": "circleci",
@@ -54,6 +64,8 @@ _SYSTEMS = {
         "job": "SYSTEM_JOBIDENTIFIER",
         "run": "BUILD_BUILDID",
         "attempt": "SYSTEM_JOBATTEMPT",
+        "workflow": "BUILD_DEFINITIONNAME",
+        "base": "SYSTEM_PULLREQUEST_TARGETBRANCH",
     },
     "JENKINS_URL": {
         "ci": "jenkins",
@@ -61,11 +73,13 @@ _SYSTEMS = {
         "branch": "BRANCH_NAME GIT_BRANCH",
         "job": "JOB_NAME",
         "run": "BUILD_NUMBER",
+        "instance": "JOB_NAME",
+        "base": "CHANGE_TARGET",
     },
 }
 
 
-def describe(environment: Mapping[str, str], rootdir: str) -> Build:
+def describe(environment: Mapping[str, str], rootdir: str, name: str = "") -> Build:
     system = next((names for marker, names in _SYSTEMS.items() if environment.get(marker)), {})
 
     def value(field: str) -> str:
@@ -78,16 +92,61 @@ def describe(environment: Mapping[str, str], rootdir: str) -> Build:
     if not commit or not branch:
         checked_out = _from_git(rootdir)
         commit, branch = commit or checked_out[0], branch or checked_out[1]
-    remote = "origin/|" if system.get("ci") == "jenkins" else ""
+    ci, job = system.get("ci"), value("job")
+    prefix = f"^(?:{'origin/|' * (ci == 'jenkins')}refs/heads/|refs/remotes/origin/)"
+    if ci == "jenkins" and environment.get("BRANCH_NAME"):  # each branch has a job of its own
+        job = job.rpartition("/")[0] or job
+    machine = os.uname().machine if hasattr(os, "uname") else ""
+    threading = "t" * ("t" in getattr(sys, "abiflags", ""))
     return Build(
-        system.get("ci"),
+        ci,
         commit or None,
-        re.sub(f"^(?:{remote}refs/heads/|refs/remotes/origin/)", "", branch) or None,
-        environment.get("TEARDOWN_SENTINEL_JOB", "")[:300] or value("job") or None,
+        re.sub(prefix, "", branch) or None,
+        environment.get("TEARDOWN_SENTINEL_JOB", "")[:300] or job or None,
         value("run") or None,
         int(number[:9]) + first if number.isdecimal() else None,
         value("instance") or None,
+        _fork(ci, environment)[:100] or None,
+        re.sub(prefix, "", value("base")) or None,
+        value("workflow") or None,
+        " ".join(dict.fromkeys(filter(None, (name, environment_name(environment))))) or None,
+        "{} {}.{}{}".format(sys.implementation.name, *sys.version_info[:2], threading),
+        f"{value('system') or sys.platform} {value('machine') or machine}".strip(),
+        path_in_repository(rootdir, environment),
     )
+
+
+def _fork(ci: str | None, environment: Mapping[str, str]) -> str:
+    def value(name: str) -> str:
+        return environment.get(name, "")
+
+    if ci == "github" and value("GITHUB_HEAD_REF"):
+        try:
+            request = json.loads(read_file(value("GITHUB_EVENT_PATH")))["pull_request"]
+            head, base = (str(request[side]["repo"]["full_name"]) for side in ("head", "base"))
+        except (ValueError, LookupError, TypeError):  # as in a container that lacks the file
+            return "fork" * (value("GITHUB_HEAD_REF") == value("GITHUB_BASE_REF"))
+        return head.partition("/")[0] * (head != base)
+    if ci == "gitlab":
+        source = value("CI_MERGE_REQUEST_SOURCE_PROJECT_ID")
+        return f"project-{source}" * (source not in ("", value("CI_MERGE_REQUEST_PROJECT_ID")))
+    if ci == "buildkite":  # only the owner and the name, since a URL may hold a token
+        urls = (value(f"BUILDKITE_{name}") for name in ("PULL_REQUEST_REPO", "REPO"))
+        theirs, ours = (re.split("[:/]", url.lower().removesuffix(".git"))[-2:] for url in urls)
+        return theirs[0] * (theirs != ours and ":" not in value("BUILDKITE_BRANCH"))
+    if ci == "azure":
+        return "fork" * (value("SYSTEM_PULLREQUEST_ISFORK").lower() == "true")
+    return value("CHANGE_FORK") * (ci == "jenkins")
+
+
+def path_in_repository(rootdir: str, environment: Mapping[str, str]) -> str:
+    """Empty at its top, and where there is none."""
+    workspaces = {environment.get(name) for name in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")}
+    top = rootdir
+    while not os.path.exists(os.path.join(top, ".git")) and top not in workspaces:
+        if top == (top := os.path.dirname(top)):
+            return ""
+    return rootdir[len(top) :].replace(os.sep, "/").strip("/")
 
 
 def environment_name(environment: Mapping[str, str]) -> str:

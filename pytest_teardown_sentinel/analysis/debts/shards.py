@@ -50,6 +50,7 @@ def join(shards: Sequence[Report]) -> Report:
         attempts=[attempt for shard in shards for attempt in shard.attempts],
         debts=debts,
         quarantine=[entry for shard in shards for entry in shard.quarantine],
+        history=[one for shard in shards for one in shard.history],
         invocations=[],
         tests=list(tests.values()),
     )

@@ -51,7 +51,8 @@ def hang_finding(last: LastMoment) -> Finding:
     finding.mechanism, finding.culprit = cause.mechanism, cause.culprit
     finding.advice = FIXES.get(cause.mechanism or "", "")
     if hang and hang.ended:
-        option = "exit" if process.done else "teardown"
+        in_step = hang.seconds == last.facts.info.settings.teardown_timeout
+        option = "exit" if process.done else "teardown" if in_step else "test"
         finding.advice += f" If it is only slow, raise --sentinel-{option}-timeout."
     finding.advice = finding.advice.strip()
     return finding

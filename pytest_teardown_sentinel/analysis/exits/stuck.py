@@ -74,7 +74,11 @@ def _culprit(
 ) -> Culprit | None:
     if holder:
         role = "holds the lock" if certain else "uses the lock"
-        return blame.owner_of(last.process, holder, last.sources, role, observed=certain)
+        # We did not see it take the lock, which any test since its start may have asked for.
+        own = last.process.running and holder.origin.test == last.process.running.nodeid
+        return blame.owner_of(
+            last.process, holder, last.sources, role, observed=certain and bool(own)
+        )
     if culprit := last.running_code("it never returned", observed=False):
         culprit.location = location or culprit.location
     return culprit

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import Origin, Owner, Owners
 from . import Detector, Tracked
 from .new_ids import NewIds
 
@@ -32,8 +32,25 @@ class Resources(Detector):
         super().__init__(context, owners, found)
         self._hook: Any = context.config.hook.pytest_sentinel_resources
         self._held: dict[str, Resource] = {}
+        self._closing = False
+
+    def begin_closing(self) -> None:
+        self._closing = True
 
     def look(self, new: NewIds | None) -> None:
+        if self._closing:
+            self._ask()
+
+    def end_test(self, owner: Owner) -> None:
+        self._ask()
+
+    def begin_tests(self) -> None:
+        self._ask()
+
+    enter_wide_fixture = leave_wide_fixture = begin_tests
+
+    def _ask(self) -> None:
+        """Never while a test's own fixtures are set up: they may mock what the hook uses."""
         if self._hook is None or not self._hook.get_hookimpls():
             return
         answers = ([one] if isinstance(one, str) else one for one in self._hook())

@@ -99,6 +99,8 @@ class State(Detector):
         self._known[index] = new
         event = StateLeft(name, _shown(name, old), _shown(name, new), owner.data())
         event.in_force, event.risky = new != self._first[index], _is_risky(name, old, new)
+        if name == "alarm" and new:
+            event.due = self._context.journal.now() + self._timer(0)[0]
         self._context.journal.write(event)
 
     def _look_at_streams(self) -> None:

@@ -78,7 +78,9 @@ class Tasks(Detector):
             self._last = origin, any(self._owners.is_users(file, origin.owner) for file in files)
         inherited: Origin | None = getattr(parent, _ORIGIN, None)
         if inherited and inherited.owner is not origin.owner:  # it runs on in another's turn
-            return replace(origin, owner=inherited.owner, parent=inherited.parent or inherited)
+            return replace(
+                origin, owner=inherited.owner, certain=False, parent=inherited.parent or inherited
+            )
         return origin if self._last[1] else None
 
     def _watch_runners(self, module: Any) -> None:

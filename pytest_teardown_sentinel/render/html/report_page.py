@@ -12,6 +12,7 @@ from . import Fragments, Markup, asset, joined, timeline
 
 _MOST_FINDINGS = 100
 _MOST_STACKS = 50
+_SHORT_STACK = 12
 _MOST_TESTS = 200
 _SIGNS = {"good": "✔", "iffy": "▲", "bad": "✖", "quiet": "○"}
 _TONES = {
@@ -45,6 +46,7 @@ def _run(html: Fragments, report: Report, name: str) -> Markup:
     about = (name, build.job, build.branch, commit, f"run {report.run_id}")
     noteworthy = [finding for finding in report.findings if finding.severity != "note"]
     notes = report.notes + [f.summary for f in report.findings if f.severity == "note"]
+    known = words.precedents(report)
     content = [
         html(
             "verdict",
@@ -55,6 +57,7 @@ def _run(html: Fragments, report: Report, name: str) -> Markup:
             tally=words.tally(report),
             build=" · ".join(filter(None, about)),
         ),
+        html.section("New or known", [html.bullets(map(": ".join, known[:_MOST_TESTS]))]),
         html.section("Findings", _findings(html, noteworthy)),
         html.section("Diagnoses", _diagnoses(html, report)),
         html.section("Timeline", _attempts(html, report)),
@@ -76,6 +79,7 @@ def _findings(html: Fragments, findings: list[Finding]) -> Iterator[Markup]:
     for index, finding in enumerate(findings[:_MOST_FINDINGS]):
         facts: list[tuple[str, object]] = [
             *words.facts(finding),
+            ("your code", " ← ".join(_own_frames(finding)[:5])),
             ("fix", finding.advice),
             ("next", finding.command and html("code", text=finding.command)),
             ("signature", html("code", text=finding.signature)),
@@ -96,6 +100,15 @@ def _findings(html: Fragments, findings: list[Finding]) -> Iterator[Markup]:
     yield from _more(html, len(findings), _MOST_FINDINGS, "finding")
 
 
+def _is_own(stack: Stack) -> bool:
+    return stack.kind != "native" and any(frame.whose == "user" for frame in stack.frames)
+
+
+def _own_frames(finding: Finding) -> list[str]:
+    frames = next((stack.frames for stack in finding.stacks if stack.focus and _is_own(stack)), [])
+    return [stacks.frame_text(frame) for frame in frames if frame.whose == "user"]
+
+
 def _diagnoses(html: Fragments, report: Report) -> Iterator[Markup]:
     for one in report.diagnoses[:_MOST_FINDINGS]:
         command = one.command and html("code", text=one.command)
@@ -113,7 +126,7 @@ def _diagnoses(html: Fragments, report: Report) -> Iterator[Markup]:
 
 def _stacks(html: Fragments, all_stacks: list[Stack], *, opened: bool) -> Iterator[Markup]:
     alike: dict[tuple[object, ...], list[Stack]] = {}
-    for stack in all_stacks:
+    for stack in sorted(all_stacks, key=lambda stack: (not stack.focus, not _is_own(stack))):
         alike.setdefault((stack.kind, *map(stacks.frame_text, stack.frames)), []).append(stack)
     for same in list(alike.values())[:_MOST_STACKS]:
         stack = same[0]
@@ -122,7 +135,9 @@ def _stacks(html: Fragments, all_stacks: list[Stack], *, opened: bool) -> Iterat
             html("plumbing", text=text) if is_plumbing(frame) else text for frame, text in texts
         )
         wanted = opened and stack.focus and not all(map(is_plumbing, stack.frames))
+        wanted &= stack.kind != "native" or len(stack.frames) <= _SHORT_STACK
         title = stacks.title(stack, [one.thread for one in same])
+        title += f", {count_of(len(stack.frames), 'frame')}"
         yield html(
             "fold",
             open="open" if wanted else "",

@@ -79,4 +79,6 @@ def state_behind(study: Study, setting: Setting, *, fails: bool) -> list[str]:
     for name in list(changes)[:_MOST_PUT_BACK]:
         if study.fails(setting.turned("order", name)) is (not fails):
             return [changes[name]]
-    return [*seen.files, *(f"{text} (not confirmed)" for text in changes.values())][:10]
+    candidates = [*seen.files, *changes.values()]
+    sole = len(seen.files) == 1 and not changes
+    return [text if sole else f"{text} (not confirmed)" for text in candidates[:10]]

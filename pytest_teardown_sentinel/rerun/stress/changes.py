@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from ...model import nodeids
 from ...model.stored import InputError
+from ...system.real import read_file
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -37,18 +39,26 @@ def changed_tests(tests: Sequence[str], commit: str, rootdir: Path) -> list[str]
     edited = _git(rootdir, "diff", "--name-only", "--relative", "--no-renames", "-z", commit) or b""
     new = _git(rootdir, "ls-files", "--others", "--exclude-standard", "-z") or b""
     files = set(map(os.fsdecode, (edited + new).split(b"\0")))
-    sides: dict[str, tuple[dict[str, str], dict[str, str]]] = {}
-    changed = []
-    for test in tests:
+
+    @functools.cache
+    def functions(file: str) -> tuple[dict[str, str], set[str]]:
+        """Those that it has now, and which of them have changed."""
+        now = _functions(read_file(str(rootdir / file)))
+        old = _git(rootdir, "show", f"{commit}:./{file}") or b"" if file in files else None
+        then = now if old is None else _functions(old)
+        return now, {name for name in now if then.get(name) != now[name]}
+
+    sources = (file for file in files if file.endswith(".py"))
+    anywhere = {name.rpartition("::")[2] for file in sources for name in functions(file)[1]}
+
+    def is_changed(test: str) -> bool:
         file, *names = nodeids.split(nodeids.without_parameters(test))
-        if file in files and file not in sides:
-            before = _git(rootdir, "show", f"{commit}:./{file}") or b""
-            sides[file] = _functions(before), _functions((rootdir / file).read_bytes())
-        if file in files:
-            then, now = (side.get("::".join(names)) for side in sides[file])
-            if now is None or then != now:  # one that is inherited or generated may have changed
-                changed.append(test)
-    return changed
+        if file not in files and anywhere.isdisjoint(names[-1:]):
+            return False
+        defined, changed = functions(file)
+        return "::".join(names) in changed or "::".join(names) not in defined  # as if inherited
+
+    return list(filter(is_changed, tests))
 
 
 def _functions(source: bytes) -> dict[str, str]:

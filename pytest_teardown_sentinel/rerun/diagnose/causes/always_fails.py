@@ -15,6 +15,11 @@ def investigate(study: Study) -> Proof | None:
 
     if study.passes:
         return None
+    if left := study.lab.left_by(study.recorded) if study.recorded else []:
+        names = ", ".join(left[:5])
+        study.not_tried.append(f"a clean checkout: undo what the failed run wrote ({names})")
+        return None
     proof = Proof(study.alone, f"It failed in all {study.failures} runs, whatever was varied.")
     proof.advice = "Read its failure: the test, the code or this machine's set-up is wrong."
+    proof.advice += " If it once passed here, look for a file or folder that a run has left."
     return proof
