@@ -4,6 +4,7 @@ python3 dev.py demo
 python3 dev.py history
 python3 dev.py test [PYTEST_ARGS]
 python3 dev.py lint
+python3 dev.py windows [PYTEST_ARGS]
 """
 
 import hashlib
@@ -59,12 +60,17 @@ def test(*args):
 def lint():
     install("test")  # mypy reads the optional dependencies' types
     install("lint")
-    checks = (("ruff", "check", "."), ("ruff", "format", "--check", "."), ("mypy",))
+    checks = [("ruff", "check", "."), ("ruff", "format", "--check", ".")]
+    checks += [("mypy", f"--platform={system}") for system in ("linux", "darwin", "win32")]
     return max(python("-m", *check) for check in checks)
 
 
+def windows(*args):
+    return subprocess.call(["bash", str(ROOT / ".ci/wine.sh"), *args])
+
+
 if __name__ == "__main__":
-    commands = {"demo": demo, "history": history, "test": test, "lint": lint}
+    commands = {"demo": demo, "history": history, "test": test, "lint": lint, "windows": windows}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     sys.exit(commands[sys.argv[1]](*sys.argv[2:]))

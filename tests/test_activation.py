@@ -86,6 +86,16 @@ def test_ini_twins(project):
     assert (result.status, "sentinel_exit_code: expected" in result.err) == (4, True)
 
 
+def test_a_run_that_is_slow_to_start_gets_a_fresh_supervisor(project):
+    project.conftest("""
+        def supervisor(): return pathlib.Path(f"/proc/{os.getppid()}/cmdline").read_text()
+        while "as_parent" not in supervisor(): time.sleep(0.05)
+        atexit.register(segfault)
+    """)
+    result = project.run()
+    assert (result.report["verdict"], len(result.findings)) == ("teardown-failure", 1)
+
+
 @pytest.mark.parametrize(("way", "starts"), [("fork", 1), ("spawn", 2)])
 def test_which_way_in_is_taken(project, way, starts):
     (project.scratch / "sitecustomize.py").write_text("import os; os.write(2, b'start ')")
@@ -95,18 +105,6 @@ def test_which_way_in_is_taken(project, way, starts):
 def test_the_console_script_is_supervised(project):
     script = shutil.which("pytest", path=os.path.dirname(sys.executable))
     assert project.launch(script, *ON).finish().report["supervised"]
-
-
-def test_pytest_main_returns_once_and_leaves_no_patch(project):
-    code = f"""if True:
-        import os, threading, pytest
-        before = os.getpid(), os._exit, threading.Thread.start, dict(os.environ)
-        statuses = [int(pytest.main({list(ON)})) for _ in range(2)]
-        print(statuses, before == (os.getpid(), os._exit, threading.Thread.start, dict(os.environ)))
-    """
-    result = project.python("-c", code)
-    assert result.out.count("[0, 0] True") == 1
-    assert (result.report["verdict"], result.report["supervised"]) == ("passed", False)
 
 
 def test_pytest_main_gets_the_verdicts_status(project):

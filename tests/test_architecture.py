@@ -27,7 +27,7 @@ ALLOWED = {
     "plugin": "quarantine system journal probe runs supervisor rerun hookspecs",
     "hookspecs": "",
     "cli": "quarantine system journal analysis foreign render runs history rerun __version__",
-    "__init__": "",
+    "__init__": "runs",
     "__main__": "cli",
 }
 KNOW_PYTEST = {"probe", "plugin", "hookspecs"}

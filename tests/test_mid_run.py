@@ -37,7 +37,7 @@ def test_a(): threading.Thread(target=hold, name="holder", daemon=True).start();
 """)
     finding = project.run().finding
     assert "the lock LOCK, which thread 'holder' holds" in finding["summary"]
-    assert (blamed(finding), finding["victim"]) == (("test_a", "observed"), "test_it.py::test_b")
+    assert (blamed(finding), finding["victim"]) == (("test_a", "suspected"), "test_it.py::test_b")
 
 
 @linux
@@ -65,7 +65,7 @@ def test_a_slow_test_is_shown_once_and_goes_on(project):
     running = project.start("-s", "--sentinel-slow-after=2")
     running.wait_for_error_output("test_a (test_it.py")
     result = running.finish(b"\n")
-    assert (result.ending, result.err.count("in test_it.py::test_a for")) == (("passed", 0), 1)
+    assert (result.ending, result.err.count("so far, in test_it.py::test_a")) == (("passed", 0), 1)
 
 
 def test_the_deadline_stops_the_run_in_good_order(project):

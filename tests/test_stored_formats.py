@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from formats import valid_report
 
+from pytest_teardown_sentinel import Finding, InputError, Report, load_report
 from pytest_teardown_sentinel.cli.main import main
 
 STORED = Path(__file__).parent / "stored"
@@ -28,6 +29,17 @@ def test_a_report_and_a_journal(stored, name, capsys):
     assert report["notes"] == original["notes"]
     for key in ("kind", "signature", "culprit"):
         assert [f[key] for f in report["findings"]] == [f[key] for f in original["findings"]]
+
+
+@pytest.mark.parametrize("name", [".", "report.json", "run"])
+def test_the_python_interface(stored, name):
+    before = sorted(stored.rglob("*"))
+    report = load_report(str(stored / name))
+    assert (type(report), report.verdict) == (Report, "test-failure")
+    assert {type(finding) for finding in report.findings} == {Finding}
+    assert sorted(stored.rglob("*")) == before
+    with pytest.raises(InputError, match="there is no report"):
+        load_report(stored / "missing")
 
 
 def test_a_history(stored, capsys):

@@ -10,6 +10,20 @@ jobs:
       - uses: actions/checkout@v7
       - run: python3 dev.py lint
 
+  contract:
+    runs-on: ${{ matrix.system }}
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, macos-latest, windows-latest]
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - run: pip install tox
+      - run: tox -e contract
+
   test:
     runs-on: ubuntu-latest
     strategy:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
 from ..model.report import Attempt, Case, CaseAttempt, Counts, Finding, Process, Report, Verdict
-from ..model.signals import signal_number
 from ..model.sources import Sources
+from ..model.statuses import status_of
 from ..model.structs import replace
 from ..model.text import count_of
 from .cases import collect_cases
@@ -28,6 +28,8 @@ from .verdict import HIDDEN_FAILURE, usefulness
 
 #: A test that the deadline finds sooner than this was merely unlucky.
 _LONG_ENOUGH_TO_HANG = 5
+#: How Windows's C runtime may end a process that calls abort().
+_ABORTED = ("SIGABRT", 3)
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
 
 
@@ -167,10 +169,11 @@ def own_status(main: ProcessFacts) -> int | None:
     if main.hang and main.hang.ended:
         return HIDDEN_FAILURE
     if main.fault and main.exit and not main.exit.signal:
-        return 128 + signal_number(main.fault.name)
+        aborted = (main.fault.name, main.exit.code) == _ABORTED
+        return main.exit.code if aborted else status_of(main.fault.name)
     if main.exit is None or (_hosted(main) and main.done and not main.exit.signal):
         return main.done.status if main.done else None
-    return 128 + signal_number(main.exit.signal) if main.exit.signal else main.exit.code
+    return main.exit.code or (status_of(main.exit.signal) if main.exit.signal else main.exit.code)
 
 
 def _how_stopped(facts: Facts, findings: list[Finding], interrupted: bool) -> Verdict | None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ..model import layout, nodeids
 from ..model.options import DISTRIBUTING, RETRYING, SELECTING, UNDOING, WRITING
+from ..model.paths import relative
 from ..model.report import Attempt, Finding, Report
 from ..model.run_info import RunInfo
 from ..model.structs import Struct
@@ -40,24 +41,24 @@ class Repeat(Struct):
 
     def from_file(self, path: str) -> str:
         """The tests that the file lists, with all that the attempt imported."""
-        order = f"--sentinel-order={os.path.relpath(path, self.cwd)}"
+        order = f"--sentinel-order={relative(path, self.cwd)}"
         return self.line(
             [*self._options("pyargs", "ignore", "ignore_glob"), order, *self.attempt.paths]
         )
 
     def line(self, arguments: Sequence[str], environment: Sequence[str] = ()) -> str:
         line = shlex.join([*environment, "pytest", "-p", _OURS[0], *arguments])
-        there = os.path.relpath(self.cwd, self.here)
+        there = relative(self.cwd, self.here)
         return line if there == "." else f"cd {shlex.quote(there)} && {line}"
 
     def _path(self, nodeid: str) -> str:
         file, separator, rest = nodeid.partition("::")
         if "@" in rest.rpartition("]")[2]:  # xdist's loadgroup adds it
             rest = rest.rpartition("@")[0]
-        return os.path.relpath(os.path.join(self.rootdir, file), self.cwd) + separator + rest
+        return relative(os.path.join(self.rootdir, file), self.cwd) + separator + rest
 
     def _options(self, *kept: str) -> list[str]:
-        attempt, folder = self.attempt, os.path.relpath(self.folder, self.cwd)
+        attempt, folder = self.attempt, relative(self.folder, self.cwd)
         left_out = (_LEFT_OUT | {f"sentinel_{name}" for name in _OURS_LEFT_OUT}) - set(kept)
         words = [
             word
@@ -118,7 +119,7 @@ def _bisect(finding: Finding, report: Report, info: RunInfo) -> str | None:
         which = [] if finding is first else ["--finding", finding.signature]
     else:
         return None
-    folder = os.path.relpath(info.folder or ".", info.cwd or ".")
+    folder = relative(info.folder or ".", info.cwd or ".")
     if info.job:  # another invocation may come to stand at the top of the folder
         folder = os.path.join(folder, layout.RUNS, info.run_id)
     where = [] if folder == layout.DEFAULT_FOLDER else [folder]

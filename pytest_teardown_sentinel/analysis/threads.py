@@ -25,7 +25,7 @@ def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDum
     """faulthandler knows a thread by its ident, and debuggers by the kernel's id."""
     os_ids = {one.ident: one.os_id for one in living(process) if one.ident}
     if process.start:
-        os_ids[process.start.ident] = process.start.pid
+        os_ids[process.start.ident] = process.start.main_thread
     threads: dict[object, ThreadDump] = {}
     for dump in dumps:
         os_id = dump.os_id or os_ids.get(dump.ident or 0)
@@ -43,7 +43,7 @@ def threads_of(process: ProcessFacts) -> list[ThreadDump]:
 
 
 def is_main(process: ProcessFacts, thread: ThreadDump) -> bool:
-    return process.start is not None and thread.os_id == process.start.pid
+    return process.start is not None and thread.os_id == process.start.main_thread
 
 
 def to_stacks(
@@ -69,6 +69,8 @@ _OBSTACLES = {
     "refused": "ptrace was refused, so there are no native stacks. Allow it, as with "
     "`docker run --cap-add SYS_PTRACE`.",
     "off": "For native stacks, leave --sentinel-native-stacks at auto.",
+    "terminal": "There are no native stacks, because stopping the host for them would send it to "
+    "the shell's background. For those, run pytest itself.",
 }
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from .. import __version__
 from ..model.stored import InputError
 from ..render.style import defuse, one_line
+from ..system.processes import exit_argument
 from . import bisect, diagnose, explain, history, quarantine, reconcile, report, run, stress
 from .common import Parser
 
@@ -54,4 +55,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("teardown-sentinel: interrupted", file=sys.stderr)
         return 130
-    return status
+    return exit_argument(status)

@@ -13,6 +13,7 @@ from pathlib import Path
 from ..foreign.codeowners import Owners
 from ..history.questions import flaky_in
 from ..model import layout, nodeids
+from ..model.paths import relative
 from ..model.report import Report
 from ..model.run_info import Entry
 from ..model.stored import InputError
@@ -114,7 +115,7 @@ def _remove(arguments: argparse.Namespace) -> int:
     path = _path(arguments)
     removed = [e for e in file.load(str(path)) if arguments.nodeid == (e.test or e.signature)]
     if not removed:
-        raise InputError(f"{os.path.relpath(path)} has no entry for {arguments.nodeid}")
+        raise InputError(f"{relative(path)} has no entry for {arguments.nodeid}")
     editing.save(str(path), editing.edited(editing.current_text(str(path)), [], removed))
     return _show(removed, path, arguments, "Removed from")
 
@@ -148,9 +149,7 @@ def _show(entries: list[Entry], path: Path, arguments: argparse.Namespace, verb:
         show_json({"file": str(path), "entries": rows})
         return 0
     style = style_for(arguments)
-    lines = style.wrap(
-        f"{verb} {os.path.relpath(path)}: {count_of(len(entries), 'entry', 'entries')}"
-    )
+    lines = style.wrap(f"{verb} {relative(path)}: {count_of(len(entries), 'entry', 'entries')}")
     for entry, is_gone in zip(entries, gone, strict=True):
         state = entry.state + ", and its test is gone" * is_gone
         lines += [
@@ -172,7 +171,7 @@ def _suggest(arguments: argparse.Namespace) -> int:
         lambda test: owners.of(test or "") or _NOBODY,
     )
     top = next((one for one in path.resolve().parents if (one / ".git").exists()), Path.cwd())
-    name = Path(os.path.relpath(path, top)).as_posix()
+    name = Path(relative(path, top)).as_posix()
     sides = (f"a/{name}" if path.exists() else "/dev/null", f"b/{name}")
     old, new = (
         one.splitlines(keepends=True) for one in (text, editing.edited(text, added, removed))

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from ..model import layout, report_file
+from ..model.paths import relative
 from ..model.report import Report
 from ..model.stored import InputError
 from ..render import terminal, words
@@ -77,7 +78,7 @@ def handle(arguments: argparse.Namespace) -> int:
         show("\n" + terminal.section(report, style, info.folder))
     line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
     show("\n" + style.paint(line, terminal.verdict_colour(report.verdict), "bold"))
-    show(f"Merged JUnit: {os.path.relpath(os.path.join(info.folder, layout.MERGED))}")
+    show(f"Merged JUnit: {relative(os.path.join(info.folder, layout.MERGED))}")
     return outcome.status
 
 

@@ -5,28 +5,39 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import sys
 
 from ..system.real import real
 
-#: "Read my journal now."
-RING = getattr(signal, "SIGURG", 0)
-#: "My journal cannot be written, so do not trust it to be whole."
-JOURNAL_FAILED = getattr(signal, "SIGXFSZ", 0)
-#: The other way: "faulthandler, write out every thread's stack."
-DUMP_STACKS = getattr(signal, "SIGRTMAX", 2) - 2
+# RING: "Read my journal now."
+# JOURNAL_FAILED: "My journal cannot be written, so do not trust it to be whole."
+# The other way, DUMP_STACKS: "faulthandler, write out every thread's stack."
+# LOOK_INSIDE: "If you can still run Python, say what you wait for."
+# INTERRUPT: "Stop as for Ctrl-C."
+if sys.platform == "win32":  # named events
+    from ..system import win32
 
-#: "If you can still run Python, say what you wait for."
-LOOK_INSIDE = getattr(signal, "SIGRTMAX", 3) - 3
+    RING, JOURNAL_FAILED, DUMP_STACKS, LOOK_INSIDE, INTERRUPT = range(1, 6)
+else:
+    RING, JOURNAL_FAILED, INTERRUPT = int(signal.SIGURG), int(signal.SIGXFSZ), int(signal.SIGINT)
+    if _LAST := getattr(signal, "SIGRTMAX", 0):
+        DUMP_STACKS, LOOK_INSIDE = _LAST - 2, _LAST - 3
+    else:  # these do nothing to a process that has no handler for them
+        DUMP_STACKS, LOOK_INSIDE = signal.SIGURG, getattr(signal, "SIGINFO", signal.SIGWINCH)
 
 _PATIENCE_SECONDS = 5.0
 
 
-def send(supervisor: int | None, number: int) -> bool:
-    if supervisor is not None:
-        with contextlib.suppress(OSError):
-            real.kill(supervisor, number)
-            return True
-    return False
+def send(pid: int | None, number: int) -> bool:
+    if pid is None:
+        return False
+    if sys.platform == "win32":
+        return win32.set_event(pid, number)
+    try:
+        real.kill(pid, number)
+    except OSError:
+        return False
+    return True
 
 
 def answer(path: str, requests: int) -> None:

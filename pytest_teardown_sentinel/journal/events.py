@@ -52,6 +52,12 @@ class Start(Event, tag="start"):
     """Those of pytest, and of the packages that are on every test's stack with it."""
     hosted: bool = False
     """Another program called pytest, and may work on after it and choose its own status."""
+    os_id: int | None = None
+    """The kernel's id of that thread, if it is not the pid."""
+
+    @property
+    def main_thread(self) -> int:
+        return self.os_id or self.pid
 
 
 class Phase(Event, tag="phase"):
@@ -165,6 +171,16 @@ class Done(Event, tag="done"):
 
     status: int | None = None
     t: float = 0.0
+
+
+class HostThreads(Event, tag="host-threads"):
+    """Python now waits for these, which are the host's and may work for as long as they like."""
+
+    os_ids: list[int]
+
+
+class Released(Event, tag="released"):
+    """The host has called pytest again, so its exit belongs to that run."""
 
 
 class StopWorkers(Event, tag="stop-workers"):
@@ -322,6 +338,8 @@ class Survivor(Event, tag="survivor"):
     os_id: int | None = None
     serves: bool = False
     """Its code takes work from a queue, a socket or an event loop, so others may give it some."""
+    birth: float | None = None
+    """Of a process. It tells that from a later one with the same pid."""
 
 
 class Handover(Event, tag="handover"):
@@ -408,6 +426,7 @@ class ExitCall(Event, tag="exit-call"):
 
     frames: list[Frame]
     ident: int
+    code: int | None = None
 
 
 class Exit(Event, tag="exit"):
@@ -499,7 +518,7 @@ class Dump(Event, tag="dump"):
     words: list[str] = field(default_factory=list)
     shipped: list[Shipped] = field(default_factory=list)
     obstacle: str | None = None
-    """Why there are no native stacks: off, sanitizer, no-tool or refused."""
+    """Why there are no native stacks: off, sanitizer, no-tool, refused or terminal."""
     output: str = ""
     """The end of what pytest had captured from the running test."""
 

@@ -87,6 +87,8 @@ class ProcessFacts(Struct, eq=False):
     crashed_children: list[events.ChildCrashed] = field(default_factory=list)
     gate_failures: dict[str, str] = field(default_factory=dict)
     """pytest-threadleak's message for each test that it failed."""
+    host_threads: list[int] = field(default_factory=list)
+    released: bool = False
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -180,6 +182,10 @@ class ProcessFacts(Struct, eq=False):
                 self.stderr = event.descriptor
             case events.ExitCall():
                 self.exit_call = event
+            case events.HostThreads():
+                self.host_threads = event.os_ids
+            case events.Released():
+                self.released = True
 
     def add_pass(self, nodeid: str, seconds: float) -> None:
         """The same as the events Test, Call, Pass and End in a row."""

@@ -12,6 +12,7 @@ from ..model import layout
 from ..model.run_info import RunInfo
 from ..model.stored import InputError, ShapeError, decode, parse_json
 from ..system.files import StrPath
+from ..system.real import open_high
 from .events import BY_TAG
 from .facts import Facts, ProcessFacts
 
@@ -77,7 +78,7 @@ class Follower:
         tail = self._tails.get(source)
         if tail and os.path.samestat(os.fstat(tail.descriptor), os.stat(path)):
             return
-        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        descriptor = open_high(path)
         if tail:
             tail.read()
             os.close(tail.descriptor)

@@ -17,44 +17,44 @@ from . import doorbell
 _ROOM = 32
 _LARGE = 2**20
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     import fcntl
 
 
 def make(path: str, supervisor: int) -> int | None:
     """In the tested process. Returns the descriptor for faulthandler."""
-    if sys.platform != "linux":
-        return None
-    try:
-        os.mkfifo(path, 0o600)
-        descriptor = open_high(path, os.O_RDWR)
-        real.write(descriptor, bytes(fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1) - _ROOM))
-        fcntl.fcntl(descriptor, fcntl.F_SETOWN, supervisor)
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, doorbell.RING)
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-        return None
-    return descriptor
+    if sys.platform == "linux":
+        try:
+            os.mkfifo(path, 0o600)
+            descriptor = open_high(path, os.O_RDWR)
+            real.write(descriptor, bytes(fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1) - _ROOM))
+            fcntl.fcntl(descriptor, fcntl.F_SETOWN, supervisor)
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, doorbell.RING)
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+        else:
+            return descriptor
+    return None
 
 
 class Trap:
     """The supervisor's end. Raises OSError if the process has set none."""
 
     def __init__(self, path: str) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
         self._released = False
         os.unlink(path)  # an upload of the folder would block on it
 
     def is_sprung(self) -> bool:
-        if sys.platform != "linux" or self._released:
-            return False
-        import termios
+        if sys.platform == "linux" and not self._released:
+            import termios
 
-        waiting = fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4))
-        size = fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ)
-        return int.from_bytes(waiting, sys.byteorder) > size - _ROOM
+            waiting = fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4))
+            size = fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ)
+            return int.from_bytes(waiting, sys.byteorder) > size - _ROOM
+        return False
 
     def release(self) -> bytes:
         """Lets the process go on. Returns what it has written since the last call."""

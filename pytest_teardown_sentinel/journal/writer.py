@@ -10,11 +10,11 @@ from json import JSONEncoder
 
 from ..model.signals import raised_by_handler
 from ..model.structs import fields_of
-from ..system.real import real
+from ..system.real import BINARY, real
 from . import mapped
 from .events import TAGS, Event, Leave
 
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | BINARY
 _MAX_BACKLOG = 16 * 2**20
 _WRITES_BEFORE_MAPPING = 100
 _encode = JSONEncoder(separators=(",", ":"), default=fields_of).encode
@@ -101,6 +101,9 @@ class Journal:
                 self._window = mapped.Window(path, self._mapper)
             except OSError:
                 self._mapper = None
+
+    def abandon(self) -> None:
+        self._abandoned = True
 
     def allow_mapping(self) -> None:
         """Let a long run switch to a mapped window."""

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..journal import events
 from ..model import layout, nodeids
+from ..model.paths import relative
 from ..model.report import MarkerAdvice, Report
 from ..render import words
 from ..render.markdown import code, fenced, text
@@ -56,7 +57,7 @@ def make_patch(
         try:
             patch += _diff(path.relative_to(top).as_posix(), path.read_bytes(), edit)
         except (OSError, SyntaxError, ValueError, RecursionError):
-            by_hand.append(os.path.relpath(path, rootdir))
+            by_hand.append(relative(path, rootdir))
     return patch, by_hand
 
 
@@ -77,7 +78,7 @@ def _diff(name: str, before: bytes, edit: _Editor) -> bytes:
 def render(report: Report, gate: events.Gate, patch_folder: str | None, by_hand: list[str]) -> str:
     lines = ["# Threadleak marker advice", ""]
     if patch_folder:
-        patch = os.path.relpath(os.path.join(patch_folder, layout.PATCH), report.rootdir)
+        patch = relative(os.path.join(patch_folder, layout.PATCH), report.rootdir)
         lines += ["To make the edits below, run this in pytest's rootdir:", ""]
         lines += fenced(f"git apply {shlex.quote(patch)}", "sh")
     if by_hand:

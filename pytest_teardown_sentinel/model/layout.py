@@ -36,3 +36,5 @@ NESTED = "nested"
 WATCHED_VARIABLE = "TEARDOWN_SENTINEL_WATCHED"
 #: The folder of the run whose test is starting this pytest.
 OUTER_VARIABLE = "TEARDOWN_SENTINEL_OUTER"
+#: Tells a pytest that its parent is its supervisor, and which run that has opened.
+HANDOVER_VARIABLE = "TEARDOWN_SENTINEL_HANDOVER"

@@ -122,3 +122,5 @@ class RunInfo(Struct):
     """Equal for the invocations of one CI job or one tox command."""
     name: str = ""
     """The suite's: --sentinel-name, or the tox or nox environment."""
+    beside: bool = False
+    """The supervisor is not the parent, since a host that must keep its pid has called pytest."""

@@ -19,6 +19,11 @@ def signal_name(number: int) -> str:
         return f"SIG{number}"
 
 
+def is_fault(name: str | None) -> bool:
+    """Of a signal, or of the NTSTATUS that stands in its place on Windows."""
+    return name is not None and (name in FAULTS or not name.startswith("SIG"))
+
+
 def signal_number(name: str) -> int:
     """0 for a signal that this platform does not have."""
     if name in signal.Signals.__members__:
@@ -27,13 +32,13 @@ def signal_number(name: str) -> int:
 
 
 def stop_requests() -> set[int]:
-    return {signal_number(name) for name in STOP_REQUESTS}
+    return {signal_number(name) for name in STOP_REQUESTS} - {0}
 
 
 def watched_signals() -> set[int]:
     """Those that a supervisor waits for. Job control is left to stop and continue it."""
-    unwatched = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
-    return {int(number) for number in signal.valid_signals() - unwatched}
+    unwatched = ("SIGKILL", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU")
+    return {int(number) for number in signal.valid_signals()} - set(map(signal_number, unwatched))
 
 
 def is_handler(frame: FrameType) -> bool:

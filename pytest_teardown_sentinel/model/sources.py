@@ -13,7 +13,9 @@ from collections.abc import Iterable, Sequence
 from .structs import Struct
 
 _LIBRARY = r"^.*(?:[/\\](?:site|dist)-packages|[/\\]lib(?:64)?/python3\.\d+t?)[/\\]"
-_STARTERS = r"^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$"
+_STARTERS = (
+    r"^<(?:frozen runpy|string|remote exec)>|[/\\]runpy\.py$|[/\\]bin[/\\]pytest$|\\pytest\.exe\\"
+)
 _RUNNER = rf"[/\\](?:_pytest|pluggy|pytest|execnet|xdist|pytest_teardown_sentinel)[/\\]|{_STARTERS}"
 _BRIDGE = r"(?:^|/)libffi[^/]*$"
 _BOOTSTRAP = ("_bootstrap", "_bootstrap_inner")
@@ -48,7 +50,9 @@ def portable(file: str) -> str:
 
 _RUNTIME = (
     r"(?:^|/)(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|python3[\d.a-z]*)"
-    r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|python[\d.]*[dt]?|\[vdso.*)$"
+    r"(?:-[\w.]+)?\.so[\d.]*|ld-[^/]*|[Pp]ython[\d.]*[dt]?|\[vdso.*"
+    r"|dyld|lib(?:system_\w+|dyld|c\+\+[\w.]*|python3[\d.a-z]*)\.dylib"
+    r"|(?i:(?:ntdll|kernel32|kernelbase|ucrtbase|vcruntime\w+|msvc\w+|python\w*)\.(?:dll|exe)))$"
 )
 _SYSTEM = ("/usr", "/lib", "/lib64", "/opt", "/nix")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from .signals import FAULTS, STOP_REQUESTS
+from .signals import FAULTS, STOP_REQUESTS, signal_name, signal_number
 from .structs import Struct
 
 Kind = Literal[
@@ -97,6 +97,24 @@ def _by_signal(number: int, name: str = "") -> Status:
     signal = f"SIG{_SIGNALS.get(number, number)}"
     kind: Kind = "crash" if signal in FAULTS else "stopped" if signal in STOP_REQUESTS else "killed"
     return Status(kind, 128 + number, name or signal)
+
+
+def ending(returncode: int) -> tuple[int | None, str | None]:
+    """The exit code and the signal of one of this machine's processes. An NTSTATUS is both."""
+    if returncode < 0:
+        return None, signal_name(-returncode)
+    status = decode_status(returncode)
+    if returncode not in _WINDOWS and not status.name.startswith("NTSTATUS"):
+        return returncode, None
+    return returncode, "SIGINT" if status.kind == "stopped" else status.name
+
+
+def status_of(signal: str) -> int:
+    """What a process that dies of this signal or NTSTATUS is seen to exit with."""
+    if signal.startswith("NTSTATUS "):
+        return int(signal.rpartition(" ")[2], 16)
+    named = (code for code, (name, _) in _WINDOWS.items() if name == signal)
+    return next(named, None) or 128 + signal_number(signal)
 
 
 def parse_status(text: str) -> int:

@@ -20,13 +20,16 @@ from ..model.text import bounded_id, without_passwords
 from ..probe import private
 from ..runs import real_args
 from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to, release
-from ..supervisor import launch
 from ..system import builds, files, procfs
 from ..system.output import warn
 from ..system.real import real
 from . import options
 from .imports import plain_imports
 
+if sys.platform == "win32":
+    from ..supervisor.windows import launch
+else:
+    from ..supervisor import launch
 if TYPE_CHECKING:
     from ..probe.context import Context
     from ..probe.replay import Replay
@@ -84,9 +87,10 @@ def _watch_silently(config: pytest.Config, given: argparse.Namespace) -> None:
     info = _describe(config, given, settings)
     info.folder, info.junit, info.last_failed = os.path.join(outer, layout.NESTED), None, False
     hosted, run = private.is_hosted(), launch.inherited_run()
-    if run is None and os.path.isdir(outer) and not _why_unsupervised(settings, hosted):
+    splits = not _why_unsupervised(settings) and not _must_stay(hosted)
+    if run is None and os.path.isdir(outer) and splits:
         with contextlib.suppress(OSError):
-            run = launch.split(open_run(info), may_fork=hosted or not _has_other_plugins(config))
+            run = _split(config, open_run(info), hosted)
     if run and run.supervisor:
         _watch(config, run, info, None, hosted)
 
@@ -132,7 +136,12 @@ def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | 
     if hosted and not private.inside_a_session():  # its next session must not hide this one
         _host_job.append(info.job or f"host {info.run_id}")
     info.job = _host_job[0] if _host_job and not private.inside_a_session() else info.job
-    info.unsupervised = _why_unsupervised(info.settings, hosted)
+    info.unsupervised = _why_unsupervised(info.settings)
+    info.beside = not info.unsupervised and _must_stay(hosted)
+    if hosted and not private.inside_a_session():
+        from ..probe.shutdown import release_earlier_run
+
+        release_earlier_run()
     if info.masked and not info.trial:
         real_args.store(info.run_id, [str(arg) for arg in config.invocation_params.args])
     try:
@@ -143,7 +152,10 @@ def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | 
     if info.unsupervised:
         return run
     try:
-        return launch.split(run, may_fork=hosted or not _has_other_plugins(config))
+        if info.beside:
+            run.supervisor = launch.start_beside(run)
+            return run
+        return _split(config, run, hosted)
     except OSError as error:
         warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
         return run
@@ -185,15 +197,29 @@ def _follow_order(config: pytest.Config, settings: Settings) -> None:
         config.pluginmanager.register(Order.from_option(settings.order), "teardown_sentinel.listed")
 
 
-def _why_unsupervised(settings: Settings, hosted: bool) -> str | None:
+def _must_stay(hosted: bool) -> bool:
+    """A host must run once and keep its pid. One that acts as pytest's own script can be forked."""
+    if not private.pytest_is_the_program():
+        return True
+    return hosted and bool(_host_job[1:] or not launch.can_fork())
+
+
+def _split(config: pytest.Config, run: OpenRun, hosted: bool) -> OpenRun:
+    tools = ("coverage", "cProfile", "gevent", "eventlet")
+    watched = sys.gettrace() or sys.getprofile() or any(name in sys.modules for name in tools)
+    may_fork = hosted or not _has_other_plugins(config)
+    return launch.split(run, may_fork=may_fork, pristine=not hosted and not watched)
+
+
+def _why_unsupervised(settings: Settings) -> str | None:
     if settings.supervise == "off":
         return "--sentinel-supervise is off"
-    if not private.pytest_is_the_program() or (hosted and (_host_job[1:] or not launch.can_fork())):
-        return "pytest was started from Python code"
+    if private.inside_a_session():
+        return "a test has started this pytest in its own process"
     if private.started_by_debugger() or procfs.tracer():
         return "a debugger or tracer is attached"
-    if os.name != "posix" or not sys.executable:
-        return "this platform has no supervisor"
+    if not sys.executable or getattr(sys, "frozen", False):
+        return "this program has no Python to start a supervisor with"
     return None
 
 
@@ -238,7 +264,9 @@ def _watch(
     )
     if replay:
         link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
-    finish = None if run.supervisor else functools.partial(_report_in_process, run)
+    link.beside = info.beside and bool(run.supervisor)
+    has_parent = run.supervisor and not link.beside
+    finish = None if has_parent else functools.partial(_report_in_process, run)
     context = Probe(config, link, report_in_process=finish).context
     _vary(context)
 

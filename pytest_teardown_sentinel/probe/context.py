@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import signal
 import sys
 import weakref
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Literal, cast
 
 import pytest
@@ -19,9 +22,13 @@ from ..model.signals import raised_by_handler
 from ..model.sources import Sources
 from ..model.structs import Struct, field
 from ..model.text import first_line, prose
+from ..system import processes
 from ..system.real import real
-from . import frames
+from . import frames, private
 from .patches import OnImport, Patches
+
+if sys.platform == "win32":
+    from ..system import win32
 
 _PACKAGE = __name__.partition(".")[0]
 
@@ -40,6 +47,8 @@ class Link(Struct):
     """That plan picks the tests."""
     hosted: bool = False
     quarantine: list[Entry] = field(default_factory=list)
+    beside: bool = False
+    """See `RunInfo.beside`."""
 
 
 class Shield:
@@ -73,6 +82,12 @@ def _sources(rootdir: str) -> Sources:
     own = (sys.modules[name].__path__[0] for name in ("_pytest", "pytest", "pluggy", _PACKAGE))
     beside = (os.path.join(folder, name) for folder in libraries for name in ("xdist", "execnet"))
     return Sources(rootdir, libraries, [*own, *filter(os.path.isdir, beside)])
+
+
+def _reset(number: int) -> None:
+    if getattr(signal.getsignal(number), "__module__", None) == __name__:
+        with contextlib.suppress(ValueError):
+            signal.signal(number, signal.SIG_DFL)
 
 
 class Context:
@@ -117,6 +132,17 @@ class Context:
 
     def ring(self) -> bool:
         return doorbell.send(self.link.supervisor, doorbell.RING)
+
+    def listen(self, number: int, handler: Callable[[FrameType | None], object]) -> None:
+        """For the supervisor's ring. The handler gets the frame that the tests' thread is at."""
+        if sys.platform == "win32":
+            main, frames_now = real.ident(), private.thread_frames
+            cancel = win32.on_event(number, lambda: handler(frames_now().get(main)))
+            self.patches.on_undo.append(cancel)
+        elif not processes.handles(number):
+            with contextlib.suppress(ValueError):  # pytest runs in another thread
+                signal.signal(number, lambda _, frame: handler(frame))
+                self.patches.on_undo.append(functools.partial(_reset, number))
 
     def await_supervisor(self) -> None:
         """Go on only when it has read the journal this far, and has acted on it."""

@@ -17,7 +17,8 @@ import pytest
 
 from ..journal import doorbell, events, trap
 from ..model.layout import DUMP, JOURNAL, TRAP
-from ..system import procfs
+from ..model.signals import signal_number
+from ..system import processes
 from ..system.real import duplicate_high, open_high, real
 from .context import Context
 
@@ -28,14 +29,20 @@ class Dumps:
     def __init__(self, context: Context, journal_path: str) -> None:
         self._context = context
         self._path = journal_path.removesuffix(JOURNAL) + DUMP
-        self._stderr = duplicate_high(2)
+        self._held: dict[int, int] = {}
+        """The inode behind each descriptor of ours."""
+        self._stderr = self._hold(duplicate_high(2))
         context.journal.write(events.Stderr(self._stderr))
         self._trap_path = journal_path.removesuffix(JOURNAL) + TRAP
         self._descriptor: int | None = None
         self._registered: list[int] = []
         self._redirected = False
         context.on_closing.append(self._dump_on_sigterm)
-        context.patches.after_fork(self._leave_to_child, in_child=True)
+        context.patches.after_fork(self._let_go, in_child=True)
+
+    def _hold(self, descriptor: int) -> int:
+        self._held[descriptor] = real.fstat(descriptor).st_ino
+        return descriptor
 
     def _file(self) -> int:
         """Opened anew if a test has closed it."""
@@ -44,7 +51,7 @@ class Dumps:
             if known is not None and real.fstat(known).st_ino == real.stat(self._path).st_ino:
                 return known
         self._descriptor = open_high(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        return self._descriptor
+        return self._hold(self._descriptor)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_load_initial_conftests(self) -> Generator[None, object, object]:
@@ -52,7 +59,8 @@ class Dumps:
         with contextlib.suppress(OSError):
             captured, original = real.fstat(2), real.fstat(self._stderr)
             if stat.S_ISREG(captured.st_mode) and captured.st_ino != original.st_ino:
-                self._context.journal.write(events.Capture(duplicate_high(2), duplicate_high(1)))
+                copies = (self._hold(duplicate_high(descriptor)) for descriptor in (2, 1))
+                self._context.journal.write(events.Capture(*copies))
         return (yield)
 
     @pytest.hookimpl(trylast=True)
@@ -71,8 +79,7 @@ class Dumps:
             and link.supervisor
             and (descriptor := trap.make(self._trap_path, link.supervisor))
         ):
-            faulthandler.enable(descriptor)
-            self._context.ring()
+            faulthandler.enable(self._hold(descriptor))
 
     def _redirect(self) -> None:
         faulthandler.enable(self._file())
@@ -80,9 +87,11 @@ class Dumps:
 
     def _register(self, number: int, *, chain: bool) -> None:
         """Works even while another thread holds the GIL, unlike a handler written in Python."""
-        if sys.platform == "win32" or not number:
-            return
-        if number in self._registered or not procfs.catches("self", number):
+        if sys.platform == "win32":
+            if number == doorbell.DUMP_STACKS and number not in self._registered:
+                self._context.listen(number, lambda _: faulthandler.dump_traceback(self._file()))
+                self._registered.append(number)
+        elif number in self._registered or not processes.handles(number):
             faulthandler.register(number, self._file(), chain=chain)
             self._registered.append(number)
 
@@ -95,19 +104,37 @@ class Dumps:
 
     def rearm(self) -> None:
         """pytest has turned faulthandler off. A program's own handlers must stay in charge."""
-        numbers = (signal.Signals[name] for name in _HANDLED)
-        if faulthandler.is_enabled() or not any(procfs.catches("self", n) for n in numbers):
+        numbers = filter(None, map(signal_number, _HANDLED))
+        if faulthandler.is_enabled() or not any(map(processes.handles, numbers)):
             with contextlib.suppress(OSError):
                 self._redirect()
 
-    def _leave_to_child(self) -> None:
+    def stand_down(self) -> None:
+        """pytest's host gets its process back as it was."""
+        self._stderr = 2
+        self._context.journal.write(events.Stderr(2))
+        self._let_go()
+        while self._held:
+            descriptor, inode = self._held.popitem()
+            with contextlib.suppress(OSError):
+                if real.fstat(descriptor).st_ino == inode:
+                    real.close(descriptor)
+        self._descriptor = None
+
+    def take_over(self) -> None:
+        """The host has begun to exit."""
+        self.rearm()
+        self._dump_on_sigterm()
+
+    def _let_go(self) -> None:
         with contextlib.suppress(OSError, ValueError):
             if self._redirected and faulthandler.is_enabled():
                 faulthandler.enable(self._stderr)
-            while self._registered and sys.platform != "win32":
+            while self._registered:
                 number = self._registered.pop()
-                handler = signal.getsignal(number)
-                faulthandler.unregister(number)
-                if handler not in (signal.SIG_DFL, None):  # a test has set its own since
-                    signal.signal(number, handler)
+                if sys.platform != "win32":
+                    handler = signal.getsignal(number)
+                    faulthandler.unregister(number)
+                    if handler not in (signal.SIG_DFL, None):  # a test has set its own since
+                        signal.signal(number, handler)
         self._redirected = False

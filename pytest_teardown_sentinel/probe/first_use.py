@@ -36,6 +36,9 @@ class FirstUse:
             self._streams = streams
             self._check_streams()
 
+    def close(self) -> None:
+        self._gauge.close()
+
     def _check_libraries(self) -> None:
         library_size = procfs.status("self", "VmLib")
         if library_size != self._library_size:

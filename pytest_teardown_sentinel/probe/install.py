@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +30,7 @@ from .xdist import Controller, RemoteWorker
 
 
 class Probe:
-    """`report_in_process` stands in for the supervisor where there is none."""
+    """`report_in_process` stands in for a supervisor that is not the parent, or is missing."""
 
     def __init__(
         self,
@@ -49,6 +51,7 @@ class Probe:
         start = events.Start(real.getpid(), real.ident(), link.journal is not None)
         start.libraries, start.runner = context.sources.libraries, list(context.sources.runner)
         start.hosted = link.hosted
+        start.os_id = None if sys.platform == "linux" else threading.get_native_id()
         context.journal.write(start)
         context.enter_phase("startup")
         self._shutdown = Shutdown(context)
@@ -73,7 +76,9 @@ class Probe:
         if context.link.settings.native_stacks != "off":
             processes.allow_tracing_by(supervisor)
         watch_exit_handlers(context, owners)
-        self._turns.on_boundary = FirstUse(context, owners).check
+        first_use = FirstUse(context, owners)
+        self._turns.on_boundary = first_use.check
+        context.patches.on_undo.append(first_use.close)
         self._dumps = Dumps(context, journal)
         context.register(self._dumps, Stuck(context))
 
@@ -92,14 +97,17 @@ class Probe:
         context.register(Results(context))
 
     def _conclude(self, status: int | None) -> int | None:
-        context = self.context
-        if self._dumps:
-            self._dumps.rearm()
+        context, dumps = self.context, self._dumps
+        if dumps and not context.link.beside:
+            dumps.rearm()
         self._turns.finish()
         context.journal.write(events.Done(status, context.journal.now()))
         if self._report_in_process is None:
-            self._shutdown.follow()
+            self._shutdown.follow(self._turns.left_running(), lambda: None)
             return status
+        if dumps:
+            self._shutdown.follow(self._turns.left_running(), dumps.take_over)
+            dumps.stand_down()
         context.unpatch()
         self._turns.close()
         outer = {WATCHED_VARIABLE: self._outer_watcher, OUTER_VARIABLE: self._outer_run}

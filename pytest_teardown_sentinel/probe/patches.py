@@ -18,6 +18,7 @@ class Patches:
     def __init__(self) -> None:
         self._made: list[tuple[object, str, object, object]] = []
         self._fork_hooks: list[Any] = []
+        self.on_undo: list[Callable[[], object]] = []
 
     def replace(self, owner: object, name: str, replacement: object) -> None:
         self._made.append((owner, name, getattr(owner, name), replacement))
@@ -38,6 +39,8 @@ class Patches:
             os.register_at_fork(**{"after_in_child" if in_child else "after_in_parent": hook})
 
     def undo(self) -> None:
+        while self.on_undo:
+            self.on_undo.pop()()
         while self._fork_hooks:
             self._fork_hooks.pop().__setstate__((int, (), {}, None))
         while self._made:

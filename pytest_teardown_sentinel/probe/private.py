@@ -53,12 +53,10 @@ def inside_a_session() -> bool:
     return any(f.f_code.co_name == "wrap_session" for f in _callers_of_prepareconfig())
 
 
-def before_joining_threads(function: Callable[[], None]) -> bool:
-    """The first that Python does when the program is over."""
-    register = getattr(threading, "_register_atexit", None)
-    if register:
-        register(function)
-    return register is not None
+def before_joining_threads(function: Callable[[], None]) -> None:
+    """The first that Python does when the program is over. It may be past that already."""
+    with contextlib.suppress(AttributeError, RuntimeError):
+        threading._register_atexit(function)  # type: ignore[attr-defined]
 
 
 def raw_ini(config: pytest.Config, name: str) -> object:
@@ -95,9 +93,10 @@ def task_canceller(module: ModuleType) -> str | None:
     return "_cancel_all_tasks" if hasattr(module, "_cancel_all_tasks") else None
 
 
-def status_method(popen: type) -> str | None:
-    """Sets `returncode`."""
-    return "_handle_exitstatus" if hasattr(popen, "_handle_exitstatus") else None
+def status_methods(popen: type) -> list[str]:
+    """Those that set `returncode`."""
+    names = ("_wait", "_internal_poll") if sys.platform == "win32" else ("_handle_exitstatus",)
+    return [name for name in names if hasattr(popen, name)]
 
 
 def signal_handler_reader() -> Callable[[int], object]:

@@ -5,18 +5,37 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..journal import events
 from ..journal.writer import LEAVE
 from ..model.signals import is_handler
 from ..model.text import clip
-from ..system.real import real
+from ..system.real import exists, real
 from . import frames, private
 from .context import Context
 from .owners import Owners
+
+#: What the sessions of this process have left running. Any other thread is its host's.
+_leaked: set[int | None] = set()
+#: The run whose supervisor stands beside this process, and waits for its exit.
+_awaiting_exit: list[Context] = []
+
+
+def release_earlier_run() -> None:
+    while _awaiting_exit:
+        context = _awaiting_exit.pop()
+        if _still_recorded(context):
+            context.journal.write(events.Released())
+        context.journal.abandon()
+
+
+def _still_recorded(context: Context) -> bool:
+    """A host may have deleted the reports, and we must not bring their folder back."""
+    return context.in_own_process and exists(context.link.journal or "")
 
 
 class Shutdown:
@@ -34,23 +53,43 @@ class Shutdown:
                         is_handler(frame) for frame, _ in traceback.walk_stack(sys._getframe())
                     )
                     ident = 0 if in_handler else real.ident()
-                    context.journal.write(events.ExitCall(stack, ident))
+                    code = next((int(one) for one in args if isinstance(one, int)), None)
+                    context.journal.write(events.ExitCall(stack, ident, code))
             original(*args, **kwargs)
 
         context.patches.replace_builtin(os, "_exit", exit_now)
 
-    def follow(self) -> None:
+    def follow(self, leaked: Iterable[int | None], take_over: Callable[[], None]) -> None:
         """pytest is done. A script that called it may go on, for as long as it likes."""
-        if self._context.link.hosted and private.before_joining_threads(self._follow_exit):
-            self._context.enter_phase("host")
-        else:
+        context = self._context
+        _leaked.update(leaked)
+        if not context.link.hosted:
             self._follow_exit()
+            return
+        context.enter_phase("host")
+        _awaiting_exit.extend([context] * context.link.beside)
+        private.before_joining_threads(lambda: self._follow_hosts_exit(take_over))
+
+    def _follow_hosts_exit(self, take_over: Callable[[], None]) -> None:
+        context = self._context
+        if context.link.beside and not (context in _awaiting_exit and _still_recorded(context)):
+            context.journal.abandon()
+            return
+        with context.shield:
+            joined = {thread.native_id for thread in threading.enumerate() if not thread.daemon}
+            own = joined - _leaked - {threading.main_thread().native_id}
+            context.journal.write(events.HostThreads(list(filter(None, own))))
+            take_over()
+        self._follow_exit()
 
     def _follow_exit(self) -> None:
         """Python will now join threads, run atexit handlers, and finalise."""
         context = self._context
         context.enter_phase("thread-join")
-        context.ring()
+        if context.link.beside:  # only now is the host traced
+            context.await_supervisor()
+        else:
+            context.ring()
         # Registered last, so it runs first. atexit lets go of it once all handlers have run.
         self._register(_Marker(lambda: context.enter_phase("atexit"), self._finalize))
 

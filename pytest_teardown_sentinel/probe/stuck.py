@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import contextlib
 import functools
 import linecache
 import re
@@ -17,12 +16,12 @@ import pytest
 
 from ..journal import doorbell, events
 from ..model.text import bounded_id, clip
-from ..system import procfs
 from ..system.real import real
 from . import frames, private
 from .context import Context
 
 MARKER = "sentinel_timeout"
+_raise_signal = signal.raise_signal
 _MOST_TASKS = 50
 _LOCKS = (_thread.LockType, _thread.RLock)
 
@@ -30,9 +29,10 @@ _LOCKS = (_thread.LockType, _thread.RLock)
 class Stuck:
     def __init__(self, context: Context) -> None:
         self._context = context
-        if sys.platform == "linux" and not procfs.catches("self", doorbell.LOOK_INSIDE):
-            with contextlib.suppress(ValueError):  # pytest runs in another thread
-                signal.signal(doorbell.LOOK_INSIDE, self._look_inside)
+        self._main = real.ident()
+        context.listen(doorbell.LOOK_INSIDE, self._look_inside)
+        if sys.platform == "win32":  # where Ctrl-C can only be sent to a whole console
+            context.listen(doorbell.INTERRUPT, lambda _: _raise_signal(signal.SIGINT))
         context.on_import.patch("pytest_timeout", self._watch_pytest_timeout)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -60,11 +60,11 @@ class Stuck:
         for name in private.timeout_actions(module):
             self._context.patches.replace(module, name, with_evidence(getattr(module, name)))
 
-    def _look_inside(self, _: int, frame: FrameType | None) -> None:
+    def _look_inside(self, frame: FrameType | None) -> None:
         with self._context.shield:
             inside = events.Inside([_describe(task) for task in private.all_tasks()[:_MOST_TASKS]])
             for text, lock in _locks_named(frame):
-                inside.lock, (inside.holder, inside.certain) = text, _holder(lock)
+                inside.lock, (inside.holder, inside.certain) = text, _holder(lock, self._main)
             self._context.journal.write(inside)
             self._context.await_supervisor()  # or the call that the signal has woken would go on
 
@@ -95,14 +95,15 @@ def _locks_named(frame: FrameType | None) -> Iterator[tuple[str, object]]:
             yield ".".join([first, *rest]), value
 
 
-def _holder(lock: object) -> tuple[int | None, bool]:
+def _holder(lock: object, waiter: int) -> tuple[int | None, bool]:
     """A plain lock has no owner, but one other thread may be inside a function that takes it."""
     if owner := re.search(r"owner=(\d+)", repr(lock)):
         return int(owner[1]), True
     users = {
         ident
         for ident, top in private.thread_frames().items()
-        if ident != real.ident() and not any(one is lock for _, one in _locks_named(top))
+        if ident not in (waiter, real.ident())
+        and not any(one is lock for _, one in _locks_named(top))
         if any(_mentions(frame, lock) for frame in _outwards(top))
     }
     return (users.pop() if len(users) == 1 else None), False

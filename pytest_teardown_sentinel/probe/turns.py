@@ -249,6 +249,9 @@ class Turns:
         elif self._tracker.gate_failed and session.exitstatus == 0:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def left_running(self) -> list[int | None]:
+        return [tracked.os_id for tracked in self._tracker.survivors.values()]
+
     def finish(self) -> None:
         """pytest is done, so what imports and hooks started has had its chance to end too."""
         self._boundary()
@@ -269,7 +272,8 @@ class Turns:
             for detector in self._detectors:
                 wait_while(detector.is_settling, real.clock() + _WAKING_SECONDS)
             self._tracker.conclude(lambda owner: everything or owner.item is not None)
-            if everything and context.link.settings.reap and not context.link.supervisor:
+            link = context.link
+            if everything and link.settings.reap and (link.beside or not link.supervisor):
                 self._tracker.reap()
         context.journal.append(LEAVE)
 

@@ -10,7 +10,6 @@ import contextlib
 import json
 import os
 import re
-import signal
 import subprocess
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ import pytest
 from ..journal import events
 from ..journal.writer import Journal
 from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
-from ..model.signals import signal_name
+from ..model.statuses import ending
 from ..model.stored import decode
 from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, prose
@@ -68,7 +67,8 @@ class Controller:
             self._unfinished[_name(node)] = process
         elif local:
             self._context.lose_feature("see how xdist workers exit")
-        link = replace(self._context.link, journal=self._journal_path(node), hosted=False)
+        journal = self._journal_path(node)
+        link = replace(self._context.link, journal=journal, hosted=False, beside=False)
         if not local:
             link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
         node.workerinput[KEY] = json.dumps(link, default=fields_of)
@@ -127,10 +127,8 @@ class Controller:
         code = self._unfinished[name].poll()
         if code is not None:
             del self._unfinished[name]
-            end = events.Exit(name, code, t=self._journal.now())
-            if code < 0:
-                end.code, end.signal = None, signal_name(-code)
-                end.overdue = overdue and -code == signal.SIGKILL
+            end = events.Exit(name, *ending(code), self._journal.now())
+            end.overdue = overdue and end.signal == "SIGKILL"
             self._journal.write(end)
 
 

@@ -69,7 +69,15 @@ def _covers(entry: Entry, failure: CaseAttempt, test: Case) -> bool:
     seen = not named[3] or re.search(rf"(?:def|in) {re.escape(named[3])}(?!\w)", failure.text)
     site = entry.signature.partition(signatures.FROM)[2]
     same = entry.signature == signatures.of_failure(named[1], named[2] or "", message, site)
-    # The line that failed is marked in a long traceback, and follows its place in a short one.
-    failing = re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", failure.text)
-    text = " ".join(failing[-1:]) if named[1] == "AssertionError" else failure.text
-    return bool(seen) and same and site in " ".join(text.split())
+    return bool(seen) and same and _shows_site(failure.text, named[1], site)
+
+
+def _shows_site(traceback: str, exception: str, site: str) -> bool:
+    if exception == "AssertionError":
+        # The line that failed is marked in a long traceback, and follows its place in a short one.
+        failing = re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", traceback)
+        if site in " ".join("".join(failing[-1:]).split()):
+            return True
+    cause = traceback.rpartition("The above exception was the direct cause")[0]
+    raised = re.findall(r"(?m)^(?:E +)?(?:[\w<>]+\.)*(\w+)(?::(?!\d)|$)", cause)
+    return not site or site in raised

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import nodeids
+from ..model.paths import relative
 from ..model.report import Finding, Report
 from . import words
 from .style import defuse, visible
@@ -72,7 +73,7 @@ def _place(location: str | None, rootdir: str, workspace: str) -> dict[str, str]
     found = re.fullmatch(r"(.+?)(?::(\d+))?", location or "", re.DOTALL)
     if not found:
         return {}
-    file = os.path.relpath(os.path.join(rootdir, found[1]), workspace or rootdir or ".")
+    file = relative(os.path.join(rootdir, found[1]), workspace or rootdir or ".")
     if file.startswith(".."):
         return {}
     return {"file": file.replace(os.sep, "/"), **({"line": found[2]} if found[2] else {})}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..model import layout
+from ..model.paths import relative
 from ..model.report import Diagnosis, Finding, Report
 from ..model.text import count_of, first_line
 from . import stacks, words
@@ -37,6 +38,8 @@ def after_run(report: Report, style: Style, folder: str) -> str:
         # A process that died left pytest's progress line unfinished.
         return "\n" + section(report, style, folder)
     exit_seen = "clean exit" if report.supervised else "exit not watched"
+    if any(process.phase == "host" for process in report.attempts[-1].processes):
+        exit_seen = "exit still to come"
     suffix = f", {exit_seen}" if report.verdict in ("passed", "test-failure") else ""
     if report.markers:
         suffix += f"; {words.markers(report)} (see {layout.MARKERS})"
@@ -144,7 +147,7 @@ def _test_lists(report: Report, style: Style, *, with_failed: bool) -> list[str]
 def _nearby(folder: str, name: str) -> str:
     path = os.path.join(folder, name)
     try:
-        relative = os.path.relpath(path)
-    except (OSError, ValueError):
+        nearby = relative(path)
+    except OSError:
         return path
-    return path if relative.startswith("..") else relative
+    return path if nearby.startswith("..") else nearby

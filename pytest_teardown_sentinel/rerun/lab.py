@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ..analysis.commands import Repeat
 from ..model import nodeids
+from ..model.paths import relative
 from ..model.plan import Plan
 from ..model.report import Attempt, Report
 from ..model.stored import InputError
@@ -127,7 +128,7 @@ class Lab:
     def find(self, given: str) -> list[str]:
         """The tests that a node id stands for, as pytest would take it or as a report gives it."""
         file, separator, rest = given.partition("::")
-        from_here = os.path.relpath(file, self.checkout.rootdir).replace(os.sep, "/")
+        from_here = relative(file, self.checkout.rootdir)
         for nodeid in (given, from_here + separator + rest, given.rpartition("@")[0]):
             if found := [test for test in self.tests if nodeid in nodeids.enclosing(test)]:
                 return found

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,11 +18,14 @@ from ..model import layout
 from ..model import plan as plan_file
 from ..model.plan import Plan
 from ..model.report import Report
-from ..model.signals import stop_requests
 from ..model.structs import fields_of
 from ..runs.latest import latest_report
 from ..system import processes
 
+if sys.platform == "win32":
+    from ..supervisor.windows import launch
+else:
+    from ..supervisor import launch
 _OUTPUT_LINES = 15
 
 
@@ -91,7 +93,7 @@ class Runner:
         """In the foreground, with our terminal and our signals."""
         start = _Start(plan)
         try:
-            code, stop_request = _in_foreground(start, quiet_stdout=self._quiet_stdout)
+            code, stop_request = launch.call(start.command, start.environment, self._quiet_stdout)
             trial = self._trial(start, code)
         finally:
             shutil.rmtree(start.scratch, ignore_errors=True)
@@ -150,27 +152,3 @@ class Runner:
             process.kill()
             process.wait()
         shutil.rmtree(self._running.pop(process).scratch, ignore_errors=True)
-
-
-def _in_foreground(start: _Start, *, quiet_stdout: bool) -> tuple[int, int | None]:
-    """pytest's return code, and the signal that asked us to stop, if one did."""
-    if sys.platform == "win32":
-        output = sys.stderr if quiet_stdout else None
-        return subprocess.call(start.command, env=start.environment, stdout=output), None
-    from ..supervisor.relay import Relay
-
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *stop_requests()})
-    try:
-        child = os.posix_spawn(
-            start.command[0],
-            start.command,
-            start.environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] if quiet_stdout else [],
-            setsigmask=mask,
-        )
-        relay = Relay(child)
-        code = os.waitstatus_to_exitcode(relay.wait())
-        relay.close()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return code, relay.asked_to_stop

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -120,6 +121,6 @@ def _open_files() -> set[str]:
     found: set[str] = set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if not hasattr(os, "getpgid") or os.getpgid(process.pid) == os.getpgrp():
+            if sys.platform == "win32" or os.getpgid(process.pid) == os.getpgrp():
                 found.update(file.path for file in process.open_files())
     return found

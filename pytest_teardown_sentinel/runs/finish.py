@@ -87,10 +87,11 @@ def _show(report: Report, facts: Facts) -> None:
 def close_in_process(
     run: start.OpenRun, status: int | None, journal_failure: Exception | None
 ) -> int | None:
-    """With no supervisor, report as pytest returns. What happens later is not seen."""
+    """Report as pytest returns. Only a supervisor beside the process sees what happens later."""
     try:
         facts = read_run(run.folder)
-        facts.info.unsupervised = facts.info.unsupervised or "the supervisor could not start"
+        if not run.supervisor:
+            facts.info.unsupervised = facts.info.unsupervised or "the supervisor could not start"
         final = close_run(facts, run.folder, journal_failed=journal_failure is not None)
     except Exception as error:
         warn(f"there is no verdict: {first_line(str(error))}")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..analysis.debts.shards import badness
 from ..model import layout
+from ..model.paths import relative
 from ..model.report import Invocation, Report
 from ..model.run_info import RunInfo
 from ..model.stored import InputError
@@ -28,7 +29,7 @@ class Sibling(Struct):
     def name(self) -> str:
         info, args = self.info, self.report.attempts[0].args if self.report.attempts else []
         shown = " ".join(shlex.join(["pytest", *args]).split(" -p teardown_sentinel"))
-        place = os.path.relpath(info.cwd, os.path.dirname(info.folder))
+        place = relative(info.cwd, os.path.dirname(info.folder))
         prefix = " ".join(filter(None, (info.name, "" if place == "." else f"in {place}")))
         return first_line(f"{prefix}: " * bool(prefix) + " ".join(shown.split()), 120)
 

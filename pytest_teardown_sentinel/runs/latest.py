@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from ..analysis.assemble import in_progress
@@ -24,13 +25,21 @@ def default_folder() -> Path:
     return Path(layout.DEFAULT_FOLDER)
 
 
-def latest_report(path: Path) -> Report:
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """The report of any release, from a report folder, one run's folder in it, or a report.json.
+
+    It changes no file. Raises InputError, which names the cause.
+    """
+    return latest_report(Path(path), store=False)
+
+
+def latest_report(path: Path, *, store: bool = True) -> Report:
     """`path` is a report folder, one run's folder inside it, or a report.json."""
     file = path if path.is_file() else path / layout.REPORT
     if file.is_file():
         report = report_file.load(file)
         runs = [run for run in list_runs(file.parent) if run.name == report.run_id]
-        return _finish(runs[0], store=True) if report.verdict == "incomplete" and runs else report
+        return _finish(runs[0], store=store) if report.verdict == "incomplete" and runs else report
     if (path / layout.RUN_INFO).is_file():
         return _finish(path, store=False)
     raise InputError(

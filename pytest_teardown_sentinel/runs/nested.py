@@ -11,6 +11,7 @@ from ..analysis.signatures import merge_alike
 from ..analysis.verdict import usefulness
 from ..journal.reader import read_info
 from ..model import layout
+from ..model.paths import relative
 from ..model.report import Finding, Report
 from ..model.stored import InputError
 from ..model.structs import replace
@@ -46,7 +47,7 @@ def _findings(folder: Path, failed: set[str], outer: Report) -> Iterator[Finding
 
 
 def _as_outer(finding: Finding, inner: Report, outer: Report, test: str | None) -> Finding:
-    prefix = os.path.relpath(inner.rootdir, outer.rootdir).replace(os.sep, "/")
+    prefix = relative(inner.rootdir, outer.rootdir)
     culprit = finding.culprit and replace(finding.culprit)
     if culprit and prefix != ".":  # ids are relative to a rootdir
         culprit.nodeid = culprit.nodeid and f"{prefix}/{culprit.nodeid}"

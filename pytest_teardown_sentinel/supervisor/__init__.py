@@ -1,4 +1,4 @@
 """Outside the tested process. Its journal and its fate go in, and exits and stacks are journalled.
 
-`launch` splits the process, `main` is the other half, and its `loop` talks to one `Backend`.
+A `launch` splits the process, `main` is the other half, and its `loop` talks to one `Backend`.
 """

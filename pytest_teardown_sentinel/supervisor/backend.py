@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import time
 from collections.abc import Iterator
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
+from ..journal import doorbell
 from ..journal.events import ThreadDump
+from ..journal.facts import Facts
 from ..model.structs import Struct
 from ..system import processes
 
 TICK_SECONDS = 0.2
+_SAMPLE_SECONDS = 0.1
 
 
 class Ring(Struct):
@@ -45,7 +50,7 @@ class Faulted(Struct):
 
 
 class Ended(Struct):
-    """Of `code` and `signal`, one is set."""
+    """See `statuses.ending`. Neither is set if the system does not tell us."""
 
     pid: int
     code: int | None
@@ -64,7 +69,7 @@ class Wait(Struct):
 
 
 class Inspector:
-    """Looks into one tested process. These defaults see nothing, which loses only evidence."""
+    """Looks into one tested process. These defaults need only psutil and the doorbell."""
 
     def __init__(self, pid: int, *, native: bool) -> None:
         self.pid = pid
@@ -100,14 +105,32 @@ class Inspector:
 
     def ask_for_dump(self) -> bool:
         """Make faulthandler write every stack to the dump file. False if it cannot be asked."""
+        return self._ask(doorbell.DUMP_STACKS)
+
+    def force_dump(self) -> bool:
+        """The same, if that needed the GIL and got no answer."""
         return False
 
     def ask_inside(self) -> bool:
         """Make it write `events.Inside`, which it can only while it runs Python."""
-        return False
+        return self._ask(doorbell.LOOK_INSIDE)
+
+    def _ask(self, number: int) -> bool:
+        return self.is_alive() and doorbell.send(self.pid, number)
 
     def wait(self) -> Wait:
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            process.cpu_percent()
+            time.sleep(_SAMPLE_SECONDS)
+            return Wait(spinning=process.cpu_percent() > 20)
         return Wait()
+
+    def kill(self) -> None:
+        """With its descendants."""
+        processes.end(processes.with_family(self.pid, self._birth), gently=False)
 
     def captured(self) -> str:
         """The end of the files that were followed `whole`."""
@@ -125,7 +148,10 @@ class Inspector:
 
 
 class Backend(Protocol):
-    """Watches the supervisor's child, and through `inspect` any of its descendants."""
+    """Watches the supervisor's child, and through `inspect` any of its descendants.
+
+    Beside a host, that is the `child`: it gets its own signals, and chooses its own status.
+    """
 
     child: int
 
@@ -143,8 +169,8 @@ class Backend(Protocol):
     def oom_kills(self) -> int:
         """A count that rises when a process of ours is killed for memory."""
 
-    def has_orphans(self) -> bool:
-        """Once the child has ended: whether any of its descendants may be left."""
+    def leftovers(self, facts: Facts) -> list[Any]:
+        """Once the child has ended: its descendants that have not, as psutil's objects."""
 
     def abandon(self) -> None:
         """After a fault of ours: stop interfering, and wait for the child."""

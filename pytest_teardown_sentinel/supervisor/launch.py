@@ -1,42 +1,45 @@
 """Splits this process in two: the child carries on as pytest, and we become its supervisor.
 
-The supervisor is a fresh interpreter, so nothing that coverage, a profiler or gevent set up in
-this one runs twice.
+We stay in this interpreter only if nothing but pytest has touched it, which saves starting another.
+Otherwise we exec a fresh one, so that nothing of coverage, a profiler or gevent runs twice.
 """
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
+import contextlib
 import json
 import os
+import posix  # not os, whose fork and execve coverage and gevent may have patched
 import signal
-import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from ..model.layout import WATCHED_VARIABLE
-from ..model.signals import watched_signals
+from ..model.layout import HANDOVER_VARIABLE, WATCHED_VARIABLE
+from ..model.signals import stop_requests, watched_signals
 from ..runs.start import OpenRun, release
 from ..system import processes, procfs
+from ..system.real import real
+from . import helpers
+from .relay import Relay
 
-if sys.platform != "win32":
-    import posix  # not os, whose fork and execve coverage and gevent may have patched
+if TYPE_CHECKING:
+    from .backend import Backend
 
-_HANDOVER_VARIABLE = "TEARDOWN_SENTINEL_HANDOVER"
-#: The supervisor keeps nearly all that it allocates, so collecting garbage often is wasted time.
-_BOOT = (
-    "import gc, sys; gc.set_threshold(200_000); sys.path += sys.argv[3:]; "
-    f"from {__package__}.main import main; main(*sys.argv[1:3])"
-)
+#: A run that takes longer to reach its first test can afford a supervisor that needs less memory.
+_SHORT_START_SECONDS = 2.0
+_PID_DESCRIPTOR = 3
 
 
 def can_fork() -> bool:
     return len(procfs.thread_ids()) == 1 and not procfs.has_sanitizer()
 
 
-def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
+def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
     """Returns only in a forked child. A spawned one starts over, and finds `inherited_run`."""
-    supervisor = os.getpid()
-    sanitized = procfs.has_sanitizer()
-    fork = may_fork and not sanitized and len(procfs.thread_ids()) == 1
+    supervisor, fork = os.getpid(), may_fork and can_fork()
     # With SIGCHLD ignored, the kernel would throw the child's exit status away.
     ignored_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
     if ignored_children:
@@ -45,22 +48,29 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
     processes.adopt_orphans()
     handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
+    # This witness looks like pytest, so it must be older than the child not to count as a leak.
+    relay = Relay(bound=True) if fork and pristine else None
     try:
         if fork:
             child = posix.fork()
         else:
-            environment = {**os.environ, _HANDOVER_VARIABLE: handover}
+            environment = {**os.environ, HANDOVER_VARIABLE: handover}
             environment.pop(WATCHED_VARIABLE, None)
             argv = [sys.executable, *sys.orig_argv[1:]]
             child = posix.posix_spawn(sys.executable, argv, environment, setsigmask=mask)
     except OSError:
+        if relay:
+            relay.close()
         processes.adopt_orphans(False)
         _restore_signals(mask, ignored_children)
         raise
     if child:
-        _become_supervisor(run, child, sanitized)
+        _become_supervisor(run, child, relay)
+    if relay:
+        relay.witness = None
+        relay.close()
     release(run)
-    os.environ[_HANDOVER_VARIABLE] = handover
+    os.environ[HANDOVER_VARIABLE] = handover
     _bind_to(supervisor)
     _restore_signals(mask, ignored_children)
     return OpenRun(run.folder, run.clock, supervisor=supervisor)
@@ -68,7 +78,7 @@ def split(run: OpenRun, *, may_fork: bool) -> OpenRun:
 
 def inherited_run() -> OpenRun | None:
     """For a spawned child, and for any that has replaced itself with a new pytest through exec."""
-    if (handover := os.environ.get(_HANDOVER_VARIABLE)) is None:
+    if (handover := os.environ.get(HANDOVER_VARIABLE)) is None:
         return None
     folder, clock, supervisor, ignored_children = json.loads(handover)
     if os.getppid() != supervisor:  # handed down by a test that has changed the environment
@@ -91,21 +101,115 @@ def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _become_supervisor(run: OpenRun, child: int, sanitized: bool) -> NoReturn:
+def _fresh_environment() -> dict[str, str]:
+    left_out = "LD_PRELOAD" if procfs.has_sanitizer() else ""
+    return {name: value for name, value in os.environ.items() if name != left_out}
+
+
+def _become_supervisor(run: OpenRun, child: int, relay: Relay | None) -> NoReturn:
+    command = helpers.python_command("launch", "as_parent", child, run.folder)
+    if relay:
+        from .main import leave_pytest, supervise
+
+        leave_pytest()
+        backend = _backend(child, relay.follow(child))
+        if _rings_soon():
+            supervise(backend, run.folder)
+        relay.close()
     if run.lock is not None:
         os.set_inheritable(run.lock, True)
-    environment = dict(os.environ)
-    if sanitized:
-        environment.pop("LD_PRELOAD", None)
-    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    not_libraries = ("", os.getcwd(), os.path.dirname(os.__file__))
-    path = [*(str(entry) for entry in sys.path if entry not in not_libraries), home]
-    arguments = [str(child), run.folder]
-    try:
-        posix.execve(
-            sys.executable, [*processes.bare_python(), "-c", _BOOT, *arguments, *path], environment
-        )
-    except OSError:
-        from .main import main
+    with contextlib.suppress(OSError):
+        posix.execve(command[0], command, _fresh_environment())
+    as_parent(str(child), run.folder)
 
-        main(*arguments)
+
+def _rings_soon() -> bool:
+    """Whether any signal comes. It is left pending for the loop."""
+    from . import loop  # noqa: F401 - while the child is busy anyway
+
+    deadline = real.clock() + _SHORT_START_SECONDS
+    while real.clock() < deadline:
+        if sys.platform == "linux" and signal.sigtimedwait({signal.SIGURG}, 0.05):
+            return True
+        if signal.sigpending():
+            return True
+    return False
+
+
+def as_parent(child: str, run_folder: str) -> NoReturn:
+    relay = Relay(bound=True).follow(int(child))  # first, so that it witnesses as much as possible
+    from .main import supervise
+
+    supervise(_backend(int(child), relay), run_folder)
+
+
+def start_beside(run: OpenRun) -> int:
+    """Returns the pid of a supervisor for this process, which goes on as it is.
+
+    It is not our child, since a test may wait for all of those.
+    """
+    command = helpers.python_command("launch", "beside", os.getpid(), run.folder)
+    reader, writer = os.pipe()
+    with open(reader, "rb") as answer:
+        try:
+            starter = posix.posix_spawn(
+                command[0],
+                command,
+                _fresh_environment(),
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, writer, _PID_DESCRIPTOR),
+                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                ],
+                setsigmask=watched_signals(),
+                setsigdef=[signal.SIGCHLD],
+            )
+        finally:
+            os.close(writer)
+        pid = answer.readline()
+    with contextlib.suppress(ChildProcessError):
+        posix.waitpid(starter, 0)
+    if not pid:
+        raise OSError(0, f"{command[0]} did not run it")
+    return int(pid)
+
+
+def beside(host: str, run_folder: str) -> NoReturn:
+    os.closerange(_PID_DESCRIPTOR + 1, 4096)
+    if posix.fork():
+        os._exit(0)
+    from .main import supervise
+
+    backend = _backend(int(host), None)
+    os.write(_PID_DESCRIPTOR, b"%d\n" % os.getpid())
+    os.close(_PID_DESCRIPTOR)
+    supervise(backend, run_folder)
+
+
+def call(command: list[str], environment: dict[str, str], quiet: bool) -> tuple[int, int | None]:
+    """Its return code, and the signal that asked us to stop. `quiet` sends its output to stderr."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *stop_requests()})
+    try:
+        actions = [(os.POSIX_SPAWN_DUP2, 2, 1)] if quiet else []
+        child = os.posix_spawn(
+            command[0], command, environment, file_actions=actions, setsigmask=mask
+        )
+        relay = Relay(bound=False).follow(child)
+        code = os.waitstatus_to_exitcode(relay.wait())
+        relay.close()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return code, relay.asked_to_stop
+
+
+def _backend(child: int, relay: Relay | None) -> Backend:
+    if sys.platform == "linux" and procfs.PRESENT:
+        from .linux import Linux
+
+        return Linux(child, relay)
+    if sys.platform == "darwin":
+        from .macos import MacOS
+
+        return MacOS(child, relay)
+    from .posix import Posix
+
+    return Posix(child, relay)

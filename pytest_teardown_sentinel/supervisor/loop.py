@@ -9,8 +9,9 @@ from ..journal import events
 from ..journal.facts import Facts
 from ..journal.reader import Follower, read_info
 from ..model import layout, secrets
+from ..model.signals import is_fault
 from ..runs import real_args
-from ..system import output, processes
+from ..system import output
 from . import backend as seen
 from .backend import Backend
 from .leftovers import record_leftovers
@@ -21,7 +22,6 @@ from .watch import Watch
 class Supervisor:
     def __init__(self, backend: Backend, run_folder: str) -> None:
         self._backend = backend
-        self._birth = processes.birth(backend.child)
         self._facts = Facts(read_info(run_folder))
         info = self._facts.info
         secrets.remember((real_args.load(info.run_id) if info.masked else None) or [], os.environ)
@@ -39,31 +39,46 @@ class Supervisor:
         try:
             for happening in self._backend.happenings():
                 self._handle(happening)
+                if self._facts.main.released:
+                    return None
         finally:  # after a fault of ours, nobody would let a crashing process go
             for subject in self._watch.subjects.values():
                 subject.release()
+        self._catch_up()
+        if self._facts.info.beside and not self._adds_to_hosts_report():
+            return None
         from ..runs.finish import close_run
 
-        self._catch_up()
         self._note_oom_kills()
         self._watch.end_stuck_workers()
-        if self._backend.has_orphans() and not self._facts.info.settings.silent:
-            record_leftovers(self._record, self._birth, hurry=bool(self._facts.signals))
+        if not self._facts.info.settings.silent:
+            record_leftovers(self._record, self._backend)
         return close_run(self._facts, self._record.folder, journal_failed=self._journal_failed)
+
+    def _adds_to_hosts_report(self) -> bool:
+        """It wrote that as pytest returned. How its own work then ended is no news of the run."""
+        main, folder = self._facts.main, self._record.folder
+        if main.done is None:
+            return True
+        if main.released or not os.path.isdir(folder):
+            return False
+        failed = main.hang or main.fault or (main.exit and is_fault(main.exit.signal))
+        unreported = not os.path.exists(os.path.join(folder, layout.REPORT))
+        return unreported or (bool(failed) and main.phase != "host")
 
     def _handle(self, happening: seen.Happening) -> None:
         record, subjects = self._record, self._watch.subjects
         match happening:
             case seen.Ring():
                 self._catch_up()
-                if self._facts.main.done:  # pytest is exiting, so this is free
+                if self._facts.main.done and not self._facts.info.beside:  # while it exits
                     from ..runs import finish  # noqa: F401
             case seen.Tick():
                 self._tick()
             case seen.JournalFailed():
                 self._journal_failed = True
             case seen.StopRequest(name=name, pid=pid):
-                if pid is None:
+                if pid is None and self._facts.main.phase != "host":
                     record.write(events.Signal(name, record.now(), happening.sender))
                 self._catch_up()
                 self._watch.on_stop_request(pid)

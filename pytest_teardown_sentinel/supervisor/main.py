@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib.util
 import os
 import sys
+import warnings
 from typing import TYPE_CHECKING, NoReturn
 
-from .relay import Relay
+from . import helpers
 
 if TYPE_CHECKING:
     from .backend import Backend
 
 
-def main(child: str, run_folder: str) -> NoReturn:
-    relay = Relay(int(child))  # first, so that it witnesses as much as possible
-    backend, code = _backend(int(child), relay), None
+def supervise(backend: Backend, run_folder: str) -> NoReturn:
+    code = None
     try:
         from .loop import Supervisor
 
         _lighten_junitparser()
         code = Supervisor(backend, run_folder).run()
-    except Exception as error:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             os.write(2, f"teardown-sentinel: warning: internal error: {error!r}\n".encode())
         backend.abandon()
     backend.exit(code)
 
 
-def _backend(child: int, relay: Relay) -> Backend:
-    if sys.platform == "linux":
-        from .linux import Linux as System
-    else:
-        from .posix import Posix as System
-    return System(child, relay)
+def leave_pytest() -> None:
+    """For a supervisor that stays in the interpreter in which pytest had begun to start."""
+    gc.freeze()  # a collection would copy every page that the child shares with us
+    gc.set_threshold(200_000)
+    sys.settrace(None)
+    sys.setprofile(None)
+    warnings.simplefilter("ignore")
+    sys.meta_path[:] = [one for one in sys.meta_path if isinstance(one, type)]
+    sys.path[:] = [os.path.dirname(os.__file__), *helpers.import_path()]
 
 
 def _lighten_junitparser() -> None:

@@ -2,10 +2,14 @@
 
 Ctrl-C and `timeout` signal the whole process group, so pytest already has those. `kill` signals
 only the supervisor. Nothing in a signal says which it was, so a witness process sits in the group,
-and we forward what it did not get.
+and we forward what it did not get. Should the supervisor be killed, the witness ends pytest.
 """
 
 from __future__ import annotations
+
+import sys
+
+assert sys.platform != "win32"
 
 import contextlib
 import os
@@ -19,11 +23,14 @@ from ..model.signals import stop_requests
 #: `timeout` signals the process and then its group. This is time for the second to arrive.
 _SETTLE_SECONDS = 0.05
 _ANSWER_SECONDS = 1.0
+_PID_BYTES = 8
 
 
 class Relay:
-    def __init__(self, child: int) -> None:
-        self._child = child
+    """With `bound`, the child does not outlive us."""
+
+    def __init__(self, *, bound: bool) -> None:
+        self._child = 0
         self.asked_to_stop: int | None = None
         questions, self._ask = os.pipe()
         self._answers, answer = os.pipe()
@@ -32,10 +39,16 @@ class Relay:
         except OSError:
             self.witness = None
         if self.witness == 0:
-            _testify(questions, answer)
+            _testify(questions, answer, bound)
         self._pipes = [self._ask, self._answers]
         os.close(questions)
         os.close(answer)
+
+    def follow(self, child: int) -> Relay:
+        self._child = child
+        with contextlib.suppress(OSError):
+            os.write(self._ask, child.to_bytes(_PID_BYTES, "big"))
+        return self
 
     def pass_on(self, number: int) -> None:
         time.sleep(_SETTLE_SECONDS)
@@ -83,13 +96,16 @@ def _consume(number: int) -> bool:
     return True
 
 
-def _testify(questions: int, answer: int) -> NoReturn:
+def _testify(questions: int, answer: int, bound: bool) -> NoReturn:
     """Signals stay blocked here, as inherited, so each waits until it is asked about."""
     try:
         low, high = sorted((questions, answer))
         for first, last in ((0, low), (low + 1, high), (high + 1, 1024)):
             os.closerange(first, last)
+        child = int.from_bytes(os.read(questions, _PID_BYTES), "big")
         while question := os.read(questions, 1):
             os.write(answer, b"y" if _consume(question[0]) else b"n")
+        if bound and child:  # an orderly `close` ends us before the pipe
+            os.kill(child, signal.SIGKILL)
     finally:
         os._exit(0)

@@ -10,14 +10,15 @@ import time
 from ..analysis.progress import tests_were_done, unfinished_test
 from ..journal import doorbell, events
 from ..journal.events import Hang, ThreadDump
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import EXIT_PHASES, Facts, ProcessFacts
 from ..journal.trap import Trap
 from ..journal.writer import Journal
 from ..model import layout
 from ..model.text import prose
 from ..system import processes
+from ..system.real import open_high
 from .backend import Inspector
-from .dumps import parse_faulthandler, shipped_by, signal_in
+from .dumps import WINDOWS_EXCEPTION, fatal_part, parse_faulthandler, shipped_by, signal_in
 
 DUMP_SECONDS = 20.0
 _ANSWER_SECONDS = 2.0
@@ -56,10 +57,15 @@ class Subject:
         self._fatal_text = b""
         self._requests_answered = 0
         self._catching = False
+        self._crash_taken = False
         self._buried = False
 
     def is_paused(self) -> bool:
-        return self.process.debugging or self.inspector.is_paused()
+        return self.process.debugging or self._host_is_working() or self.inspector.is_paused()
+
+    def _host_is_working(self) -> bool:
+        own = self.process.host_threads if self.process.phase == "thread-join" else ()
+        return bool(own) and not set(own).isdisjoint(self.inspector.thread_ids() or own)
 
     def attend(self) -> None:
         """Whenever there may be news. A process that is crashing waits for this."""
@@ -89,7 +95,11 @@ class Subject:
         if self._requests_answered >= self.process.requests:
             return
         self._requests_answered = self.process.requests
+        is_host = self._record.facts.info.beside and self.process.name == layout.MAIN
+        ending = self.process.phase in EXIT_PHASES if is_host else self.process.closing is not None
         if self.process.closing is not None and not self._catching:
+            self._echo("".join(self._new_dump_text().partition(WINDOWS_EXCEPTION)[1:]))  # handled
+        if ending and not self._catching:
             self._catching = True
             self.inspector.follow_output(self.process.stderr or 2, whole=False)
             self.inspector.catch_faults()
@@ -100,7 +110,9 @@ class Subject:
 
     def take_crash(self, os_id: int) -> None:
         """The thread is held at a fault that will end the process."""
-        self._write(self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS, os_id))
+        if not self._crash_taken:
+            self._crash_taken = True
+            self._write(self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS, os_id))
 
     def take_hang(self) -> list[ThreadDump]:
         """Native stacks come first, because the signal for Python's may wake a blocked call."""
@@ -129,10 +141,14 @@ class Subject:
 
         A busy hang never gets there, so from `hurry_from` on, a pause has to do.
         """
-        if not self.inspector.ask_for_dump():
+        if not self.inspector.ask_for_dump() and not self.inspector.force_dump():
             return []
         text, deadline = "", time.monotonic() + patience
+        half_time = deadline - patience / 2
         while time.monotonic() < deadline:
+            if not text and time.monotonic() > half_time:
+                half_time = math.inf
+                deadline += patience * self.inspector.force_dump()
             time.sleep(_QUIET_SECONDS)
             busy = self.inspector.may_be_dumping() and time.monotonic() < hurry_from
             more = self._new_dump_text()
@@ -144,7 +160,7 @@ class Subject:
     def _new_dump_text(self) -> str:
         try:
             if self._dump_file is None:
-                self._dump_file = os.open(self._dump_path, os.O_RDONLY)
+                self._dump_file = open_high(self._dump_path)
             return os.read(self._dump_file, _MAX_DUMP_BYTES).decode(errors="replace")
         except OSError:
             return ""
@@ -164,18 +180,30 @@ class Subject:
         hang.spinning, hang.waits_for, hang.holder = wait.spinning, wait.waits_for, wait.holder
 
     def record_hang(self, hang: Hang, threads: list[ThreadDump]) -> None:
+        idents = {thread.ident for thread in threads if thread.ident}
+        if idents and not self.inspector.thread_ids():  # then the dump says which are alive
+            known = self.process.survivors.values()
+            ended = {one.os_id for one in known if one.kind == "thread" and one.ident not in idents}
+            hang.alive = [os_id for os_id in hang.alive if os_id not in ended]
         self._record.write(hang)
         self._write(threads)
 
     def alive_ids(self) -> list[int]:
         """Of its threads, and of those of its children that the probe follows."""
-        children = (one.os_id for one in self.process.survivors.values() if one.kind == "process")
-        living = [pid for pid in children if pid and processes.look(pid)]
-        return self.inspector.thread_ids() + living
+        known = [(one.kind, one.os_id) for one in self.process.survivors.values() if one.os_id]
+        living = [pid for kind, pid in known if kind == "process" and processes.look(pid)]
+        threads = self.inspector.thread_ids() or [tid for kind, tid in known if kind == "thread"]
+        return threads + living
 
     def kill(self) -> None:
         if self.inspector.is_alive():
-            processes.end(processes.with_family(self.pid, processes.birth(self.pid)), gently=False)
+            self.inspector.kill()
+
+    def _echo(self, dump: str) -> None:
+        """As pytest's faulthandler would have."""
+        if dump and self.process.done is None:
+            with contextlib.suppress(OSError):
+                os.write(2, dump.encode())
 
     def bury(self) -> None:
         """It has ended. Read what it left."""
@@ -184,16 +212,17 @@ class Subject:
         self._buried = True
         self.release()
         text = self._fatal_text.decode(errors="replace") or self._new_dump_text()
-        crashed = (start := text.find("Fatal Python error")) >= 0
-        text, output = text[max(start, 0) :], self._output()
-        if crashed and self.process.done is None:  # as pytest's faulthandler would have
-            with contextlib.suppress(OSError):
-                os.write(2, text.encode())
-        if crashed and self.process.fault is None and (name := signal_in(text)):
+        end, output = self.process.exit, self._output()
+        fatal = fatal_part(text, end.code if end else None)
+        if WINDOWS_EXCEPTION in text:
+            self._echo(text)
+            text = fatal
+        else:
+            self._echo(fatal)
+        if fatal and self.process.fault is None and (name := signal_in(fatal)):
             self._record.write(events.Fault(self.process.name, name))
-        end = self.process.exit
         if self.inspector.last_words(ended=True) or text or output or (end and end.signal):
-            self._write(parse_faulthandler(text), at_crash=crashed, output=output)
+            self._write(parse_faulthandler(fatal or text), at_crash=bool(fatal), output=output)
 
     def _output(self) -> str:
         captured = "" if self.process.done else self.inspector.captured()

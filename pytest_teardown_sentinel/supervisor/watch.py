@@ -86,7 +86,9 @@ class Watch:
 
     def _keep_deadline(self, seconds: float) -> None:
         limit, living = self._facts.info.settings.deadline, list(self.subjects.values())
-        if not limit or any(one.is_paused() for one in living if not one.process.exit):
+        if not limit or (self._facts.main.done and self._facts.info.beside):
+            return
+        if any(one.is_paused() for one in living if not one.process.exit):
             return
         self._elapsed = max(self._elapsed + seconds, self._record.now() * (not self._elapsed))
         if self._elapsed >= limit and not self._facts.deadline:
@@ -136,7 +138,7 @@ class Watch:
                 doing = "" if wait.spinning else wait.waits_for
                 threads = inspector.native_stacks(deadline)
                 self._record.write(events.ChildDump(process.name, pid, command, doing, threads))
-        patience = time.monotonic() + _INSIDE_SECONDS
+        patience, process.inside = time.monotonic() + _INSIDE_SECONDS, None
         if subject.inspector.ask_inside():
             while process.inside is None and time.monotonic() < patience:
                 time.sleep(0.01)

@@ -9,10 +9,16 @@ from collections.abc import Iterator
 
 from .real import open_high, real
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import msvcrt
+else:
     import fcntl
 
 StrPath = str | os.PathLike[str]
+#: Windows cannot lock a folder, so there this file in it is locked.
+_LOCK_FILE = ".lock"
+#: Nor does it replace a file that a reader, such as a virus scanner, has open.
+_READER_SECONDS = 2.0 if sys.platform == "win32" else 0.0
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -29,10 +35,21 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
     try:
         with open(draft, "wb") as file:
             file.write(data)
-        os.replace(draft, path)
+        _replace(draft, path)
     except BaseException:
         remove(draft)
         raise
+
+
+def _replace(draft: str, path: str) -> None:
+    deadline = real.clock() + _READER_SECONDS
+    while True:
+        try:
+            return os.replace(draft, path)
+        except PermissionError:
+            if real.clock() >= deadline:
+                raise
+            real.sleep(0.02)
 
 
 def remove(path: StrPath) -> None:
@@ -55,12 +72,16 @@ def lock(folder: StrPath, *, wait: float = 0.0) -> int | None:
     Returns None where locks do not work, and raises BlockingIOError if another process holds it.
     """
     if sys.platform == "win32":
-        return None
-    descriptor = open_high(os.fspath(folder))
+        try:
+            descriptor = open_high(os.path.join(folder, _LOCK_FILE), os.O_RDWR | os.O_CREAT)
+        except PermissionError:
+            return None
+    else:
+        descriptor = open_high(os.fspath(folder))
     deadline = real.clock() + wait
     while True:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _try_lock(descriptor)
         except BlockingIOError:
             if real.clock() >= deadline:
                 os.close(descriptor)
@@ -71,6 +92,17 @@ def lock(folder: StrPath, *, wait: float = 0.0) -> int | None:
             return None
         else:
             return descriptor
+
+
+def _try_lock(descriptor: int) -> None:
+    if sys.platform == "win32":
+        try:  # past its end, so that the empty file can still be read and uploaded
+            os.lseek(descriptor, 2**30, os.SEEK_SET)
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError from None
+    else:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextlib.contextmanager

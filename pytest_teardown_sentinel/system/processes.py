@@ -1,6 +1,7 @@
 """Looks at other processes, ends them, and ties them to this one.
 
-/proc is read directly, as psutil is slow to import. What needs prctl does nothing outside Linux.
+psutil is slow to import, so /proc is read directly where there is one. What needs prctl does
+nothing outside Linux.
 """
 
 from __future__ import annotations
@@ -15,8 +16,13 @@ from functools import cache
 from typing import Any
 
 from ..model.secrets import masked_args
+from ..model.statuses import decode_status
 from ..model.structs import Struct
+from . import procfs
 from .real import read_file, real
+
+if sys.platform == "win32":
+    from . import win32
 
 _TERMINATE_SECONDS = 1.0
 _EXEC_SECONDS = 0.25
@@ -34,8 +40,8 @@ class Snapshot(Struct):
 
 def look(pid: int) -> Snapshot | None:
     """None once it has ended, even if nobody has reaped it."""
-    if sys.platform == "linux":
-        fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if procfs.PRESENT:
+        fields = procfs.stat_fields(pid)
         if len(fields) < 20 or (fields[0] in b"ZX" and fields[17] == b"1"):
             return None
         return Snapshot(int(fields[1]), int(fields[19]), fields[0].decode())
@@ -43,7 +49,7 @@ def look(pid: int) -> Snapshot | None:
 
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
-        if (status := process.status()) != psutil.STATUS_ZOMBIE:
+        if not is_gone(pid) and (status := process.status()) != psutil.STATUS_ZOMBIE:
             state = "T" if status == psutil.STATUS_STOPPED else "S"
             return Snapshot(process.ppid(), process.create_time(), state)
     return None
@@ -51,25 +57,25 @@ def look(pid: int) -> Snapshot | None:
 
 def is_gone(pid: int) -> bool:
     """Much cheaper than `look`, and false where it cannot tell."""
-    if sys.platform != "win32":
-        try:
-            real.getpgid(pid)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
+    if sys.platform == "win32":
+        return win32.is_gone(pid)
+    try:
+        real.getpgid(pid)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
     return False
 
 
 def birth(pid: int) -> float:
     """Known on Linux even for a child that has already died. Infinite if it is not known."""
-    fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-    if len(fields) >= 20:
+    if len(fields := procfs.stat_fields(pid)) >= 20:
         return int(fields[19])
     return snapshot.birth if (snapshot := look(pid)) else float("inf")
 
 
 def command_line(pid: int) -> str:
     """With its secrets masked."""
-    if sys.platform == "linux":
+    if procfs.PRESENT:
         line = _read_after_exec(pid, "cmdline") or read_file(f"/proc/{pid}/comm")
         return " ".join(masked_args(line.decode(errors="replace").split("\0"))).strip()
     import psutil
@@ -92,9 +98,26 @@ def _read_after_exec(pid: int, name: str) -> bytes:
 
 def variable(pid: int, name: str) -> str | None:
     """The value that it was started with."""
-    content = _read_after_exec(pid, "environ")
-    _, found, rest = (b"\0" + content).partition(f"\0{name}=".encode())
-    return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
+    if procfs.PRESENT:
+        content = _read_after_exec(pid, "environ")
+        _, found, rest = (b"\0" + content).partition(f"\0{name}=".encode())
+        return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        return psutil.Process(pid).environ().get(name)
+    return None
+
+
+def handles(number: int) -> bool:
+    """Whether this process catches or ignores the signal, if only in native code."""
+    if procfs.PRESENT or sys.platform == "win32":
+        return procfs.catches("self", number)
+    import ctypes
+
+    action = (ctypes.c_void_p * 32)()  # a struct sigaction begins with its handler
+    ctypes.CDLL(None).sigaction(int(number), None, action)
+    return action[0] is not None
 
 
 def output_pipes() -> set[tuple[int, int]]:
@@ -123,9 +146,19 @@ def descendants(pid: int) -> list[Any]:
     import psutil
 
     try:
-        return [child for child in psutil.Process(pid).children(recursive=True) if look(child.pid)]
+        children = psutil.Process(pid).children(recursive=True)
+        return [child for child in children if child.pid != os.getpid() and look(child.pid)]
     except psutil.Error:
         return []
+
+
+def ancestors(pid: int) -> list[int]:
+    """Below this process, nearest first."""
+    chain: list[int] = []
+    while (snapshot := look(pid)) and snapshot.parent not in (0, os.getpid(), *chain):
+        pid = snapshot.parent
+        chain.append(pid)
+    return chain
 
 
 def with_family(pid: int, born: float) -> list[Any]:
@@ -179,8 +212,16 @@ def _control(option: int, value: int) -> None:
         function(option, value, 0, 0, 0)
 
 
+def exit_argument(status: int) -> int:
+    """What to give `exit`. Windows takes an NTSTATUS signed, and others would cut it short."""
+    if sys.platform == "win32":
+        return status - 2**32 * (status >= 2**31)
+    return decode_status(status).shell if status > 255 else status
+
+
 def die_with_parent() -> None:
-    _control(_SET_PDEATHSIG, signal.SIGKILL)
+    if sys.platform == "linux":
+        _control(_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def adopt_orphans(adopt: bool = True) -> None:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
 
 from ..model.structs import Struct
 from .real import exists, open_high, read_file, real
 
+PRESENT = sys.platform == "linux" and exists("/proc/self/stat")
 _SANITIZERS = (b"libasan", b"liblsan", b"libtsan", b"libhwasan", b"libclang_rt.")
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """Those after its name, so the first is its state."""
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split() if PRESENT else []
 
 
 def status(pid: int | str, field: str) -> str:
@@ -99,7 +106,7 @@ class Gauge:
     def __init__(self, path: str) -> None:
         self._path = path
         self._descriptor = -1
-        self._usable = exists(path)
+        self._usable = PRESENT and exists(path)
         self._last = b""
         """The number that was last read, and the character that ended it."""
 

@@ -11,6 +11,7 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,11 +19,14 @@ if TYPE_CHECKING:
 else:
     _os = sys.modules[os.name]  # posix or nt: gevent patches only the os module on top of them
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from . import win32
+else:
     import fcntl
 
 #: Tests that close every descriptor then reuse the lowest numbers, so ours sit above those.
 _HIGH_DESCRIPTOR = 200
+BINARY = getattr(os, "O_BINARY", 0)
 
 
 class real:
@@ -44,9 +48,9 @@ class real:
     clock = staticmethod(time.monotonic)
     sleep = staticmethod(time.sleep)
     ident = staticmethod(_thread.get_ident)
+    pread: Callable[[int, int, int], bytes] = staticmethod(getattr(_os, "pread", lambda *_: b""))
     if sys.platform != "win32":
         getpgid = staticmethod(_os.getpgid)
-        pread = staticmethod(_os.pread)
         major = staticmethod(_os.major)
         minor = staticmethod(_os.minor)
         fcntl = staticmethod(fcntl.fcntl)
@@ -56,7 +60,7 @@ def read_file(path: str) -> bytes:
     """The whole file, or nothing if it cannot be read."""
     chunks = []
     with contextlib.suppress(OSError):
-        descriptor = real.open(path, 0)
+        descriptor = real.open(path, BINARY)
         try:
             while chunk := real.read(descriptor, 65536):
                 chunks.append(chunk)
@@ -82,6 +86,9 @@ def duplicate_high(descriptor: int) -> int:
 
 
 def open_high(path: str, flags: int = 0) -> int:
+    """For a file that stays open while tests run."""
+    if sys.platform == "win32":
+        return win32.open_shared(path, flags)
     low = real.open(path, flags, 0o666)
     try:
         return duplicate_high(low)

@@ -17,7 +17,7 @@ from .mechanisms import FIXES, crash_mechanism
 _UNKNOWN_SYMBOLS = ("???", "??", "")
 #: How a fault is raised, as opposed to where it lies.
 _RAISING = r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$"
-_LIBRARY_VERSION = r"(?:-[0-9a-f]{8})?(?:\.cpython-[^.]*|\.abi3)?\.so\b.*"
+_LIBRARY_VERSION = r"(?:-[0-9a-f]{8,})?(?:\.cp[^.]*|\.abi3)?\.(?:so|pyd|dll|dylib)\b.*"
 _CPU_VARIANT = r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$"
 #: faulthandler lists this many threads. The one that crashed may be older.
 _MOST_DUMPED = 100

@@ -7,7 +7,7 @@ from collections import Counter
 from ...journal import events
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
-from ...model.signals import FAULTS, STOP_REQUESTS
+from ...model.signals import STOP_REQUESTS, is_fault
 from ..blame import culprit_for, first_user
 from ..threads import to_stacks
 from .crashes import crash_finding
@@ -43,7 +43,7 @@ class Death(LastMoment):
             return None
         if process.hang or (end and end.overdue):
             return hang_finding(self)
-        if end and end.signal in FAULTS:
+        if end and end.signal and is_fault(end.signal):
             crash = crash_finding(self, end.signal)
             if sent := self._sent(end.signal):
                 reason = "it sent the signal"
@@ -55,12 +55,14 @@ class Death(LastMoment):
             return self._vanished() if process.name == MAIN and process.done is None else None
         if end.signal:
             return self._killed(end, end.signal)
+        if process.done and process.start and process.start.hosted:
+            return None
+        if end.code is None and process.exit_call:
+            end.code = process.exit_call.code
         if end.code is None:
             return self._vanished()
         if process.done is None:
             return self._exited_inside_pytest(end.code)
-        if process.start and process.start.hosted:
-            return None
         expected = process.done.status if process.name == MAIN else 0
         if expected is None or end.code == expected % 256:
             return self._harmless_exit() if process.exit_call else None
@@ -160,7 +162,7 @@ class Death(LastMoment):
             finding.culprit = self.running_code("it was running at the time", observed=False)
             finding.advice = "pytest-timeout printed every thread's stack above."
             for _, dump in self.process.timeouts[-1:]:
-                focus = {self.process.start.pid} if self.process.start else ()
+                focus = {self.process.start.main_thread} if self.process.start else ()
                 finding.stacks = to_stacks(self.process, dump.threads, self.sources, focus)
                 self.process.timeouts.pop()
             return finding

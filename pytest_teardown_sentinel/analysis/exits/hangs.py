@@ -38,7 +38,7 @@ def hang_finding(last: LastMoment) -> Finding:
     finding = last.finding("hang", summary, cause.mechanism, *_identity(last, cause))
     focus = {one.os_id for one in cause.blockers if one.kind != "process"}
     if cause.mechanism not in ("unjoined-thread", "stuck-pool-job") and process.start:
-        focus.add(process.start.pid)
+        focus.add(process.start.main_thread)
     finding.stacks = to_stacks(process, last.threads, sources, focus)
     for blocker in cause.blockers[:5]:
         judgement, origin = process.judgements.get(blocker.key), origin_of(process, blocker)

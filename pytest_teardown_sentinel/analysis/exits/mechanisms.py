@@ -65,7 +65,10 @@ FIXES = {
     ),
 }
 
-_EXIT_HANDLERS = r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize|_dl_fini)\b"
+_EXIT_HANDLERS = (
+    r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize(?:_ranges)?|_dl_fini"
+    r"|LdrShutdownProcess|_execute_onexit_table)\b"
+)
 _INTO_PYTHON = r"PyGILState_Ensure|closure_fcn|ffi_closure|cffi_call_python|take_gil"
 _FATAL_ERROR = r"_Py_FatalError|fatal_error"
 _BUFFERED = r"_enter_buffered_busy|buffered_flush|_io__Buffered|flush_std_files"

@@ -28,7 +28,7 @@ def stuck_finding(
     kind = "timeout" if hang.by_plugin else "hang"
     finding = last.finding(kind, summary, *last.place())
     finding.mid_run = True
-    focus = {process.start.pid if process.start else None, holder.os_id if holder else None}
+    focus = {process.start.main_thread if process.start else None, holder.os_id if holder else None}
     finding.stacks = to_stacks(then, last.threads, sources, focus)
     if python and python is not main.python:
         own_stack = Stack("MainThread", "python", sources.shortened(python), True)
@@ -52,7 +52,7 @@ def _state(process: ProcessFacts, hang: events.Hang) -> tuple[str, events.Surviv
     holder = next(
         (one for one in living(process) if hang.holder and one.os_id == hang.holder), None
     )
-    itself = bool(start and hang.holder == start.pid)
+    itself = bool(start and hang.holder == start.main_thread)
     known = hang.holder is not None
     if inside and inside.lock:
         what, certain, known = f"the lock {inside.lock}", inside.certain, inside.holder is not None

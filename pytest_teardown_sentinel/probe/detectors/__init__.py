@@ -32,6 +32,7 @@ class Tracked:
         self.started = started
         self.ident: int | None = None
         self.os_id: int | None = None
+        self.birth: float | None = None
         self.daemon = False
         self.joined_at_exit = False
         self.serves = False
@@ -81,6 +82,7 @@ class Tracked:
             self.ident,
             self.os_id,
             self.serves,
+            self.birth,
         )
 
 

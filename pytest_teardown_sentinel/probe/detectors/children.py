@@ -13,7 +13,8 @@ from typing import Any
 from ...journal.events import ChildCrashed, Leftover
 from ...model.layout import WATCHED_VARIABLE
 from ...model.secrets import masked_args
-from ...model.signals import FAULTS, signal_name
+from ...model.signals import is_fault
+from ...model.statuses import ending
 from ...model.structs import Struct
 from ...model.text import prose
 from ...system import processes
@@ -35,7 +36,6 @@ class Child(Tracked):
     def __init__(self, pid: int, origin: Origin, detector: Children) -> None:
         super().__init__(origin, detector.journal.now())
         self.os_id = self.pid = pid
-        self.birth: float | None = None
         self.label = ""
         """The name of a multiprocessing.Process, whose command line says little."""
         self._detector = detector
@@ -86,8 +86,10 @@ class Children(Detector):
         """Of the last os.fork since the last look, which does not tell its hooks the pid."""
         self._watch_subprocess()
         context.on_import.patch("multiprocessing.process", self._watch_multiprocessing)
-        context.on_import.patch("multiprocessing.popen_fork", self._watch_status)
-        context.on_import.patch("multiprocessing.popen_forkserver", self._watch_status)
+        for method in ("fork", "forkserver"):
+            context.on_import.patch(f"multiprocessing.popen_{method}", self._watch_status)
+        on_wait = functools.partial(self._watch_status, method="wait")
+        context.on_import.patch("multiprocessing.popen_spawn_win32", on_wait)
         context.patches.after_fork(self._after_fork, in_child=False)
 
     def _after_fork(self) -> None:
@@ -123,7 +125,7 @@ class Children(Detector):
             self._started(popen.pid)
 
         self._context.patches.replace(subprocess.Popen, name, spawn)
-        if method := private.status_method(subprocess.Popen):
+        for method in private.status_methods(subprocess.Popen):
             self._watch_status(subprocess, method)
 
     def _watch_status(self, module: Any, method: str = "poll") -> None:
@@ -134,17 +136,19 @@ class Children(Detector):
             __tracebackhide__ = True
             running = popen.returncode is None
             result = original(popen, *args, **kwargs)
-            if running and (popen.returncode or 0) < 0:
+            if running and popen.returncode:
                 with self._context.shield:
-                    self._died(popen, signal_name(-popen.returncode))
+                    self._died(popen, ending(popen.returncode)[1])
             return result
 
         self._context.patches.replace(module.Popen, method, collect)
 
-    def _died(self, popen: Any, signal: str) -> None:
+    def _died(self, popen: Any, signal: str | None) -> None:
+        if signal is None or not is_fault(signal):
+            return
         spawn = next((one for one in reversed(self._spawns) if one.pid == popen.pid), None)
         own_doing = {popen.pid, -popen.pid} & self._context.signalled
-        if spawn and signal in FAULTS and not own_doing and self._context.role != "controller":
+        if spawn and not own_doing and self._context.role != "controller":
             origin, args = spawn.origin, getattr(popen, "args", "")
             words = masked_args(list(map(str, args))) if isinstance(args, list | tuple) else [args]
             own = (

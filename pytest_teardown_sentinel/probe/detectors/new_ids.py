@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 
 from ...model.structs import Struct
 from ...system import processes, procfs
@@ -39,7 +38,7 @@ class IdWatcher:
         if not self.gauge.moved():
             return None
         last = self.gauge.read()
-        if (last == self._last and last is not None) or sys.platform != "linux":
+        if (last == self._last and last is not None) or not procfs.PRESENT:
             return None
         before, self._last = self._last, last
         explained, self.explained = self.explained, set()

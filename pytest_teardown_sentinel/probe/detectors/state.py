@@ -9,8 +9,10 @@ import contextlib
 import signal
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from ...journal.events import Growth, StateLeft
+from ...model.signals import signal_number
 from ...model.text import clip, prose
 from ...system.real import real
 from .. import private
@@ -18,8 +20,7 @@ from ..context import Context
 from ..owners import Owner, Owners
 from . import Detector, Tracked
 
-if sys.platform != "win32":
-    import resource
+resource: Any = None if sys.platform == "win32" else __import__("resource")
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGPIPE", "SIGALRM", "SIGHUP", "SIGCHLD", "SIGUSR1", "SIGUSR2")
 _LIMITS = ("RLIMIT_NOFILE", "RLIMIT_AS", "RLIMIT_CPU", "RLIMIT_FSIZE")
@@ -31,7 +32,7 @@ class State(Detector):
     def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
         super().__init__(context, owners, found)
         signals = [name for name in _SIGNALS if hasattr(signal, name)]
-        limits = _LIMITS if sys.platform != "win32" else ()
+        limits = _LIMITS if resource else ()
         self._names = ["cwd", "recursion limit", "alarm", "sys.stdout", "sys.stderr"]
         self._names += [*signals, *limits]
         self._signals = [int(getattr(signal, name)) for name in signals]
@@ -91,7 +92,8 @@ class State(Detector):
 
     def _is_pytest_timeouts(self, name: str) -> bool:
         """Its alarm is still armed when a test's turn ends."""
-        handler = self._handler_of(signal.SIGALRM) if name in ("alarm", "SIGALRM") else None
+        alarm = signal_number("SIGALRM")
+        handler = self._handler_of(alarm) if name in ("alarm", "SIGALRM") else None
         return getattr(handler, "__module__", "") == "pytest_timeout"
 
     def _record(self, index: int, new: object, owner: Owner) -> None:

@@ -2,29 +2,67 @@
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform == "linux"
+
 import os
 import signal
 from collections.abc import Iterator
+from typing import Any
 
+from ...journal.facts import Facts
 from ...model.signals import FAULTS, STOP_REQUESTS, signal_name
 from ...system import processes, procfs
 from ..backend import Faulted, Happening, StopRequest
 from ..posix import Arrival, Posix
 from ..relay import Relay
 from . import ptrace
+from .host import Host
 from .tracee import Tracee
 
 
 class Linux(Posix):
-    _wait_flags = os.WNOHANG | ptrace.WAIT_ALL
-
-    def __init__(self, child: int, relay: Relay) -> None:
+    def __init__(self, child: int, relay: Relay | None) -> None:
         super().__init__(child, relay)
         self._tracees: dict[int, Tracee] = {}
+        self._host = None if relay else Host(child)
 
     def inspect(self, pid: int, *, native: bool) -> Tracee:
-        tracee = self._tracees[pid] = Tracee(pid, native=native)
+        is_host = self._host is not None and pid == self.child
+        tracee = self._tracees[pid] = Tracee(pid, native=native, is_host=is_host)
         return tracee
+
+    def _host_status(self) -> int | None:
+        return self._host.status() if self._host else None
+
+    def _wait_for_any(self) -> tuple[int, int]:
+        """A traced host stays unreaped, so its parent hears of its end only after our report."""
+        flags = os.WNOHANG | ptrace.WAIT_ALL
+        if self._host is None:
+            return os.waitpid(-1, flags)
+        if (seen := os.waitid(os.P_ALL, 0, flags | os.WEXITED | os.WNOWAIT)) is None:
+            return 0, 0
+        if seen.si_pid == self.child and seen.si_code != os.CLD_TRAPPED:
+            return self.child, seen.si_status << 8 * (seen.si_code == os.CLD_EXITED)
+        return os.waitpid(seen.si_pid, flags)
+
+    def leftovers(self, facts: Facts) -> list[Any]:
+        """We adopted them. One older than pytest, like the `cat` of `> >(cat)`, is not ours."""
+        try:
+            while self._host is None and os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return []
+
+        def is_new(pid: int) -> bool:
+            snapshot = processes.look(pid)
+            return snapshot is not None and snapshot.birth >= self._birth
+
+        adopted = processes.descendants(os.getpid())
+        return [
+            one for one in adopted if all(map(is_new, [one.pid, *processes.ancestors(one.pid)]))
+        ]
 
     def _owner(self, tid: int) -> Tracee | None:
         return self._tracees.get(int(procfs.status(tid, "Tgid") or 0))

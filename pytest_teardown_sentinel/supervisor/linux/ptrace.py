@@ -5,8 +5,13 @@ We attach only when its last teardown begins, and pass every other signal straig
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform == "linux"
+
 import contextlib
 import os
+import resource
 import signal
 import time
 from functools import cache
@@ -34,6 +39,24 @@ def _libc() -> Any:
 
 def prepare() -> None:
     _libc()
+
+
+@cache
+def is_fatal() -> bool:
+    """A seccomp filter may kill whoever calls it. Only trying tells, so a child does."""
+    if procfs.status("self", "Seccomp") in ("", "0"):
+        return False
+    prepare()
+    try:
+        if (child := os.fork()) == 0:
+            try:
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                _request(_SEIZE, 0, _TRACE_CLONE)  # there is no such process
+            finally:
+                os._exit(0)
+        return os.waitpid(child, 0)[1] != 0
+    except OSError:
+        return True
 
 
 def _request(request: int, tid: int, data: int = 0) -> bool:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import signal
-import sys
-import time
 from collections.abc import Callable
 from functools import cache
 
 from ...journal.events import ThreadDump
-from ...model.stored import InputError, decode, parse_json
-from ...system import processes, procfs
-from ..dumps import MAX_FRAMES, parse_gdb
+from ...system import procfs
+from ..dumps import MAX_FRAMES, parse_gdb, parse_helper
+from ..helpers import output_of, python_command
 
 _GDB_SETTINGS = (
     "auto-load off",
@@ -62,15 +59,8 @@ def peek(pid: int, deadline: float) -> list[ThreadDump]:
 
 
 def _pystack(pid: int, mode: str, deadline: float) -> list[ThreadDump]:
-    boot = (
-        "import sys; sys.path[:] = sys.argv[3:]; "
-        f"from {__package__}.pystack_helper import main; main(*sys.argv[1:3])"
-    )
-    output = _output_of([*processes.bare_python(), "-c", boot, str(pid), mode, *sys.path], deadline)
-    try:
-        return decode(list[ThreadDump], parse_json(output))
-    except InputError:
-        return []
+    command = python_command("linux.pystack_helper", "main", pid, mode)
+    return parse_helper(output_of(command, deadline))
 
 
 def _gdb_stacks(pid: int, deadline: float) -> list[ThreadDump]:
@@ -79,29 +69,9 @@ def _gdb_stacks(pid: int, deadline: float) -> list[ThreadDump]:
     settings = (*_GDB_SETTINGS, "print frame-info location-and-address")
     command = [gdb, "-nx", "-batch", *(part for one in settings for part in ("-iex", f"set {one}"))]
     command += ["-p", str(pid), "-ex", f"thread apply all -c bt {MAX_FRAMES}"]
-    return parse_gdb(_output_of(command, deadline).decode(errors="replace"), _library_finder(pid))
+    return parse_gdb(output_of(command, deadline).decode(errors="replace"), _library_finder(pid))
 
 
 def _library_finder(pid: int) -> Callable[[int], str | None]:
     code = procfs.code_files(pid)
     return lambda address: next((one.path for one in code if one.start <= address < one.end), None)
-
-
-def _output_of(command: list[str], deadline: float) -> bytes:
-    import subprocess
-
-    if deadline <= time.monotonic():
-        return b""
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "DEBUGINFOD_URLS": ""},  # never wait for the network
-            timeout=deadline - time.monotonic(),
-            start_new_session=True,  # a signal to pytest's group must not end it
-            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, ()),
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return b""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
+import sys
+
+assert sys.platform == "linux"
+
 import os
 
 from ...journal import doorbell
@@ -13,8 +16,11 @@ from . import last_words, ptrace, stacks
 
 
 class Tracee(Inspector):
-    def __init__(self, pid: int, *, native: bool) -> None:
+    """A host's end is seen by tracing it, so that is done even where no tool can read stacks."""
+
+    def __init__(self, pid: int, *, native: bool, is_host: bool = False) -> None:
         super().__init__(pid, native=native)
+        self._is_host = is_host
         self.traced = False
         self.suspended = False
         """Job control stopped it while it was traced, which /proc shows like any ptrace stop."""
@@ -36,11 +42,18 @@ class Tracee(Inspector):
     def thread_ids(self) -> list[int]:
         return procfs.thread_ids(self.pid)
 
-    def _may_read(self) -> bool:
+    def _may_trace(self) -> bool:
         if not self.obstacle and procfs.has_sanitizer(self.pid):
             self.obstacle = "sanitizer"  # LeakSanitizer fails any run that is traced
-        if not self.obstacle and not stacks.available():
+        if not self.obstacle and ptrace.is_fatal():
+            self.obstacle = "refused"
+        return self.obstacle in (None, "no-tool", "terminal")
+
+    def _may_read(self) -> bool:
+        if self._may_trace() and not stacks.available():
             self.obstacle = "no-tool"
+        if not self.obstacle and self._is_host and procfs.stat_fields(self.pid)[4:5] != [b"0"]:
+            self.obstacle = "terminal"
         return not self.obstacle
 
     def prepare(self) -> None:
@@ -48,33 +61,34 @@ class Tracee(Inspector):
             ptrace.prepare()
 
     def catch_faults(self) -> None:
-        if not self.traced and self._may_read():
+        if not self.traced and (self._may_read() or (self._is_host and self._may_trace())):
             self.traced = ptrace.attach(self.pid)
-            self.obstacle = "refused" if not self.traced and self.is_alive() else None
+            self.obstacle = "refused" if not self.traced and self.is_alive() else self.obstacle
+
+    def kill(self) -> None:
+        if self._is_host:
+            self.catch_faults()
+        super().kill()
 
     def native_stacks(self, deadline: float, wanted: int | None = None) -> list[ThreadDump]:
-        if not self.traced and not self._may_read():
+        if self.obstacle or not (self.traced or self._may_read()):
             return []
         with ptrace.Frozen(self.pid, self.take_held()):
             self.traced = False
             self._words += last_words.abort_message(self.pid) if wanted else []
-            return stacks.native_stacks(self.pid, deadline, wanted)
+            threads = stacks.native_stacks(self.pid, deadline, wanted)
+            if wanted and self._is_host:
+                self.catch_faults()
+            return threads
 
     def peek(self, deadline: float) -> list[ThreadDump]:
         return stacks.peek(self.pid, deadline) if self._may_read() else []
-
-    def ask_for_dump(self) -> bool:
-        return self._ask(doorbell.DUMP_STACKS)
 
     def ask_inside(self) -> bool:
         return not self.traced and self._ask(doorbell.LOOK_INSIDE)
 
     def _ask(self, number: int) -> bool:
-        if not self.is_alive() or not procfs.catches(self.pid, number):
-            return False
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, number)
-        return True
+        return procfs.catches(self.pid, number) and super()._ask(number)
 
     def wait(self) -> Wait:
         from .waits import wait_of
