@@ -143,3 +143,8 @@ def test_pdb_as_the_launcher_is_unsupervised(project):
 def test_a_traced_process_is_unsupervised(project):
     command = ("strace", "-o", "/dev/null", "-e", "trace=none", sys.executable, "-m", "pytest", *ON)
     assert not project.launch(*command).finish().report["supervised"]
+
+
+def test_a_path_that_pytest_takes_for_a_tests_is_pointed_out(project):
+    assert "write --sentinel-dir=" in project.run("--sentinel-dir", project.scratch).err
+    assert not project.run("--sentinel-dir", "sentinel-reports").err

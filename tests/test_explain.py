@@ -43,6 +43,8 @@ def log(*lines):
         ([GREEN, "a: exit 1 (3 seconds) mypy", GREEN, "b: exit 0 (1 s)"], "unknown"),
         ([GREEN, "Timeout has been exceeded", "Finished: ABORTED"], "timeout"),
         ([GREEN, "ERROR: Job failed: canceled"], "interrupted"),
+        ([GREEN, "+ pytest -q b.py", "Fatal Python error: Aborted", EXIT.format(134)], "aborted"),
+        (["!!!! _pytest.outcomes.Exit: db gone !!!!", GREEN], "interrupted"),
         ([GREEN, "##[error]Bash exited with code '139'."], "teardown-failure"),
         ([GREEN, "section_start:1:after_script", "Segmentation fault", "Job succeeded"], "passed"),
         (["##[group]Run pytest", GREEN], "incomplete"),

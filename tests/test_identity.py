@@ -207,3 +207,48 @@ def test_ctrf(project):
     summary = results["summary"]
     assert (summary["tests"], summary["failed"], summary["start"] < summary["stop"]) == (4, 1, True)
     assert {type(number) for number in summary.values()} == {int}
+
+
+def failing(number, exception="AssertionError", **build):
+    made = report(number, "a", **build)
+    made["tests"][0]["attempts"][0]["exception"] = exception
+    return made
+
+
+def skipping(number, **build):
+    made = report(number, "", **build)
+    made["tests"][0]["outcome"] = "skipped"
+    return made
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [failing(1), failing(9, "KeyError", branch="mine")],
+        [failing(1), report(2, ""), failing(9, "KeyError", branch="mine")],
+        [failing(1, branch="mine"), report(2, ""), failing(9)],
+        [failing(1, branch="mine"), failing(9, branch="gh-readonly-queue/main/pr-1")],
+        [failing(9, branch="mine"), skipping(9, branch="mine", attempt=2)],
+        [report(1, "", branch="rel"), failing(2), failing(9, branch="mine", base="rel")],
+    ],
+    ids=["differs", "differs from a flake", "merged", "queued", "skipped", "backport"],
+)
+def test_triage_excuses_no_regression(history, runs):  # noqa: F811
+    history.add(report(0, ""), *runs)
+    assert [one["category"] for one in history("triage", "--commit=c9")["failures"]] == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("course", "status", "since"),
+    [
+        (".p.FF", "broken", "c3"),
+        (".FpF..q", "new", "c6"),
+        (".pp", "new", "c1"),
+        (".p.q", "flaky", None),
+    ],
+)
+def test_a_fault_that_travels_between_branches_is_no_flake(history, course, status, since):  # noqa: F811
+    for number, mark in enumerate(course):
+        history.add(report(number, "a" * (mark != "."), branch="main" if mark in ".F" else mark))
+    (record,) = history("flaky")["tests"]
+    assert (record["status"], record["since_commit"]) == (status, since)

@@ -215,7 +215,8 @@ def _alerts(arguments: argparse.Namespace) -> int:
 
 
 def _triage(arguments: argparse.Namespace) -> int:
-    result = triage(_runs(arguments), arguments.commit, arguments.base)
+    with open_store(arguments.db) as store, store.transaction():
+        result = triage(store.runs(), arguments.commit, arguments.base, store.ran)
     if arguments.json:
         show_json(result)
     elif arguments.markdown:

@@ -74,7 +74,8 @@ class Course:
         """Among pytest's failures, "+ " begins a line of a diff."""
         if not self._listing:
             self.commands = (line, *self.commands[: _CONTEXT_LINES - 1])
-            self._just_green &= self._after_script or not line.startswith("$ ")
+            another = line.startswith("$ ") or "pytest" in line.replace("/", " ").split()
+            self._just_green &= self._after_script or not another
 
     def _status(self, hit: Hit) -> None:
         if number := parse_status(hit.captures[0]):

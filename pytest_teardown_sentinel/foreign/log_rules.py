@@ -56,6 +56,7 @@ RULES = (
     ),
     _rule("aborted", "INTERNALERROR>", r"^INTERNALERROR> ([\w.]+(?:Error|Exception).*)"),
     _rule("interrupted", "KeyboardInterrupt", r"^!* ?(KeyboardInterrupt)"),
+    _rule("interrupted", "outcomes.Exit: ", r"^!+ _pytest\.outcomes\.(Exit: .*?) !+$"),
     _rule(
         "infra",
         "not resolve host|in name resolution",

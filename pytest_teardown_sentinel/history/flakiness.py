@@ -153,6 +153,7 @@ class _Judge:
         self._by_job: dict[str, int] = {}
         self._by_commit: dict[str | None, int] = {}
         self._trunk = trunk_of(runs)
+        self._on_trunk = sum((run.branch in (None, self._trunk)) << n for n, run in enumerate(runs))
         self.reports = 0
         """Only our own reports can show a teardown failure."""
         for index, run in enumerate(runs):
@@ -173,7 +174,7 @@ class _Judge:
             for job, indices in by_job.items()
         ]
         status, since = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict[0]))
-        if status == "once" and len({self._occasion(index) for index in failures}) > 1:
+        if status == "once" and len({self._occasion(some[-1]) for some in by_job.values()}) > 1:
             status = "flaky"
         low, high = wilson(len(failures), ran.bit_count())
         times = [self._runs[index].time for index in failures]
@@ -200,6 +201,24 @@ class _Judge:
         run = self._runs[index]
         return run.commit or index if run.branch in (None, self._trunk) else run.branch
 
+    def _independent(self, indices: list[int], passed: int) -> list[int]:
+        """Without branches that took the failure from the trunk, or may have brought it there."""
+        kept: list[int] = []
+        trunk: list[int] = []
+        passed &= self._on_trunk
+        for index in indices:
+            is_broken = bool(trunk) and not passed >> trunk[-1] & (1 << index - trunk[-1]) - 1
+            if self._on_trunk >> index & 1:
+                if not is_broken and kept and kept[-1] not in trunk[-1:]:
+                    kept.pop()
+                trunk.append(index)
+                kept.append(index)
+            elif not is_broken:
+                kept.append(index)
+        # A breakage of the trunk that was mended is no precedent for one branch's failure.
+        mended = trunk[1:] and not passed >> trunk[0] & (1 << trunk[-1] - trunk[0]) - 1
+        return kept[-1:] if mended and kept[:-1] == trunk else kept
+
     def _status(
         self, indices: list[int], passed: int, failures: dict[int, Failure]
     ) -> tuple[str, str | None]:
@@ -211,8 +230,10 @@ class _Judge:
             return failures[index].recovered or bool(same_commit & passed)
 
         both = any(map(on_both_sides, indices))
+        first = {self._occasion(index): index for index in reversed(indices)}
         if not both:
             indices = sorted({self._occasion(index): index for index in indices}.values())
+            indices = self._independent(indices, passed)
         streak = len(indices) - 1
         while streak and not passes_between(indices[streak - 1], indices[streak]):
             streak -= 1
@@ -227,7 +248,7 @@ class _Judge:
             return "fixed" if cured else "flaky", None
         if passes_since:
             return "fixed" if length > 1 else "once", None
-        return "new", self._runs[indices[0]].commit
+        return "new", self._runs[first[self._occasion(indices[0])]].commit
 
 
 def _recent(ran: int, failures: dict[int, Failure]) -> str:

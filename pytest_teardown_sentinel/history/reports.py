@@ -59,6 +59,7 @@ def add_build(run: Run, build: Build) -> None:
     run.name, run.environment = build.job or UNNAMED_JOB, environment_of(build)
     run.commit, run.branch, run.pipeline = build.commit, branch_of(build), build.run
     run.attempt = min(max(build.attempt or 1, 1), 2**20)
+    run.base = build.base
 
 
 def add_tests(run: Run, tests: Sequence[Case]) -> None:

@@ -51,6 +51,7 @@ MIGRATIONS = (
         WHERE basis IS NOT NULL;
     ALTER TABLE sentinel_runs ADD COLUMN duration DOUBLE PRECISION;
     ALTER TABLE sentinel_runs ADD COLUMN environment TEXT;
+    ALTER TABLE sentinel_runs ADD COLUMN base TEXT;
     CREATE INDEX sentinel_runs_by_environment ON sentinel_runs (environment, time)
     """,
 )

@@ -19,7 +19,7 @@ from .time_limits import mark_timeouts
 
 _RUN_COLUMNS = (
     "run_key, source, name, conclusion, time, commit_id, branch, "
-    "attempt, verdict, url, completeness, pipeline, duration, environment, suite"
+    "attempt, verdict, url, completeness, pipeline, duration, environment, base, suite"
 )
 
 
@@ -142,11 +142,12 @@ class Store:
                 self._db.execute(statement, [test_set, test_sets[key]])
             what = (key, run.source, run.name, run.conclusion, run.time, run.commit, run.branch)
             more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline)
-            run_rows.append(_storable((*what, *more, run.duration, run.environment, test_set)))
+            rest = (run.duration, run.environment, run.base, test_set)
+            run_rows.append(_storable((*what, *more, *rest)))
             for f in run.failures:
                 said = (key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered))
                 failure_rows.append(_storable((*said, f.basis, f.family, f.signature)))
-        marks = ", ".join("?" * 15)
+        marks = ", ".join("?" * 16)
         self._db.execute_many(
             f"INSERT INTO sentinel_runs ({_RUN_COLUMNS}) VALUES ({marks})", run_rows
         )
@@ -198,6 +199,9 @@ class Store:
     def test_sets(self, of: Sequence[Run] | None = None) -> Iterator[tuple[str, Sequence[int]]]:
         names = None if of is None else list({run.test_set or "" for run in of})
         return ((name, array("q", tests)) for name, tests in self._sets(names))
+
+    def ran(self, run: Run, key: str) -> bool:
+        return any(id_of(key) in tests for _, tests in self.test_sets([run]))
 
     def prune(self, before: float) -> int:
         """Delete the runs from before that time. Returns how many there were."""

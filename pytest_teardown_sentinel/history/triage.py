@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..model.history import Failure, Run
@@ -10,6 +10,7 @@ from ..model.text import count_of, first_line
 from . import timeline
 from .identity import job_key
 
+_MERGE_QUEUE = "gh-readonly-queue/"
 _RECENT_SECONDS = 14 * 86_400
 #: For a job with several failures, the one that most needs its author's attention decides.
 _MOST_URGENT_FIRST = ("new", "unknown", "teardown", "broken-trunk", "infra", "flaky")
@@ -29,7 +30,10 @@ class Triage:
     failures: list[Judged]
 
 
-def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
+def triage(
+    runs: Sequence[Run], commit: str, base: str | None, ran: Callable[[Run, str], bool]
+) -> Triage:
+    """`ran` says whether the test with that key passed or failed in that run."""
     runs = timeline.in_order(runs)
     commits = timeline.commits_of(runs)
     commit = timeline.resolve(commit, commits)
@@ -47,6 +51,7 @@ def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
             failed = [run for run in failed if run not in bare]
             if not failed:
                 continue
+        failed = failed or _skipped_since([run for run in own if run.job == job], ran)
         judged = [Judged(job, *found, run.url) for run in failed for found in evidence.judge(run)]
         if judged:
             failures.append(min(judged, key=lambda one: _MOST_URGENT_FIRST.index(one.category)))
@@ -54,6 +59,17 @@ def triage(runs: Sequence[Run], commit: str, base: str | None) -> Triage:
             failures.append(Judged(job, "flaky", "It passed when it was run again on this commit."))
     failures.sort(key=lambda one: _MOST_URGENT_FIRST.index(one.category))
     return Triage(commit, failures)
+
+
+def _skipped_since(runs: Sequence[Run], ran: Callable[[Run, str], bool]) -> list[Run]:
+    """The failed runs with a test that no green rerun has run."""
+    green = [run for run in runs if run.conclusion == "success" and run.source != "job"]
+
+    def passed_later(failure: Failure) -> bool:
+        return failure.kind != "test" or any(ran(run, failure.key) for run in green)
+
+    failed = (run for run in runs if run.conclusion == "failure" and green)
+    return [run for run in failed if not all(map(passed_later, run.failures))]
 
 
 class _Evidence:
@@ -65,7 +81,9 @@ class _Evidence:
                 self._seen.setdefault(_identity(run, failure), []).append(run)
         self._place = {commit: index for index, commit in enumerate(timeline.commits_of(runs))}
         start = next(index for index, run in enumerate(runs) if run.commit == commit)
-        on_trunk = [run for run in runs[:start] if run.branch in (self._trunk, None)]
+        target = runs[start].base
+        target = target if any(run.branch == target for run in runs[:start]) else None
+        on_trunk = [run for run in runs[:start] if run.branch in (target or self._trunk, None)]
         self._bases = timeline.grid(
             [run for run in runs if run.commit == base] if base else on_trunk
         )
@@ -88,18 +106,24 @@ class _Evidence:
     def _judge_failure(self, run: Run, failure: Failure) -> tuple[str, str]:
         what, identity = first_line(failure.name, 150), _identity(run, failure)
         broken = {
-            commit: any(_suffers(failed, identity) for failed in cell.failures)
+            commit: any(_suffers(failed, identity, failure) for failed in cell.failures)
             for commit, cell in self._bases.get(run.job, {}).items()
             if cell.failed is not None
         }
         base = next(reversed(broken), None)
         if base and broken[base]:
             return "broken-trunk", f"{what} also fails on its base, {base[:10]}."
-        elsewhere = {
-            other.commit
+        others = [
+            other
             for other in self._seen.get(identity, ())
             if self._is_unrelated(other, run) and not self._inherited(other, broken)
-        }
+            if any(one.key == failure.key and _alike(one, failure) for one in other.failures)
+        ]
+        merging = run.branch == self._trunk or (run.branch or "").startswith(_MERGE_QUEUE)
+        branches = {other.branch for other in others} - {self._trunk, None}
+        if merging and len(branches) == 1:  # that may be this very change, before its merge
+            others = [other for other in others if other.branch not in branches]
+        elsewhere = {other.commit for other in others}
         if elsewhere and not _was_one_breakage(elsewhere, broken):
             unrelated = count_of(len(elsewhere), "unrelated commit")
             return "flaky", f"{what} also failed on {unrelated} within 14 days."
@@ -127,8 +151,14 @@ def _was_one_breakage(commits: set[str | None], broken: dict[str, bool]) -> bool
     return len(places) == len(commits) > 1 and places[-1] - places[0] < len(places)
 
 
-def _suffers(run: Run, identity: tuple[str, str]) -> bool:
-    return any(_identity(run, one) == identity and not one.recovered for one in run.failures)
+def _suffers(run: Run, identity: tuple[str, str], failure: Failure) -> bool:
+    same = (one for one in run.failures if _identity(run, one) == identity)
+    return any(_alike(one, failure) and not one.recovered for one in same)
+
+
+def _alike(one: Failure, other: Failure) -> bool:
+    """JUnit files and old rows do not say how a test failed."""
+    return one.signature == other.signature or not (one.signature and other.signature)
 
 
 def _identity(run: Run, failure: Failure) -> tuple[str, str]:

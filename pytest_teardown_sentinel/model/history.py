@@ -54,6 +54,8 @@ class Run:
     duration: float | None = None
     environment: str | None = None
     """With the job, it makes the suite. None where a file or an older release did not say."""
+    base: str | None = None
+    """The branch that its pull request is for."""
     tests: list[str] = field(default_factory=list)
     """The keys of the tests that passed or failed. Not filled in when read from the store."""
     failures: list[Failure] = field(default_factory=list)

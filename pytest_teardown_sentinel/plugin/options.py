@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -155,6 +156,18 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
     for pattern in values["harmless"]:
         check_pattern(pattern, "--sentinel-harmless")
     return values
+
+
+def misread_paths(args: list[str]) -> list[str]:
+    """pytest chooses its rootdir before it knows our options, and takes such a value for a test."""
+    pairs = zip(args, args[1:], strict=False)
+    given = ((flag, value) for flag, value in pairs if flag in map(_flag, _VALUED))
+    here = os.path.join(os.getcwd(), "")
+    return [
+        f"{flag}={value}"
+        for flag, value in given
+        if os.path.exists(value) and not os.path.join(os.path.abspath(value), "").startswith(here)
+    ]
 
 
 def first_flag_given(config: pytest.Config) -> str | None:

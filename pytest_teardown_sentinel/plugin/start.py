@@ -72,6 +72,8 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, sile
     _locate_history(config, given, info)
     hosted = private.is_hosted()
     run = (None if nested else launch.inherited_run()) or _start_run(config, info, hosted)
+    for better in options.misread_paths(args):
+        warn(f"write {without_passwords(better)}, or pytest may choose another rootdir and ini.")
     _follow_order(config, info.settings)
     if run and nested and (outer := os.environ.get(layout.OUTER_VARIABLE)):
         point_to(run, outer)

@@ -80,7 +80,7 @@ def _show(report: Report, facts: Facts) -> None:
     info = facts.info
     if info.previous:  # `run` sums up when it is done
         return
-    if terminal.has_news(report) or not info.quiet:
+    if terminal.has_news(report) or terminal.history_notes(report) or not info.quiet:
         say(terminal.after_run(report, Style.detect(sys.stdout, info.color), info.folder))
 
 

@@ -39,7 +39,9 @@ class Record:
         self.now = self._journal.now
 
     def write(self, event: events.Event) -> None:
-        self._journal.write(event)
+        # A host that has had its report may have deleted it.
+        if not (self.facts.info.beside and self.facts.main.done) or os.path.isdir(self.folder):
+            self._journal.write(event)
         self.facts.apply(self.facts.main, event)
 
 

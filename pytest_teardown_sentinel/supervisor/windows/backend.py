@@ -135,11 +135,11 @@ class Windows:
     def leftovers(self, facts: Facts) -> list[Any]:
         found = []
         for pid in self._job.pids() if self._job else ():
-            if not processes.is_gone(pid):
+            if not processes.is_gone(pid) and _CONSOLE_HOST not in processes.command_line(pid):
                 import psutil
 
                 with contextlib.suppress(psutil.Error):
-                    found += [one] if (one := psutil.Process(pid)).name() != _CONSOLE_HOST else []
+                    found.append(psutil.Process(pid))
         return found
 
     def abandon(self) -> None:
