@@ -84,6 +84,7 @@ class _Evidence:
         target = runs[start].base
         target = target if any(run.branch == target for run in runs[:start]) else None
         on_trunk = [run for run in runs[:start] if run.branch in (target or self._trunk, None)]
+        self._backport = target not in (None, self._trunk)
         self._bases = timeline.grid(
             [run for run in runs if run.commit == base] if base else on_trunk
         )
@@ -134,7 +135,8 @@ class _Evidence:
         """A recent run of the same job, on code that lacks the change that `run` tests."""
         if other.job != run.job or abs(other.time - run.time) > _RECENT_SECONDS:
             return False
-        if other.branch == self._trunk and other.time > run.time:  # this change, once merged
+        # On the trunk, that may be this change once merged, or the original of a backport.
+        if other.branch == self._trunk and (other.time > run.time or self._backport):
             return False
         earlier_on_trunk = run.branch in (self._trunk, None) and other.time < run.time
         return other.branch != run.branch or earlier_on_trunk

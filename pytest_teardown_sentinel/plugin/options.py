@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -160,7 +161,7 @@ def read(config: pytest.Config, given: argparse.Namespace) -> dict[str, Any]:
 
 def misread_paths(args: list[str]) -> list[str]:
     """pytest chooses its rootdir before it knows our options, and takes such a value for a test."""
-    pairs = zip(args, args[1:], strict=False)
+    pairs = itertools.pairwise(args)
     given = ((flag, value) for flag, value in pairs if flag in map(_flag, _VALUED))
     here = os.path.join(os.getcwd(), "")
     return [
