@@ -3,31 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Attempt, Case, CaseAttempt, Counts, Finding, Process, Report, Verdict
-from ..model.sources import Sources
+from ..model.report import Attempt, Counts, Finding, Process, Report, Verdict
 from ..model.statuses import status_of
-from ..model.structs import replace
 from ..model.text import count_of
 from .cases import collect_cases
-from .children import child_findings
 from .debts.ledger import open_ledger
-from .errors import error_findings, own_fault, status_findings, unexplained_status
-from .exits.deaths import Death
-from .exits.mechanisms import past_python
-from .exits.stuck import deadline_finding, plugin_timeouts
-from .leaks import leak_groups
-from .progress import phase_of, was_interrupted
-from .signatures import merge_alike
-from .state import blame_state, state_findings
-from .threads import missing_stacks_note, threads_of
+from .progress import missing_stacks_note, phase_of, was_interrupted
 from .verdict import HIDDEN_FAILURE, usefulness
 
-#: A test that the deadline finds sooner than this was merely unlucky.
-_LONG_ENOUGH_TO_HANG = 5
 #: How Windows's C runtime may end a process that calls abort().
 _ABORTED = ("SIGABRT", 3)
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
@@ -35,40 +21,14 @@ _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
 
 def analyse(facts: Facts) -> Report:
     info, main = facts.info, facts.main
-    sources = facts.sources()
-    for dump in (dump for process in facts.processes.values() for dump in process.dumps):
-        for frame in (frame for one in dump.threads for frame in (*one.python, *one.native)):
-            frame.whose = sources.whose(frame)
-    ends = (Death(facts, process, sources).explain() for process in facts.processes.values())
-    deaths = [finding for finding in ends if finding]
-    errors = list(error_findings(facts, sources))
-    for finding in (*deaths, *errors):
-        blame_state(finding, facts.process(finding.process), sources)
-    interrupted = was_interrupted(facts)
-    for death in deaths if facts.deadline else ():
-        stuck = facts.process(death.process).hang
-        if stuck and stuck.mid_run and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG:
-            death.severity = "note"
-    grave = [death for death in deaths if death.mid_run and death.severity != "note"]
-    fatal = {d.process: d.summary for d in grave if not (interrupted and d.kind == "killed")}
-    tests = collect_cases(facts, fatal)
-    for death in (one for one in grave if one.kind == "hang"):
-        _count_as_failed(death, facts, tests)
-    counts = Counts.of(tests)
-    _mark_rescheduled(deaths, tests)
-    leaks = leak_groups(facts, sources)
-    findings = merge_alike(
-        [
-            *deaths,
-            *([deadline_finding(facts, facts.deadline.seconds)] if facts.deadline else ()),
-            *errors,
-            *(f for one in facts.processes.values() for f in _of_process(facts, one, sources)),
-            *child_findings(facts, tests, sources),
-            *status_findings(facts, sources, tests_failed=counts.failed > 0),
-            *(group.finding for group in leaks),
-            *map(own_fault, facts.own_faults),
-        ]
-    )
+    findings: list[Finding] = []
+    if facts.routine and all(map(_ended_well, facts.processes.values())):
+        tests = collect_cases(facts, {})
+    else:
+        from .findings import findings_and_tests
+
+        findings, tests = findings_and_tests(facts)
+    counts, interrupted = Counts.of(tests), was_interrupted(facts)
 
     hung = any(p.hang and p.hang.ended and p.hang.mid_run for p in facts.processes.values())
     status = HIDDEN_FAILURE if hung or facts.deadline else own_status(main)
@@ -76,6 +36,8 @@ def analyse(facts: Facts) -> Report:
     explained = stopped or any(finding.severity == "error" for finding in findings)
     # xdist gives 2 for -x, and so does pytest for an error in collection.
     if status and not explained and not (counts.failed and (status in (1, 2) or _hosted(main))):
+        from .errors import unexplained_status
+
         findings.append(unexplained_status(status))
     findings.sort(key=usefulness)
 
@@ -120,12 +82,9 @@ def analyse(facts: Facts) -> Report:
     return open_ledger(report, stopped, info.settings.exit_code)
 
 
-def _of_process(facts: Facts, process: ProcessFacts, sources: Sources) -> Iterator[Finding]:
-    if process.sent and (interrupt := Death(facts, process, sources).own_interrupt()):
-        yield interrupt
-    yield from plugin_timeouts(facts, process, sources)
-    if process.state_changes or process.growth:
-        yield from state_findings(process, sources)
+def _ended_well(process: ProcessFacts) -> bool:
+    done, end = process.done, process.exit
+    return done is not None and end is not None and done.status == end.code == 0
 
 
 def _hosted(main: ProcessFacts) -> bool:
@@ -142,26 +101,6 @@ def in_progress(facts: Facts) -> Report:
         notes=["This run is still going."],
         tests=tests,
     )
-
-
-def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
-    """Ctrl-C lets pytest leave a hung test in good order, without a result."""
-    stuck = facts.process(hang.process).hang
-    for test in (one for one in tests if one.nodeid == hang.victim):
-        if test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
-            failure = CaseAttempt("failed", process=hang.process, phase=hang.phase)
-            test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
-
-
-def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
-    """pytest-rerunfailures runs a test again after it has taken its worker down."""
-    rerun = {test.nodeid: test for test in tests if len(test.attempts) > 1}
-    for death in deaths:
-        test = rerun.get(death.tests[0]) if death.mid_run and death.tests else None
-        if test and test.outcome == "flaky":
-            death.retry, death.severity = "not-reproduced", "warning"
-        elif test and sum(other.tests[:1] == death.tests[:1] for other in deaths) > 1:
-            death.retry = "reproduced"
 
 
 def own_status(main: ProcessFacts) -> int | None:
@@ -198,11 +137,20 @@ def _process(process: ProcessFacts, *, with_tests: bool) -> Process:
         process.name,
         end.code if end else None,
         end.signal if end else None,
-        "native-exit" if past_python(process, threads_of(process)) else phase_of(process),
+        _last_phase(process),
         process.timeline,
         _last_moment(process),
         list(dict.fromkeys(run.nodeid for run in ran)) if with_tests else [],
     )
+
+
+def _last_phase(process: ProcessFacts) -> str:
+    if not process.dumps:
+        return phase_of(process)
+    from .exits.mechanisms import past_python
+    from .threads import threads_of
+
+    return "native-exit" if past_python(process, threads_of(process)) else phase_of(process)
 
 
 def _notes(facts: Facts) -> list[str]:

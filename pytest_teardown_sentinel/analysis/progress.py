@@ -93,3 +93,19 @@ def who(facts: Facts, process: ProcessFacts) -> str:
 
 def sentence(text: str) -> str:
     return text if text.startswith(("pytest", "xdist", "os.")) else text[:1].upper() + text[1:]
+
+
+_OBSTACLES = {
+    "no-tool": "For native stacks, install pystack (our `native` extra) or gdb.",
+    "refused": "ptrace was refused, so there are no native stacks. Allow it, as with "
+    "`docker run --cap-add SYS_PTRACE`.",
+    "off": "For native stacks, leave --sentinel-native-stacks at auto.",
+    "terminal": "There are no native stacks, because stopping the host for them would send it to "
+    "the shell's background. For those, run pytest itself.",
+}
+
+
+def missing_stacks_note(process: ProcessFacts) -> str | None:
+    if any(thread.native for dump in process.dumps for thread in dump.threads):
+        return None
+    return next((_OBSTACLES[d.obstacle] for d in process.dumps if d.obstacle in _OBSTACLES), None)

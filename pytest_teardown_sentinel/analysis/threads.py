@@ -62,19 +62,3 @@ def to_stacks(
         stacks.append(Stack(name, "native", sources.shortened(thread.native), in_focus))
         stacks.append(Stack(name, "python", sources.shortened(thread.python), in_focus))
     return sorted((stack for stack in stacks if stack.frames), key=lambda stack: not stack.focus)
-
-
-_OBSTACLES = {
-    "no-tool": "For native stacks, install pystack (our `native` extra) or gdb.",
-    "refused": "ptrace was refused, so there are no native stacks. Allow it, as with "
-    "`docker run --cap-add SYS_PTRACE`.",
-    "off": "For native stacks, leave --sentinel-native-stacks at auto.",
-    "terminal": "There are no native stacks, because stopping the host for them would send it to "
-    "the shell's background. For those, run pytest itself.",
-}
-
-
-def missing_stacks_note(process: ProcessFacts) -> str | None:
-    if any(thread.native for dump in process.dumps for thread in dump.threads):
-        return None
-    return next((_OBSTACLES[d.obstacle] for d in process.dumps if d.obstacle in _OBSTACLES), None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import get_args
+
 from ..model.report import Finding, Report, Verdict
 
 HIDDEN_FAILURE = 70
@@ -35,6 +37,11 @@ def usefulness(finding: Finding) -> tuple[int, bool, int]:
     """Sorts the most useful finding first."""
     kind = _KIND_ORDER.index(finding.kind) if finding.kind in _KIND_ORDER else len(_KIND_ORDER)
     return ("error", "warning", "note").index(finding.severity), not finding.mid_run, kind
+
+
+def badness(verdict: Verdict) -> tuple[bool, int]:
+    """Sorts the worst first. With more shards than tests some are empty, and that is no fault."""
+    return verdict == "no-tests", get_args(Verdict).index(verdict)
 
 
 def _owed(report: Report) -> list[Finding]:

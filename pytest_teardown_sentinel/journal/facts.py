@@ -12,6 +12,15 @@ from . import events
 TEST_PHASES = ("setup", "call", "teardown")
 EXIT_PHASES = ("thread-join", "atexit", "finalize", "native-exit")
 _RETRIED = ("rerun", "retried")
+#: No finding follows from these alone, if each process then exits as it said it would.
+_ROUTINE = {
+    events.BY_TAG[tag]
+    for tag in (
+        *("start", "phase", "collect", "collected", "selected", "selection", "arguments", "junit"),
+        *("enter", "leave", "closing", "tests-status", "done", "exit", "request", "capture"),
+        *("stderr", "first-use", "gate", "test", "call", "pass", "teardown", "end"),
+    )
+}
 
 
 class Execution(Struct):
@@ -261,6 +270,8 @@ class Facts(Struct, eq=False):
     markers_used: set[str] = field(default_factory=set)
     unreadable: int = 0
     """How many lines could not be understood."""
+    routine: bool = True
+    """Whether all its events are of the kinds that every healthy run has."""
 
     @property
     def main(self) -> ProcessFacts:
@@ -279,6 +290,7 @@ class Facts(Struct, eq=False):
 
     def apply(self, source: ProcessFacts, event: events.Event) -> None:
         """Fold in one event from the journal of `source`."""
+        self.routine &= type(event) in _ROUTINE
         match event:
             case events.Exit():  # the supervisor and the controller see a worker's, in either order
                 process = self.process(event.process or source.name)

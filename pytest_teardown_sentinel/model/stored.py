@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -90,12 +91,22 @@ def _number(data: Any) -> float:
     raise _mismatch("a number", data)
 
 
+@cache
+def _decoder_for(annotation: str, module: str) -> _Decoder:
+    """`typing.get_type_hints` would take longer than all the rest of reading a short journal."""
+    return _decoder(eval(annotation, vars(sys.modules[module])))
+
+
 def _struct_decoder(kind: Any) -> _Decoder:
-    hints = typing.get_type_hints(kind)
     defaults = getattr(kind, "FIELDS", None)
     if defaults is None:  # of a dataclass, every field is stored
         defaults = dict.fromkeys(kind.__dataclass_fields__, REQUIRED)
-    decoders = {name: _decoder(hints[name]) for name in defaults}
+    decoders = {
+        name: _decoder_for(annotation, owner.__module__)
+        for owner in kind.__mro__
+        for name, annotation in vars(owner).get("__annotations__", {}).items()
+        if name in defaults
+    }
     required = {name for name, default in defaults.items() if default is REQUIRED}
 
     def build(data: object) -> Any:

@@ -18,6 +18,7 @@ else:
 
 S = TypeVar("S", bound="Struct")
 REQUIRED = object()
+_HOT = 50
 
 
 class _Fresh:
@@ -38,25 +39,44 @@ class _Builder(type):
         names = body.get("__annotations__", {}) if bases else {}
         own = {key: body.pop(key, REQUIRED) for key in names}
         body |= {"__slots__": tuple(own), "FIELDS": (bases[0].FIELDS if bases else {}) | own}
-        body["__init__"] = _compiled_on_first_use(options.pop("kw_only", False))
+        body["__init__"] = _compiled_once_hot(options.pop("kw_only", False))
         if not options.pop("eq", True):
             body |= {"__eq__": object.__eq__, "__hash__": object.__hash__}
         return super().__new__(cls, name, bases, body, **options)
 
 
-def _compiled_on_first_use(kw_only: bool) -> Callable[..., None]:
-    def first_init(self: Struct, *args: object, **kwargs: object) -> None:
-        parameters, lines = ["self", "*"] if kw_only else ["self"], []
-        for name, default in self.FIELDS.items():
-            parameters.append(name if default is REQUIRED else f"{name}=FIELDS[{name!r}]")
-            fresh = f"{name}.make() if type({name}) is _Fresh else "
-            lines.append(f"self.{name} = {fresh if type(default) is _Fresh else ''}{name}")
-        scope: dict[str, Any] = {"FIELDS": self.FIELDS, "_Fresh": _Fresh}
-        exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines) or 'pass'}", scope)
-        type(self).__init__ = scope["__init__"]  # type: ignore[method-assign]
-        scope["__init__"](self, *args, **kwargs)
+def _compiled_once_hot(kw_only: bool) -> Callable[..., None]:
+    """Compiling takes as long as fifty calls of the general one, and most types get fewer."""
+    calls = 0
 
-    return first_init
+    def general(self: Struct, *args: object, **kwargs: object) -> None:
+        nonlocal calls
+        fields, calls = self.FIELDS, calls + 1
+        given = dict(zip(fields, args, strict=False), **kwargs)
+        values = fields | given
+        fits = len(values) == len(fields) and len(given) == len(args) + len(kwargs)
+        if calls < _HOT and fits and not (kw_only and args):
+            for name, value in values.items():
+                if value is REQUIRED:
+                    break
+                setattr(self, name, value.make() if type(value) is _Fresh else value)
+            else:
+                return
+        type(self).__init__ = compiled = _compile(fields, kw_only)  # type: ignore[method-assign]
+        compiled(self, *args, **kwargs)  # which also names what is wrong with a call
+
+    return general
+
+
+def _compile(fields: dict[str, object], kw_only: bool) -> Any:
+    parameters, lines = ["self", "*"] if kw_only else ["self"], []
+    for name, default in fields.items():
+        parameters.append(name if default is REQUIRED else f"{name}=FIELDS[{name!r}]")
+        fresh = f"{name}.make() if type({name}) is _Fresh else "
+        lines.append(f"self.{name} = {fresh if type(default) is _Fresh else ''}{name}")
+    scope: dict[str, Any] = {"FIELDS": fields, "_Fresh": _Fresh}
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(lines) or 'pass'}", scope)
+    return scope["__init__"]
 
 
 @dataclass_transform(field_specifiers=(field,))

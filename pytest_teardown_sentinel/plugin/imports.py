@@ -6,6 +6,7 @@ the result, as in most containers, that would compile this whole package again o
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,9 +24,13 @@ class _Finder:
 
 @contextmanager
 def plain_imports() -> Iterator[None]:
-    finder = _Finder()
+    """They make nothing but lasting objects, so the collector may rest meanwhile."""
+    finder, collecting = _Finder(), gc.isenabled()
+    gc.disable()
     sys.meta_path.insert(0, finder)
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
+        if collecting:
+            gc.enable()

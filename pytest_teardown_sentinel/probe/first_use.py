@@ -6,7 +6,6 @@ import os
 import sys
 
 from ..journal import events
-from ..model.sources import is_runtime_library
 from ..model.text import bounded_id
 from ..system import procfs
 from .context import Context
@@ -22,7 +21,7 @@ class FirstUse:
         self._owners = owners
         self._gauge = procfs.Gauge("/proc/self/statm")
         self._library_size = procfs.status("self", "VmLib")
-        self._libraries = {mapping.path for mapping in procfs.code_files()}
+        self._libraries = procfs.code_paths()
         self._megabytes = 0
         self._streams: tuple[int, int] | None = None
 
@@ -43,9 +42,9 @@ class FirstUse:
         library_size = procfs.status("self", "VmLib")
         if library_size != self._library_size:
             self._library_size = library_size
-            new = {mapping.path for mapping in procfs.code_files()} - self._libraries
+            new = procfs.code_paths() - self._libraries
             self._libraries |= new
-            self._write([path for path in sorted(new) if not is_runtime_library(path)])
+            self._write(sorted(new))
 
     def _check_memory(self) -> None:
         """So that a kill for memory can name the tests in which it grew."""

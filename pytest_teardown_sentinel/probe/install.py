@@ -14,6 +14,7 @@ from ..journal import events
 from ..model.layout import OUTER_VARIABLE, WATCHED_VARIABLE
 from ..system import processes
 from ..system.real import real
+from . import xdist
 from .context import Context, Link
 from .dumps import Dumps
 from .first_use import FirstUse
@@ -26,7 +27,6 @@ from .shutdown import Shutdown, watch_exit_handlers
 from .signals import watch_signals
 from .stuck import Stuck
 from .turns import Turns
-from .xdist import Controller, RemoteWorker
 
 
 class Probe:
@@ -90,10 +90,10 @@ class Probe:
         """Registered this late, Results journals each report before the terminal shows it."""
         context = self.context
         if context.config.pluginmanager.has_plugin("dsession"):
-            context.register(Controller(context))
+            context.register(xdist.Controller(context))
             return
         if context.link.journal is None:
-            context.register(RemoteWorker(context))
+            context.register(xdist.RemoteWorker(context))
         context.register(Results(context))
 
     def _conclude(self, status: int | None) -> int | None:

@@ -11,7 +11,7 @@ from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report
 from ..model.text import first_line
-from ..render import github, markdown, terminal
+from ..render import markdown, terminal
 from ..render.style import Style
 from ..system import files
 from ..system.output import say, warn
@@ -104,6 +104,8 @@ def close_in_process(
 def announce(report: Report, *, to_stderr: bool = False) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
+    from ..render import github
+
     for line in github.commands(report, os.environ.get("GITHUB_WORKSPACE", "")):
         say(line, error=to_stderr)
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):

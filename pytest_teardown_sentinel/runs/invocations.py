@@ -7,7 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
-from ..analysis.debts.shards import badness
+from ..analysis.verdict import badness
 from ..model import layout
 from ..model.paths import relative
 from ..model.report import Invocation, Report

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from ..analysis.assemble import in_progress
-from ..analysis.debts.shards import badness
+from ..analysis.verdict import badness
 from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..analysis.commands import add_commands
 from ..analysis.debts.ledger import forget_green_orders
 from ..journal import events
 from ..journal.facts import Facts
@@ -42,7 +41,11 @@ def publish(
     """
     folder, info = run_folder.parent.parent, facts.info
     xml = (facts.junit or events.Junit(info.junit, info.junit_stamp)) if at_home else events.Junit()
-    lists = add_commands(report, info)
+    lists = {}
+    if report.errors:
+        from ..analysis.commands import add_commands
+
+        lists = add_commands(report, info)
     if not info.trial:
         forget_green_orders(report)
     contents: Contents = {Path(path): text for path, text in lists.items() if at_home}

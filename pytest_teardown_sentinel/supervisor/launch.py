@@ -50,6 +50,8 @@ def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
     handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
     # This witness looks like pytest, so it must be older than the child not to count as a leak.
     relay = Relay(bound=True) if fork and pristine else None
+    if relay:
+        from ..journal import trap, writer  # noqa: F401 - once, for both processes
     try:
         if fork:
             child = posix.fork()

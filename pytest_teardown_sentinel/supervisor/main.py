@@ -34,6 +34,7 @@ def leave_pytest() -> None:
     """For a supervisor that stays in the interpreter in which pytest had begun to start."""
     gc.freeze()  # a collection would copy every page that the child shares with us
     gc.set_threshold(200_000)
+    gc.enable()
     sys.settrace(None)
     sys.setprofile(None)
     warnings.simplefilter("ignore")

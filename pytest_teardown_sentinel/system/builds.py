@@ -13,7 +13,7 @@ from ..model.run_info import Build
 from . import processes
 from .real import read_file
 
-_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_COMMIT = r"[0-9a-f]{7,64}"
 #: For each system's marker variable: its name, and for each field the variables to try in order.
 _SYSTEMS = {
     "GITHUB_ACTIONS": {
@@ -87,9 +87,10 @@ def describe(environment: Mapping[str, str], rootdir: str, name: str = "") -> Bu
         return next((environment[name][:300] for name in names if environment.get(name)), "")
 
     number, first = (value("retries"), 1) if "retries" in system else (value("attempt"), 0)
-    commit = value("commit") if _COMMIT.fullmatch(value("commit")) else ""  # Buildkite may say HEAD
+    commit = value("commit")
+    commit = commit if commit and re.fullmatch(_COMMIT, commit) else ""  # Buildkite may say HEAD
     branch = value("branch")
-    if not commit or not branch:
+    if (not commit or not branch) and (_top(rootdir, environment) or "GIT_DIR" in environment):
         checked_out = _from_git(rootdir)
         commit, branch = commit or checked_out[0], branch or checked_out[1]
     ci, job = system.get("ci"), value("job")
@@ -101,13 +102,13 @@ def describe(environment: Mapping[str, str], rootdir: str, name: str = "") -> Bu
     return Build(
         ci,
         commit or None,
-        re.sub(prefix, "", branch) or None,
+        re.sub(prefix, "", branch) if branch else None,
         environment.get("TEARDOWN_SENTINEL_JOB", "")[:300] or job or None,
         value("run") or None,
         int(number[:9]) + first if number.isdecimal() else None,
         value("instance") or None,
         _fork(ci, environment)[:100] or None,
-        re.sub(prefix, "", value("base")) or None,
+        re.sub(prefix, "", value("base")) if value("base") else None,
         value("workflow") or None,
         " ".join(dict.fromkeys(filter(None, (name, environment_name(environment))))) or None,
         "{} {}.{}{}".format(sys.implementation.name, *sys.version_info[:2], threading),
@@ -141,12 +142,15 @@ def _fork(ci: str | None, environment: Mapping[str, str]) -> str:
 
 def path_in_repository(rootdir: str, environment: Mapping[str, str]) -> str:
     """Empty at its top, and where there is none."""
+    return rootdir[len(_top(rootdir, environment) or rootdir) :].replace(os.sep, "/").strip("/")
+
+
+def _top(folder: str, environment: Mapping[str, str]) -> str:
     workspaces = {environment.get(name) for name in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")}
-    top = rootdir
-    while not os.path.exists(os.path.join(top, ".git")) and top not in workspaces:
-        if top == (top := os.path.dirname(top)):
+    while not os.path.exists(os.path.join(folder, ".git")) and folder not in workspaces:
+        if folder == (folder := os.path.dirname(folder)):
             return ""
-    return rootdir[len(top) :].replace(os.sep, "/").strip("/")
+    return folder
 
 
 def environment_name(environment: Mapping[str, str]) -> str:

@@ -87,6 +87,12 @@ def code_files(pid: int | str = "self") -> list[Mapping]:
     return [one for one in likely if one.is_code_file]
 
 
+def code_paths() -> set[str]:
+    """Those of our own `code_files`, in a third of the time."""
+    lines = (line.partition(" /") for line in _map_lines("self") if "xp " in line or "xs " in line)
+    return {f"/{path}" for _, found, path in lines if found}
+
+
 def read_memory(pid: int | str, address: int, length: int) -> bytes:
     with contextlib.suppress(OSError, OverflowError):
         descriptor = real.open(f"/proc/{pid}/mem", 0)

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import get_args
 
-from ...model.report import Case, Counts, Debt, Finding, Report, Verdict
+from ...model.report import Case, Counts, Debt, Finding, Report
 from ...model.structs import replace
 from ..signatures import merge_alike
-from ..verdict import GREEN, HIDDEN_FAILURE, decide_exit_code, usefulness
+from ..verdict import GREEN, HIDDEN_FAILURE, badness, decide_exit_code, usefulness
 
 _WORST_FIRST = ("failed", "not_run", "quarantined", "flaky", "passed", "skipped")
-
-
-def badness(verdict: Verdict) -> tuple[bool, int]:
-    """Sorts the worst first. With more shards than tests some are empty, and that is no fault."""
-    return verdict == "no-tests", get_args(Verdict).index(verdict)
 
 
 def join(shards: Sequence[Report]) -> Report:
