@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from ..model.layout import MAIN
 from ..model.report import PhaseStart
 from ..model.run_info import RunInfo
@@ -198,7 +200,7 @@ class ProcessFacts(Struct, eq=False):
 
     def add_pass(self, nodeid: str, seconds: float) -> None:
         """The same as the events Test, Call, Pass and End in a row."""
-        self.executions.append(Execution(nodeid, "passed", duration=seconds, finished=True))
+        self.executions.append(Execution(nodeid, "passed", "", seconds, None, True))
         self.phase, self.running = "tests", None
 
     def _split_if_retried(self) -> None:
@@ -317,7 +319,7 @@ class Facts(Struct, eq=False):
             case events.RanOn():
                 self.ran_on.append(event)
             case events.Selected():
-                self.selected += event.ids
+                self.selected += map(sys.intern, event.ids)  # each comes again as it runs
             case events.Selection():
                 self.selection = event
             case events.Arguments():

@@ -9,23 +9,28 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..system.real import read_file, real
+
+if TYPE_CHECKING:
+    from mmap import mmap
 
 SIZE = 256 * 1024
 #: These write in place. On a copy-on-write filesystem, a full disk would end us with SIGBUS.
 _SAFE_FILESYSTEMS = (b"ext4", b"xfs", b"tmpfs", b"overlay")
-_READ_WRITE, _SHARED, _DONT_NEED, _FAILED = 3, 1, 4, 2**64 - 1
+_READ_WRITE, _SHARED_AND_FIXED = 3, 0x11
 _OPEN_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 #: Takes a descriptor, an offset and a length.
-Mapper = Callable[[int, int, int], memoryview]
+Mapper = Callable[[int, int, int], "mmap"]
 
 
 def find_mapper(path: str) -> Mapper | None:
     """None where mapping this file is not known to be safe.
 
-    The mmap module would keep a descriptor, and later close it even if a test had reused it.
+    The mmap module would keep a descriptor, and later close it even if a test had reused it. So it
+    maps no file, and libc puts ours in that place.
     """
     if sys.platform != "linux" or sys.maxsize < 2**32 or "ctypes" not in sys.modules:
         return None
@@ -36,22 +41,19 @@ def find_mapper(path: str) -> Mapper | None:
     mounts = (line.split() for line in read_file("/proc/self/mountinfo").splitlines())
     if not any(mount[2] == wanted and mount[-3] in _SAFE_FILESYSTEMS for mount in mounts):
         return None
-    mmap = ctypes.CDLL(None).mmap
-    mmap.restype = ctypes.c_size_t
-    mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-    madvise = ctypes.CDLL(None).madvise
-    madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-    character = ctypes.c_char
-    previous: list[tuple[int, int]] = []
+    from mmap import mmap
 
-    def mapper(descriptor: int, offset: int, length: int) -> memoryview:
-        if previous:  # this gives its memory back, and unlike munmap leaves no view dangling
-            madvise(*previous.pop(), _DONT_NEED)
-        address = mmap(None, length, _READ_WRITE, _SHARED, descriptor, offset)
-        if address == _FAILED:
+    map_over = ctypes.CDLL(None).mmap
+    map_over.restype = ctypes.c_size_t
+    map_over.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    character, address_of = ctypes.c_char, ctypes.addressof
+
+    def mapper(descriptor: int, offset: int, length: int) -> mmap:
+        memory = mmap(-1, length)
+        place = address_of(character.from_buffer(memory))
+        if map_over(place, length, _READ_WRITE, _SHARED_AND_FIXED, descriptor, offset) != place:
             raise OSError("mmap failed")
-        previous.append((address, length))
-        return memoryview((character * length).from_address(address)).cast("B")
+        return memory
 
     return mapper
 
@@ -65,14 +67,16 @@ class Window:
         try:
             status = real.fstat(descriptor)
             self._inode = status.st_ino
-            self.used = status.st_size % SIZE
-            self._offset = status.st_size - self.used
-            self.size = SIZE if self.used < SIZE // 2 else 2 * SIZE
-            padding = self.size - self.used
+            used = status.st_size % SIZE
+            size = SIZE if used < SIZE // 2 else 2 * SIZE
+            self._end = status.st_size - used + size
             try:  # written for real, so that a full disk fails here and not in a store
-                if real.write(descriptor, bytes(padding)) < padding:
+                if real.write(descriptor, bytes(size - used)) < size - used:
                     raise OSError("the disk is full")
-                self.view = mapper(descriptor, self._offset, self.size)
+                self._memory = mapper(descriptor, status.st_size - used, size)
+                self._memory.seek(used)
+                self.write = self._memory.write
+                """All or nothing. It raises ValueError if there is no room."""
             except BaseException:
                 real.ftruncate(descriptor, status.st_size)
                 raise
@@ -80,10 +84,10 @@ class Window:
             real.close(descriptor)
 
     def close(self) -> None:
-        """Cut off the padding. If this raises, the window is as it was."""
+        """Cut off the padding. If this raises, it can be tried again."""
+        self._end -= len(self._memory.read())  # one call, so no thread's line can come between
         try:
             if real.stat(self._path).st_ino == self._inode:
-                real.truncate(self._path, self._offset + self.used)
+                real.truncate(self._path, self._end)
         except FileNotFoundError:
             pass
-        self.size = 0

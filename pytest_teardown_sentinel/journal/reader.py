@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from typing import Any
 
 from ..model import layout
@@ -20,8 +21,8 @@ MAX_LINE = 64 * 2**20
 _CHUNK = 2**16
 #: Most of a journal is these four lines, which are far cheaper to match than to parse.
 _PLAIN_PASS = re.compile(
-    rb'(?m)^{"e":"test","id":"([ !#-\[\]-~]*)"}\n{"e":"call"}\n'
-    rb'{"e":"pass","us":(0|[1-9]\d{0,14})}\n{"e":"end"}\n'
+    r'(?m)^{"e":"test","id":"([ !#-\[\]-~]*)"}\n{"e":"call"}\n'
+    r'{"e":"pass","us":(0|[1-9][0-9]{0,14})}\n{"e":"end"}\n'
 )
 
 
@@ -118,12 +119,13 @@ class _Tail:
                 self._partial += rest
 
     def _apply(self, lines: bytes) -> None:
-        parts = _PLAIN_PASS.split(lines)
+        parts = _PLAIN_PASS.split(lines.decode("latin-1"))
+        add_pass = self._source.add_pass
         for before, nodeid, microseconds in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
             if before:
-                self._apply_each(before)
-            self._source.add_pass(nodeid.decode(), int(microseconds) / 1e6)
-        self._apply_each(parts[-1])
+                self._apply_each(before.encode("latin-1"))
+            add_pass(sys.intern(nodeid), int(microseconds) / 1e6)
+        self._apply_each(parts[-1].encode("latin-1"))
 
     def _apply_each(self, lines: bytes) -> None:
         for data in _parse(lines):

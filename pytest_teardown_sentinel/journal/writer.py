@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from json import JSONEncoder
 
@@ -17,6 +18,7 @@ from .events import TAGS, Event, Leave
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | BINARY
 _MAX_BACKLOG = 16 * 2**20
 _WRITES_BEFORE_MAPPING = 100
+_HAS_GIL = "t" not in getattr(sys, "abiflags", "")
 _encode = JSONEncoder(separators=(",", ":"), default=fields_of).encode
 
 
@@ -48,6 +50,11 @@ class Journal:
         self._writes = 0
         self._mapper: mapped.Mapper | None = None
         self._window: mapped.Window | None = None
+        self.quick: Callable[[bytes], object] = self.append
+        """`append` without a line of Python, for a caller that knows itself to be in our process.
+
+        If it raises ValueError, nothing was written, and `append` has to be called.
+        """
 
     def now(self) -> float:
         return int((real.clock() - self._clock) * 1e4) / 1e4  # round() is slow
@@ -63,11 +70,12 @@ class Journal:
         if real.getpid() != self.pid:
             return
         with self._lock:
-            if window := self._window:
-                end = window.used + len(lines)
-                if end <= window.size and not self._held:
-                    window.view[window.used : end] = lines
-                    window.used = end
+            if self._window and not self._held:
+                try:
+                    self._window.write(lines)
+                except ValueError:
+                    pass
+                else:
                     return
             if self.path is None:
                 self._held += lines
@@ -99,6 +107,7 @@ class Journal:
         if self._mapper and self._writes > _WRITES_BEFORE_MAPPING:
             try:
                 self._window = mapped.Window(path, self._mapper)
+                self.quick = self._window.write if _HAS_GIL else self.append
             except OSError:
                 self._mapper = None
 

@@ -39,7 +39,7 @@ _SHORT = {"mysql": "-p", "mariadb": "-p", "sshpass": "-p", "redis-cli": "-a", "c
 _HINTS = ("@", "pass", "pw", "secret", "token", "cred", "key", "auth", " -p", " -u", " -a ")
 _SHORTEST = 4
 
-_known: dict[str, None] = {}
+KNOWN: dict[str, None] = {}
 
 
 def _spans(text: str, patterns: Iterable[str]) -> list[tuple[int, int]]:
@@ -96,7 +96,7 @@ def remember(args: Sequence[str], environment: Mapping[str, str]) -> None:
             values.append(value)
         elif "://" in value and "@" in value:
             values += secrets_in([value])
-    _known.update(dict.fromkeys(value for value in values if len(value) >= _SHORTEST))
+    KNOWN.update(dict.fromkeys(value for value in values if len(value) >= _SHORTEST))
 
 
 def is_secret_name(name: str) -> bool:
@@ -112,7 +112,7 @@ def _is_unmistakable(secret: str) -> bool:
 
 def scrubbed(text: str) -> str:
     """For a message, a traceback or a program's output."""
-    for secret in sorted(_known, key=len, reverse=True):
+    for secret in sorted(KNOWN, key=len, reverse=True):
         for form in {secret, repr(secret)[1:-1]}:
             if form in text and _is_unmistakable(secret):
                 text = text.replace(form, MASK)
@@ -123,7 +123,7 @@ def scrubbed(text: str) -> str:
 
 def scrubbed_id(nodeid: str) -> str:
     """A test may be parametrised with one. Each gets a number, so that ids stay distinct."""
-    for number, secret in enumerate(_known, 1):
+    for number, secret in enumerate(KNOWN, 1):
         if secret in nodeid and _is_unmistakable(secret):
             name, bracket, parameters = nodeid.partition("[")
             nodeid = name + bracket + parameters.replace(secret, f"{MASK}{number}")

@@ -58,6 +58,9 @@ def _decoder(kind: Any) -> _Decoder:
         return lambda data: None if data is None else present(data)
     if origin is typing.Literal:
         return _checked(" or ".join(arguments), lambda data: data in arguments)
+    if origin is list and arguments[0] is str:  # there may be 100,000 ids
+        fits = lambda data: type(data) is list and {*map(type, data)} <= {str}  # noqa: E731
+        return _checked("a list of texts", fits)
     if origin is list:
         item, is_list = _decoder(arguments[0]), _checked("a list", lambda d: type(d) is list)
         return lambda data: [item(entry) for entry in is_list(data)]

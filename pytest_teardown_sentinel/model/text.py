@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from zlib import crc32
 
-from .secrets import scrubbed, scrubbed_id
+from .secrets import KNOWN, scrubbed, scrubbed_id
 
 MAX_ID = 2_000
 MAX_MESSAGE = 1_000
@@ -37,7 +37,8 @@ def first_line(text: str, limit: int = 200) -> str:
 
 def bounded_id(nodeid: str) -> str:
     """The node id as we store it. A huge one is cut, and a checksum keeps it distinct."""
-    nodeid = scrubbed_id(nodeid)
+    if KNOWN and "[" in nodeid:
+        nodeid = scrubbed_id(nodeid)
     if len(nodeid) > MAX_ID:
         checksum = crc32(nodeid.encode("utf-8", "backslashreplace"))
         nodeid = f"{nodeid[: MAX_ID - 12]}...#{checksum:08x}"

@@ -62,6 +62,10 @@ class Shield:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        return error is not None and self.absorbs(error)
+
+    def absorbs(self, error: BaseException) -> bool:
+        """For `except`, where entering a context would cost too much."""
         if not isinstance(error, Exception) or raised_by_handler(error):
             return False
         if not self._tripped:

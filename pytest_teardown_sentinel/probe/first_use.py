@@ -20,6 +20,7 @@ class FirstUse:
         self._journal = context.journal
         self._owners = owners
         self._gauge = procfs.Gauge("/proc/self/statm")
+        self._moved = self._gauge.moved
         self._library_size = procfs.status("self", "VmLib")
         self._libraries = procfs.code_paths()
         self._megabytes = 0
@@ -27,7 +28,7 @@ class FirstUse:
 
     def check(self) -> None:
         """Loading a library changes the size of the address space, which is cheap to read."""
-        if self._gauge.moved() and self._gauge.read():
+        if self._moved() and self._gauge.read():
             self._check_libraries()
             self._check_memory()
         streams = id(sys.stdout), id(sys.stderr)

@@ -17,7 +17,7 @@ MAX_FRAMES = 60
 _PACKAGE = __name__.partition(".")[0]
 _RUNNER = ("_pytest", "pluggy", "pytest")
 
-#: A stack in the form that is cheapest to take, innermost frame first.
+#: A stack in the form that is cheapest to take: the code and offset of each, innermost first.
 RawStack = list[tuple[CodeType, int]]
 
 
@@ -30,11 +30,11 @@ def take_stack(frame: FrameType | None = None) -> RawStack:
     stack: RawStack = []
     frame = frame or sys._getframe(1)
     while frame and len(stack) < MAX_FRAMES:
-        module = str(frame.f_globals.get("__name__"))
-        if module.startswith("pluggy."):
+        package = frame.f_globals.get("__package__")
+        if package == "pluggy":
             break
-        if not module.startswith(_PACKAGE):
-            stack.append((frame.f_code, frame.f_lineno))
+        if type(package) is not str or not package.startswith(_PACKAGE):
+            stack.append((frame.f_code, frame.f_lasti))
         frame = frame.f_back
     return stack
 
@@ -43,13 +43,22 @@ def awaited(coroutine: Any) -> RawStack:
     """`Task.get_stack` gives only the outermost."""
     stack: RawStack = []
     while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        stack.append((frame.f_code, frame.f_lineno))
+        stack.append((frame.f_code, frame.f_lasti))
         coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
     return stack[::-1][:MAX_FRAMES]
 
 
 def frame_data(stack: RawStack) -> list[Frame]:
-    return [Frame(clip(code.co_name, 200), clip(code.co_filename, 500), at) for code, at in stack]
+    return [_frame(code, _line_at(code, offset)) for code, offset in stack]
+
+
+def _frame(code: CodeType, line: int | None) -> Frame:
+    return Frame(clip(code.co_name, 200), clip(code.co_filename, 500), line)
+
+
+def _line_at(code: CodeType, offset: int) -> int | None:
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return next(lines, code.co_firstlineno)
 
 
 def unwrap(function: Any) -> Any:
@@ -117,5 +126,5 @@ def raised(error: BaseException, first: BaseException) -> Raised:
         type(first).__name__,
         prose(message, MAX_MESSAGE),
         prose("".join(traceback.format_exception(type(error), error, start))),
-        frame_data([(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]]),
+        [_frame(frame.f_code, line) for frame, line in shown[::-1][:MAX_FRAMES]],
     )

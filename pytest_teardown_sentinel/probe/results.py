@@ -10,6 +10,7 @@ import pytest
 from ..journal import events
 from ..journal.writer import Journal, encode
 from ..model.text import MAX_MESSAGE, bounded_id, first_line, prose
+from ..system.real import real
 from . import frames
 from .context import Context
 
@@ -37,7 +38,6 @@ class Results:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._journal = context.journal
-        self._append = context.journal.append
         self._nodeid = ""
         self._seconds = 0.0
         self._failures = 0
@@ -53,7 +53,16 @@ class Results:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._nodeid, self._seconds = nodeid, 0.0
-        self._append(_TEST % quote(bounded_id(nodeid)).encode())
+        journal, line = self._journal, _TEST % quote(bounded_id(nodeid)).encode()
+        try:
+            (journal.quick if real.getpid() == journal.pid else journal.append)(line)
+        except ValueError as error:
+            self._append_after(error, line)
+
+    def _append_after(self, error: ValueError, line: bytes) -> None:
+        if error.__traceback__ and error.__traceback__.tb_next:  # a test's signal handler raised it
+            raise error
+        self._journal.append(line)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
@@ -63,17 +72,23 @@ class Results:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.outcome != "passed" or report.nodeid != self._nodeid:
             self._write_in_full(report)
-        elif report.when == "setup":
-            self._seconds = report.duration
-            self._append(_CALL)
-        elif report.when == "teardown":
-            self._append(_END)
-        elif not hasattr(report, "context"):  # a subtest's pass is not the test's
+            return
+        if (when := report.when) == "setup":
+            self._seconds, line = report.duration, _CALL
+        elif when == "teardown":
+            line = _END
+        elif hasattr(report, "context"):  # a subtest's pass is not the test's
+            return
+        else:
             try:
-                microseconds = max(int((self._seconds + report.duration) * 1e6), 0)
+                line = _PASS % max((self._seconds + report.duration) * 1e6, 0)
             except (TypeError, ValueError, OverflowError):  # the test mocked the clock
-                microseconds = 0
-            self._append(_PASS % microseconds)
+                line = _PASS % 0
+        journal = self._journal
+        try:
+            (journal.quick if real.getpid() == journal.pid else journal.append)(line)
+        except ValueError as error:
+            self._append_after(error, line)
 
     def pytest_exception_interact(self, node: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and node.nodeid == self._nodeid:

@@ -36,10 +36,12 @@ class Stuck:
         context.on_import.patch("pytest_timeout", self._watch_pytest_timeout)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        has_marker = functools.cache(lambda node: bool(node and node.get_closest_marker(MARKER)))
         limits = {
             bounded_id(item.nodeid): _seconds(marker, item.nodeid)
             for item in session.items
-            if MARKER in item.keywords and (marker := item.get_closest_marker(MARKER))
+            if (item.own_markers or has_marker(item.parent))
+            if (marker := item.get_closest_marker(MARKER))
         }
         if limits:
             self._context.journal.write(events.Limits(list(limits), list(limits.values())))

@@ -42,11 +42,7 @@ class Turns:
         self._detectors = [detector(context, owners, self._found) for detector in DETECTORS]
         for detector in self._detectors:
             detector.judge_now = self._tracker.judge_now
-        # These run after every test, so those that would do nothing are left out.
-        self._looks = [one.look for one in self._detectors if type(one).look is not Detector.look]
-        self._ends = [
-            d.end_test for d in self._detectors if type(d).end_test is not Detector.end_test
-        ]
+        self._ends: list[Callable[[Owner], None]] = []
         self._forked_by: Origin | None = None
         context.patches.after_fork(self._note_fork, in_child=True)
         self._ids = IdWatcher()
@@ -72,11 +68,15 @@ class Turns:
 
     def _boundary(self) -> None:
         """Whatever is new belongs to the current owner."""
-        with self._context.shield:
-            new = self._ids.look()
-            for look in self._looks:
-                look(new)
+        try:
+            new = self._ids.look() if self._ids.gauge.moved() else None
+            if new or self._closing:
+                for detector in self._detectors:
+                    detector.look(new)
             self.on_boundary()
+        except Exception as error:
+            if not self._context.shield.absorbs(error):
+                raise
         if self._tracker.new:
             self._tracker.admit()
 
@@ -94,6 +94,7 @@ class Turns:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         self._tell(lambda detector: detector.begin_tests())
+        self._ends = [one.end_test for one in self._detectors if one.follows_tests()]
         return (yield)
 
     def _tell(self, moment: Callable[[Detector], None]) -> None:
@@ -158,9 +159,12 @@ class Turns:
         if self._forked_by:
             self._report_running_on(self._forked_by)
         if len(self._owners.stack) > 1:
-            with self._context.shield:
+            try:
                 for end_test in self._ends:
                     end_test(self._owners.stack[1])
+            except Exception as error:
+                if not self._context.shield.absorbs(error):
+                    raise
         self._end_turn()
 
     def _end_turn(self) -> None:

@@ -111,7 +111,11 @@ class Detector:
         """pytest is done, so let go of its objects."""
 
     def look(self, new: NewIds | None) -> None:
-        """The owner is about to change. `new` is None if the kernel has started nothing."""
+        """The owner is about to change. Only from the last teardown on can `new` be None."""
+
+    def follows_tests(self) -> bool:
+        """Whether it needs `end_test`."""
+        return type(self).end_test is not Detector.end_test
 
     def begin_closing(self) -> None:
         """From the last teardown on, the process may die before the next `look`."""

@@ -83,7 +83,7 @@ class Children(Detector):
         self._spawns: collections.deque[_Spawn] = collections.deque(maxlen=100)
         self._known: weakref.WeakValueDictionary[int, Child] = weakref.WeakValueDictionary()
         self._forked: Origin | None = None
-        """Of the last os.fork since the last look, which does not tell its hooks the pid."""
+        """Of the last os.fork, which does not tell its hooks the pid."""
         self._watch_subprocess()
         context.on_import.patch("multiprocessing.process", self._watch_multiprocessing)
         for method in ("fork", "forkserver"):
@@ -204,8 +204,9 @@ class Children(Detector):
 
     def _guess_origin(self, pid: int) -> Origin:
         current = self._owners.current
-        if self._forked and processes.command_line(pid) == processes.command_line(self._pid):
-            return self._forked
+        forked = self._forked if self._forked and self._forked.owner.ended is None else None
+        if forked and processes.command_line(pid) == processes.command_line(self._pid):
+            return forked
         test = processes.variable(pid, _CURRENT_TEST)
         for spawn in reversed(self._spawns):
             if test and spawn.test == test and spawn.pid < pid:

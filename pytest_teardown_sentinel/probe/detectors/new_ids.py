@@ -35,13 +35,15 @@ class IdWatcher:
         """Ids that the detectors have seen start since the last look."""
 
     def look(self) -> NewIds | None:
-        if not self.gauge.moved():
-            return None
+        """It is only worth calling if the gauge has moved."""
         last = self.gauge.read()
         if (last == self._last and last is not None) or not procfs.PRESENT:
             return None
         before, self._last = self._last, last
         explained, self.explained = self.explained, set()
+        if last in explained and before is not None and last == before + 1:
+            self._threads.add(last)
+            return None
         if (ids := self._candidates(before, last, explained)) is None:
             return None
         if before and last and 0 < last - before <= _FEW + len(explained):

@@ -41,6 +41,9 @@ class Resources(Detector):
         if self._closing:
             self._ask()
 
+    def follows_tests(self) -> bool:
+        return bool(self._hook and self._hook.get_hookimpls())
+
     def end_test(self, owner: Owner) -> None:
         self._ask()
 
@@ -51,7 +54,7 @@ class Resources(Detector):
 
     def _ask(self) -> None:
         """Never while a test's own fixtures are set up: they may mock what the hook uses."""
-        if self._hook is None or not self._hook.get_hookimpls():
+        if not self.follows_tests():
             return
         answers = ([one] if isinstance(one, str) else one for one in self._hook())
         names = dict.fromkeys(str(name) for answer in answers for name in answer)
