@@ -58,4 +58,4 @@ def kill_at_random(project, seed):
 def _role(process, supervisor):
     if process.ppid() != supervisor:
         return "worker"
-    return "witness" if "-c" in process.cmdline() else "child"
+    return "witness" if process.num_fds() <= 2 else "child"

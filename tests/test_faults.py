@@ -137,6 +137,20 @@ def test_fuzzed_input(tmp_path, kind):
         assert ends_cleanly("history", *command, *database)
 
 
+def test_a_fuzzed_quarantine_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole = (STORED.parent / "v2/sentinel-quarantine.toml").read_bytes()
+    odd = ["1", "true", "[]", "{}", '""', "1979-05-27T07:32:00Z", "nan", '"\\u0000"', "[[1]]"]
+    file, test = tmp_path / "sentinel-quarantine.toml", "test_it.py::test_known"
+    for seed in range(ROUNDS):
+        chance, lines = random.Random(seed), whole.decode().splitlines()
+        number = chance.randrange(len(lines))
+        lines[number] = f"{lines[number].partition(' = ')[0]} = {chance.choice(odd)}"
+        file.write_bytes(damage(chance, whole) if seed % 2 else "\n".join(lines).encode())
+        assert ends_cleanly("quarantine", "list")
+        assert ends_cleanly("quarantine", "remove", test)
+
+
 @pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
 def test_living_with_other_plugins_and_warnings_as_errors(project, args):
     project.ini(
