@@ -3,7 +3,8 @@
     python benchmarks/overhead.py [--pairs N] [WORKLOAD ...]
 
 Runs alternate, and each figure is the median of the ratios within a round. CPU time includes the
-supervisor and every other process. Other plugins are measured if they are installed.
+supervisor and every other process. pytest-threadleak, pytest-timeout and pytest-replay, run
+together, and pytest-failure-instrumentation are measured if they are installed.
 """
 
 import argparse
@@ -30,9 +31,16 @@ WORKLOADS = {
     "children": (2_000, "subprocess.run(['true'])"),
     "huge": (100_000, "pass"),
 }
+#: name: (a module that it needs, its arguments)
 RIVALS = {
-    "pytest_threadleak": ["-p", "threadleak", "--threadleak"],
-    "pytest_replay": ["-p", "replay", "--replay-record-dir=replay"],
+    "the three we replace": (
+        "pytest_replay",
+        "-p threadleak --threadleak -p timeout --timeout=300 -p replay --replay-record-dir=replay",
+    ),
+    "failure-instrumentation": (
+        "pytest_failure_instrumentation",
+        "-p failure_instrumentation --failure-instrumentation",
+    ),
 }
 
 
@@ -84,9 +92,9 @@ def compare(name, pairs, rivals):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_suite(folder, *WORKLOADS[name])
-        measure(
-            folder, [*variants["teardown_sentinel"], "-k", "test_0"]
-        )  # fills the bytecode caches
+        for args in variants.values():  # fills the bytecode caches
+            measure(folder, [*args, "test_0.py"])
+        measure(folder, ["--collect-only"])
         for number in range(pairs):
             order = list(variants)[:: -1 if number % 2 else 1]
             rounds.append({variant: measure(folder, variants[variant]) for variant in order})
@@ -97,7 +105,7 @@ def compare(name, pairs, rivals):
         wall, cpu = (statistics.median(values) for values in ratios)
         low, high = ratios[1][pairs // 4], ratios[1][-1 - pairs // 4]
         extra = statistics.median(r[variant][2] - r["plain"][2] for r in rounds)
-        print(f"  {variant:18} wall {wall:.3f}x  CPU {cpu:.3f}x", end=" ")
+        print(f"  {variant:24} wall {wall:.3f}x  CPU {cpu:.3f}x", end=" ")
         print(
             f"(quartiles {low:.3f}-{high:.3f})", f"{extra:+.0f} MB" * (name == "huge"), flush=True
         )
@@ -109,7 +117,8 @@ def main():
     parser.add_argument("--pairs", type=int, default=9)
     parser.add_argument("--alone", action="store_true", help="leave the other plugins out")
     options = parser.parse_args()
-    rivals = {name: args for name, args in RIVALS.items() if importlib.util.find_spec(name)}
+    installed = (one for one in RIVALS.items() if importlib.util.find_spec(one[1][0]))
+    rivals = {name: args.split() for name, (_, args) in installed}
     for name in options.workloads:
         compare(name, options.pairs * (5 if name == "one" else 1), {} if options.alone else rivals)
 

@@ -7,7 +7,7 @@ internal.
 from typing import TYPE_CHECKING
 
 __all__ = ["Finding", "InputError", "Report", "__version__", "load_report"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from .model.report import Finding, Report

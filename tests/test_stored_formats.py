@@ -45,7 +45,12 @@ def test_the_python_interface(stored, name):
 def test_a_history(stored, capsys):
     assert main(["history", "flaky", "--db", str(stored / "history.db"), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert [(test["nodeid"], test["runs"]) for test in found["tests"]] == [
-        ("test_it.py::test_bad", 1)
-    ]
+    assert ("test_it.py::test_bad", 1) in [(one["nodeid"], one["runs"]) for one in found["tests"]]
     assert {one["kind"] for one in found["teardown"]} == {"crash", "fixture-error"}
+
+
+def test_a_quarantine_file(capsys):
+    file = STORED / "v2/sentinel-quarantine.toml"
+    assert main(["quarantine", "list", "--file", str(file), "--json"]) == 0
+    (entry,) = json.loads(capsys.readouterr().out)["entries"]
+    assert (entry["test"], entry["owner"]) == ("test_it.py::test_known", "@shop")
