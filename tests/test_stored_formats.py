@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -45,7 +47,9 @@ def test_the_python_interface(stored, name):
 def test_a_history(stored, capsys):
     assert main(["history", "flaky", "--db", str(stored / "history.db"), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert ("test_it.py::test_bad", 1) in [(one["nodeid"], one["runs"]) for one in found["tests"]]
+    with closing(sqlite3.connect(stored / "history.db")) as database:
+        (runs,) = database.execute("SELECT count(*) FROM sentinel_runs").fetchone()
+    assert {one["nodeid"]: one["runs"] for one in found["tests"]}["test_it.py::test_bad"] == runs
     assert {one["kind"] for one in found["teardown"]} == {"crash", "fixture-error"}
 
 
