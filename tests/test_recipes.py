@@ -122,7 +122,7 @@ def test_the_gitlab_template_over_two_commits(service):
     "command",
     [
         "actionlint examples/ci/github.yml .github/workflows/ci.yml",
-        "shellcheck ci/github.sh examples/quarantine/whole_way.sh",
+        "shellcheck .ci/wine.sh ci/github.sh examples/quarantine/whole_way.sh",
         "check-jsonschema --builtin-schema vendor.github-actions action.yml",
         "check-jsonschema --builtin-schema vendor.gitlab-ci ci/gitlab.yml examples/ci/gitlab.yml",
     ],
