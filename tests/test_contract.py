@@ -303,7 +303,10 @@ def test_a_handled_exception_is_shown_and_blames_nobody(system):
 def test_the_native_stack_of_a_crash_at_exit(system):
     system.suite("def test_a(): atexit.register(crash)")
     system.run(*PYTEST)
-    assert "Py_FinalizeEx" in functions(system.error, "native")
+    (stack,) = (one for one in system.error.stacks if one.kind == "native" and one.focus)
+    # Wine's dbghelp names the system's functions, but none of Python's.
+    assert "RaiseException" in functions(system.error, "native")
+    assert any(f"python3{sys.version_info.minor}" in str(frame.library) for frame in stack.frames)
 
 
 @windows_only
