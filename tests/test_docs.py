@@ -45,7 +45,15 @@ def red_project(tmp_path_factory):
     """A checkout after a red run, with all that the manual's commands name."""
     project = Project(tmp_path_factory.mktemp("manual") / "project")
     project.ini("addopts = -p xdist")
-    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--password')")
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+        def pytest_addoption(parser): parser.addoption("--password")
+        def pytest_runtest_setup(item):
+            if item.config.getoption("sentinel_vary"): pytest.skip("so that a search ends soon")
+        """,
+    )
     project.write("tests/test_cart.py", "def test_total(): assert 1 == 2")
     git = "git -c user.name=a -c user.email=a@example.invalid"
     paste(project, f"git init -q; git add .; {git} commit -qm a; git branch origin/main")

@@ -31,8 +31,8 @@ def shortened(project, deadline):
     project.write(
         "shorten.py",
         f"""
-        from pytest_teardown_sentinel.supervisor import launch
-        launch._BOOT = launch._BOOT.replace("main(", {change!r})
+        from pytest_teardown_sentinel.supervisor import helpers
+        helpers._BOOT = helpers._BOOT.replace("main(", {change!r})
         """,
     )
     return ("-p", "shorten", *ON)
