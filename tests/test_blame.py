@@ -130,3 +130,17 @@ def test_a_script_that_calls_pytest_runs_once_and_keeps_its_status(project):
     )
     result = project.python("script.py")
     assert (result.ending, result.out.count("read")) == (("passed", 42), 1)
+
+
+def test_the_first_user_of_a_singleton_is_only_suspected(project):
+    project.suite("""
+        import functools
+        @functools.cache
+        def state():
+            made = {}
+            atexit.register(lambda: made and segfault())
+            return made
+        def test_first(): state()
+        def test_guilty(): state()["bad"] = True
+    """)
+    assert blamed(project.run("--sentinel-native-stacks=off").finding)[1] == "suspected"

@@ -77,21 +77,82 @@ def test_the_middle_of_a_hosted_run_is_watched_too(project, body, kind, basis):
     assert blamed(result.finding) == (basis and ("test_a", basis))
 
 
-def test_the_hosts_own_thread_is_never_cut_short(project):
-    project.suite("def test_a(): pass")
-    running = host(project, """
-        import pathlib
-        def upload():  # it goes on until the supervisor has ticked for longer than the limit
-            while threading.main_thread().is_alive(): time.sleep(0.01)
-            time.sleep(1.5); print("uploaded")
+POOL = "import concurrent.futures as f; pool = f.ThreadPoolExecutor(1)"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "threading.Thread(target=upload).start()",
+        "threading.Thread(target=lambda: (outlive(), threading.Thread(target=upload).start())).start()",  # noqa: E501
+        "pool.submit(upload)",
+        "multiprocessing.get_context('fork').Process(target=upload).start()",
+    ],
+    ids=["thread", "its thread", "a pool that a test used", "child"],
+)
+def test_the_hosts_own_work_is_never_cut_short(project, work):
+    if "outlive" in work and sys.version_info[:2] == (3, 12):
+        pytest.skip("Python may refuse a new thread this late")
+    project.write("app.py", POOL)
+    project.suite("import app\ndef test_a(): app.pool.submit(int).result()")
+    running = host(project, f"""
+        import multiprocessing
+        from app import pool
+        def outlive(): threading.main_thread().join()
+        def upload(): time.sleep(2); print("uploaded")  # longer than the limit
         main("--sentinel-exit-timeout=0.8")
-        threading.Thread(target=upload).start()
+        {work}
+    """)  # fmt: skip
+    assert "uploaded" in running.finish().out
+
+
+@pytest.mark.parametrize(
+    ("test", "body"),
+    [
+        (
+            "threading.Thread(target=forever).start()",
+            "class Plugin:\n"
+            "    def pytest_sessionfinish(self): began.set(); threading.main_thread().join()\n"
+            "began, args = threading.Event(), [*ON, '--sentinel-exit-timeout=1']\n"
+            "threading.Thread(target=pytest.main, args=(args, [Plugin()])).start(); began.wait()",
+        ),
+        (
+            "import app; app.pool.submit(forever)",
+            "import app; app.pool.submit(int).result(); main('--sentinel-exit-timeout=1')",
+        ),
+    ],
+    ids=["pytest outlives the main thread", "a pool that the host used"],
+)
+def test_a_tests_hang_is_not_taken_for_the_hosts_work(project, test, body):
+    project.write("app.py", POOL)
+    project.suite(f"def test_a(): {test}")
+    result = host(project, f"ON = {ON}\n{body}").finish()
+    assert wait_until(lambda: [one["kind"] for one in result.findings][:1] == ["hang"])
+
+
+def test_what_the_hosts_threads_start_meanwhile_is_no_leak(project):
+    project.write("app.py", "import threading; go, done = threading.Event(), threading.Event()")
+    project.suite("import app\ndef test_a(): app.go.set(); app.done.wait()")
+    running = host(project, """
+        import app
+        def work():
+            app.go.wait()
+            app.child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+            threading.Thread(target=forever, daemon=True).start()
+            app.done.set()
+        threading.Thread(target=work).start()
+        main("--threadleak", "--sentinel-reap")
+        app.child.communicate()
+        sys.exit(app.child.returncode)
     """)  # fmt: skip
     result = running.finish()
-    assert "uploaded" in result.out
+    assert (result.ending, result.findings) == (("passed", 0), [])
 
 
-@pytest.mark.parametrize("work", ["segfault()", "os._exit(3)", "os.kill(os.getpid(), 15)"])
+LATE = "threading.Thread(target=lambda: (threading.main_thread().join(), segfault())).start()"
+
+
+@pytest.mark.parametrize("work", ["segfault()", "os._exit(3)", "os.kill(os.getpid(), 15)", LATE])
 def test_how_the_hosts_own_work_ends_is_no_news_of_the_run(project, work):
     project.suite("def test_a(): pass")
     assert host(project, f"main(); {work}").finish().report["verdict"] == "passed"

@@ -75,6 +75,13 @@ def test_the_deadline_stops_the_run_in_good_order(project):
     assert "--sentinel-deadline" in result.said
 
 
+def test_the_deadline_accuses_no_worker_of_how_xdist_stops_it(project):
+    project.suite("def test_a(): pass\ndef test_b(): forever()")
+    result = project.run("--sentinel-deadline=6", *XDIST)
+    assert result.ending == ("interrupted", 70)
+    assert all(one["kind"] != "killed" and one["phase"] != "thread-join" for one in result.findings)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_to_the_group_finds_the_hang(project, number):
     project.suite("def test_a(): time.sleep(999)")

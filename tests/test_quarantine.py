@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import sys
 
 import pytest
 from formats import valid_junit
@@ -157,6 +158,14 @@ def test_codeowners(tmp_path, path, owner):
     [
         "assert NEW < 1\n    assert NEW < 0",
         "raise RuntimeError('failed') from [TimeoutError(), KeyError()][NEW]",
+        "def check(ok): assert ok\n    check(NEW < 1)\n    check(NEW < 0)",
+        "assert bool(\n        NEW < 1\n    )\n    assert bool(\n        NEW < 0\n    )",
+        "with pytest.raises(KeyError):\n        {1: 1}[NEW]\n"
+        "    with pytest.raises(KeyError, match='.'):\n        pass",
+        pytest.param(
+            "raise ExceptionGroup('all', [OSError(), [OSError(), KeyError()][NEW]])",
+            marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="needs groups"),
+        ),
     ],
 )
 def test_a_failure_that_only_reads_the_same_is_not_covered(project, body):
@@ -168,6 +177,14 @@ def test_a_failure_that_only_reads_the_same_is_not_covered(project, body):
         assert project.run(env={"NEW": new}).status == status
         project.run("--junitxml=j.xml", way=(), env={"NEW": new})
         assert project.cli("reconcile", "j.xml", "--exit-code=1").status == status
+
+
+def test_another_example_of_a_doctest_is_not_covered(project):
+    project.write("test_it.txt", ">>> import os\n>>> os.getenv('NEW')\n>>> 1\n2\n")
+    project.run()
+    entry = ("test_it.txt::test_it.txt", "--owner=x", *DETAILS)
+    assert project.cli("quarantine", "add", *entry).status == 0
+    assert [project.run(env=env).status for env in ({}, {"NEW": "1"})] == [0, 1]
 
 
 def test_stress_proves_nothing_of_a_test_that_skips(project):

@@ -299,3 +299,22 @@ def test_run_when_ids_vary_between_processes(project):
     project.suite("@pytest.mark.parametrize('n', [os.getpid()])\ndef test_a(n): assert False")
     result = project.cli("run")
     assert (result.ending, "ids vary" in result.said) == (("test-failure", 1), True)
+
+
+def test_run_accepts_an_empty_selection_that_a_hook_accepts(project):
+    project.suite("def test_a(): pass")
+    project.conftest("def pytest_sessionfinish(session): session.exitstatus = 0")
+    assert project.cli("run", "--", "-k", "nothing").ending == ("no-tests", 0)
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
+@pytest.mark.parametrize(("skips", "verdict"), [("db", "test-failure"), ("cache", "flaky")])
+def test_a_failed_subtest_that_then_skips_is_not_cleared(project, skips, verdict):
+    project.suite(f"""
+        def test_a(subtests):
+            for name in ("db", "cache"):
+                with subtests.test(name):
+                    assert name != "db" or not first_time()
+                    if name == {skips!r}: pytest.skip()
+    """)
+    assert project.cli("run").report["verdict"] == verdict

@@ -40,8 +40,9 @@ def test_the_python_interface(stored, name):
     assert (type(report), report.verdict) == (Report, "test-failure")
     assert {type(finding) for finding in report.findings} == {Finding}
     assert sorted(stored.rglob("*")) == before
-    with pytest.raises(InputError, match="there is no report"):
-        load_report(stored / "missing")
+    for missing in ("missing", "x" * 5000):
+        with pytest.raises(InputError, match="there is no report"):
+            load_report(stored / missing)
 
 
 def test_a_history(stored, capsys):

@@ -65,6 +65,7 @@ def analyse(facts: Facts) -> Report:
         configured=facts.arguments.configured,
         hash_seed=info.hash_seed,
         timezone=info.timezone,
+        subtests=[one for process in facts.processes.values() for one in process.subtests],
     )
     report = Report(
         run_id=info.run_id,

@@ -118,7 +118,8 @@ def registrant(step: Step, sources: Sources) -> Culprit | None:
     imported = any(frame.function == "<module>" for frame in origin.frames)
     if imported and not sources.is_users(origin.frames[0].file):
         return None
-    own_code = origin.kind == "import" or (not imported and origin.frames[0].file == origin.file)
+    in_file = [frame for frame in origin.frames if frame.file == origin.file]
+    own_code = origin.kind == "import" or (not imported and in_file == origin.frames[:1])
     return culprit_for(
         origin, sources, f"it registered atexit handler {step.name}", observed=own_code
     )

@@ -9,7 +9,7 @@ from ..model import layout
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
 from ..rerun.bisect import bisect
-from ..rerun.bisect.answer import conclusion
+from ..rerun.bisect.answer import conclusion, percent_sure
 from ..rerun.bisect.stages import Answer
 from ..rerun.bisect.target import choose
 from ..rerun.bisect.trials import Budget
@@ -94,8 +94,8 @@ def _describe(answer: Answer, style: Style) -> str:
         rate = (
             f"It showed in {answer.rate:.0%} of the runs that could show it." if answer.rate else ""
         )
-        sure = min(answer.confidence, 0.999)
-        lines += style.wrap(f"Confidence {sure:.1%}, after {count_of(answer.runs, 'run')}. {rate}")
+        sure = percent_sure(answer)
+        lines += style.wrap(f"Confidence {sure}, after {count_of(answer.runs, 'run')}. {rate}")
     if answer.moved:
         lines += style.wrap("The crash moved between stacks, as a memory fault does.")
     if found and answer.grows:

@@ -84,8 +84,13 @@ def _failures(report: Report, nodeid: str | None, any_stack: bool) -> list[tuple
         return [(None, signature) for signature in dict.fromkeys(found)]
     tests = [t for t in report.tests if nodeid in nodeids.enclosing(plain_id(t.nodeid))[-2:]]
     failures = [one for test in tests for one in test.attempts if one.outcome == "failed"]
+    if not tests:
+        raise InputError(f"{nodeid} is no test in the latest run")
     if not failures:
-        raise InputError(f"{nodeid} {'did not fail' if tests else 'is no test'} in the latest run")
+        raise InputError(
+            f"{nodeid} did not fail in the latest run. Name one in which it did with --reports, "
+            "or take its failure from the history with `quarantine suggest`"
+        )
     if not (found := [signature for one in failures if (signature := signatures.of_attempt(one))]):
         raise InputError(f"{nodeid} raised nothing. A test that dies or hangs must be skipped")
     return [(nodeid, signature) for signature in dict.fromkeys(found)]

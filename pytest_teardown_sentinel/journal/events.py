@@ -173,10 +173,12 @@ class Done(Event, tag="done"):
     t: float = 0.0
 
 
-class HostThreads(Event, tag="host-threads"):
-    """Python now waits for these, which are the host's and may work for as long as they like."""
+class HostExit(Event, tag="host-exit"):
+    """Python now waits for these. The host's own may work for as long as they like."""
 
-    os_ids: list[int]
+    runs_threads: list[int]
+    own_threads: list[int]
+    own_children: list[int]
 
 
 class Released(Event, tag="released"):
@@ -241,6 +243,8 @@ class Result(Event, tag="result"):
     xfail: bool = False
     quarantined: bool = False
     """It is a failure, which pytest has been told to expect."""
+    label: str = ""
+    """What tells a subtest from the others of its test."""
 
 
 class TestRaised(Event, tag="test-raised"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from ..model.layout import MAIN
-from ..model.report import PhaseStart
+from ..model.report import PhaseStart, Subtest
 from ..model.run_info import RunInfo
 from ..model.sources import Sources
 from ..model.structs import Struct, field
@@ -98,7 +98,8 @@ class ProcessFacts(Struct, eq=False):
     crashed_children: list[events.ChildCrashed] = field(default_factory=list)
     gate_failures: dict[str, str] = field(default_factory=dict)
     """pytest-threadleak's message for each test that it failed."""
-    host_threads: list[int] = field(default_factory=list)
+    host_exit: events.HostExit | None = None
+    subtests: list[Subtest] = field(default_factory=list)
     released: bool = False
 
     def apply(self, event: events.Event) -> None:
@@ -193,8 +194,8 @@ class ProcessFacts(Struct, eq=False):
                 self.stderr = event.descriptor
             case events.ExitCall():
                 self.exit_call = event
-            case events.HostThreads():
-                self.host_threads = event.os_ids
+            case events.HostExit():
+                self.host_exit = event
             case events.Released():
                 self.released = True
 
@@ -215,6 +216,8 @@ class ProcessFacts(Struct, eq=False):
             self._split_if_retried()
         execution = self._execution_for(result)
         execution.duration += result.duration
+        if result.subtest:
+            self.subtests.append(Subtest(execution.nodeid, result.label, result.outcome))
         if result.blame == "gate" and result.outcome != "skipped":
             self.gate_failures[execution.nodeid] = result.message
         execution.retried |= result.outcome in _RETRIED

@@ -95,6 +95,7 @@ HARMLESS = (
     Rule("a native library's own thread pool", "native", mark="installed-library"),
     Rule("a daemon thread that a library starts when it is imported", "thread", mark="on-import"),
     Rule("started by pytest or one of its plugins", mark="plugin"),
+    Rule("started by the program that called pytest", mark="host"),
 )
 
 

@@ -166,6 +166,12 @@ class Process(Struct):
     """What it ran, in order. Left empty when the run passed."""
 
 
+class Subtest(Struct):
+    nodeid: str
+    label: str
+    outcome: str
+
+
 class Attempt(Struct):
     """One invocation of pytest."""
 
@@ -198,6 +204,8 @@ class Attempt(Struct):
     hash_seed: int | None = None
     """PYTHONHASHSEED. Where that is not set, Python's choice cannot be repeated."""
     timezone: str | None = None
+    subtests: list[Subtest] = field(default_factory=list)
+    """Those that did not pass."""
 
 
 class Debt(Struct):

@@ -52,3 +52,8 @@ def count_of(number: int, noun: str, plural: str = "") -> str:
 def without_passwords(text: str) -> str:
     text = re.sub(r"(://[^:/@\s]*:).*@", r"\1***@", text)
     return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^&\s]+)", r"\1***", text)
+
+
+def code_words(source: str) -> str:
+    """On one line, and without comments."""
+    return " ".join(word for line in source.splitlines() for word in line.split("  #")[0].split())

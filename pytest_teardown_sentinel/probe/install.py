@@ -55,7 +55,7 @@ class Probe:
         context.journal.write(start)
         context.enter_phase("startup")
         self._shutdown = Shutdown(context)
-        owners = Owners(context.sources)
+        owners = Owners(context.sources, hosted=link.hosted)
         self._turns = Turns(context, owners, Fixtures(context))
         self._dumps: Dumps | None = None
         with context.shield:
@@ -103,10 +103,11 @@ class Probe:
         self._turns.finish()
         context.journal.write(events.Done(status, context.journal.now()))
         if self._report_in_process is None:
-            self._shutdown.follow(self._turns.left_running(), lambda: None)
+            self._shutdown.leave_pytest(self._turns.left_running)
+            self._shutdown.await_hosts_exit(lambda: None)
             return status
         if dumps:
-            self._shutdown.follow(self._turns.left_running(), dumps.take_over)
+            self._shutdown.leave_pytest(self._turns.left_running)
             dumps.stand_down()
         context.unpatch()
         self._turns.close()
@@ -115,4 +116,7 @@ class Probe:
             os.environ.pop(name, None)
             if value is not None:
                 os.environ[name] = value
-        return self._report_in_process(status, context.journal.failure)
+        status = self._report_in_process(status, context.journal.failure)
+        if dumps:
+            self._shutdown.await_hosts_exit(dumps.take_over)
+        return status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from types import CodeType, FrameType
@@ -93,11 +94,14 @@ def _is_part_of(code: CodeType, owner: Owner) -> bool:
 
 
 class Owners:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, *, hosted: bool) -> None:
         self.sources = sources
         self._repeated: tuple[object, Origin] | None = None
         self._main = real.ident()
         self.stack = [Owner("session")]
+        self.host = Owner("session")
+        """The program that called pytest, whose own threads go on meanwhile."""
+        self._hosts_threads = {one.ident for one in threading.enumerate()} if hosted else ()
         self.jobs: dict[int, Origin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
         self.thread_origin: Callable[[], Origin | None] = lambda: None
@@ -138,7 +142,7 @@ class Owners:
         if parent := self.jobs.get(ident) or self.thread_origin():
             # Keeping one generation shows a line of the owner's, and cannot grow without end.
             return Origin(parent.owner, stack, parent.certain, parent.parent or parent)
-        return Origin(self.current, stack, certain=False)
+        return Origin(self.host if ident in self._hosts_threads else self.current, stack, False)
 
     def is_users(self, file: str, owner: Owner) -> bool:
         """Tests that are run from an installed package count as the user's code too."""

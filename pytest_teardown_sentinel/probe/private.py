@@ -54,9 +54,13 @@ def inside_a_session() -> bool:
 
 
 def before_joining_threads(function: Callable[[], None]) -> None:
-    """The first that Python does when the program is over. It may be past that already."""
-    with contextlib.suppress(AttributeError, RuntimeError):
+    """The first that Python does when the program is over. If it is past that, it is now."""
+    try:
         threading._register_atexit(function)  # type: ignore[attr-defined]
+    except AttributeError:
+        pass
+    except RuntimeError:
+        function()
 
 
 def raw_ini(config: pytest.Config, name: str) -> object:

@@ -103,6 +103,7 @@ class Results:
         with self._context.shield:
             result.id = None if current else bounded_id(report.nodeid)
             result.subtest, result.xfail = hasattr(report, "context"), hasattr(report, "wasxfail")
+            result.label = prose(str(report.head_line), 300) if result.subtest else ""
             result.blame = self._context.blames.pop(result.when, "test")
             duration = getattr(report, "duration", 0)
             result.duration = duration if type(duration) is float and 0 < duration < 1e9 else 0

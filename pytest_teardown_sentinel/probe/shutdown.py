@@ -19,8 +19,8 @@ from . import frames, private
 from .context import Context
 from .owners import Owners
 
-#: What the sessions of this process have left running. Any other thread is its host's.
-_leaked: set[int | None] = set()
+#: Each gives what a session of this process has left at work. All else is its host's.
+_left_running: list[Callable[[], Iterable[int | None]]] = []
 #: The run whose supervisor stands beside this process, and waits for its exit.
 _awaiting_exit: list[Context] = []
 
@@ -36,6 +36,15 @@ def release_earlier_run() -> None:
 def _still_recorded(context: Context) -> bool:
     """A host may have deleted the reports, and we must not bring their folder back."""
     return context.in_own_process and exists(context.link.journal or "")
+
+
+def _what_python_waits_for() -> events.HostExit:
+    left = {os_id for session in _left_running for os_id in session()}
+    others = (one for one in threading.enumerate() if one is not threading.main_thread())
+    threads = {one.native_id for one in others if one.native_id and not one.daemon}
+    children: list[Any] = getattr(sys.modules.get("multiprocessing"), "active_children", list)()
+    own_children = [one.pid for one in children if not one.daemon and one.pid not in left]
+    return events.HostExit(list(threads & left), list(threads - left), own_children)
 
 
 class Shutdown:
@@ -59,16 +68,20 @@ class Shutdown:
 
         context.patches.replace_builtin(os, "_exit", exit_now)
 
-    def follow(self, leaked: Iterable[int | None], take_over: Callable[[], None]) -> None:
-        """pytest is done. A script that called it may go on, for as long as it likes."""
+    def leave_pytest(self, left_running: Callable[[], Iterable[int | None]]) -> None:
+        """A script that called it may go on, for as long as it likes."""
         context = self._context
-        _leaked.update(leaked)
-        if not context.link.hosted:
+        if context.link.hosted:
+            _left_running.append(left_running)
+            context.enter_phase("host")
+        else:
             self._follow_exit()
-            return
-        context.enter_phase("host")
-        _awaiting_exit.extend([context] * context.link.beside)
-        private.before_joining_threads(lambda: self._follow_hosts_exit(take_over))
+
+    def await_hosts_exit(self, take_over: Callable[[], None]) -> None:
+        context = self._context
+        if context.link.hosted:
+            _awaiting_exit.extend([context] * context.link.beside)
+            private.before_joining_threads(lambda: self._follow_hosts_exit(take_over))
 
     def _follow_hosts_exit(self, take_over: Callable[[], None]) -> None:
         context = self._context
@@ -76,9 +89,7 @@ class Shutdown:
             context.journal.abandon()
             return
         with context.shield:
-            joined = {thread.native_id for thread in threading.enumerate() if not thread.daemon}
-            own = joined - _leaked - {threading.main_thread().native_id}
-            context.journal.write(events.HostThreads(list(filter(None, own))))
+            context.journal.write(_what_python_waits_for())
             take_over()
         self._follow_exit()
 

@@ -193,6 +193,8 @@ class Tracker:
 
     def _origin_marks(self, tracked: Tracked, origin: Origin) -> Iterable[str]:
         sources = self._owners.sources
+        if origin.owner is self._owners.host:
+            yield "host"
         if tracked.daemon and not sources.is_users(tracked.origin.starter_file()):
             yield "library-daemon"
         if any(code.co_name == "<module>" for code, _ in origin.full_stack()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -254,7 +255,14 @@ class Turns:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def left_running(self) -> list[int | None]:
-        return [tracked.os_id for tracked in self._tracker.survivors.values()]
+        """A pool's worker is whoever's job it has at this moment, whoever started it."""
+        owners, survivors = self._owners, self._tracker.survivors.values()
+        started = (one for one in survivors if one.origin.owner is not owners.host)
+        jobs = {i for i, job in list(owners.jobs.items()) if job.owner is not owners.host}
+        return [
+            *(one.os_id for one in started if not one.is_pooled() or one.job()),
+            *(thread.native_id for thread in threading.enumerate() if thread.ident in jobs),
+        ]
 
     def finish(self) -> None:
         """pytest is done, so what imports and hooks started has had its chance to end too."""

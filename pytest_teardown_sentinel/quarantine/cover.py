@@ -9,6 +9,7 @@ from ..analysis.debts.ledger import STOPPED, open_ledger
 from ..model import nodeids
 from ..model.report import Case, CaseAttempt, Counts, Finding, Report
 from ..model.run_info import Entry
+from ..model.text import code_words
 from . import signatures
 from .matching import entries_by_test, entries_for
 
@@ -73,11 +74,24 @@ def _covers(entry: Entry, failure: CaseAttempt, test: Case) -> bool:
 
 
 def _shows_site(traceback: str, exception: str, site: str) -> bool:
-    if exception == "AssertionError":
-        # The line that failed is marked in a long traceback, and follows its place in a short one.
-        failing = re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", traceback)
-        if site in " ".join("".join(failing[-1:]).split()):
-            return True
+    if exception in ("AssertionError", "Failed") and _shows_statements(traceback, site):
+        return True
+    if exception.endswith("ExceptionGroup"):
+        members = re.findall(r"(?m)^ +\| (?:[\w<>]+\.)*(\w+)(?::|$)", traceback)
+        return site == ", ".join(sorted({one for one in members if "ExceptionGroup" not in one}))
     cause = traceback.rpartition("The above exception was the direct cause")[0]
     raised = re.findall(r"(?m)^(?:E +)?(?:[\w<>]+\.)*(\w+)(?::(?!\d)|$)", cause)
     return not site or site in raised
+
+
+def _shows_statements(traceback: str, site: str) -> bool:
+    """A line that failed is marked in a long traceback, and follows its place in a short one."""
+    marked = [code_words(one) for one in re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", traceback)]
+    source = code_words(re.sub(r"(?m)^>|^[ ~^]+$", "", traceback))
+    # Neither shows the body of a `with`, and a long statement has been cut.
+    heads = [re.split(r"(?<=:) | \[\.\.\. ", one)[0] for one in site.split(signatures.CALLS)]
+
+    def is_at(head: str, lines: list[str]) -> bool:
+        return head in source and any(o and (o in head or head in o) for o in lines)
+
+    return is_at(heads[-1], marked[-1:]) and all(is_at(head, marked) for head in heads)

@@ -35,12 +35,12 @@ def load_report(path: str | os.PathLike[str]) -> Report:
 
 def latest_report(path: Path, *, store: bool = True) -> Report:
     """`path` is a report folder, one run's folder inside it, or a report.json."""
-    file = path if path.is_file() else path / layout.REPORT
-    if file.is_file():
+    file = path if os.path.isfile(path) else path / layout.REPORT
+    if os.path.isfile(file):
         report = report_file.load(file)
         runs = [run for run in list_runs(file.parent) if run.name == report.run_id]
         return _finish(runs[0], store=store) if report.verdict == "incomplete" and runs else report
-    if (path / layout.RUN_INFO).is_file():
+    if os.path.isfile(path / layout.RUN_INFO):
         return _finish(path, store=False)
     raise InputError(
         f"there is no report in {path}. Run `pytest -p teardown_sentinel` first, "

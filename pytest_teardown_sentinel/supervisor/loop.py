@@ -63,6 +63,8 @@ class Supervisor:
         if main.released or not os.path.isdir(folder):
             return False
         failed = main.hang or main.fault or (main.exit and is_fault(main.exit.signal))
+        if main.fault and main.host_exit and main.fault.os_id in main.host_exit.own_threads:
+            failed = None
         unreported = not os.path.exists(os.path.join(folder, layout.REPORT))
         return unreported or (bool(failed) and main.phase != "host")
 

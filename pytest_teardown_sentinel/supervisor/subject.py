@@ -66,8 +66,16 @@ class Subject:
         return self.process.debugging or self._host_is_working() or self.inspector.is_paused()
 
     def _host_is_working(self) -> bool:
-        own = self.process.host_threads if self.process.phase == "thread-join" else ()
-        return bool(own) and not set(own).isdisjoint(self.inspector.thread_ids() or own)
+        """With none of the run's threads alive, Python waits for one that the host's have begun."""
+        if (awaited := self.process.host_exit) is None:
+            return False
+        if not all(map(processes.is_gone, awaited.own_children)):
+            return True
+        alive = set(self.inspector.thread_ids() or (*awaited.own_threads, *awaited.runs_threads))
+        working = not alive.isdisjoint(awaited.own_threads) or (
+            bool(awaited.own_threads) and alive.isdisjoint(awaited.runs_threads)
+        )
+        return working and self.process.phase == "thread-join"
 
     def attend(self) -> None:
         """Whenever there may be news. A process that is crashing waits for this."""

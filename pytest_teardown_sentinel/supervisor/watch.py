@@ -164,7 +164,8 @@ class Watch:
         deadline = time.monotonic() + _HURRIED_SECONDS
         for subject, clock in self._watched():
             hang = clock.stuck_at
-            if stuck_or_not and not hang and (subject.process.running or subject.process.done):
+            busy = subject.process.running or clock.is_slow_to_exit(self._facts)
+            if stuck_or_not and not hang and busy:
                 hang = subject.as_hang(round(max(clock.in_test, clock.exiting)), ended=False)
             if hang and pid in (None, subject.pid) and not subject.process.debugging:
                 threads = subject.take_hang_at_signal(deadline)

@@ -62,6 +62,12 @@ class Retry:
         self.report = report
         self.attempt = report.attempts[-1]
         self.outcomes = {test.nodeid: test.outcome for test in report.tests}
+        earlier = (one for attempt in past.report.attempts for one in attempt.subtests)
+        failed = {(one.nodeid, one.label) for one in earlier if one.outcome == "failed"}
+        for one in self.attempt.subtests:  # its test passes, although what had failed has not
+            skipped = one.outcome == "skipped" and (one.nodeid, one.label) in failed
+            if skipped and self.passed(one.nodeid):
+                self.outcomes[one.nodeid] = "skipped"
         self._shared: dict[tuple[int, int], int] = {}
 
     def ran(self, nodeid: str) -> bool:

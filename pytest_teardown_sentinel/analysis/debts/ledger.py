@@ -41,7 +41,7 @@ def debts_of(report: Report, stopped: Verdict | None) -> Iterator[Debt]:
             yield replace(debt, state="quarantined")
         elif finding.mid_run and finding.retry == "not-reproduced":
             yield clear(debt, finding.attempt, "A rerun plugin ran the test again, and it passed.")
-    red = bool(stopped or report.counts.failed or report.errors)
+    red = bool(stopped not in (None, "no-tests") or report.counts.failed or report.errors)
     deaths = (one for one in report.findings if one.mid_run and one.attempt == number)
     for name in dict.fromkeys(name for one in deaths for name in one.processes or [one.process]):
         reason = "It died in mid-run, which hid whatever its tests would have done to its exit."

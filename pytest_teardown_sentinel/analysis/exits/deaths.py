@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from ...journal import events
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
 from ...model.signals import STOP_REQUESTS, is_fault
-from ..blame import culprit_for, first_user
+from ..blame import culprit_for, first_user, starter_file
 from ..threads import to_stacks
 from .crashes import crash_finding
 from .hangs import hang_finding
@@ -17,6 +18,7 @@ from .stuck import stuck_finding
 
 #: The supervisor polls the cgroup, so it sees a kill a moment before or after the death.
 _OOM_SECONDS = 3.0
+_EXECNET = r"execnet[/\\]gateway_base\.py$"
 _FLUSH_FAILED = 120
 _LATE_STATUSES = {
     _FLUSH_FAILED: (
@@ -115,6 +117,10 @@ class Death(LastMoment):
         """By the process itself, during the test in which it ended."""
         now = len(self.process.executions)
         own = [sent for sent, count in self.process.sent if count == now and sent.name == signal]
+        # That is how execnet stops an xdist worker whose controller has let it go.
+        own = [
+            one for one in own if not re.search(_EXECNET, starter_file(one.origin, self.sources))
+        ]
         return own[-1] if own else None
 
     def _blame_sender(self, finding: Finding, sent: events.Sent) -> None:

@@ -43,7 +43,7 @@ def record(report: Report, target: Target, answer: Answer, command: str | None) 
     """`command` is the answer's, without secrets. Returns whether there was anything to record."""
     if not (answer.tests or answer.files):
         return False
-    reason = f"{answer.confidence:.1%} sure after {count_of(answer.runs, 'run')}"
+    reason = f"{percent_sure(answer)} sure after {count_of(answer.runs, 'run')}"
     if others := answer.tests[1:]:
         reason += f", together with {', '.join(others)}"
     if answer.moved:
@@ -65,3 +65,7 @@ def record(report: Report, target: Target, answer: Answer, command: str | None) 
         culprit.location = finding.culprit.location
     finding.culprit, finding.command = culprit, command
     return True
+
+
+def percent_sure(answer: Answer) -> str:
+    return f"{min(answer.confidence, 0.999):.1%}"
