@@ -40,7 +40,7 @@ class Record:
 
     def write(self, event: events.Event) -> None:
         # A host that has had its report may have deleted it.
-        if not (self.facts.info.beside and self.facts.main.done) or os.path.isdir(self.folder):
+        if not self.facts.info.beside or os.path.isdir(self.folder):
             self._journal.write(event)
         self.facts.apply(self.facts.main, event)
 
