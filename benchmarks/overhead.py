@@ -27,10 +27,15 @@ THREAD = "t = threading.Thread(target=int); t.start(); t.join()"
 WORKLOADS = {
     "one": (1, "pass"),
     "empty": (10_000, "pass"),
+    "fixtures": (5_000, "pass"),
     "threads": (2_000, THREAD),
     "children": (2_000, "subprocess.run(['true'])"),
     "huge": (100_000, "pass"),
 }
+FIXTURES = "import pytest\n" + "".join(
+    f"@pytest.fixture(autouse=True)\ndef fixture_{n}(): {body}\n"
+    for n, body in enumerate(["return", "return", "yield", "yield"])
+)
 #: name: (a module that it needs, its arguments)
 RIVALS = {
     "the three we replace": (
@@ -92,6 +97,8 @@ def compare(name, pairs, rivals):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_suite(folder, *WORKLOADS[name])
+        if name == "fixtures":
+            (folder / "conftest.py").write_text(FIXTURES)
         for args in variants.values():  # fills the bytecode caches
             measure(folder, [*args, "test_0.py"])
         measure(folder, ["--collect-only"])
@@ -113,7 +120,7 @@ def compare(name, pairs, rivals):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", default=["one", "empty", "threads", "children"])
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS)[:-1])
     parser.add_argument("--pairs", type=int, default=9)
     parser.add_argument("--alone", action="store_true", help="leave the other plugins out")
     options = parser.parse_args()

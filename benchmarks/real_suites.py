@@ -22,7 +22,7 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = """numpy scipy pandas networkx joblib trio tornado anyio qtpy pytest-qt pytest-xdist
     PySide6-Essentials pystack hypothesis filelock trustme pyOpenSSL threadpoolctl cloudpickle
-    pytest-mock blockbuster attrs xmlschema mock requests argcomplete setuptools"""
+    pytest-mock pytest-timeout blockbuster attrs xmlschema mock requests argcomplete setuptools"""
 #: These keep their tests in their source distribution.
 FROM_SOURCE = ("anyio", "pytest", "pytest-xdist", "pytest-qt")
 ALSO_DISTRIBUTED = ("scipy", "networkx", "joblib", "anyio", "pytest-qt")
@@ -43,8 +43,9 @@ SUITES = {
     "trio": "-p trio._tests.pytest_plugin --skip-optional-imports --pyargs trio._core "
     + each("trio._tests.test_", "threads subprocess signals sync"),
     "tornado": "--pyargs " + each("tornado.test.", "locks queues gen asyncio ioloop", "_test"),
-    "anyio": "-p anyio -p pytest_mock "
-    + each("tests/test_", "taskgroups synchronization to_thread from_thread to_process", ".py"),
+    "anyio": each(
+        "tests/test_", "taskgroups synchronization to_thread from_thread to_process", ".py"
+    ),
     "pytest-qt": "-p pytest-qt "
     + each("tests/test_", "basics wait_signal wait_until modeltest qtest_proxies", ".py"),
     "pytest": each("testing/test_", "mark runner skipping faulthandler threadexception", ".py"),
@@ -80,7 +81,6 @@ class Run:
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "",
             "QT_QPA_PLATFORM": "offscreen",
-            "OPENBLAS_NUM_THREADS": "2",
             "TMPDIR": str(temporary),
             # Otherwise each suite would get the plugins of all the others.
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "" if source.name[:7] == "pytest-" else "1",

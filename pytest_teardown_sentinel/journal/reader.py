@@ -26,6 +26,12 @@ _PLAIN_PASS = re.compile(
 )
 
 
+#: The setup or teardown of a test's own fixture in which nothing happened leaves no fact.
+_PLAIN_FIXTURE = re.compile(
+    r'\n{"e":"enter",[^\n]{0,2000}"scope":"function"[^\n]{0,2000}\n{"e":"leave"}(?=\n)'
+)
+
+
 def read_info(run_folder: StrPath) -> RunInfo:
     path = os.path.join(run_folder, layout.RUN_INFO)
     try:
@@ -119,7 +125,10 @@ class _Tail:
                 self._partial += rest
 
     def _apply(self, lines: bytes) -> None:
-        parts = _PLAIN_PASS.split(lines.decode("latin-1"))
+        text = lines.decode("latin-1")
+        if not self._source.debugging and '"enter-debugger"' not in text:  # any step shows that it is over
+            text = _PLAIN_FIXTURE.sub("", text)
+        parts = _PLAIN_PASS.split(text)
         add_pass = self._source.add_pass
         for before, nodeid, microseconds in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
             if before:

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..journal.events import Step
-from ..journal.writer import LEAVE
+from ..journal.writer import LEAVE, encode
 from ..model.text import bounded_id
 from . import frames, private
 from .context import Context
@@ -26,7 +26,7 @@ _NOT_ERRORS = (
 class Fixtures:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._steps: dict[Any, Step | None] = {}
+        self._lines: dict[Any, bytes] = {}
         self._wide = _WideErrors(context)
         self.before_teardown: Callable[[Any], None] = lambda fixture: None
         self.after_teardown: Callable[[Any], None] = lambda fixture: None
@@ -39,15 +39,14 @@ class Fixtures:
         @functools.wraps(original)
         def finish(fixture: Any, request: Any) -> None:
             __tracebackhide__ = True
-            step = self._step_for(fixture, request)
-            if step is None:
+            if fixture.cached_result is None or not (line := self._line_for(fixture, request)):
                 original(fixture, request)
                 return
-            self._enter(fixture, step)
+            self._enter(fixture, line)
             try:
                 original(fixture, request)
             except BaseException as error:
-                self._record(error, fixture, request, step)
+                self._record(error, fixture, request)
                 raise
             finally:
                 self._leave(fixture)
@@ -55,22 +54,24 @@ class Fixtures:
         context.patches.replace(fixture_class, "finish", finish)
 
     def release(self) -> None:
-        self._steps.clear()
+        self._lines.clear()
         self._wide.errors.clear()
 
-    def _step_for(self, fixture: Any, request: Any) -> Step | None:
-        if fixture.cached_result is None or request.config is not self._context.config:
-            return None
-        if fixture not in self._steps:
-            self._steps[fixture] = None
+    def _line_for(self, fixture: Any, request: Any) -> bytes:
+        """The journal's line for its teardown, or none."""
+        if request.config is not self._context.config:
+            return b""
+        if fixture not in self._lines:
+            self._lines[fixture] = b""
             with self._context.shield:
-                self._steps[fixture] = _teardown_step(fixture)
-        return self._steps[fixture]
+                if _is_worth_a_step(fixture):
+                    self._lines[fixture] = encode(describe(fixture, "fixture"))
+        return self._lines[fixture]
 
-    def _enter(self, fixture: Any, step: Step) -> None:
+    def _enter(self, fixture: Any, line: bytes) -> None:
         with self._context.shield:
             self.before_teardown(fixture)
-        self._context.journal.write(step)
+        self._context.journal.append(line)
         if fixture.scope != "function":
             self._context.invite_tracer()
 
@@ -79,7 +80,7 @@ class Fixtures:
         with self._context.shield:
             self.after_teardown(fixture)
 
-    def _record(self, error: BaseException, fixture: Any, request: Any, step: Step) -> None:
+    def _record(self, error: BaseException, fixture: Any, request: Any) -> None:
         if isinstance(error, _NOT_ERRORS) or type(error).__name__ == "SkipTest":
             return
         users = []
@@ -88,7 +89,7 @@ class Fixtures:
             if fixture.scope != "function" and (own := self._context.unrecorded(error)):
                 self._wide.errors += own
                 users = _users(fixture, request)
-        self._context.record_error(error, step, users)
+        self._context.record_error(error, describe(fixture, "fixture"), users)
 
 
 class _WideErrors:
@@ -129,14 +130,13 @@ def is_pytests(fixture: Any) -> bool:
     return module.startswith("_pytest.") and not fixture.argname.startswith(("_xunit", "_unittest"))
 
 
-def _teardown_step(fixture: Any) -> Step | None:
-    """None for the function-scoped fixtures that are not worth two writes in every test."""
-    if fixture.scope == "function":
-        function = frames.unwrap(fixture.func)
-        yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-        if is_pytests(fixture) or not (yields or "request" in fixture.argnames):
-            return None
-    return describe(fixture, "fixture")
+def _is_worth_a_step(fixture: Any) -> bool:
+    """A function-scoped one costs two writes in every test, so it must have a teardown."""
+    if fixture.scope != "function":
+        return True
+    function = frames.unwrap(fixture.func)
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    return not is_pytests(fixture) and (yields or "request" in fixture.argnames)
 
 
 def _users(fixture: Any, request: Any) -> list[str]:
