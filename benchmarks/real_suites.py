@@ -46,7 +46,8 @@ SUITES = {
     "anyio": each(
         "tests/test_", "taskgroups synchronization to_thread from_thread to_process", ".py"
     ),
-    "pytest-qt": "-p pytest-qt "
+    # That test has a race which hangs it now and then, with the plugin or without.
+    "pytest-qt": "-p pytest-qt -k 'not signal_raised_from_thread' "
     + each("tests/test_", "basics wait_signal wait_until modeltest qtest_proxies", ".py"),
     "pytest": each("testing/test_", "mark runner skipping faulthandler threadexception", ".py"),
     "pytest-xdist": "-p xdist.looponfail "

@@ -10,6 +10,7 @@ import pytest
 from pytest_teardown_sentinel.journal.facts import Facts
 from pytest_teardown_sentinel.journal.reader import Follower
 from pytest_teardown_sentinel.model import report_file
+from pytest_teardown_sentinel.model.leak_rules import Traits, judge
 from pytest_teardown_sentinel.model.report import Case, Report
 from pytest_teardown_sentinel.model.run_info import RunInfo
 from pytest_teardown_sentinel.model.structs import Struct, field, fields_of, replace
@@ -72,3 +73,17 @@ def test_a_report_is_stored_whole(count):
         run_id="", verdict="passed", tests=[Case(str(n), "passed") for n in range(count)]
     )
     assert report_file.from_data(json.loads(report_file.dumps(report))) == report
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "stack", "harmless"),
+    [
+        ("thread", "Trio thread 0", "wrapper _work run", True),
+        ("thread", "Trio thread 0", "poll capture _handle_job _work run", False),
+        ("task", "_shutdown_process_pool_on_exit", "sleep", True),
+        ("task", "poll", "sleep", False),
+    ],
+)
+def test_a_librarys_idle_machinery_is_no_leak(kind, name, stack, harmless):
+    traits = Traits(kind, name, "/lib/trio/_core/_thread_cache.py", stack.split())
+    assert bool(judge(traits, []).harmless) == harmless

@@ -70,8 +70,8 @@ _MULTIPROCESSING_POOL = r"/multiprocessing/(pool|dummy/__init__)\.py$"
 
 HARMLESS = (
     Rule(_IDLE, "thread", mark="idle"),
-    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", now_in="wait get run"),
-    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", now_in="_work"),
+    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", now_in=r"(\w+ )?wait get run"),
+    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", now_in="(?!.*_handle_job)"),
     Rule(_IDLE, "thread", started_in=r"/gevent/threadpool\.py$"),
     Rule(_IDLE, "thread", started_in=_MULTIPROCESSING_POOL, now_in=r"worker|.*\b_handle_"),
     Rule("a pool's worker, which the pool ends at exit", "process", started_in=_PROCESS_POOL),
@@ -89,6 +89,7 @@ HARMLESS = (
         mark="library-daemon",
     ),
     Rule("it has been cancelled, and only needs its loop's next turn", "task", mark="cancelled"),
+    Rule("anyio's own, which ends its pool with the loop", "task", "^_shutdown_process_pool_on_"),
     Rule("a debugger's thread", "thread", r"^pydevd\."),
     Rule("a resource tracker, which ends when pytest does", "process", r"\.resource_tracker\b"),
     Rule("a fork server, which ends when pytest does", "process", r"\.forkserver\b", mark="child"),

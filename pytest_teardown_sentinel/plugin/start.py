@@ -91,8 +91,9 @@ def _watch_silently(config: pytest.Config, given: argparse.Namespace) -> None:
     hosted, run = private.is_hosted(), launch.inherited_run()
     splits = not _why_unsupervised(settings) and not _must_stay(hosted)
     if run is None and os.path.isdir(outer) and splits:
+        # Loaded among the other plugins, we would import them all again by starting over.
         with contextlib.suppress(OSError):
-            run = _split(config, open_run(info), hosted)
+            run = _split(config, open_run(info), fork=True)
     if run and run.supervisor:
         _watch(config, run, info, None, hosted)
 
@@ -157,7 +158,7 @@ def _start_run(config: pytest.Config, info: RunInfo, hosted: bool) -> OpenRun | 
         if info.beside:
             run.supervisor = launch.start_beside(run)
             return run
-        return _split(config, run, hosted)
+        return _split(config, run, fork=hosted)
     except OSError as error:
         warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
         return run
@@ -206,11 +207,12 @@ def _must_stay(hosted: bool) -> bool:
     return hosted and bool(_host_job[1:] or not launch.can_fork())
 
 
-def _split(config: pytest.Config, run: OpenRun, hosted: bool) -> OpenRun:
+def _split(config: pytest.Config, run: OpenRun, *, fork: bool) -> OpenRun:
+    """`fork` asks for that even after other plugins or a host's code have run."""
     tools = ("coverage", "cProfile", "gevent", "eventlet")
     watched = sys.gettrace() or sys.getprofile() or any(name in sys.modules for name in tools)
-    may_fork = hosted or not _has_other_plugins(config)
-    return launch.split(run, may_fork=may_fork, pristine=not hosted and not watched)
+    may_fork = fork or not _has_other_plugins(config)
+    return launch.split(run, may_fork=may_fork, pristine=not fork and not watched)
 
 
 def _why_unsupervised(settings: Settings) -> str | None:
