@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import native
 import psutil
@@ -99,6 +100,7 @@ def test_a_native_destructor(project, library):
 
 
 @pytest.mark.parametrize("tools", ["auto", "off"])
+@pytest.mark.skipif("t" in getattr(sys, "abiflags", ""), reason="this Python has no GIL")
 def test_a_thread_that_holds_the_gil(project, library, tools):
     project.suite(f"""
         go, hold = threading.Event(), ctypes.PyDLL('{library}').hold

@@ -31,11 +31,19 @@ def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDum
         os_id = dump.os_id or os_ids.get(dump.ident or 0)
         if dump.current and process.fault and process.fault.os_id:
             os_id = os_id or process.fault.os_id
+        if process.start and not (os_id or dump.ident) and _runs_pytest(dump):
+            os_id = process.start.main_thread
         known = threads.setdefault(os_id or dump.ident, replace(dump, os_id=os_id))
         known.python = known.python or dump.python
         known.current |= dump.current
         known.collecting |= dump.collecting
     return list(threads.values())
+
+
+def _runs_pytest(thread: ThreadDump) -> bool:
+    """Or an exit handler. A free-threaded Python does not say which thread it dumps."""
+    files = ((frame.file or "").replace("\\", "/") for frame in thread.python)
+    return any(file.endswith(("/_pytest/main.py", "sentinel/probe/shutdown.py")) for file in files)
 
 
 def threads_of(process: ProcessFacts) -> list[ThreadDump]:

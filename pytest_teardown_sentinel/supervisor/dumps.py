@@ -48,6 +48,8 @@ def parse_faulthandler(text: str) -> list[ThreadDump]:
         elif threads and (frame := re.match(_PYTHON_FRAME, line)):
             number = int(frame[2]) if frame[2].isdigit() else None
             threads[-1].python.append(Frame(_unescaped(frame[3]), _unescaped(frame[1]), number))
+            # Without the GIL it names no thread, and does not say that a collection is under way.
+            threads[-1].collecting |= threads[-1].ident is None and frame[3] == "__del__"
         elif threads and line.strip() == "Garbage-collecting":
             threads[-1].collecting = True
     return threads
