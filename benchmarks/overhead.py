@@ -12,6 +12,7 @@ import contextlib
 import importlib.util
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -75,6 +76,7 @@ def measure(folder, args):
         "PYTHONDONTWRITEBYTECODE": "",
     }
     command = [sys.executable, "-m", "pytest", "-q", *args]
+    shutil.rmtree(folder / ".pytest_cache/v", ignore_errors=True)  # or a later run reads more
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     peaks, finished = {}, threading.Event()

@@ -21,11 +21,12 @@ def dumps(report: Report) -> str:
     del head["tests"]
     head["counts"] = {k: n for k, n in fields_of(report.counts).items() if n or k != "quarantined"}
     opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
-    parts = [f'{opening},\n "tests": [\n  ']
-    for start in range(0, len(report.tests), _BATCH):  # or all lines would be in memory twice
+    text = f'{opening},\n "tests": [\n  '
+    for start in range(0, len(report.tests), _BATCH):  # it grows in place; a join would double it
         lines = map(_test_line, report.tests[start : start + _BATCH])
-        parts += [",\n  " if start else "", ",\n  ".join(lines)]
-    return "".join([*parts, "\n ]\n}\n"])
+        text += (",\n  " if start else "") + ",\n  ".join(lines)
+    text += "\n ]\n}\n"
+    return text
 
 
 def _test_line(test: Case) -> str:

@@ -25,7 +25,7 @@ from .invocations import Sibling
 from .start import sidecar_path
 
 #: None for a file that must not exist.
-Contents = dict[Path, str | bytes | None]
+Contents = dict[Path, str | bytes | Report | None]
 
 
 class PublishError(Exception):
@@ -67,8 +67,8 @@ def publish(
         if any(one.info.merges or one.report.attempts[1:] for one in siblings):
             whole = [(one.name, one.with_tests()) for one in siblings]
             contents[folder / layout.MERGED] = junit.merged(whole)
-        contents[run_folder / layout.REPORT] = stored = report_file.dumps(report)
-        _write(contents | _describe(report, siblings, folder, stored))
+        contents[run_folder / layout.REPORT] = report
+        _write(contents | _describe(report, siblings, folder))
     if info.masked and report.verdict == "passed":
         real_args.discard(info.run_id)
     prune(run_folder, info.job)
@@ -87,7 +87,7 @@ def amend(report: Report, path: Path) -> None:
     if (path.parent / layout.RUN_INFO).exists():  # one run's own, inside runs/
         top_file = path.resolve().parent.parent.parent / path.name
         path = top_file if top_file.exists() else path
-    folder, stored = path.parent, report_file.dumps(replace(report, invocations=[]))
+    folder, stored = path.parent, replace(report, invocations=[])
     runs = {run_folder.name: run_folder for run_folder in list_runs(folder)}
     with _held(folder):
         if report.run_id in runs:
@@ -101,18 +101,18 @@ def amend(report: Report, path: Path) -> None:
             with contextlib.suppress(KeyError, InputError):
                 run_folder = runs[top.run_id]
                 siblings = invocations.of_job(Sibling(top, read_info(run_folder), run_folder))
-            _write(_describe(top, siblings, folder, report_file.dumps(top)))
+            _write(_describe(top, siblings, folder))
 
 
-def _describe(report: Report, siblings: list[Sibling], folder: Path, stored: str) -> Contents:
+def _describe(report: Report, siblings: list[Sibling], folder: Path) -> Contents:
     """The files at the top of the report folder. report.json stays that of the latest run."""
     named = [(one.name, one.report) for one in siblings] or [("", report)]
     if siblings[1:]:
-        stored = report_file.dumps(replace(report, invocations=invocations.listed(siblings)))
+        report = replace(report, invocations=invocations.listed(siblings))
     return {
         folder / layout.SUMMARY: markdown.summaries(named),
         folder / layout.PAGE: report_page.render_all(named),
-        folder / layout.REPORT: stored,
+        folder / layout.REPORT: report,
     }
 
 
@@ -127,11 +127,16 @@ def _marker_files(report: Report, folder: Path, gate: events.Gate) -> Contents:
 
 
 def _write(contents: Contents) -> None:
-    failures = []
+    """Only one report at a time is held as text, since each may be large."""
+    failures, dumped, text = [], None, ""
     for path, content in contents.items():
         try:
             if content is None:
                 files.remove(path)
+            elif isinstance(content, Report):
+                if content is not dumped:
+                    dumped, text = content, ""
+                files.write_atomically(path, text := text or report_file.dumps(content))
             else:
                 files.write_atomically(path, content)
         except OSError as error:

@@ -15,6 +15,8 @@ else:
     import fcntl
 
 StrPath = str | os.PathLike[str]
+#: Text is encoded in pieces, so that a large report is not in memory twice.
+_PIECE = 2**18
 #: Windows cannot lock a folder, so there this file in it is locked.
 _LOCK_FILE = ".lock"
 #: Nor does it replace a file that a reader, such as a virus scanner, has open.
@@ -24,17 +26,18 @@ _READER_SECONDS = 2.0 if sys.platform == "win32" else 0.0
 def write_atomically(path: StrPath, content: str | bytes) -> None:
     """Readers see the old file or the new one, whenever this process dies."""
     path = os.path.realpath(path)
-    data = content if isinstance(content, bytes) else content.encode("utf-8", "backslashreplace")
+    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
+    data = (p if isinstance(p, bytes) else p.encode("utf-8", "backslashreplace") for p in pieces)
     if os.path.exists(path) and not os.path.isfile(path):  # /dev/null must stay a device
         with open(path, "wb") as file:
-            file.write(data)
+            file.writelines(data)
         return
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".sentinel-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "wb") as file:
-            file.write(data)
+            file.writelines(data)
         _replace(draft, path)
     except BaseException:
         remove(draft)
