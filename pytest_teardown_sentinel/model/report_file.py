@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
 
@@ -16,17 +17,20 @@ _BATCH = 1_000
 
 
 def dumps(report: Report) -> str:
+    return "".join(pieces(report))
+
+
+def pieces(report: Report) -> Iterator[str]:
     """Indented, except that each test takes one line: there may be 100,000 of them."""
     head = fields_of(report)
     del head["tests"]
     head["counts"] = {k: n for k, n in fields_of(report.counts).items() if n or k != "quarantined"}
     opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
-    text = f'{opening},\n "tests": [\n  '
-    for start in range(0, len(report.tests), _BATCH):  # it grows in place; a join would double it
+    yield f'{opening},\n "tests": [\n  '
+    for start in range(0, len(report.tests), _BATCH):
         lines = map(_test_line, report.tests[start : start + _BATCH])
-        text += (",\n  " if start else "") + ",\n  ".join(lines)
-    text += "\n ]\n}\n"
-    return text
+        yield (",\n  " if start else "") + ",\n  ".join(lines)
+    yield "\n ]\n}\n"
 
 
 def _test_line(test: Case) -> str:

@@ -127,16 +127,13 @@ def _marker_files(report: Report, folder: Path, gate: events.Gate) -> Contents:
 
 
 def _write(contents: Contents) -> None:
-    """Only one report at a time is held as text, since each may be large."""
-    failures, dumped, text = [], None, ""
+    failures = []
     for path, content in contents.items():
         try:
             if content is None:
                 files.remove(path)
             elif isinstance(content, Report):
-                if content is not dumped:
-                    dumped, text = content, ""
-                files.write_atomically(path, text := text or report_file.dumps(content))
+                files.write_atomically(path, report_file.pieces(content))
             else:
                 files.write_atomically(path, content)
         except OSError as error:

@@ -15,18 +15,16 @@ else:
     import fcntl
 
 StrPath = str | os.PathLike[str]
-#: Text is encoded in pieces, so that a large report is not in memory twice.
-_PIECE = 2**18
 #: Windows cannot lock a folder, so there this file in it is locked.
 _LOCK_FILE = ".lock"
 #: Nor does it replace a file that a reader, such as a virus scanner, has open.
 _READER_SECONDS = 2.0 if sys.platform == "win32" else 0.0
 
 
-def write_atomically(path: StrPath, content: str | bytes) -> None:
+def write_atomically(path: StrPath, content: str | bytes | Iterator[str]) -> None:
     """Readers see the old file or the new one, whenever this process dies."""
     path = os.path.realpath(path)
-    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
+    pieces = [content] if isinstance(content, str | bytes) else content
     data = (p if isinstance(p, bytes) else p.encode("utf-8", "backslashreplace") for p in pieces)
     if os.path.exists(path) and not os.path.isfile(path):  # /dev/null must stay a device
         with open(path, "wb") as file:
