@@ -24,17 +24,18 @@ def run(folder, program, *args):
 
 
 with tempfile.TemporaryDirectory() as temporary:
-    folder = Path(temporary)
+    folder, log = Path(temporary, "project"), Path(temporary, "runs.log")
+    folder.mkdir()  # the log stays outside, since bisect undoes what a trial writes in here
     tests = (f"def test_{n}(): {'state.append(1)' if n == 617 else 'pass'}\n" for n in range(949))
     (folder / "test_it.py").write_text(
         f"state = []\n{''.join(tests)}def test_victim(): assert not state\n"
     )
-    (folder / "conftest.py").write_text("with open('runs.log', 'a') as log: log.write('.')")
+    (folder / "conftest.py").write_text("with open('../runs.log', 'a') as log: log.write('.')")
     run(folder, "pytest", "-p", "teardown_sentinel")
     for name, command in TOOLS.items():
-        (folder / "runs.log").write_text("")
+        log.write_text("")
         began = time.perf_counter()
         right = "test_617" in run(folder, *command).stdout
-        runs = len((folder / "runs.log").read_text())
+        runs = len(log.read_text())
         seconds = time.perf_counter() - began
         print(f"{name}: {runs} runs, {seconds:.0f} s, {'right' if right else 'wrong'}")
