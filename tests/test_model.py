@@ -79,6 +79,7 @@ def test_a_report_is_stored_whole(count):
     ("kind", "name", "stack", "harmless"),
     [
         ("thread", "Trio thread 0", "wrapper _work run", True),
+        ("thread", "Trio thread 0", "", False),
         ("thread", "Trio thread 0", "poll capture _handle_job _work run", False),
         ("task", "_shutdown_process_pool_on_exit", "sleep", True),
         ("task", "poll", "sleep", False),

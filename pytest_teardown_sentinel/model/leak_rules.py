@@ -67,11 +67,12 @@ class Rule(Struct):
 _IDLE = "an idle pool worker, which its pool ends at exit"
 _PROCESS_POOL = r"concurrent/futures/process\.py$|/loky/"
 _MULTIPROCESSING_POOL = r"/multiprocessing/(pool|dummy/__init__)\.py$"
+_TRIO_POOL = r"/trio/_core/_thread_cache\.py$"
 
 HARMLESS = (
     Rule(_IDLE, "thread", mark="idle"),
-    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", now_in=r"(\w+ )?wait get run"),
-    Rule(_IDLE, "thread", started_in=r"/trio/_core/_thread_cache\.py$", now_in="(?!.*_handle_job)"),
+    Rule(_IDLE, "thread", started_in=r"/anyio/_backends/", now_in="wait get run"),
+    Rule(_IDLE, "thread", started_in=_TRIO_POOL, now_in=r"(?!.*_handle_job).*\b_work"),
     Rule(_IDLE, "thread", started_in=r"/gevent/threadpool\.py$"),
     Rule(_IDLE, "thread", started_in=_MULTIPROCESSING_POOL, now_in=r"worker|.*\b_handle_"),
     Rule("a pool's worker, which the pool ends at exit", "process", started_in=_PROCESS_POOL),
