@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -45,11 +43,10 @@ def test_the_python_interface(stored, name):
             load_report(stored / missing)
 
 
-def test_a_history(stored, capsys):
+@pytest.mark.parametrize(("stored", "runs"), [("v1", 1), ("v2", 2)], indirect=["stored"])
+def test_a_history(stored, runs, capsys):
     assert main(["history", "flaky", "--db", str(stored / "history.db"), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    with closing(sqlite3.connect(stored / "history.db")) as database:
-        (runs,) = database.execute("SELECT count(*) FROM sentinel_runs").fetchone()
     assert {one["nodeid"]: one["runs"] for one in found["tests"]}["test_it.py::test_bad"] == runs
     assert {one["kind"] for one in found["teardown"]} == {"crash", "fixture-error"}
 

@@ -126,9 +126,8 @@ class _Tail:
 
     def _apply(self, lines: bytes) -> None:
         text = lines.decode("latin-1")
-        if (
-            not self._source.debugging and '"enter-debugger"' not in text
-        ):  # any step shows that it is over
+        # In a debugger even those count: any step shows that it has been left.
+        if not self._source.debugging and '"enter-debugger"' not in text:
             text = _PLAIN_FIXTURE.sub("", text)
         parts = _PLAIN_PASS.split(text)
         add_pass = self._source.add_pass

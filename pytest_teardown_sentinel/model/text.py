@@ -54,6 +54,10 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^&\s]+)", r"\1***", text)
 
 
+#: Between the statements that led to a failed assertion.
+CALLS = " -> "
+
+
 def code_words(source: str) -> str:
     """On one line, and without comments."""
     return " ".join(word for line in source.splitlines() for word in line.split("  #")[0].split())

@@ -23,10 +23,24 @@ _NOT_ERRORS = (
 )
 
 
+class StepLines(dict[Any, bytes]):
+    """The journal's line for a step of each fixture, encoded once. Empty unless it is `wanted`."""
+
+    def __init__(self, context: Context, kind: str, wanted: Callable[[Any], bool]) -> None:
+        self._context, self._kind, self._wanted = context, kind, wanted
+
+    def __missing__(self, fixture: Any) -> bytes:
+        self[fixture] = b""
+        with self._context.shield:
+            if self._wanted(fixture):
+                self[fixture] = encode(_describe(fixture, self._kind))
+        return self[fixture]
+
+
 class Fixtures:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._lines: dict[Any, bytes] = {}
+        self._lines = StepLines(context, "fixture", _is_worth_a_step)
         self._wide = _WideErrors(context)
         self.before_teardown: Callable[[Any], None] = lambda fixture: None
         self.after_teardown: Callable[[Any], None] = lambda fixture: None
@@ -39,7 +53,8 @@ class Fixtures:
         @functools.wraps(original)
         def finish(fixture: Any, request: Any) -> None:
             __tracebackhide__ = True
-            if fixture.cached_result is None or not (line := self._line_for(fixture, request)):
+            ours = fixture.cached_result is not None and request.config is context.config
+            if not ours or not (line := self._lines[fixture]):
                 original(fixture, request)
                 return
             self._enter(fixture, line)
@@ -56,17 +71,6 @@ class Fixtures:
     def release(self) -> None:
         self._lines.clear()
         self._wide.errors.clear()
-
-    def _line_for(self, fixture: Any, request: Any) -> bytes:
-        """The journal's line for its teardown, or none."""
-        if request.config is not self._context.config:
-            return b""
-        if fixture not in self._lines:
-            self._lines[fixture] = b""
-            with self._context.shield:
-                if _is_worth_a_step(fixture):
-                    self._lines[fixture] = encode(describe(fixture, "fixture"))
-        return self._lines[fixture]
 
     def _enter(self, fixture: Any, line: bytes) -> None:
         with self._context.shield:
@@ -89,7 +93,7 @@ class Fixtures:
             if fixture.scope != "function" and (own := self._context.unrecorded(error)):
                 self._wide.errors += own
                 users = _users(fixture, request)
-        self._context.record_error(error, describe(fixture, "fixture"), users)
+        self._context.record_error(error, _describe(fixture, "fixture"), users)
 
 
 class _WideErrors:
@@ -113,7 +117,7 @@ class _WideErrors:
         self._context.forget_errors()
 
 
-def describe(fixture: Any, kind: str) -> Step:
+def _describe(fixture: Any, kind: str) -> Step:
     function = frames.unwrap(fixture.func)
     return Step(
         kind,

@@ -14,8 +14,7 @@ import pytest
 
 from ..journal.events import Raised, TestRaised
 from ..model.sources import Frame, Sources
-from ..model.text import MAX_MESSAGE, clip, code_words, prose
-from ..quarantine.signatures import CALLS
+from ..model.text import CALLS, MAX_MESSAGE, clip, code_words, prose
 
 MAX_FRAMES = 60
 _PACKAGE = __name__.partition(".")[0]

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..journal import events
-from ..journal.writer import LEAVE, Journal, encode
+from ..journal.writer import LEAVE, Journal
 from ..model import layout
 from ..model.text import bounded_id
 from ..system.real import real
@@ -22,7 +22,7 @@ from .detectors.resources import Resources
 from .detectors.state import State
 from .detectors.tasks import Tasks
 from .detectors.threads import Threads
-from .fixtures import Fixtures, describe, is_pytests
+from .fixtures import Fixtures, StepLines, is_pytests
 from .gate import MARKER, Policy, ThreadleakPlugin, check_markers
 from .owners import Origin, Owner, Owners
 from .tracker import Tracker, wait_while
@@ -49,7 +49,8 @@ class Turns:
         self._ids = IdWatcher()
         self._fixture_owners: dict[Any, Owner] = {}
         self._function_fixtures: list[Owner] = []
-        self._announcements: dict[Any, bytes] = {}
+        # pytest's own fixtures start and end nothing.
+        self._announcements = StepLines(context, "setup", lambda one: not is_pytests(one))
         self._closing = False
         self.on_boundary: Callable[[], None] = lambda: None
         fixtures.before_teardown = self._before_teardown
@@ -184,7 +185,7 @@ class Turns:
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
         stack = self._owners.stack
         owner = Owner("fixture", stack[-1].item, fixturedef, request.node)
-        announcement = self._announcement(fixturedef)
+        announcement = self._announcements[fixturedef]
         if fixturedef.scope == "function":
             self._function_fixtures.append(owner)
         elif announcement:
@@ -206,15 +207,6 @@ class Turns:
                 self._boundary()
             self._leave(owner)
 
-    def _announcement(self, fixture: Any) -> bytes:
-        """The journal's line for its setup. Empty for pytest's own, which start and end nothing."""
-        if fixture not in self._announcements:
-            self._announcements[fixture] = b""
-            with self._context.shield:
-                if not is_pytests(fixture):
-                    self._announcements[fixture] = encode(describe(fixture, "setup"))
-        return self._announcements[fixture]
-
     def _leave(self, owner: Owner) -> None:
         if owner in self._owners.stack:
             self._owners.stack.remove(owner)
@@ -234,7 +226,7 @@ class Turns:
         if owner and fixture.scope != "function":
             self._boundary()
             owner.ended = real.clock()
-            if self._announcement(fixture):
+            if self._announcements[fixture]:
                 self._tracker.wide_fixtures -= 1
                 self._tracker.after_cleanup()
         if owner:

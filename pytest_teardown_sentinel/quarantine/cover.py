@@ -9,7 +9,7 @@ from ..analysis.debts.ledger import STOPPED, open_ledger
 from ..model import nodeids
 from ..model.report import Case, CaseAttempt, Counts, Finding, Report
 from ..model.run_info import Entry
-from ..model.text import code_words
+from ..model.text import CALLS, code_words
 from . import signatures
 from .matching import entries_by_test, entries_for
 
@@ -89,7 +89,7 @@ def _shows_statements(traceback: str, site: str) -> bool:
     marked = [code_words(one) for one in re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", traceback)]
     source = code_words(re.sub(r"(?m)^>|^[ ~^]+$", "", traceback))
     # Neither shows the body of a `with`, and a long statement has been cut.
-    heads = [re.split(r"(?<=:) | \[\.\.\. ", one)[0] for one in site.split(signatures.CALLS)]
+    heads = [re.split(r"(?<=:) | \[\.\.\. ", one)[0] for one in site.split(CALLS)]
 
     def is_at(head: str, lines: list[str]) -> bool:
         return head in source and any(o and (o in head or head in o) for o in lines)

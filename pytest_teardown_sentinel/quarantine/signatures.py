@@ -18,7 +18,7 @@ _VARYING = (
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"
     r"|(?:(?<![\w)\]])-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 )
-FROM, CALLS = " | from ", " -> "
+FROM = " | from "
 _FAULTS = ("crash", "hang")
 
 

@@ -71,11 +71,10 @@ class Subject:
             return False
         if not all(map(processes.is_gone, awaited.own_children)):
             return True
-        alive = set(self.inspector.thread_ids() or (*awaited.own_threads, *awaited.runs_threads))
-        working = not alive.isdisjoint(awaited.own_threads) or (
-            bool(awaited.own_threads) and alive.isdisjoint(awaited.runs_threads)
-        )
-        return working and self.process.phase == "thread-join"
+        if self.process.phase != "thread-join" or not awaited.own_threads:
+            return False
+        alive = set(self.inspector.thread_ids() or awaited.own_threads)
+        return not alive.isdisjoint(awaited.own_threads) or alive.isdisjoint(awaited.runs_threads)
 
     def attend(self) -> None:
         """Whenever there may be news. A process that is crashing waits for this."""
