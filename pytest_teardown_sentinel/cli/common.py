@@ -98,12 +98,15 @@ def tell(text: str) -> None:
 
 @contextlib.contextmanager
 def stoppable() -> Iterator[None]:
-    """SIGTERM then raises KeyboardInterrupt, as Ctrl-C does, so that trials are cleaned up."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    """Make SIGTERM and SIGHUP raise KeyboardInterrupt, so that a command stops as on Ctrl-C."""
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    with contextlib.ExitStack() as handlers:
+        for number in numbers:
+            previous = signal.signal(number, signal.default_int_handler)
+            handlers.callback(signal.signal, number, previous)
         yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def show_json(data: object) -> None:

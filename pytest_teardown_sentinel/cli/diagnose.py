@@ -50,8 +50,6 @@ def handle(arguments: argparse.Namespace) -> int:
             answers.extend(diagnose_each(lab, tests, report, tell))
         except Stopped as stop:
             answers, status = [*answers, *stop.args], 130
-    for remark in lab.remarks():
-        tell(remark)
     if report and report.diagnoses:
         try:
             publish.amend(report, folder / layout.REPORT)

@@ -86,8 +86,6 @@ def handle(arguments: argparse.Namespace) -> int:
                 stress(lab, results[-1], runs, progress)
         except KeyboardInterrupt:
             status = 130
-    for remark in lab.remarks():
-        tell(remark)
     if arguments.json:
         show_json({"tests": results})
     else:

@@ -18,6 +18,8 @@ class Plan(Struct, kw_only=True):
 
     args: list[str]
     cwd: str | None = None
+    rootdir: str | None = None
+    """pytest's, if it is known. An isolated run gets a view of the repository that holds it."""
     replay: bool = False
     """Repeat a run: serially unless a field below says otherwise, and leaving its files alone."""
     attempt: int = 1
@@ -42,7 +44,7 @@ class Plan(Struct, kw_only=True):
     job: str | None = None
     """See `RunInfo.job`. Under tox, only the command that starts pytest can tell it."""
     isolated: bool = False
-    """An experiment: it has no terminal, and its cache, reports and outputs are thrown away."""
+    """An experiment: it has no terminal, and what it writes in the checkout is thrown away."""
     pause: float = 0.0
     """Seconds to wait after the tests, in place of some that are left out."""
     victim_last: bool = False

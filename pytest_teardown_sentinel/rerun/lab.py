@@ -23,8 +23,9 @@ from ..model.text import first_line
 from ..render.style import defuse, visible
 from ..system.output import say
 from .checkout import Checkout
+from .leftovers import written_between
 from .runner import Runner, Trial
-from .workspace import Workspace
+from .views.view import Change
 
 #: These are set through the environment, since Python reads them as it starts.
 _VARIABLES = {"hash-seed": "PYTHONHASHSEED", "timezone": "TZ"}
@@ -56,7 +57,7 @@ class Setting:
 class Outcome:
     trial: Trial
     files: list[str]
-    """What it changed in the checkout."""
+    """What it changed in its view of the checkout, in words."""
 
     def said(self, topic: str) -> list[list[str]]:
         return [words[1:] for words in self.trial.evidence if words[0] == topic]
@@ -79,7 +80,6 @@ class Lab:
         self.test_seconds = 120.0
         self._runner = Runner(lambda report: False)
         self._folder, self._given, self._recorded = folder, args, recorded
-        self._workspace: Workspace | None = None
 
     def __enter__(self) -> Lab:
         cwd, args = Path.cwd(), self._given
@@ -95,7 +95,6 @@ class Lab:
         return self
 
     def _collect(self, cwd: Path, args: list[str]) -> None:
-        self._workspace = Workspace(cwd)
         plan = Plan(args=args, cwd=str(cwd), replay=True, isolated=True, collect_only=True)
         self._runner.start(plan)
         if (trial := self._runner.wait(self.deadline)) is None:
@@ -107,23 +106,15 @@ class Lab:
         self.checkout = Checkout.find(report, self.attempt, [], self._folder, args, at_home=True)
         self.tests = [test.nodeid for test in report.tests if test.outcome == "not_run"]
         self._broken = [test for test in report.tests if test.outcome == "failed"]
-        if self.checkout.rootdir != cwd:
-            self._workspace.close()
-            self._workspace = Workspace(self.checkout.rootdir)
 
     def __exit__(self, *_: object) -> None:
         self._runner.__exit__()
-        if self._workspace:
-            self._workspace.close()
-
-    def remarks(self) -> list[str]:
-        return self._workspace.remarks() if self._workspace else []
 
     def left_by(self, attempt: Attempt) -> list[str]:
-        """The files that it wrote, with which every trial now starts."""
+        """Return the files that the attempt wrote, with which every trial now starts."""
         start = datetime.fromisoformat((attempt.started or "1970-01-01T00:00Z")[:-1] + "+00:00")
         span = start.timestamp(), start.timestamp() + attempt.duration + 1
-        return self._workspace.written_between(*span) if self._workspace else []
+        return written_between(self.checkout.rootdir, *span)
 
     def find(self, given: str) -> list[str]:
         """The tests that a node id stands for, as pytest would take it or as a report gives it."""
@@ -160,6 +151,7 @@ class Lab:
     def _plan(self, setting: Setting) -> Plan:
         args, environment = self._words(setting, self.checkout.repeat)
         plan = Plan(args=args, cwd=str(self.checkout.cwd), replay=True, isolated=True)
+        plan.rootdir = str(self.checkout.rootdir)
         plan.environment, plan.distributed = environment, setting.workers
         plan.test_timeout, plan.exit_timeout = self.test_seconds, 10
         if len(setting.tests) > _MOST_INLINE:
@@ -182,10 +174,9 @@ class Lab:
             while waiting and len(self._runner.running) < jobs:
                 self._runner.start(waiting.pop())
             if (trial := self._runner.wait(self.deadline)) is None:
-                self._runner.__exit__()
+                self._runner.abandon()
                 raise OutOfTime
-            idle = self._workspace and not self._runner.running
-            files = self._workspace.restore() if self._workspace and idle else []
+            files = _in_words(trial.changes or [], self.checkout.rootdir)
             self.runs += 1
             outcomes[id(trial.plan)] = outcome = Outcome(trial, files)
             each(by_plan[id(trial.plan)], outcome)
@@ -195,10 +186,24 @@ class Lab:
         """Runs a test once, to see whether copies of it can run side by side."""
         self.jobs = 1
         (outcome,) = self.run([alone.turned("shared-resource", "watch")])
-        if not outcome.files and not outcome.said("touched"):
+        has_view = outcome.trial.changes is not None
+        if has_view and not outcome.files and not outcome.said("touched"):
             cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
             self.jobs = min(len(cores) if cores else os.cpu_count() or 1, 8)
         return outcome
+
+
+def _in_words(changes: list[Change], rootdir: Path) -> list[str]:
+    """Describe a trial's changes, without git's own: even `git status` rewrites the index."""
+    lines = []
+    for change in sorted(changes):
+        name = relative(change.path, rootdir.resolve())
+        if ".git" in name.split("/"):
+            continue
+        if change.is_folder:
+            name += "/"
+        lines.append(f"file {name}: {change.how}")
+    return lines
 
 
 def _files(report: Report) -> list[str]:

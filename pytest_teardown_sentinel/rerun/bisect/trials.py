@@ -21,7 +21,6 @@ from ...system import files
 from ...system.output import say, warn
 from ..checkout import Checkout
 from ..runner import Runner, Trial
-from ..workspace import Workspace
 from .stages import Bisection, Selection, Stage
 from .target import Target
 
@@ -82,28 +81,21 @@ def run_trials(
 ) -> None:
     deadline, left = time.monotonic() + (budget.seconds or float("inf")), budget.runs
     pending: dict[int, Selection] = {}
-    workspace = Workspace(checkout.rootdir)
-    try:
-        with Runner(target.shows_in) as runner:
-            while bisection.next_selection():
-                while left and len(pending) < budget.jobs:
-                    if (selection := bisection.next_selection(list(pending.values()))) is None:
-                        break
-                    plan = _plan(selection, bisection, target, checkout, budget.hang_seconds)
-                    runner.start(plan)
-                    pending[id(plan)], left = selection, left - 1
-                if (trial := runner.wait(deadline)) is None:
-                    return
-                selection = pending.pop(id(trial.plan))
-                _record(bisection, selection, trial, target)
-                saved.save(bisection)
-                tell(_progress(bisection, selection, trial))
-                if not pending:
-                    workspace.restore()
-    finally:
-        workspace.close()
-        for remark in workspace.remarks():
-            tell(remark)
+    with Runner(target.shows_in) as runner:
+        while bisection.next_selection():
+            while left and len(pending) < budget.jobs:
+                if (selection := bisection.next_selection(list(pending.values()))) is None:
+                    break
+                plan = _plan(selection, bisection, target, checkout, budget.hang_seconds)
+                runner.start(plan)
+                pending[id(plan)] = selection
+                left -= 1
+            if (trial := runner.wait(deadline)) is None:
+                return
+            selection = pending.pop(id(trial.plan))
+            _record(bisection, selection, trial, target)
+            saved.save(bisection)
+            tell(_progress(bisection, selection, trial))
 
 
 def _record(bisection: Bisection, selection: Selection, trial: Trial, target: Target) -> None:
@@ -121,6 +113,7 @@ def _plan(
     selection: Selection, bisection: Bisection, target: Target, checkout: Checkout, hang: float
 ) -> Plan:
     plan = Plan(args=checkout.args, cwd=str(checkout.cwd), replay=True, isolated=True)
+    plan.rootdir = str(checkout.rootdir)
     plan.time_limit = 120 + 5 * target.attempt.duration
     if selection.stage == "command":
         plan.args = checkout.repeat.arguments(selection.tests, selection.files or [])
