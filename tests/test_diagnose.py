@@ -9,6 +9,8 @@ import pytest
 from harness import XDIST, paste
 
 from pytest_teardown_sentinel.model.rates import clean_runs_needed, highest_rate
+from pytest_teardown_sentinel.rerun.lab import Lab
+from pytest_teardown_sentinel.runs.latest import worst_report
 
 #: cause: (the suite, the culprit, a part of the state)
 PLANTED = {
@@ -99,6 +101,18 @@ def test_investigate_puts_the_answer_in_the_report_and_keeps_the_status(project)
     assert all(
         "DIRT" in (project.reports / name).read_text() for name in ("summary.md", "report.html")
     )
+
+
+def test_a_file_that_the_failed_run_left_is_named(project, monkeypatch):
+    project.suite("def test_a(): open('stale.lock', 'w').close()", "test_a.py")
+    project.suite("def test_it(): assert not os.path.exists('stale.lock')")
+    project.run()
+    report = worst_report(project.reports)
+    attempt = report.attempts[0]
+    monkeypatch.chdir(project.path)
+    monkeypatch.setenv("PYTHONPATH", str(project.scratch))
+    with Lab(None, [], project.reports) as lab:
+        assert lab.left_by(attempt) == ["stale.lock"]
 
 
 def test_ctrl_c_gives_what_it_has(project):

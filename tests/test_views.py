@@ -208,6 +208,14 @@ def test_the_view_covers_the_repository_and_paths_lead_out_of_it(user, project):
     assert not (project.path / "shared.txt").exists()
 
 
+def test_a_project_that_is_its_own_virtual_environment_is_in_the_view(user, project):
+    project.write("service/pytest.ini", "[pytest]\n")
+    project.write("service/pyvenv.cfg", "")
+    project.suite("def test_it(): open('out', 'x').close()", "service/test_it.py")
+    commit_all(project)
+    assert user.failures(cwd=project.path / "service") == []
+
+
 def test_collection_is_in_a_view_even_from_a_folder_below_the_rootdir(user, project):
     project.conftest("pathlib.Path(__file__).with_name('collected').touch()")
     project.suite("def test_it(): pass", "tests/test_it.py")
@@ -282,6 +290,19 @@ def test_a_socket_in_the_checkout_is_connected(user, project, monkeypatch):
         assert user.failures() == []
 
 
+@needs_namespaces
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_file_of_another_user_can_be_written(user, project):
+    shared = project.write("shared.log", "")
+    shared.chmod(0o666)
+    os.chown(shared, 1234, 1234)
+    project.suite(
+        "def test_it(): subprocess.run('echo 1 2>&- >>shared.log', shell=True, check=True)"
+    )
+    assert user.failures() == []
+    assert shared.read_text() == ""
+
+
 def test_modes_and_times_are_kept(user, project):
     script = project.write("bin/tool", "#!/bin/sh\n")
     script.chmod(0o755)
@@ -328,12 +349,12 @@ def test_an_overlay_does_not_spread_to_the_users_mounts(plain_user, project, pau
     [
         "echo 0 > /proc/sys/user/max_mnt_namespaces",
         "cd $SCRATCH && mkdir l u w && "
-        "mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w none temp && cd -",
+        "mount -t overlay -o userxattr,lowerdir=l,upperdir=u,workdir=w none temp",
     ],
     ids=["namespaces-refused", "temporary-folder-on-overlayfs"],
 )
 def test_a_copy_stands_in_where_no_overlay_can_be_mounted(plain_user, project, script):
-    plain_user.prefix = (*IN_OWN_NAMESPACE, "sh", "-c", f'{script} >&2 && exec "$@"', "sh")
+    plain_user.prefix = (*IN_OWN_NAMESPACE, "sh", "-c", f'({script}) && exec "$@"', "sh")
     project.suite(f"""
         def test_it():
             assert os.getcwd() != {str(project.path)!r}
@@ -395,7 +416,8 @@ def test_paths_in_arguments_variables_and_ids_lead_into_the_view(user, project):
     alias.symlink_to(project.path)
     project.conftest("def pytest_addoption(parser): parser.addoption('--out')")
     project.suite("""
-        @pytest.mark.parametrize("file", [str(pathlib.Path("data/a.json").resolve())])
+        FILES = [str(pathlib.Path("data/a.json").resolve())]
+        @pytest.mark.parametrize("file", FILES, ids=FILES)
         def test_it(request, file):
             os.remove(file)
             open(request.config.getoption("out"), "x").close()
@@ -522,7 +544,7 @@ def test_a_crash_has_its_native_stack_and_the_real_rootdir(run_trial, project):
     project.suite("def test_it(): segfault()")
     report = run_trial().report
     assert report.rootdir == str(project.path)
-    assert any(thread.native for thread in report.errors[0].threads)
+    assert "native" in [stack.kind for stack in report.errors[0].stacks]
 
 
 def test_a_trial_past_its_time_limit_is_ended(run_trial, project):
@@ -591,6 +613,21 @@ def test_a_kill_leaves_nothing_behind(user, project, paused, name, send):
     assert status == (-signal.SIGKILL if name == "SIGKILL" else 130)
     assert list(user.temp.iterdir()) == []
     assert contents(project.path) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the simulation needs Linux")
+def test_a_kill_on_simulated_macos_ends_an_orphan(plain_user, project, paused):
+    tools = Path(__file__).parent / "macos"
+    project.env["PYTHONPATH"] += f":{tools}"
+    project.env |= {"REAL_PYTHON": sys.executable, "SIMULATED_PYTHON": str(tools / "python")}
+    project.suite(PAUSE + STUCK.replace("env -i ", ""))  # its environment is how we know it
+    running = plain_user.start("stress", TEST)
+    with paused():
+        daemon = int((project.scratch / "daemon").read_text())
+        os.killpg(running.pid, signal.SIGKILL)
+        wait_until(lambda: not any(plain_user.temp.iterdir()))
+        assert not is_running(daemon)
+    assert not (project.path / "stock.csv").exists()
 
 
 def test_under_nohup_a_closed_terminal_stops_nothing(plain_user, project, paused):

@@ -146,8 +146,8 @@ class _Copy(View):
                 continue
             self._open_folder(folder)
             tree.remove(path)
-            if path.endswith(".py"):  # bytecode knows its source only by size and whole seconds
-                tree.remove(os.path.join(folder, tree.BYTECODE))
+            if path.endswith(".py"):
+                _remove_bytecode_of(path)
 
     def _open_folder(self, folder: str) -> None:
         if folder not in self._disturbed:
@@ -227,6 +227,18 @@ class _Copy(View):
 
 def _is_not_bytecode(path: str) -> bool:
     return not path.endswith(os.sep + tree.BYTECODE)
+
+
+def _remove_bytecode_of(source: str) -> None:
+    """Remove what was compiled from a file, which Python knows only by size and whole seconds."""
+    folder, name = os.path.split(source)
+    cache = os.path.join(folder, tree.BYTECODE)
+    status = tree.status_of(cache)
+    if status is None or not tree.is_folder(status):
+        return
+    for compiled in tree.names_in(cache):
+        if compiled.startswith(name.removesuffix("py")):
+            tree.remove(os.path.join(cache, compiled))
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -8,6 +8,7 @@ import sys
 assert sys.platform == "linux"
 
 import contextlib
+import filecmp
 import itertools
 import os
 import shutil
@@ -23,7 +24,7 @@ from .keeper import Keeper
 from .mounting import Layers, Mounts
 from .survey import survey
 from .view import Change, Unavailable, View
-from .warden import Order
+from .warden import MOUNT_FAILED, Order
 
 _MOST_SURVEYED = 50_000
 #: `redirect_dir` lets a test rename a folder of the checkout, and only the real root may set it.
@@ -32,7 +33,7 @@ _REAL_ROOT = "redirect_dir=on,metacopy=off,index=off"
 _UNPRIVILEGED = "userxattr,index=off,volatile"
 #: EXDEV, from a rename or hard link across the overlay's edge or a folder's rename without
 #: `redirect_dir`; and EOVERFLOW, from a write to another user's file in a user namespace.
-_ERRORS_OF_OVERLAYS = (b"cross-device link", b"value too large for")
+_ERRORS_OF_OVERLAYS = (b"cross-device link", b"value too large for", MOUNT_FAILED.encode())
 
 
 class Overlays:
@@ -134,12 +135,20 @@ def _changes_in(layers: Layers) -> Iterator[Change]:
             yield Change(real, "created", tree.is_folder(status))
         elif tree.is_folder(status) and tree.is_folder(original):
             yield from _hidden_by(path, real)
-        elif _stamp(status) != _stamp(original):  # opening it for writing is enough to copy it up
+        elif _stamp(status) != _stamp(original) or not _has_same_content(path, real):
             yield Change(real, "changed", tree.is_folder(status))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_mode, status.st_size, status.st_mtime_ns
+
+
+def _has_same_content(upper_file: str, real_file: str) -> bool:
+    """Tell whether a file is in the upper layer only because it was opened for writing."""
+    try:
+        return filecmp.cmp(upper_file, real_file, shallow=False)
+    except OSError:
+        return False
 
 
 def _hidden_by(upper_folder: str, real_folder: str) -> Iterator[Change]:

@@ -31,7 +31,7 @@ class Relocation:
 
     def path_inward(self, path: str) -> str:
         """Move an absolute path that leads into the checkout, be it by way of a link."""
-        if not os.path.isabs(path):
+        if not os.path.isabs(path) or path.startswith("//"):  # the latter is the rest of a URL
             return path
         parent, name = os.path.split(path)
         for real in (os.path.join(os.path.realpath(parent), name), os.path.realpath(path)):

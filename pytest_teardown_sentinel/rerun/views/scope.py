@@ -44,12 +44,13 @@ def _rootdirs(plan: Plan, cwd: Path) -> list[Path]:
             starts.append((cwd / path).resolve())
     rootdirs = []
     for start in starts:
-        if project := next(filter(_is_project, (start, *start.parents)), None):
+        if project := next(filter(is_project, (start, *start.parents)), None):
             rootdirs.append(project)
     return rootdirs
 
 
-def _is_project(folder: Path) -> bool:
+def is_project(folder: Path) -> bool:
+    """Tell whether pytest could take this folder for its rootdir."""
     return any(os.path.isfile(folder / name) for name in _PROJECT_FILES)
 
 
@@ -69,7 +70,7 @@ def _is_too_wide(folder: Path, cwd: Path) -> bool:
         return True
     if folder != Path(os.path.expanduser("~")).resolve():
         return False
-    is_meant = folder == cwd and _is_project(folder)  # some CI jobs set HOME to the checkout
+    is_meant = folder == cwd and is_project(folder)  # some CI jobs set HOME to the checkout
     return not is_meant
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from . import tree
+from .scope import is_project
 
 Kind = Literal["file", "folder", "link", "channel", "installed", "git-objects"]
 
@@ -69,4 +70,6 @@ def _is_installation(folder: str) -> bool:
         return True
     if name == "lfs" and is_git_folder(parent):
         return True
-    return any(os.path.exists(folder + os.sep + sign) for sign in ("pyvenv.cfg", "conda-meta"))
+    if any(os.path.exists(folder + os.sep + sign) for sign in ("pyvenv.cfg", "conda-meta")):
+        return not is_project(Path(folder))  # someone has run `python -m venv .` in their project
+    return False

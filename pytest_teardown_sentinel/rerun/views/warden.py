@@ -24,6 +24,7 @@ from ...system import processes
 from . import mounting
 from .mounting import Layers, Mounts
 
+MOUNT_FAILED = "teardown-sentinel: cannot mount the view"
 _NOT_STARTED = 125
 #: A process that a test started with sudo cannot be ended at all.
 _PATIENCE_SECONDS = 5.0
@@ -88,7 +89,7 @@ def _start(order: Order) -> subprocess.Popen[bytes]:
                 mounting.enter(order.mounts)
                 os.chdir(order.cwd)
             except OSError as error:
-                os.write(2, os.fsencode(f"teardown-sentinel: cannot mount the view: {error}\n"))
+                os.write(2, os.fsencode(f"{MOUNT_FAILED}: {error}\n"))
                 os._exit(_NOT_STARTED)
         processes.die_with_parent()
 
