@@ -4,13 +4,32 @@ import random
 
 import pytest
 from harness import RERUNS, XDIST
-from ledger_model import Simulation, Suite, check_real, check_simulated
+from ledger_model import (
+    Planted,
+    Simulation,
+    Suite,
+    chance_suites,
+    check_real,
+    check_simulated,
+    play_run,
+)
 
-from pytest_teardown_sentinel.analysis.debts.retries import combine
-from pytest_teardown_sentinel.model.plan import Plan
-from pytest_teardown_sentinel.rerun.retry.planner import Planner, conclude
+from pytest_teardown_sentinel.rerun.retry.planner import Planner
 
 FLAKY = "def test_flaky(): assert not first_time()\n"
+#: Of 1,000 suites of each kind, how many ended green when no replay of a long suite was made.
+GREEN_WITHOUT_REPLAYS = {
+    "short, one flaky test": 905,
+    "long, a few flaky tests": 938,
+    "long, many flaky tests": 979,
+}
+TEN_MINUTES_EACH = """
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(call):
+        report = yield
+        if call.when == "call": report.duration = 600.0
+        return report
+"""
 POLLUTED = "DIRT = []\ndef test_a(): DIRT.append(1)\ndef test_b(): assert not DIRT\n"
 
 
@@ -31,14 +50,103 @@ def test_faults_that_happen_once_end_green():
     for seed in range(500):
         chance = random.Random(seed)
         suite = Suite.random(chance)
-        suite.tests, suite.gate = [(act, "once") for act, _ in suite.tests], "lenient"
-        world, planner = Simulation(suite, chance), Planner(1, 1e6)
-        report = world.attempt(Plan(args=[]))
-        while following := planner.after(report):
-            following[1].previous = "earlier"
-            report = combine(report, world.attempt(following[1]))
-        conclude(report, planner, "auto", fail_on_flaky=False)
+        suite.tests = [Planted(test.act, "once") for test in suite.tests]
+        suite.gate = "lenient"
+        report = play_run(Simulation(suite, chance), Planner(1))
         assert report.exit_code == 0, (seed, suite, report.open_debts)
+
+
+@pytest.mark.parametrize(("kind", "green_without_replays"), GREEN_WITHOUT_REPLAYS.items())
+def test_replays_do_not_make_a_suite_with_only_chance_red_more_often(kind, green_without_replays):
+    green = sum(report.exit_code == 0 for report in chance_suites(kind, 1_000))
+    assert green >= green_without_replays
+
+
+def test_a_test_that_breaks_a_later_one_whenever_it_passes(project):
+    project.suite("""
+        USERS = []
+        def test_before(): pass
+        def test_login():
+            assert not first_time()
+            USERS.append("ada")
+        def test_nobody_is_logged_in(): assert not USERS
+    """)
+    result = project.cli("run")
+    assert result.ending == ("test-failure", 1)
+    assert result.outcomes["test_login"] == "flaky"
+    assert result.finding["victim"] == "test_it.py::test_nobody_is_logged_in"
+
+
+def test_a_long_suite_is_replayed_and_says_for_how_long(project):
+    project.conftest(TEN_MINUTES_EACH)
+    project.suite(POLLUTED)
+    result = project.cli("run")
+    assert result.ending == ("test-failure", 1)
+    assert "rerunning 2 tests to check the order, which should take about 20 min" in result.said
+    assert "--replay-budget 0" in result.said
+
+
+def test_a_budget_that_reaches_only_the_failure_still_checks_its_order(project):
+    project.conftest(TEN_MINUTES_EACH)
+    project.suite("def test_before(): pass\n" + FLAKY + "def test_after(): pass")
+    result = project.cli("run", "--replay-budget=1500")
+    assert result.ending == ("flaky", 0)
+    assert debts(result)[0] == ("failed-test", "cleared", "passed")
+
+
+def test_later_tests_that_do_not_fit_the_budget_are_said_to_be_unchecked(project):
+    project.suite(FLAKY + "def test_after(): pass")
+    result = project.cli("run", "--replay-budget=0")
+    assert result.ending == ("flaky", 0)
+    assert "not checked whether test_it.py::test_flaky breaks a later test" in result.said
+
+
+def test_a_test_that_crashed_and_then_passed_alone_is_only_the_victim(project):
+    project.suite("def test_a(): first_time() and os.abort()")
+    crash = project.cli("run", "--", "--sentinel-native-stacks=off").findings[0]
+    assert crash["victim"] == "test_it.py::test_a"
+    assert crash["culprit"] is None
+
+
+@pytest.mark.parametrize("args", [(), ("--sentinel-supervise=off",)], ids=["watched", "unwatched"])
+def test_stopping_with_status_zero_excuses_no_failure(project, args):
+    project.suite("def test_a(): assert False\ndef test_b(): pytest.exit('no GPU', returncode=0)")
+    result = project.run(*args)
+    assert result.ending == ("interrupted", 1)
+    assert result.failure() is not None
+
+
+def test_stopping_with_status_zero_is_green_if_nothing_failed(project):
+    project.suite("def test_a(): pass\ndef test_b(): pytest.exit('no GPU', returncode=0)")
+    assert project.run().ending == ("interrupted", 0)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        FLAKY,
+        FLAKY + "@pytest.mark.flaky(reruns=0)\ndef test_b(): assert not first_time('b')",
+        "def test_twice(): assert not (first_time('a') or first_time('b'))",
+    ],
+    ids=["alone", "beside another failure", "passes only in our retry"],
+)
+def test_the_gate_of_a_rerun_plugin_survives_our_retries(project, source):
+    project.suite(source)
+    result = project.cli("run", "--", *RERUNS, "1", "--fail-on-flaky")
+    assert result.report["verdict"] == "gate-failure"
+    assert result.status != 0
+
+
+def test_a_fixture_that_fails_the_session_is_not_hidden_by_a_chance_failure(project):
+    project.conftest("""
+        @pytest.fixture(scope="session", autouse=True)
+        def query_budget(request):
+            yield
+            request.session.testsfailed += 1
+    """)
+    project.suite(FLAKY)
+    first = project.run()
+    assert first.finding["culprit"]["location"] == project.line_of("+= 1", "conftest.py")
 
 
 def test_an_order_dependence_stays_red_and_no_lone_pass_clears_it(project):

@@ -6,6 +6,9 @@ from ..journal.facts import Execution, Facts, ProcessFacts
 from ..model.report import Case, CaseAttempt, Outcome
 from .progress import unfinished_test
 
+#: Of one execution, which may have thousands of subtests.
+_MOST_SIGNATURES = 100
+
 
 def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
     """`deaths` says what ended each process that died before its tests were done."""
@@ -71,8 +74,8 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
     outcome, failure = execution.outcome or execution.expected, execution.failure
     if failure and outcome == "failed" and not (death and failure.quarantined):
         attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
-        attempt.exception, attempt.function = execution.exception, execution.function
-        attempt.site = execution.site
+        attempt.quarantined = failure.quarantined
+        _add_exceptions(attempt, execution)
     elif death:
         attempt.phase, attempt.message = process.phase, death
     elif error := execution.teardown_error:
@@ -88,3 +91,14 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
     else:
         return None
     return attempt
+
+
+def _add_exceptions(attempt: CaseAttempt, execution: Execution) -> None:
+    first = execution.exception()
+    if first is None:
+        return
+    attempt.exception = first.exception
+    attempt.function = first.function
+    attempt.site = first.site
+    signatures = (raised.signature for raised in (first, *execution.raised) if raised.signature)
+    attempt.signatures = list(dict.fromkeys(signatures))[:_MOST_SIGNATURES]

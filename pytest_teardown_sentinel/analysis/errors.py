@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..journal import events
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Culprit, Finding, Stack
+from ..model.report import Case, Culprit, Finding, Stack
 from ..model.sources import Sources
 from ..model.text import first_line
 from .progress import describe_step, sentence, was_interrupted
@@ -162,10 +162,15 @@ def gate_finding(module: str) -> Finding:
     return finding
 
 
-def status_findings(facts: Facts, sources: Sources, *, tests_failed: bool) -> Iterator[Finding]:
+def status_findings(facts: Facts, sources: Sources, tests: Sequence[Case]) -> Iterator[Finding]:
     """xdist ignores the status of its workers' sessions, so only the main process counts."""
     main = facts.main
     final = main.done.status if main.done else None
+    outcomes = {test.outcome for test in tests}
+    tests_failed = "failed" in outcomes
+    was_green = main.tests_status is not None and main.tests_status.status == 0
+    if "flaky" in facts.policies and "flaky" in outcomes and not was_green:
+        yield gate_finding("pytest_rerunfailures")
     if "warnings" in facts.policies and facts.policies["warnings"].failed:
         yield gate_finding("_pytest.terminal")
     for change in main.status_changes:

@@ -44,14 +44,13 @@ def findings_and_tests(facts: Facts) -> tuple[list[Finding], list[Case]]:
     for death in (one for one in grave if one.kind == "hang"):
         _count_as_failed(death, facts, tests)
     _mark_rescheduled(deaths, tests)
-    failed = any(test.outcome == "failed" for test in tests)
     findings = [
         *deaths,
         *([deadline_finding(facts, facts.deadline.seconds)] if facts.deadline else ()),
         *errors,
         *(f for one in facts.processes.values() for f in _of_process(facts, one, sources)),
         *child_findings(facts, tests, sources),
-        *status_findings(facts, sources, tests_failed=failed),
+        *status_findings(facts, sources, tests),
         *(group.finding for group in leak_groups(facts, sources)),
         *map(own_fault, facts.own_faults),
     ]

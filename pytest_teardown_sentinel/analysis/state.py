@@ -92,7 +92,8 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
 
 
 def _suffers(run: Execution, change: StateLeft) -> bool:
-    said = f"{run.exception} {run.failure.message if run.failure else ''}"
+    raised = run.exception()
+    said = f"{raised.exception if raised else ''} {run.failure.message if run.failure else ''}"
     if change.name == "recursion limit" and 2 * int(change.new) > int(change.old):
         return False
     return change.name == "alarm" or bool(re.search(_SYMPTOMS.get(change.name, "(?!)"), said))

@@ -79,8 +79,7 @@ def decide_exit_code(report: Report, status: int, policy: str = "auto") -> int:
     if report.verdict == "quarantined":
         return 0
     automatic = status or _INSTEAD_OF_ZERO.get(report.verdict, 0)
-    if report.open_debts and len(report.attempts) > 1:  # a first attempt may stop with 0 on purpose
-        automatic = automatic or HIDDEN_FAILURE
+    automatic = automatic or _status_for_open_debts(report)
     if report.verdict != "teardown-failure" or not policy.isdecimal():
         return automatic
     on_purpose = any(finding.deliberate for finding in _owed(report))
@@ -88,3 +87,16 @@ def decide_exit_code(report: Report, status: int, policy: str = "auto") -> int:
     if int(policy) == 0 and (on_purpose or left_out or report.counts.not_run):
         return report.attempts[-1].pytest_exit_code or automatic
     return int(policy)
+
+
+def _status_for_open_debts(report: Report) -> int:
+    """Return the status for a run that ended with 0 although it owes something.
+
+    `pytest.exit(returncode=0)` may leave tests out on purpose, but it excuses nothing that failed.
+    """
+    kinds = {debt.kind for debt in report.open_debts}
+    if len(report.attempts) > 1:
+        return HIDDEN_FAILURE if kinds else 0
+    if "failed-test" in kinds:
+        return _INSTEAD_OF_ZERO["test-failure"]
+    return HIDDEN_FAILURE if "finding" in kinds else 0

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
+from ..model import secrets
 from ..model.stored import InputError
 from ..render.style import defuse, one_line
 from ..system.processes import exit_argument
@@ -42,6 +43,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    secrets.learn_at_start([], os.environ)
     gc.set_threshold(50_000)  # or it rescans a large report's results again and again
     try:
         status: int = arguments.handle(arguments)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import contextlib
 import datetime
 import difflib
@@ -19,7 +18,8 @@ from ..model.run_info import Entry
 from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..model.text import count_of
-from ..quarantine import editing, file, signatures
+from ..quarantine import editing, faults, file, signatures
+from ..quarantine.gone import SourceIndex
 from ..quarantine.matching import plain_id
 from ..quarantine.suggestions import suggest
 from ..runs.latest import default_folder, worst_report
@@ -71,17 +71,20 @@ def _path(arguments: argparse.Namespace, report: Report | None = None) -> Path:
     return next(nearest, default_folder().resolve().parent) / layout.QUARANTINE
 
 
-def _failures(report: Report, nodeid: str | None, any_stack: bool) -> list[tuple[str | None, str]]:
-    if nodeid is None:
-        faults = [one for one in report.findings if one.severity == "error" or one.quarantined]
-        found = [
-            signatures.ANY_CRASH if any_stack and one.kind == "crash" else signature
-            for one in faults
-            if (signature := signatures.of_finding(one))
-        ]
-        if not found:
-            raise InputError("the latest run has no crash, hang or leak at exit; name a test")
-        return [(None, signature) for signature in dict.fromkeys(found)]
+def _faults_at_exit(report: Report, any_stack: bool) -> list[str]:
+    """Return the signatures of the run's crashes, hangs and leaks."""
+    found = []
+    for finding in report.findings:
+        signature = faults.of_finding(finding)
+        if signature and (finding.severity == "error" or finding.quarantined):
+            found.append(faults.ANY_CRASH if any_stack and finding.kind == "crash" else signature)
+    if not found:
+        raise InputError("the latest run has no crash, hang or leak at exit; name a test")
+    return list(dict.fromkeys(found))
+
+
+def _failures_of(report: Report, nodeid: str) -> list[str]:
+    """Return the signature of each way in which the test failed."""
     tests = [t for t in report.tests if nodeid in nodeids.enclosing(plain_id(t.nodeid))[-2:]]
     failures = [one for test in tests for one in test.attempts if one.outcome == "failed"]
     if not tests:
@@ -91,17 +94,22 @@ def _failures(report: Report, nodeid: str | None, any_stack: bool) -> list[tuple
             f"{nodeid} did not fail in the latest run. Name one in which it did with --reports, "
             "or take its failure from the history with `quarantine suggest`"
         )
-    if not (found := [signature for one in failures if (signature := signatures.of_attempt(one))]):
+    found = []
+    for failure in failures:
+        if signature := signatures.of_attempt(failure, report.rootdir):
+            found += failure.signatures or [signature]
+    if not found:
         raise InputError(f"{nodeid} raised nothing. A test that dies or hangs must be skipped")
-    return [(nodeid, signature) for signature in dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
 
 
 def _add(arguments: argparse.Namespace) -> int:
     report = worst_report(arguments.reports or default_folder())
-    path, failures = (
-        _path(arguments, report),
-        _failures(report, arguments.nodeid, arguments.any_stack),
-    )
+    path = _path(arguments, report)
+    if arguments.nodeid is None:
+        found = _faults_at_exit(report, arguments.any_stack)
+    else:
+        found = _failures_of(report, arguments.nodeid)
     named = (f.culprit.nodeid or f.culprit.location for f in report.errors if f.culprit)
     about = arguments.nodeid or next(filter(None, named), "").partition(":")[0]
     owner = arguments.owner or Owners(path.parent).of(about)
@@ -109,7 +117,10 @@ def _add(arguments: argparse.Namespace) -> int:
         raise InputError("CODEOWNERS names nobody for it, so give --owner")
     if arguments.until < str(datetime.datetime.now(datetime.timezone.utc).date()):
         raise InputError(f"--until {arguments.until} has passed")
-    added = [Entry(*failure, owner, arguments.until, arguments.reason) for failure in failures]
+    added = [
+        Entry(arguments.nodeid, signature, owner, arguments.until, arguments.reason)
+        for signature in found
+    ]
     editing.save(str(path), editing.edited(editing.current_text(str(path)), added, []))
     keys = [(entry.test, entry.signature) for entry in added]
     stored = [entry for entry in file.load(str(path)) if (entry.test, entry.signature) in keys]
@@ -132,23 +143,9 @@ def _list(arguments: argparse.Namespace) -> int:
     )
 
 
-def _is_gone(nodeid: str | None, rootdir: Path) -> bool:
-    """Whether its file, or every mention of its name there, has gone. A test may be inherited."""
-    name, *inner = nodeids.split(nodeids.without_parameters(nodeid or ""))
-    if not nodeid or not name.endswith(".py"):
-        return bool(nodeid) and not (rootdir / name).exists()
-    try:
-        nodes = list(ast.walk(ast.parse((rootdir / name).read_bytes())))
-    except (OSError, SyntaxError, ValueError) as error:
-        return isinstance(error, OSError)
-    if any(isinstance(node, ast.ClassDef) and node.name in inner and node.bases for node in nodes):
-        inner = inner[:-1]
-    names = {getattr(node, key, None) for node in nodes for key in ("name", "id", "asname")}
-    return not names.issuperset(inner)
-
-
 def _show(entries: list[Entry], path: Path, arguments: argparse.Namespace, verb: str) -> int:
-    gone = [_is_gone(entry.test, path.parent) for entry in entries]
+    index = SourceIndex(path.parent)
+    gone = [entry.test is not None and index.lacks(entry.test) for entry in entries]
     if arguments.json:
         rows = [fields_of(entry) | {"gone": one} for entry, one in zip(entries, gone, strict=True)]
         show_json({"file": str(path), "entries": rows})

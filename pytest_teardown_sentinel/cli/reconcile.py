@@ -20,7 +20,7 @@ from ..model.run_info import Entry
 from ..model.statuses import parse_status
 from ..model.stored import InputError, parse_json
 from ..model.text import count_of
-from ..quarantine.cover import cover
+from ..quarantine.cover import cover_junit
 from ..quarantine.file import load
 from ..render import junit
 from ..runs.latest import latest_report
@@ -85,7 +85,9 @@ def handle(arguments: argparse.Namespace) -> int:
         )
     reports = [report_from(*named, status) for named, status in zip(xml, statuses, strict=False)]
     if reports and (entries := _entries(arguments.quarantine)):
-        reports = [cover(report, entries) for report in reports]
+        for report, (file, _) in zip(reports, xml, strict=True):
+            failed_twice = {test.nodeid for test in file.also_in_teardown}
+            cover_junit(report, entries, str(Path.cwd()), failed_twice)
     if shards or arguments.shards:
         report = join(shards + reports)
     else:

@@ -40,8 +40,8 @@ def register(commands: Commands) -> None:
         "--replay-budget",
         metavar="S",
         type=seconds,
-        default=120.0,
-        help="seconds for replaying failed tests after those that ran before them (default: 120)",
+        help="the most seconds to spend on rerunning the suite to check a retry's pass; "
+        "what does not fit is forgiven (default: no limit)",
     )
     parser.add_argument(
         "--fail-on-flaky", action="store_true", help="a pass on a retry is a gate-failure"

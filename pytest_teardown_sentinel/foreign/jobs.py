@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..model.history import Conclusion, Failure, Run
 from ..model.stored import InputError
-from ..model.text import clip
+from ..model.text import clip, prose
 from .text import parse_time
 
 MAX_BROKEN = 200
@@ -80,7 +80,7 @@ def _text(job: dict[str, Any], *names: str) -> str | None:
 
 def _lines(job: dict[str, Any], name: str) -> str:
     value = job.get(name)
-    return clip(
+    return prose(
         " | ".join(v for v in (value if isinstance(value, list) else [value]) if type(v) is str),
         1_000,
     )

@@ -16,7 +16,7 @@ from junitparser.xunit2 import FlakyFailure
 from ..model.report import Case, CaseAttempt, Outcome
 from ..model.stored import InputError
 from ..model.structs import replace
-from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line
+from ..model.text import MAX_MESSAGE, bounded_id, clip, first_line, prose
 
 MAX_DEPTH = 100
 _DECLARATION = re.compile(r"[\s\ufeff]*(?:<\?xml\b[^>]*\?>)?")
@@ -222,7 +222,7 @@ def _judge(
 
 def _attempt(result: Any) -> CaseAttempt:
     text = (result.text or "").strip()
-    message, phase = result.message or first_line(text), "call"
+    message, phase = result.message or first_line(prose(text)), "call"
     if found := _PYTEST_PHASE.match(message):
         phase, message = found[1], found[2]
     elif message == "collection failure":
@@ -230,8 +230,8 @@ def _attempt(result: Any) -> CaseAttempt:
     return CaseAttempt(
         "skipped" if isinstance(result, Skipped) else "failed",
         phase=phase,
-        message=clip(message, MAX_MESSAGE),
-        text=clip(text),
+        message=prose(message, MAX_MESSAGE),
+        text=prose(text),
     )
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import unquote
 
+from ..model.secrets import mask_location, scrub_error_about
 from ..model.stored import InputError
-from ..model.text import first_line, without_passwords
+from ..model.text import first_line
 
 _WAIT_SECONDS = 120
 _LOCK_ID = 0x5E471E1
@@ -81,8 +80,8 @@ class Postgres:
                 client_encoding="utf8",
             )
         except (psycopg.Error, ValueError) as error:
-            reason = _without_secrets(first_line(str(error), 2_000), url)
-            raise InputError(f"cannot connect to {without_passwords(url)}: {reason}") from None
+            reason = first_line(scrub_error_about(url, str(error)), 2_000)
+            raise InputError(f"cannot connect to {mask_location(url)}: {reason}") from None
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> Iterable[Any]:
         return self._connection.execute(statement.replace("?", "%s").encode(), values or None)
@@ -101,16 +100,6 @@ class Postgres:
 
     def close(self) -> None:
         self._connection.close()
-
-
-def _without_secrets(message: str, url: str) -> str:
-    """libpq quotes the part of a URL that it cannot parse, which may be part of the password."""
-    secrets = re.findall(r"://[^:/@]*:(.*)@", url) + re.findall(r"password=([^&]*)", url)
-    for secret in secrets:
-        pieces = {secret, unquote(secret), *re.split(r"[@/:?#&]", secret)}
-        for piece in sorted(filter(None, pieces), key=len, reverse=True):
-            message = message.replace(piece, "***")
-    return message
 
 
 def connect(location: str, *, create: bool) -> Backend:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..foreign.text import format_time
 from ..model.history import Failure, Run
+from ..quarantine.matching import generalised
 from .store import id_of
 from .timeline import trunk_of
 
@@ -191,7 +192,7 @@ class _Judge:
             "jobs": sorted(by_job),
             "recent": _recent(ran, failures),
             "clean_runs": (ran >> max(failures) + 1).bit_count(),
-            "signatures": sorted({f.signature for f in failures.values() if f.signature})[:10],
+            "signatures": generalised(f.signature for f in failures.values() if f.signature)[:10],
             "key": failures[max(failures)].key,
             "path": self._runs[max(failures)].path,
         }

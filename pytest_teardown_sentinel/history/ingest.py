@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,6 @@ from ..runs.link import recover
 from .reports import UNNAMED_JOB, add_build, add_tests, run_of
 
 _SUFFIXES = (".xml", ".json", ".jsonl", ".ndjson", ".txt")
-_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 
 
 class UnrelatedFile(InputError):
@@ -121,9 +119,7 @@ def _complete(run: Run, given: Given) -> None:
     if run.source != "job":
         run.name = given.job or run.name or UNNAMED_JOB
     for failure in run.failures:
-        failure.message = _EMAIL.sub("(e-mail address)", failure.message)
         if failure.kind == "log":
-            failure.key = failure.name = _EMAIL.sub("(e-mail address)", failure.key)
             run.verdict = run.verdict or verdict_of_line(failure.message)
 
 

@@ -10,6 +10,7 @@ from ..model.report import Precedent, Report
 from ..model.stored import InputError
 from ..model.structs import replace
 from ..model.text import count_of
+from ..quarantine.broad import broadened
 from . import flakiness, timeline
 from .flakiness import Record
 from .reports import run_of
@@ -63,7 +64,9 @@ def _judge(
     found.failures, found.runs = record.failures, record.runs
 
     def same_way(known: Record) -> bool:
-        return not (failure.signature and known.signatures) or failure.signature in known.signatures
+        if not failure.signature or not known.signatures:
+            return True
+        return broadened(failure.signature) in map(broadened, known.signatures)
 
     if on_base and on_base.status in ("broken", "new") and same_way(on_base):
         since = f" since {on_base.since_commit[:10]}" if on_base.since_commit else ""

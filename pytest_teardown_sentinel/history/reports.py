@@ -10,8 +10,10 @@ from ..foreign.text import parse_time
 from ..model.history import Failure, Run
 from ..model.report import Case, CaseAttempt, Report
 from ..model.run_info import Build
+from ..model.secrets import mask_addresses, scrub
 from ..model.text import first_line
-from ..quarantine.signatures import of_attempt, of_finding
+from ..quarantine.faults import of_finding
+from ..quarantine.signatures import of_attempt
 from .identity import branch_of, environment_of, key_of
 
 UNNAMED_JOB = "tests"
@@ -67,6 +69,7 @@ def add_tests(run: Run, tests: Sequence[Case]) -> None:
     for test in tests:
         if test.outcome in ("failed", "flaky", "quarantined"):
             first = next((a for a in test.attempts if a.outcome == "failed"), CaseAttempt("failed"))
-            failure = Failure("test", key_of(test), test.nodeid, first_line(first.message))
+            message = first_line(mask_addresses(scrub(first.message)))
+            failure = Failure("test", key_of(test), test.nodeid, message)
             failure.recovered, failure.signature = test.outcome == "flaky", of_attempt(first)
             run.failures.append(failure)

@@ -6,12 +6,13 @@ import contextlib
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..model.history import Failure, Run
+from ..model.secrets import mask_addresses, mask_location, scrub
 from ..model.stored import InputError
-from ..model.text import clip, first_line, without_passwords
+from ..model.text import clip, first_line
 from . import schema
 from .databases import Backend, connect
 from .identity import identify
@@ -44,14 +45,32 @@ def _storable(values: Iterable[object]) -> list[object]:
     return [clip(v, 4_000).replace("\0", "\\x00") if isinstance(v, str) else v for v in values]
 
 
+def _scrubbed(failure: Failure) -> Failure:
+    """Return a failure as it may be kept, whichever kind of file it has come from.
+
+    A test's id stays as it is, since commands and quarantine entries must be able to name it.
+    """
+
+    def clean(text: str) -> str:
+        return mask_addresses(scrub(text))
+
+    kept = replace(failure, message=clean(failure.message))
+    if failure.signature:
+        kept.signature = clean(failure.signature)
+    if failure.kind != "test":
+        kept.key = clean(failure.key)
+        kept.name = clean(failure.name)
+    return kept
+
+
 @contextlib.contextmanager
 def open_store(location: str, *, create: bool = False, migrate: bool = True) -> Iterator[Store]:
     backend = connect(location, create=create)
     try:
-        yield Store(backend, without_passwords(location), create=create, migrate=migrate)
+        yield Store(backend, mask_location(location), create=create, migrate=migrate)
     except backend.error as error:
         raise InputError(
-            f"cannot use {without_passwords(location)}: {first_line(str(error))}"
+            f"cannot use {mask_location(location)}: {first_line(str(error))}"
         ) from None
     finally:
         backend.close()
@@ -141,10 +160,11 @@ class Store:
                 statement = "INSERT INTO sentinel_suites VALUES (?, ?) ON CONFLICT DO NOTHING"
                 self._db.execute(statement, [test_set, test_sets[key]])
             what = (key, run.source, run.name, run.conclusion, run.time, run.commit, run.branch)
-            more = (run.attempt, run.verdict, run.url, run.completeness, run.pipeline)
+            url = scrub(run.url) if run.url else None
+            more = (run.attempt, run.verdict, url, run.completeness, run.pipeline)
             rest = (run.duration, run.environment, run.base, test_set)
             run_rows.append(_storable((*what, *more, *rest)))
-            for f in run.failures:
+            for f in map(_scrubbed, run.failures):
                 said = (key, f.kind, f.key, f.name, f.message, f.culprit, int(f.recovered))
                 failure_rows.append(_storable((*said, f.basis, f.family, f.signature)))
         marks = ", ".join("?" * 16)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..model.history import Failure, Run
 from ..model.text import count_of, first_line
+from ..quarantine.broad import broadened
 from . import timeline
 from .identity import job_key
 
@@ -160,7 +161,9 @@ def _suffers(run: Run, identity: tuple[str, str], failure: Failure) -> bool:
 
 def _alike(one: Failure, other: Failure) -> bool:
     """JUnit files and old rows do not say how a test failed."""
-    return one.signature == other.signature or not (one.signature and other.signature)
+    if not one.signature or not other.signature:
+        return True
+    return broadened(one.signature) == broadened(other.signature)
 
 
 def _identity(run: Run, failure: Failure) -> tuple[str, str]:

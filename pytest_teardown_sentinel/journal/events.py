@@ -251,6 +251,22 @@ class TestRaised(Event, tag="test-raised"):
     exception: str
     function: str = ""
     site: str = ""
+    signature: str = ""
+    """As a quarantine entry would have it."""
+    quarantined: bool = False
+    began: float = 0.0
+    ended: float = 0.0
+    """When the phase that raised ran, since the epoch. The test may have moved that clock."""
+
+
+class Read(Event, tag="read"):
+    """A retry used a file that it had not written itself."""
+
+    path: str
+
+
+class Spawn(Event, tag="spawn"):
+    """In a retry, the running test started another program."""
 
 
 class CrashReport(Event, tag="crash-report"):

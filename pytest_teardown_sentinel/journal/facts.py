@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from ..model.layout import MAIN
+from ..model.paths import relative
 from ..model.report import PhaseStart, Subtest
 from ..model.run_info import RunInfo
 from ..model.sources import Sources
@@ -41,9 +42,13 @@ class Execution(Struct):
     retried: bool = False
     teardown_error: events.Raised | None = None
     """From a function-scoped fixture. pytest's report of it is lost if the process dies first."""
-    exception: str = ""
-    function: str = ""
-    site: str = ""
+    raised: tuple[events.TestRaised, ...] = ()
+    """One for each phase and subtest that raised."""
+
+    def exception(self) -> events.TestRaised | None:
+        """Return the exception behind `failure`: the first that no quarantine entry covers."""
+        covered = self.failure is not None and self.failure.quarantined
+        return next((one for one in self.raised if covered or not one.quarantined), None)
 
 
 class ProcessFacts(Struct, eq=False):
@@ -129,9 +134,7 @@ class ProcessFacts(Struct, eq=False):
             case events.Result():
                 self._add_result(event)
             case events.TestRaised():
-                if not (execution := self.executions[-1]).exception:
-                    execution.exception, execution.function = event.exception, event.function
-                    execution.site = event.site
+                self.executions[-1].raised += (event,)
             case events.Survivor():
                 self.survivors[event.key] = event
             case events.Judgement():
@@ -226,7 +229,7 @@ class ProcessFacts(Struct, eq=False):
                 execution.outcome, execution.failure = "failed", result
         elif result.outcome in ("failed", *_RETRIED) and result.blame == "test":
             if execution.failure and execution.failure.quarantined:  # this one is not covered
-                execution.outcome = execution.exception = execution.function = ""
+                execution.outcome = ""
             if execution.outcome != "failed":
                 execution.outcome, execution.failure = "failed", result
         elif not execution.outcome and result.when != "teardown" and not result.subtest:
@@ -273,6 +276,10 @@ class Facts(Struct, eq=False):
     markers: set[str] = field(default_factory=set)
     """The nodes whose threadleak marker disables the gate."""
     markers_used: set[str] = field(default_factory=set)
+    reads: dict[str, set[str]] = field(default_factory=dict)
+    """For each file that a retry used, by its path from the rootdir: the tests that did, or ""."""
+    spawners: set[str] = field(default_factory=set)
+    """The tests of a retry that started another program."""
     unreadable: int = 0
     """How many lines could not be understood."""
     routine: bool = True
@@ -341,6 +348,11 @@ class Facts(Struct, eq=False):
                 self.worker_limit = event.seconds
             case events.Leftover():
                 self.leftovers.append(event)
+            case events.Read():
+                readers = self.reads.setdefault(relative(event.path, self.info.rootdir), set())
+                readers.add(source.running.nodeid if source.running else "")
+            case events.Spawn():
+                self.spawners.add(source.running.nodeid if source.running else "")
             case events.Gate():
                 self.gate = event
             case events.Markers():

@@ -21,7 +21,9 @@ DESCRIBE_LATEST = (REPORT, SUMMARY, PAGE, SIDECAR, MARKERS, PATCH, MERGED)
 # Inside runs/ID/. Each process has NAME + JOURNAL.
 RUN_INFO = "run.json"
 JOURNAL = ".jsonl"
+#: The project's files after an attempt that failed, and before the first attempt of `run`.
 SOURCE = "source.json"
+SOURCE_AT_START = "source-at-start.json"
 DUMP = ".dump"
 ANSWERS = ".answers"
 MAIN = "main"

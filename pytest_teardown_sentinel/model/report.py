@@ -29,6 +29,9 @@ Severity = Literal["error", "warning", "note"]
 Basis = Literal["observed", "suspected", "bisected"]
 Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run", "quarantined"]
+DebtKind = Literal[
+    "failed-test", "later-tests", "never-ran", "finding", "unseen-exit", "hidden-gate", "cut-short"
+]
 
 
 class Stack(Struct):
@@ -132,6 +135,10 @@ class CaseAttempt(Struct):
     """FILE::NAME of the project's innermost function on the traceback."""
     site: str = ""
     """An assertion's line of source, or the class of the exception that it was raised from."""
+    signatures: list[str] = field(default_factory=list)
+    """As a quarantine entry would have this failure, and then any other phase's or subtest's."""
+    quarantined: bool = False
+    """An entry covered each of them."""
 
 
 class Case(Struct):
@@ -206,12 +213,14 @@ class Attempt(Struct):
     timezone: str | None = None
     subtests: list[Subtest] = field(default_factory=list)
     """Those that did not pass."""
+    changed_files: list[str] = field(default_factory=list)
+    """Those that it used and that an earlier attempt had altered. If any, it clears nothing."""
 
 
 class Debt(Struct):
     """Something that an attempt left to be answered for. A run is green only if none is open."""
 
-    kind: Literal["failed-test", "never-ran", "finding", "unseen-exit", "hidden-gate", "cut-short"]
+    kind: DebtKind
     subject: str = ""
     """The test's id, the finding's signature, or the name of the process or gate."""
     attempt: int = 1

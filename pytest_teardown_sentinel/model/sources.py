@@ -98,15 +98,15 @@ class Sources:
         self, rootdir: str, libraries: list[str] | None = None, runner: Sequence[str] = ()
     ) -> None:
         """See `events.Start`. A project may itself lie in one of the `libraries`."""
-        self._rootdir = rootdir
+        self.rootdir = rootdir
         self.libraries, self.runner = libraries, runner
         self._within = [one for one in (*(libraries or ()), *runner) if _is_inside(one, rootdir)]
 
     def is_users(self, file: str | None) -> bool:
-        if file is None or not _is_inside(file, self._rootdir):
+        if file is None or not _is_inside(file, self.rootdir):
             return False
         if self.libraries is None:
-            return not is_library_file(file[len(self._rootdir) :])
+            return not is_library_file(file[len(self.rootdir) :])
         return not any(_is_inside(file, folder) for folder in self._within)
 
     def is_installed(self, file: str) -> bool:
@@ -128,7 +128,7 @@ class Sources:
     def short(self, file: str) -> str:
         """Relative to the rootdir for the user's files, unchanged for others."""
         if self.is_users(file) and os.path.isabs(file):
-            return file[len(self._rootdir) :].lstrip("/\\").replace("\\", "/")
+            return file[len(self.rootdir) :].lstrip("/\\").replace("\\", "/")
         return file
 
     def portable(self, file: str | None) -> str:

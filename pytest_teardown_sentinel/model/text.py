@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from zlib import crc32
 
-from .secrets import KNOWN, scrubbed, scrubbed_id
+from .secrets import scrub, scrub_id
 
 MAX_ID = 2_000
 MAX_MESSAGE = 1_000
@@ -24,10 +23,11 @@ def clip(text: str, limit: int = MAX_TEXT) -> str:
 def prose(text: str, limit: int = MAX_TEXT) -> str:
     """A message or traceback as we store it. Secrets go before the cut, which could split one."""
     if len(text) > 4 * limit:  # the middle is lost anyway, and costs time to search
-        head, tail = scrubbed(text[: 2 * limit]), scrubbed(text[-2 * limit :])
+        head = scrub(text[: 2 * limit])
+        tail = scrub(text[-2 * limit :])
         text = head.ljust(len(text) - len(tail)) + tail
         return clip(text, limit)
-    return clip(scrubbed(text), limit)
+    return clip(scrub(text), limit)
 
 
 def first_line(text: str, limit: int = 200) -> str:
@@ -37,8 +37,8 @@ def first_line(text: str, limit: int = 200) -> str:
 
 def bounded_id(nodeid: str) -> str:
     """The node id as we store it. A huge one is cut, and a checksum keeps it distinct."""
-    if KNOWN and "[" in nodeid:
-        nodeid = scrubbed_id(nodeid)
+    if "[" in nodeid:
+        nodeid = scrub_id(nodeid)
     if len(nodeid) > MAX_ID:
         checksum = crc32(nodeid.encode("utf-8", "backslashreplace"))
         nodeid = f"{nodeid[: MAX_ID - 12]}...#{checksum:08x}"
@@ -47,11 +47,6 @@ def bounded_id(nodeid: str) -> str:
 
 def count_of(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def without_passwords(text: str) -> str:
-    text = re.sub(r"(://[^:/@\s]*:).*@", r"\1***@", text)
-    return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^&\s]+)", r"\1***", text)
 
 
 #: Between the statements that led to a failed assertion.

@@ -16,12 +16,13 @@ import pytest
 from ..model import layout, secrets
 from ..model.plan import VARIABLE as PLAN_VARIABLE
 from ..model.run_info import RunInfo, Settings
-from ..model.text import bounded_id, without_passwords
+from ..model.text import bounded_id
 from ..probe import private
 from ..runs import real_args
 from ..runs.start import OpenRun, move_sidecar, new_id, open_run, point_to, release
 from ..system import builds, files, procfs
 from ..system.output import warn
+from ..system.private_folder import shared_secrets_path
 from ..system.real import real
 from . import options
 from .imports import plain_imports
@@ -52,7 +53,7 @@ _MODES_WITHOUT_TESTS = (
 def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, silent: bool) -> None:
     args = [str(arg) for arg in config.invocation_params.args]
     addopts = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
-    secrets.remember([*addopts, *args], os.environ)
+    secrets.learn_at_start([*addopts, *args], os.environ)
     if (worker_input := private.worker_input()) is not None:
         _watch_worker(config, worker_input)
         return
@@ -73,12 +74,17 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, nested: bool, sile
     hosted = private.is_hosted()
     run = (None if nested else launch.inherited_run()) or _start_run(config, info, hosted)
     for better in options.misread_paths(args):
-        warn(f"write {without_passwords(better)}, or pytest may choose another rootdir and ini.")
+        shown = secrets.mask_location(better)
+        warn(f"write {shown}, or pytest may choose another rootdir and ini.")
     _follow_order(config, info.settings)
     if run and nested and (outer := os.environ.get(layout.OUTER_VARIABLE)):
         point_to(run, outer)
     if replay:
         replay.follow(config, run.folder if run else None)
+    if run and info.merges and not info.previous:
+        from ..runs.content import record_start
+
+        record_start(info, run.folder)
     _watch(config, run, info, replay, hosted)
 
 
@@ -188,7 +194,7 @@ def _locate_history(config: pytest.Config, given: argparse.Namespace, info: RunI
     if location and "://" not in location and "password=" not in location:
         base = config.invocation_params.dir if given.sentinel_history else config.rootpath
         location = os.path.join(base, os.path.expanduser(location))
-    info.settings.history = location and without_passwords(location)
+    info.settings.history = secrets.mask_location(location)
     if info.settings.history != location:
         real_args.store(info.run_id + real_args.HISTORY, [location])
 
@@ -266,6 +272,9 @@ def _watch(
     link = Link(
         journal, run.clock, run.supervisor, info.settings, hosted=hosted, quarantine=info.quarantine
     )
+    link.secrets_file = shared_secrets_path(os.path.basename(run.folder))
+    if info.previous or info.last_failed:
+        link.retry_started = info.started
     if replay:
         link.plan, link.narrowed = os.environ[PLAN_VARIABLE], replay.narrows
     link.beside = info.beside and bool(run.supervisor)

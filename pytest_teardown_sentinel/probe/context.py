@@ -49,6 +49,10 @@ class Link(Struct):
     quarantine: list[Entry] = field(default_factory=list)
     beside: bool = False
     """See `RunInfo.beside`."""
+    retry_started: float | None = None
+    """When the attempt began, since the epoch, if it may be a retry."""
+    secrets_file: str | None = None
+    """See `private_folder.shared_secrets_path`."""
 
 
 class Shield:
@@ -115,6 +119,8 @@ class Context:
         self._invited = False
         self._requests = 0
         self._recorded: list[BaseException] = []
+        self.last_differences: list[str] = []
+        """How the sides of the latest failed `==` differed."""
         self.blames: dict[str, str] = {}
         """For a phase of the running test whose failure is not the test's own: whose it is."""
 

@@ -6,6 +6,8 @@ That names the plugin that raises, changes the exit status, or is running when t
 from __future__ import annotations
 
 import functools
+import os
+import sys
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -17,6 +19,8 @@ from . import frames, private
 from .context import Context
 
 _FINISH_HOOKS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
+#: These count a test's own failure.
+_COUNTING_HOOKS = ("pytest_runtest_logreport", "pytest_runtest_makereport", "pytest_collectreport")
 
 
 class HookWatcher:
@@ -28,6 +32,8 @@ class HookWatcher:
         self._assignments = _Assignments()
         self._gates: list[str] = []
         context.patches.add(type(session), "exitstatus", self._assignments)
+        self._failure_count = _FailureCount(context, session)
+        context.patches.add(type(session), "testsfailed", self._failure_count)
 
     def close(self, *, green: bool) -> None:
         """A hook that fails runs may look only at those that were green."""
@@ -98,6 +104,7 @@ class HookWatcher:
         journal = self._context.journal
         self._status, self._assignments.made = self._current_status(step), False
         journal.write(step)
+        self._failure_count.inside_hooks += 1
         try:
             return action()
         except StopIteration:
@@ -112,6 +119,7 @@ class HookWatcher:
                 self._context.record_error(error, step)
             raise
         finally:
+            self._failure_count.inside_hooks -= 1
             # A hook that calls hooks must not be credited with what the inner ones changed.
             before, self._status = self._status, self._current_status(step)
             assigned, self._assignments.made = self._assignments.made, False
@@ -142,9 +150,43 @@ class _Assignments:
         session.__dict__["exitstatus"], self.made = status, True
 
 
+class _FailureCount:
+    """Sees a fixture or a plugin fail the session by adding to `session.testsfailed`.
+
+    Beside a failed test that leaves no other trace, since the status is 1 either way.
+    """
+
+    def __init__(self, context: Context, session: pytest.Session) -> None:
+        self.inside_hooks = 0
+        """How many hooks are running whose effect on the status `HookWatcher` sees by itself."""
+        self._context = context
+        self._session_id = id(session)
+
+    def __set__(self, session: pytest.Session, count: int) -> None:
+        before = session.__dict__.get("testsfailed", 0)
+        session.__dict__["testsfailed"] = count
+        if id(session) != self._session_id or self.inside_hooks:
+            return
+        with self._context.shield:
+            caller = sys._getframe(1)
+            code = caller.f_code
+            if count > before and code.co_name not in _COUNTING_HOOKS:
+                file = os.path.basename(code.co_filename)
+                step = Step("hook", code.co_name, code.co_filename, caller.f_lineno, plugin=file)
+                self._context.journal.write(StatusChange(step, 0, 1))
+
+
 def _may_be_a_gate(implementation: Any, step: Step) -> bool:
+    """Guess whether a hook can fail a run, by what it asks for and the names in its code.
+
+    What pytest's own gate and those of pytest-cov and pytest-rerunfailures say is known exactly.
+    """
     if step.module.startswith(("_pytest.", "xdist.", "pytest_rerunfailures", "pytest_cov.")):
         return False
+    arguments = implementation.argnames
+    if "session" in arguments and (
+        step.plugin.endswith("conftest.py") or "exitstatus" in arguments
+    ):
+        return True
     code = getattr(frames.unwrap(implementation.function), "__code__", None)
-    has_session = step.plugin.endswith("conftest.py") and "session" in implementation.argnames
-    return has_session or not {"exitstatus", "exit"}.isdisjoint(code.co_names if code else ())
+    return not {"exitstatus", "exit", "testsfailed"}.isdisjoint(code.co_names if code else ())

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import linecache
 import sys
 import traceback
 from types import CodeType, FrameType
 from typing import Any
 
-import pytest
-
-from ..journal.events import Raised, TestRaised
-from ..model.sources import Frame, Sources
-from ..model.text import CALLS, MAX_MESSAGE, clip, code_words, prose
+from ..journal.events import Raised
+from ..model.sources import Frame
+from ..model.text import MAX_MESSAGE, clip, prose
 
 MAX_FRAMES = 60
 _PACKAGE = __name__.partition(".")[0]
@@ -93,46 +89,6 @@ def leaves(error: BaseException) -> list[BaseException]:
 
 def is_among(error: BaseException, known: list[BaseException]) -> bool:
     return all(any(leaf is other for other in known) for leaf in leaves(error))
-
-
-def test_raised(error: BaseException, sources: Sources) -> TestRaised:
-    lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    # Newer Pythons have no frame for a comprehension.
-    own = [
-        (code, line)
-        for code, line in lines
-        if sources.is_users(code.co_filename) and not code.co_name.endswith("comp>")
-    ]
-    raised = TestRaised(clip(type(error).__name__, 200))
-    for code, _ in own[-1:]:
-        raised.function = clip(f"{sources.short(code.co_filename)}::{code.co_name}", 700)
-    # With its numbers masked, a message often reads the same for different failures.
-    if isinstance(error, AssertionError | pytest.fail.Exception):
-        statements = (_statement(code.co_filename, line) for code, line in own[-4:])
-        raised.site = CALLS.join(filter(None, statements))
-    elif type(error).__module__.endswith("doctest"):
-        raised.site = prose("; ".join(map(_example, getattr(error, "failures", [error]))), 300)
-    elif (members := leaves(error)) != [error]:
-        raised.site = clip(", ".join(sorted({type(one).__name__ for one in members})), 200)
-    if error.__cause__ and not raised.site:
-        raised.site = clip(type(error.__cause__).__name__, 200)
-    return raised
-
-
-def _statement(file: str, first: int) -> str:
-    """To its last bracket. For a `with`, its first line of body too."""
-    text = ""
-    for line in itertools.islice(linecache.getlines(file), max(first - 1, 0), first + 9):
-        text = code_words(f"{text}\n{line}")
-        if sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")) and text[-1:] != ":":
-            break
-    return prose(text, 120)
-
-
-def _example(failure: object) -> str:
-    source = code_words(getattr(getattr(failure, "example", None), "source", ""))
-    raised = getattr(failure, "exc_info", None)
-    return f"{source} raising {raised[0].__name__}" if raised else source
 
 
 def raised(error: BaseException, first: BaseException) -> Raised:

@@ -17,6 +17,7 @@ from ..system.real import real
 from . import xdist
 from .context import Context, Link
 from .dumps import Dumps
+from .environment import watch_environment
 from .first_use import FirstUse
 from .fixtures import Fixtures
 from .invocation import Invocation
@@ -54,6 +55,7 @@ class Probe:
         start.os_id = None if sys.platform == "linux" else threading.get_native_id()
         context.journal.write(start)
         context.enter_phase("startup")
+        watch_environment(context)
         self._shutdown = Shutdown(context)
         owners = Owners(context.sources, hosted=link.hosted)
         self._turns = Turns(context, owners, Fixtures(context))
@@ -67,6 +69,10 @@ class Probe:
             from .quarantine import Quarantine
 
             context.register(Quarantine(context, link.quarantine))
+        if link.retry_started is not None and link.journal:
+            from .reads import Reads
+
+            context.register(Reads(context, link.retry_started))
         if not in_worker:
             context.register(Invocation(context))
         context.register(self, Session(context, self._conclude), self._turns)

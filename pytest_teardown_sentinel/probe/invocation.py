@@ -57,6 +57,9 @@ class Invocation:
             self._gates = [name for name, limit in limits.items() if limit is not None]
             for name in self._gates:
                 self._journal.write(events.Policy(name))
+            # Its gate looks only at green runs, but we can tell what it would say of any other.
+            if private.fails_on_rerun_pass(config):
+                self._journal.write(events.Policy("flaky", judged=True))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

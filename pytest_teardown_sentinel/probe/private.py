@@ -165,6 +165,45 @@ def delay_kill(worker: Any, seconds: float | None) -> None:
     worker.kill = wait_then_kill
 
 
+def subtest_being_reported() -> str:
+    """Return the label of the subtest whose report is being made. It is empty for any other.
+
+    pytest adds the label to the report only after the hooks that may change its outcome have run.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "call_and_report":
+        module = str(frame.f_globals.get("__name__"))
+        if module in _SUBTEST_MODULES and (subtest := _subtest_in(frame)):
+            message, parameters = subtest
+            words = [f"{name}={_safe_repr(value)}" for name, value in parameters.items()]
+            if isinstance(message, str):
+                words.insert(0, message)
+            return ", ".join(words) or "(no label)"
+        frame = frame.f_back
+    return ""
+
+
+_SUBTEST_MODULES = ("_pytest.subtests", "_pytest.unittest", "pytest_subtests.plugin")
+
+
+def _subtest_in(frame: FrameType) -> tuple[object, dict[str, object]] | None:
+    """Return the message and parameters of the subtest that this frame of pytest's reports."""
+    if frame.f_code.co_name == "__exit__":  # the `subtests` fixture's
+        manager = frame.f_locals.get("self")
+        return getattr(manager, "msg", None), dict(getattr(manager, "kwargs", {}))
+    if frame.f_code.co_name.endswith("addSubTest"):  # unittest's
+        test = frame.f_locals.get("test")
+        return getattr(test, "_message", None), dict(getattr(test, "params", {}))
+    return None
+
+
+def _safe_repr(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:  # the project's own __repr__
+        return type(value).__name__
+
+
 def is_usage_error(error: BaseException) -> bool:
     return isinstance(error, pytest.UsageError) or type(error).__name__ == "ConftestImportFailure"
 
@@ -242,6 +281,12 @@ def coverage_limit(config: pytest.Config) -> float | None:
 
 def coverage_was_judged(config: pytest.Config) -> bool:
     return getattr(config.pluginmanager.get_plugin("_cov"), "cov_total", None) is not None
+
+
+def fails_on_rerun_pass(config: pytest.Config) -> bool:
+    """Return True if pytest-rerunfailures' gate is on. It sees no rerun in an xdist worker."""
+    is_on = bool(config.getoption("fail_on_flaky", False))
+    return is_on and not config.pluginmanager.has_plugin("dsession")
 
 
 def warnings_limit(config: pytest.Config) -> int | None:

@@ -6,13 +6,13 @@ from collections.abc import Generator
 
 import pytest
 
+from ..journal.events import TestRaised
 from ..model.run_info import Entry
 from ..model.text import bounded_id, prose
-from ..quarantine.matching import entries_by_test, entries_for
-from ..quarantine.signatures import of_failure
-from . import frames
+from ..quarantine.matching import EntriesByTest, signature_covers
+from . import failures
 from .context import Context
-from .results import QUARANTINED, message_of
+from .results import QUARANTINED
 
 
 class Quarantine:
@@ -20,7 +20,7 @@ class Quarantine:
 
     def __init__(self, context: Context, entries: list[Entry]) -> None:
         self._context = context
-        self._by_test = entries_by_test(entry for entry in entries if entry.state == "active")
+        self._by_test = EntriesByTest(entry for entry in entries if entry.state == "active")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -30,21 +30,29 @@ class Quarantine:
         if not report.failed or call.excinfo is None or call.when in self._context.blames:
             return report
         with self._context.shield:
-            raised = frames.test_raised(call.excinfo.value, self._context.sources)
-            signature = of_failure(
-                raised.exception, raised.function, message_of(report), raised.site
-            )
-            entries = entries_for(bounded_id(item.nodeid), self._by_test)
-            for entry in [one for one in entries if one.signature == signature][:1]:
-                self._context.journal.write(raised)
-                # The reason is all that pytest's XML keeps of an expected failure.
-                reason = f"quarantined until {entry.until} ({entry.owner}): {entry.reason}"
-                report.__dict__[QUARANTINED] = message_of(report)
-                report.outcome, report.wasxfail = (
-                    "skipped",
-                    f"{reason}\n{prose(str(report.longrepr))}",
-                )
+            entries = self._by_test.about(bounded_id(item.nodeid))
+            if entries:
+                self._apply(entries, call.excinfo.value, report)
         return report
+
+    def _apply(self, entries: list[Entry], error: BaseException, report: pytest.TestReport) -> None:
+        sources = self._context.sources
+        raised = failures.describe(error, report, self._context)
+        forms = [raised.signature, *failures.broad_signatures(error, report, raised, sources)]
+        for entry in entries:
+            if any(signature_covers(entry.signature, form) for form in forms):
+                self._expect(entry, raised, report)
+                return
+
+    def _expect(self, entry: Entry, raised: TestRaised, report: pytest.TestReport) -> None:
+        """Turn the report into that of an expected failure."""
+        raised.quarantined = True
+        self._context.journal.write(raised)
+        report.__dict__[QUARANTINED] = failures.message_of(report)
+        report.outcome = "skipped"
+        # The reason is all that pytest's XML keeps of an expected failure.
+        reason = f"quarantined until {entry.until} ({entry.owner}): {entry.reason}"
+        report.wasxfail = f"{reason}\n{prose(str(report.longrepr))}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:

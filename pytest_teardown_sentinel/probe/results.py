@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Generator
 from json.encoder import encode_basestring_ascii as quote
 
@@ -9,10 +10,11 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal, encode
-from ..model.text import MAX_MESSAGE, bounded_id, first_line, prose
+from ..model.text import bounded_id, prose
 from ..system.real import real
-from . import frames
+from . import failures
 from .context import Context
+from .differences import differences
 
 #: Past this many failures in one process, only their messages are kept.
 MAX_FULL_FAILURES = 500
@@ -22,16 +24,6 @@ QUARANTINED = "teardown_sentinel_quarantined"
 _TEST = encode(events.Test("")).replace(b'""', b"%b")
 _PASS = encode(events.Pass(0)).replace(b"0", b"%d")
 _CALL, _END = encode(events.Call()), encode(events.End())
-
-
-def message_of(report: pytest.TestReport | pytest.CollectReport) -> str:
-    if isinstance(report.longrepr, tuple):
-        return prose(str(report.longrepr[-1]), MAX_MESSAGE)
-    if hasattr(report, "wasxfail"):
-        return prose(f"xfail {report.wasxfail}".strip(), MAX_MESSAGE)
-    if crash := getattr(report.longrepr, "reprcrash", None):
-        return prose(str(crash.message), MAX_MESSAGE)
-    return first_line(prose(str(report.longrepr or "")).strip().rpartition("\n")[2], MAX_MESSAGE)
 
 
 class Results:
@@ -90,10 +82,21 @@ class Results:
         except ValueError as error:
             self._append_after(error, line)
 
-    def pytest_exception_interact(self, node: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
+        self._context.last_differences = []
+        if op == "==":
+            with contextlib.suppress(Exception):  # the values' own __eq__ and __repr__ may raise
+                self._context.last_differences = ["\n".join(differences(left, right))]
+
+    def pytest_exception_interact(
+        self, node: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
+    ) -> None:
         if call.excinfo and node.nodeid == self._nodeid:
             with self._context.shield:
-                self._journal.write(frames.test_raised(call.excinfo.value, self._context.sources))
+                raised = failures.describe(call.excinfo.value, report, self._context)
+                raised.began = float(call.start)
+                raised.ended = float(call.stop)
+                self._journal.write(raised)
 
     def _write_in_full(self, report: pytest.TestReport) -> None:
         if report.when == "setup" and report.passed:
@@ -107,7 +110,7 @@ class Results:
             result.blame = self._context.blames.pop(result.when, "test")
             duration = getattr(report, "duration", 0)
             result.duration = duration if type(duration) is float and 0 < duration < 1e9 else 0
-            result.message = "" if report.passed else message_of(report)
+            result.message = "" if report.passed else failures.message_of(report)
             if QUARANTINED in report.__dict__:
                 result.quarantined, result.message = True, report.__dict__[QUARANTINED]
             if result.quarantined or (not report.passed and not report.skipped):

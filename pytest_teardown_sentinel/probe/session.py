@@ -9,11 +9,12 @@ from typing import Any
 import pytest
 
 from ..journal import events
+from ..model import secrets
 from ..model.text import bounded_id, first_line, prose
 from . import frames, private
 from .context import Context
+from .failures import message_of
 from .finish_hooks import HookWatcher
-from .results import message_of
 
 _IDS_PER_EVENT = 2_000
 
@@ -107,6 +108,8 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if self._context.role != "controller":  # which has yet to hear from its workers
+            secrets.settle_ids()
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])
         self._context.enter_phase("tests")

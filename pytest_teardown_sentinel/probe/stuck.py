@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from ..journal import doorbell, events
-from ..model.text import bounded_id, clip
+from ..model.text import bounded_id, prose
 from ..system.real import real
 from . import frames, private
 from .context import Context
@@ -80,7 +80,7 @@ def _seconds(marker: pytest.Mark, nodeid: str) -> float:
 
 def _describe(task: Any) -> events.Task:
     where = frames.frame_data(frames.awaited(task.get_coro()))
-    return events.Task(clip(str(task.get_name()), 200), where)
+    return events.Task(prose(str(task.get_name()), 200), where)
 
 
 def _locks_named(frame: FrameType | None) -> Iterator[tuple[str, object]]:

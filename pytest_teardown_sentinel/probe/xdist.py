@@ -18,11 +18,13 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal
+from ..model import secrets
 from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
 from ..model.statuses import ending
 from ..model.stored import decode
 from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, prose
+from ..system.private_folder import learn_shared_secrets
 from ..system.real import real
 from . import private
 from .context import Context, Link
@@ -71,11 +73,15 @@ class Controller:
         link = replace(self._context.link, journal=journal, hosted=False, beside=False)
         if not local:
             link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
+            link.secrets_file = None
         node.workerinput[KEY] = json.dumps(link, default=fields_of)
 
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         if not self._selection_known:
             self._selection_known = True
+            if self._context.link.secrets_file:  # only the workers have imported the tests
+                learn_shared_secrets(self._context.link.secrets_file)
+            secrets.settle_ids()
             record_selection(self._context, ids)
 
     @pytest.hookimpl(tryfirst=True)

@@ -1,97 +1,142 @@
-"""Applies the entries to one attempt's own report, before any retry is weighed."""
+"""Applies the entries to one attempt's own report, before any retry is weighed.
+
+An entry removes its own debt and no other. So the exit status must still be explained without the
+covered failures, and a gate that a covered crash kept from judging has not been met.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..analysis.debts.ledger import STOPPED, open_ledger
-from ..model import nodeids
-from ..model.report import Case, CaseAttempt, Counts, Finding, Report
+from ..analysis.errors import unexplained_status
+from ..model.report import Case, CaseAttempt, Counts, Report
 from ..model.run_info import Entry
-from ..model.text import CALLS, code_words
-from . import signatures
-from .matching import entries_by_test, entries_for
+from . import faults, signatures
+from .broad import broadened
+from .junit import EntriesByJunitName, covers_junit_failure
+from .matching import ANY_TEXT, EntriesByTest, signature_covers
 
 _WARNING_DAYS = 7
+_MOST_NOTES = 3
 
 
-def cover(report: Report, entries: Sequence[Entry], policy: str = "auto") -> Report:
+def cover(report: Report, entries: Sequence[Entry], policy: str = "auto") -> None:
+    """Mark what the entries cover in a watched attempt, and decide its verdict again."""
     active = [entry for entry in entries if entry.state == "active"]
-    by_test, used = entries_by_test(active), set[int]()
-    for test in (one for one in report.tests if one.outcome == "failed"):
-        own = _junit_entries(test, active) if test.classname is not None else None
-        candidates = entries_for(test.nodeid, by_test) if own is None else own
-        failures = [one for one in test.attempts if one.outcome == "failed"]
-        covering = [next((e for e in candidates if _covers(e, f, test)), None) for f in failures]
+    used = _cover_watched_tests(report, active) + _cover_findings(report, active)
+    report.counts = Counts.of(report.tests)
+    if used and report.verdict not in STOPPED:
+        _explain_status(report)
+    _decide_again(report, entries, used, policy)
+
+
+def cover_junit(
+    report: Report, entries: Sequence[Entry], rootdir: str, failed_twice: Collection[str]
+) -> None:
+    """The same for a report that was made from JUnit, where failed tests do explain status 1.
+
+    The tests in `failed_twice` also failed in their teardown, which the report does not show.
+    """
+    active = [entry for entry in entries if entry.state == "active"]
+    tests = [test for test in report.tests if test.nodeid not in failed_twice]
+    used = _cover_junit_tests(tests, active, rootdir) + _cover_findings(report, active)
+    report.counts = Counts.of(report.tests)
+    _decide_again(report, entries, used, "auto")
+
+
+def _decide_again(report: Report, entries: Sequence[Entry], used: list[Entry], policy: str) -> None:
+    used_ids = set(map(id, used))
+    report.quarantine = [
+        entry for entry in entries if id(entry) in used_ids or entry.days_left < _WARNING_DAYS
+    ]
+    stopped = report.verdict if report.verdict in STOPPED else None
+    cut_short = [debt for debt in report.debts if debt.kind == "cut-short" and debt.replay is None]
+    open_ledger(report, stopped, policy, cut_short)
+
+
+def _failures(test: Case) -> list[CaseAttempt]:
+    return [attempt for attempt in test.attempts if attempt.outcome == "failed"]
+
+
+def _cover_watched_tests(report: Report, entries: Sequence[Entry]) -> list[Entry]:
+    """Take over what the probe decided as each test failed. Return the entries to show."""
+    by_test = EntriesByTest(entries)
+    used = []
+    near_misses = []
+    for test in report.tests:
+        if test.outcome != "failed":
+            continue
+        own_entries = by_test.about(test.nodeid)
+        failures = _failures(test)
+        if all(failure.quarantined for failure in failures) and own_entries:
+            test.outcome = "quarantined"
+            used += _entries_behind(failures, own_entries)
+        elif own_entries and (signature := signatures.of_attempt(failures[-1], report.rootdir)):
+            near_misses.append((test.nodeid, signature))
+            used += own_entries
+    for nodeid, signature in near_misses[:_MOST_NOTES]:
+        note = (
+            f"{nodeid} is in quarantine for another failure than this one: {signature}. If only a "
+            f"value differs that always varies, write # for a number or {ANY_TEXT} for any text "
+            "in its entry."
+        )
+        report.notes.append(note)
+        report.attempts[-1].notes.append(note)
+    return used
+
+
+def _entries_behind(failures: Sequence[CaseAttempt], entries: list[Entry]) -> list[Entry]:
+    """Pick those of a test's entries that covered these failures."""
+    exact = [signature for failure in failures for signature in failure.signatures]
+    forms = [*exact, *map(broadened, exact)]
+    matching = [
+        entry for entry in entries if any(signature_covers(entry.signature, one) for one in forms)
+    ]
+    return matching or entries
+
+
+def _cover_junit_tests(tests: list[Case], entries: Sequence[Entry], rootdir: str) -> list[Entry]:
+    by_name = EntriesByJunitName(entries)
+    used = []
+    for test in tests:
+        if test.outcome != "failed":
+            continue
+        covering = [
+            [e for e in by_name.about(test) if covers_junit_failure(e, failure, rootdir)]
+            for failure in _failures(test)
+        ]
         if covering and all(covering):
             test.outcome = "quarantined"
-            used.update(map(id, covering))
+            used += [found[0] for found in covering]
+    return used
+
+
+def _cover_findings(report: Report, entries: Sequence[Entry]) -> list[Entry]:
+    outside_tests = [entry for entry in entries if entry.test is None]
+    has_crash = any(entry.signature.startswith(faults.CRASH) for entry in outside_tests)
+    used = []
     for finding in report.errors:
-        if entry := next((one for one in active if _covers_finding(one, finding)), None):
-            finding.severity, finding.quarantined = "warning", True
-            used.add(id(entry))
-        elif finding.kind == "crash" and any(_is_a_crash(entry) for entry in active):
+        covering = [e for e in outside_tests if faults.covers_finding(e.signature, finding)]
+        if covering:
+            finding.severity = "warning"
+            finding.quarantined = True
+            used.append(covering[0])
+        elif finding.kind == "crash" and has_crash:
             finding.advice += " If this is the quarantined crash, moved, use `add --any-stack`."
-    report.quarantine = [e for e in entries if id(e) in used or e.days_left < _WARNING_DAYS]
-    report.counts = Counts.of(report.tests)
-    extra = [debt for debt in report.debts if debt.kind == "cut-short" and debt.replay is None]
-    open_ledger(report, report.verdict if report.verdict in STOPPED else None, policy, extra)
-    return report
+    return used
 
 
-def _is_a_crash(entry: Entry) -> bool:
-    return entry.test is None and entry.signature.startswith("crash at exit")
+def _explain_status(report: Report) -> None:
+    """Add a finding if pytest returned a status that only the covered failures had explained.
 
-
-def _covers_finding(entry: Entry, finding: Finding) -> bool:
-    signature = signatures.of_finding(finding)
-    any_crash = finding.kind == "crash" and entry.signature == signatures.ANY_CRASH
-    return (
-        entry.test is None and signature is not None and (any_crash or entry.signature == signature)
-    )
-
-
-def _junit_entries(test: Case, entries: Sequence[Entry]) -> list[Entry]:
-    classname, name = nodeids.junit_names(test.nodeid, test.classname)
-    names = {(classname, name), (classname, name.partition("[")[0])}
-    return [one for one in entries if one.test and nodeids.junit_names(one.test) in names]
-
-
-def _covers(entry: Entry, failure: CaseAttempt, test: Case) -> bool:
-    if test.classname is None:
-        return entry.signature == signatures.of_attempt(failure)
-    # JUnit has only the text. It must have the entry's message, and its function in the traceback.
-    named = re.match(r"(\w+)(?: in (\S.*?::([\w<>]+)))?(?::|$)", entry.signature)
-    message = failure.message
-    raised = "AssertionError" if message.startswith("assert ") else message.partition(":")[0]
-    if named is None or raised.rpartition(".")[2] != named[1]:
-        return False
-    seen = not named[3] or re.search(rf"(?:def|in) {re.escape(named[3])}(?!\w)", failure.text)
-    site = entry.signature.partition(signatures.FROM)[2]
-    same = entry.signature == signatures.of_failure(named[1], named[2] or "", message, site)
-    return bool(seen) and same and _shows_site(failure.text, named[1], site)
-
-
-def _shows_site(traceback: str, exception: str, site: str) -> bool:
-    if exception in ("AssertionError", "Failed") and _shows_statements(traceback, site):
-        return True
-    if exception.endswith("ExceptionGroup"):
-        members = re.findall(r"(?m)^ +\| (?:[\w<>]+\.)*(\w+)(?::|$)", traceback)
-        return site == ", ".join(sorted({one for one in members if "ExceptionGroup" not in one}))
-    cause = traceback.rpartition("The above exception was the direct cause")[0]
-    raised = re.findall(r"(?m)^(?:E +)?(?:[\w<>]+\.)*(\w+)(?::(?!\d)|$)", cause)
-    return not site or site in raised
-
-
-def _shows_statements(traceback: str, site: str) -> bool:
-    """A line that failed is marked in a long traceback, and follows its place in a short one."""
-    marked = [code_words(one) for one in re.findall(r"(?m)(?:^>|: in \S+\n)(.*)", traceback)]
-    source = code_words(re.sub(r"(?m)^>|^[ ~^]+$", "", traceback))
-    # Neither shows the body of a `with`, and a long statement has been cut.
-    heads = [re.split(r"(?<=:) | \[\.\.\. ", one)[0] for one in site.split(CALLS)]
-
-    def is_at(head: str, lines: list[str]) -> bool:
-        return head in source and any(o and (o in head or head in o) for o in lines)
-
-    return is_at(heads[-1], marked[-1:]) and all(is_at(head, marked) for head in heads)
+    The probe tells pytest to expect a covered failure, so that sets no status. A covered crash or
+    hang comes after pytest has returned.
+    """
+    status = report.attempts[-1].pytest_exit_code
+    if not status or report.errors or report.counts.failed:
+        return
+    leak_gate = any(finding.quarantined and finding.deliberate for finding in report.findings)
+    if leak_gate and status == 1:
+        return
+    report.findings.insert(0, unexplained_status(status))

@@ -1,73 +1,143 @@
-"""What an entry covers, in words that a reviewer can read and that survive moved lines."""
+"""The signature of a test's failure: what an entry covers, in words that a reviewer can read.
+
+    AssertionError raised in test_api.py::test_fetch: assert 429 == 200 | from assert status == 200
+
+It holds no line number, so it survives moved lines. What is too long to show is never dropped: it
+goes into a checksum.
+"""
 
 from __future__ import annotations
 
 import re
 from typing import TYPE_CHECKING
+from zlib import crc32
 
-from ..model.sources import Frame, is_plumbing, library_name
-from ..model.text import first_line
+from ..model.structs import Struct
+from ..model.text import CALLS
+from .varying import mask_tokens, mask_varying
 
 if TYPE_CHECKING:
-    from ..model.report import CaseAttempt, Finding
+    from ..model.report import CaseAttempt
 
-#: Covers a crash at exit whatever its stack, since a memory fault moves.
-ANY_CRASH = "crash at exit, with any stack"
-_VARYING = (
-    r"0x[0-9a-fA-F]+|[^\s'\"]*pytest-of-[^\s'\"]+|(?:/private)?/(?:tmp|var/folders)/[^\s'\"]+"
-    r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"
-    r"|(?:(?<![\w)\]])-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
-)
 FROM = " | from "
-_FAULTS = ("crash", "hang")
+#: Between the lines of a message.
+NEXT_LINE = " // "
+_VIA = " | via "
+_BECAUSE = " | because "
+_SUBTEST = " | in subtest "
+_LONGEST_PART = 400
+_HEAD = r"(\w+)( raised)?(?: in (\S.*?::[\w<>]+))?(?:: |$)"
 
 
-def of_failure(exception: str, function: str, message: str, site: str) -> str:
-    line = re.sub(
-        rf"^(?:[\w.<>]+\.)?{re.escape(exception)}(?:: |$)", "", message.partition("\n")[0]
+class FailureSignature(Struct):
+    """The parts of a signature, each as it is written there."""
+
+    exception: str
+    function: str = ""
+    """FILE::NAME of the project's innermost function."""
+    message: str = ""
+    site: str = ""
+    """See `CaseAttempt.site`."""
+    calls: str = ""
+    """A checksum of the calls that led to an assertion, if `site` does not show them all."""
+    causes: str = ""
+    """The messages of its causes or its group's members, or how two long values differ."""
+    subtest: str = ""
+    is_broad: bool = False
+    """See the module `broad`."""
+
+    def text(self) -> str:
+        """Return the signature as an entry holds it."""
+        text = self.exception if self.is_broad else f"{self.exception} raised"
+        if self.function:
+            text += f" in {self.function}"
+        parts = {
+            ": ": self.message,
+            FROM: self.site,
+            _VIA: self.calls,
+            _BECAUSE: self.causes,
+            _SUBTEST: self.subtest,
+        }
+        return text + "".join(label + part for label, part in parts.items() if part)
+
+
+def parse(text: str) -> FailureSignature | None:
+    """Take a signature apart. Return None if it is not that of a test's failure."""
+    text, _, subtest = text.partition(_SUBTEST)
+    text, _, causes = text.partition(_BECAUSE)
+    text, _, calls = text.partition(_VIA)
+    text, _, site = text.partition(FROM)
+    head = re.match(_HEAD, text)
+    if head is None:
+        return None
+    return FailureSignature(
+        exception=head[1],
+        function=head[3] or "",
+        message=text[head.end() :],
+        site=site,
+        calls=calls,
+        causes=causes,
+        subtest=subtest,
+        is_broad=not head[2],
     )
-    where = f" in {function}" if function else ""
-    said = f"{exception}{where}: {first_line(re.sub(_VARYING, '#', line), 160)}".rstrip(": ")
-    return f"{said}{FROM}{site}" if site else said
 
 
-def of_attempt(attempt: CaseAttempt) -> str | None:
-    """None for a failure that is no exception, such as the death of the process."""
+def message_part(exception: str, message: str, site: str, rootdir: str) -> str:
+    """Return a failure's whole message on one line, the same on any machine and in any run."""
+    message = without_class(exception, message)
+    if len(rootdir) > 1:
+        message = re.sub(rf"{re.escape(rootdir)}(?![\w.-])", ".", message)
+    statement = site.rpartition(CALLS)[2]
+    lines = mask_varying(message.strip(), statement).split("\n")
+    if exception == "AssertionError":
+        lines = _without_pytests_diff(lines)
+    return shortened(NEXT_LINE.join(line.strip() for line in lines if line.strip()))
+
+
+def hides_values(message: str) -> bool:
+    """Return True if pytest has shortened a side of the `==` in an assertion's message."""
+    return re.search(r"(?m)^assert (?=.* == ).*\.\.\.", message) is not None
+
+
+def subtest_part(label: str) -> str:
+    """Return a subtest's label. Its numbers stay, since they tell it from the others."""
+    return shortened(" ".join(mask_tokens(label).split()))
+
+
+def shortened(text: str) -> str:
+    """Cut a long text, and add a checksum so that what was cut still counts."""
+    if len(text) <= _LONGEST_PART:
+        return text
+    return f"{text[:_LONGEST_PART]}... (checksum {checksum(text)})"
+
+
+def checksum(text: str) -> str:
+    """Return eight hexadecimal digits that change with the text."""
+    return f"{crc32(text.encode('utf-8', 'backslashreplace')):08x}"
+
+
+def of_attempt(attempt: CaseAttempt, rootdir: str = "") -> str | None:
+    """Return a reported failure's signature, or None if it is no exception, as for a crash."""
     if not attempt.exception or attempt.phase == "collect":
         return None
-    return of_failure(attempt.exception, attempt.function, attempt.message, attempt.site)
+    if attempt.signatures:
+        return attempt.signatures[0]
+    # The process died before it had made one, or the report is from before there were any.
+    message = message_part(attempt.exception, attempt.message, attempt.site, rootdir)
+    return FailureSignature(attempt.exception, attempt.function, message, attempt.site).text()
 
 
-def of_finding(finding: Finding) -> str | None:
-    """None for one that cannot be quarantined."""
-    if finding.mid_run or not (finding.kind in _FAULTS or finding.kind.endswith("-leak")):
-        return None
-    if finding.kind not in _FAULTS:
-        started = _own_function(finding, "creation") or _culprit(finding)
-        return f"{finding.kind} from {started}"
-    if finding.kind == "hang":
-        source = _own_function(finding, "creation") or _own_function(finding, "python")
-        return f"hang at exit ({finding.mechanism or finding.phase})" + f" in {source}" * bool(
-            source
-        )
-    libraries = [frame.library for frame in _frames(finding, "native") if not is_plumbing(frame)]
-    site = _own_function(finding, "python") or next(
-        (re.split(r"[.-]", library_name(library))[0] for library in libraries if library), ""
-    )
-    return "crash at exit" + f" in {site}" * bool(site)
+def without_class(exception: str, message: str) -> str:
+    """Return a message without the name of its exception, which pytest puts before it."""
+    return re.sub(rf"^(?:[\w.<>]+\.)?{re.escape(exception)}(?:: |$)", "", message)
 
 
-def _frames(finding: Finding, kind: str) -> list[Frame]:
-    stacks = (s for s in finding.stacks if s.kind == kind and (s.focus or kind == "creation"))
-    return [frame for stack in stacks for frame in stack.frames]
-
-
-def _own_function(finding: Finding, kind: str) -> str:
-    own = (frame for frame in _frames(finding, kind) if frame.whose == "user")
-    return next((f"{frame.file}::{frame.function}" for frame in own), "")
-
-
-def _culprit(finding: Finding) -> str:
-    culprit = finding.culprit
-    place = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
-    return re.sub(r":\d+$", "", place or "the session")
+def _without_pytests_diff(lines: list[str]) -> list[str]:
+    """Drop pytest's account of a comparison, which changes with -v and $CI. Keep its "where"."""
+    kept = []
+    after_the_assertion = False
+    for line in lines:
+        if not after_the_assertion or line.startswith(" +"):
+            kept.append(line)
+        after_the_assertion = after_the_assertion or line.startswith("assert ")
+    return kept

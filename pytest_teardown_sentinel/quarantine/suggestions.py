@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from ..history.flakiness import Flakiness, Record
 from ..model.rates import clean_runs_needed
 from ..model.run_info import Entry
+from .broad import broadened
+from .matching import signature_covers
 
 _DAYS = 30
 
@@ -15,18 +17,47 @@ _DAYS = 30
 def suggest(
     flakiness: Flakiness, entries: Sequence[Entry], owner_of: Callable[[str | None], str]
 ) -> tuple[list[Entry], list[Entry]]:
-    records: list[tuple[str | None, Record]] = [(one.nodeid, one) for one in flakiness.tests]
-    records += [(None, one) for one in flakiness.teardown]
-    known = {(entry.test, entry.signature) for entry in entries}
+    """Return the entries to add, and those to remove."""
+    records: list[tuple[str | None, Record]] = [(test.nodeid, test) for test in flakiness.tests]
+    records += [(None, fault) for fault in flakiness.teardown]
+    entries_by_test: dict[str | None, list[Entry]] = {}
+    for entry in entries:
+        entries_by_test.setdefault(entry.test, []).append(entry)
     until = str(datetime.date.today() + datetime.timedelta(_DAYS))
-    added, stale, live = [], set[object](), set[object]()
+    added = []
+    ended: set[int] = set()
+    still_needed: set[int] = set()
     for test, record in records:
-        runs_until_last = record.runs - record.clean_runs
-        gone = record.clean_runs >= clean_runs_needed(record.failures / (runs_until_last + 1))
-        for key in ((test, signature) for signature in record.signatures):
-            (stale if gone else live).add(key)
-            if record.status == "flaky" and not gone and key not in known:
-                known.add(key)
+        own_entries = entries_by_test.setdefault(test, [])
+        has_ended = _has_ended(record)
+        for signature in _narrowest(record.signatures):
+            covering = {id(entry) for entry in own_entries if _covers(entry, signature)}
+            if has_ended:
+                ended |= covering
+                continue
+            still_needed |= covering
+            if record.status == "flaky" and not covering:
                 reason = f"flaky: failed {record.failures} of {record.runs} runs"
-                added.append(Entry(*key, owner_of(test), until, reason))
-    return added, [entry for entry in entries if (entry.test, entry.signature) in stale - live]
+                entry = Entry(test, signature, owner_of(test), until, reason)
+                own_entries.append(entry)
+                added.append(entry)
+    unneeded = ended - still_needed
+    return added, [entry for entry in entries if id(entry) in unneeded]
+
+
+def _has_ended(record: Record) -> bool:
+    """Return True if enough clean runs have followed the last failure."""
+    runs_until_last_failure = record.runs - record.clean_runs
+    rate = record.failures / (runs_until_last_failure + 1)
+    return record.clean_runs >= clean_runs_needed(rate)
+
+
+def _narrowest(signatures: Sequence[str]) -> list[str]:
+    """Leave out a broad signature that 0.2.0 stored, if a later run has a narrow one like it."""
+    superseded = {broadened(one) for one in signatures if broadened(one) != one}
+    return [signature for signature in signatures if signature not in superseded]
+
+
+def _covers(entry: Entry, signature: str) -> bool:
+    forms = (signature, broadened(signature))
+    return any(signature_covers(entry.signature, form) for form in forms)

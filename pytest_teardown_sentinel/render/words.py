@@ -60,6 +60,7 @@ def debts(report: Report) -> list[str]:
     def line(debt: Debt) -> str:
         subject = {
             "failed-test": debt.subject,
+            "later-tests": f"the tests after {debt.subject}",
             "finding": summaries.get(debt.subject, debt.subject),
             "never-ran": "the tests that were left out",
             "unseen-exit": f"the exit of process {debt.subject}",

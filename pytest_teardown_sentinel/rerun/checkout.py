@@ -12,7 +12,7 @@ from ..analysis.commands import Repeat
 from ..model import layout
 from ..model.options import Option
 from ..model.report import Attempt, Report
-from ..model.secrets import MASK, secrets_in
+from ..model.secrets import MASK, secrets_behind
 from ..model.stored import InputError
 from ..model.structs import replace
 from ..runs import real_args
@@ -72,5 +72,8 @@ class Checkout:
         args = attempt.args
         if attempt.masked:
             args = real_args.restore(attempt.run_id, args, given)
+        hidden = []
+        for masked, unmasked in zip(attempt.args, args, strict=False):
+            hidden += secrets_behind(masked, unmasked) or []
         args = [moved(arg) for arg in args]
-        return cls(rootdir, cwd, args, repeat(secrets_in(args)), repeat([]))
+        return cls(rootdir, cwd, args, repeat(hidden), repeat([]))

@@ -15,6 +15,7 @@ from ..render import markdown, terminal
 from ..render.style import Style
 from ..system import files
 from ..system.output import say, warn
+from ..system.private_folder import shared_secrets_path
 from . import publish, start
 from .link import own_report, with_earlier_attempts
 
@@ -71,7 +72,9 @@ def _close(facts: Facts, run_folder: Path) -> int | None:
         announce(report)
     main = facts.main
     hosted = main.start and main.start.hosted and main.done and main.exit and not main.hang
-    if hosted and main.exit and (main.exit.code or not (report.errors or report.attempts[1:])):
+    hides_a_failure = report.counts.failed and own.attempts[0].pytest_exit_code == 0
+    overruled = report.errors or len(report.attempts) > 1 or hides_a_failure
+    if hosted and main.exit and (main.exit.code or not overruled):
         return None  # the script that called pytest has chosen its own status
     return report.exit_code
 
@@ -98,6 +101,8 @@ def close_in_process(
         final = None
     finally:
         start.release(run)
+        if run.supervisor is None:  # else it may still need the file, and deletes it
+            files.remove(shared_secrets_path(os.path.basename(run.folder)))
     return status if final is None or status is None else final
 
 

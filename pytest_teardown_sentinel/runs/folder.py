@@ -13,6 +13,7 @@ from ..model import layout
 from ..model.run_info import RunInfo
 from ..model.stored import InputError
 from ..system import files
+from ..system.private_folder import shared_secrets_path
 from . import real_args
 
 KEPT_RUNS = 20
@@ -84,6 +85,7 @@ def prune(current: Path, job: str | None) -> None:
                 with contextlib.suppress(InputError):
                     if read_info(folder).masked:
                         real_args.discard(folder.name)
+                files.remove(shared_secrets_path(folder.name))  # if the run was killed outright
                 for path in sorted(folder.rglob("*"), reverse=True):
                     path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
                 folder.rmdir()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,14 +14,12 @@ from ..journal.reader import read_run
 from ..model import layout, report_file
 from ..model.report import Report
 from ..model.run_info import RunInfo
-from ..model.stored import InputError, decode, parse_json
-from ..model.structs import fields_of
-from ..system import files
+from ..model.stored import InputError
 from ..system.real import read_file
 from .folder import infos, is_alive, place_of
 
 if TYPE_CHECKING:
-    from .snapshot import Snapshot
+    from .content import Content
 
 
 def own_report(facts: Facts) -> Report:
@@ -65,17 +61,16 @@ def with_earlier_attempts(own: Report, facts: Facts, run_folder: Path) -> Report
     info = facts.info
     if info.trial or not (info.last_failed or info.previous or own.open_debts):
         return own
-    from . import snapshot
+    from .content import Content
 
-    now = snapshot.take(info.rootdir, info.started, info.folder)
-    report = _combined(own, info, run_folder, now)
+    content = Content(facts, run_folder)
+    report = _combined(own, info, run_folder, content)
     if report.open_debts:
-        with contextlib.suppress(OSError):
-            files.write_atomically(run_folder / layout.SOURCE, json.dumps(now, default=fields_of))
+        content.store()
     return report
 
 
-def _combined(own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None) -> Report:
+def _combined(own: Report, info: RunInfo, run_folder: Path, content: Content | None) -> Report:
     if not info.previous and not info.last_failed:
         return own
     from ..analysis.debts.retries import combine
@@ -86,11 +81,13 @@ def _combined(own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None
         if info.previous:
             earlier = [stored_report(run_folder.parent / info.previous)]
         else:
-            earlier = _first_attempts(own, info, run_folder, now)
+            earlier = _first_attempts(own, info, run_folder, content)
     except InputError as error:  # what we cannot read stays a debt
         earlier = [_unreadable(own, error)]
     if not earlier:
         return own
+    if content:
+        content.check_retry(attempt, [report.run_id for report in earlier])
     if info.previous and own.verdict == "no-tests":  # 5 is a status that scripts forgive
         attempt.notes.append("The retry found none of its tests. Do their ids vary between runs?")
         attempt.status = earlier[0].exit_code or 1
@@ -100,7 +97,7 @@ def _combined(own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None
 
 
 def _first_attempts(
-    own: Report, info: RunInfo, run_folder: Path, now: Snapshot | None
+    own: Report, info: RunInfo, run_folder: Path, content: Content | None
 ) -> list[Report]:
     """The latest run of the same selection, or else of each whose tests --lf has now run."""
     latest: dict[object, tuple[Path, RunInfo]] = {}
@@ -122,7 +119,8 @@ def _first_attempts(
         if not same and ran.isdisjoint(test.nodeid for test in report.tests):
             continue
         # Nobody mends the code within one job, so there a change is a step's output.
-        if now and not (info.job and info.build.run) and (change := _change(folder, other, now)):
+        in_ci_job = info.job and info.build.run
+        if content and not in_ci_job and (change := content.edit_since(folder, other)):
             note = f"This counts as a new run and not as a retry: {change} changed since the last."
             own.attempts[0].notes.append(note)
             own.notes.append(note)
@@ -130,16 +128,6 @@ def _first_attempts(
         own.attempts[0].whole &= bool(same)
         found.append(report)
     return found[::-1]
-
-
-def _change(folder: Path, then: RunInfo, now: Snapshot) -> str | None:
-    from . import snapshot
-
-    try:
-        stored = parse_json((folder / layout.SOURCE).read_bytes())
-        return snapshot.first_change(decode(snapshot.Snapshot, stored), now)
-    except (OSError, InputError):
-        return snapshot.code_newer_than(now, then.started)
 
 
 def _unreadable(own: Report, error: InputError) -> Report:

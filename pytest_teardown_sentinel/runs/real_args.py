@@ -6,29 +6,22 @@ import contextlib
 import json
 import os
 import shlex
-import stat
 from collections.abc import Sequence
 
-from ..model.secrets import MASK, masked_args
+from ..model.secrets import MASK, secrets_behind
 from ..model.stored import InputError, decode, parse_json
 from ..system import files
+from ..system.private_folder import ensure_private, private_path
 
 #: After a run's id: the entry that holds the URL of its --sentinel-history.
 HISTORY = ".history"
 
 
 def _path(run_id: str) -> str:
-    """Raises OSError if someone else could read the folder, or has put one in its place."""
-    import tempfile
-
-    user = os.getuid() if hasattr(os, "getuid") else None  # Windows gives each user their own
-    folder = os.path.join(tempfile.gettempdir(), f"teardown-sentinel-args-{user}")
-    os.makedirs(folder, 0o700, exist_ok=True)
-    status = os.lstat(folder)
-    private = status.st_uid == user and stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o077
-    if user is not None and not private:
-        raise PermissionError(folder)
-    return os.path.join(folder, os.path.basename(run_id))
+    """Return the run's file. Raise OSError if its folder is not ours alone."""
+    path = private_path(run_id)
+    ensure_private(path)
+    return path
 
 
 def store(run_id: str, args: list[str]) -> None:
@@ -50,17 +43,32 @@ def discard(run_id: str) -> None:
 
 
 def restore(run_id: str, masked: Sequence[str], given: Sequence[str]) -> list[str]:
-    """`given` has the user's real form of each masked argument. Without it, the stored ones do."""
+    """Return a run's real arguments: those that the user has given again, or else the stored ones.
+
+    Raise InputError if a masked argument is not among them.
+    """
     if not given and (stored := load(run_id)) is not None:
         return stored
-    offered = list(zip(masked_args(given), given, strict=True))
+    offered = list(given)
     args = []
     for before, arg in zip(["", *masked], masked, strict=False):
-        match = next((pair for pair in offered if MASK in arg and pair[0] == arg), None)
-        if MASK in arg and match is None:
-            wanted = shlex.join([before, arg] if arg == MASK or arg[0] != "-" else [arg])
+        if MASK not in arg:
+            args.append(arg)
+            continue
+        position = _position_of(arg, before, offered)
+        if position is None:
+            wanted = shlex.join([arg] if arg.startswith("-") else [before, arg])
             raise InputError(f"the report has a masked argument. Give the real one: -- {wanted}")
-        if match:
-            offered.remove(match)
-        args.append(match[1] if match else arg)
+        args.append(offered.pop(position))
     return args
+
+
+def _position_of(masked: str, before: str, offered: Sequence[str]) -> int | None:
+    """Find the real form of a masked argument. A bare mask is known by the option before it."""
+    for position, candidate in enumerate(offered):
+        if masked == MASK:
+            if position > 0 and offered[position - 1] == before:
+                return position
+        elif secrets_behind(masked, candidate) is not None:
+            return position
+    return None

@@ -1,6 +1,7 @@
-"""Tells whether the code changed between two attempts, with or without git.
+"""Lists a project's files with a digest of each, with or without git.
 
-A snapshot is taken only after a run that failed, so a clean run pays nothing.
+A plain run takes a snapshot only after it has failed, so a clean one pays nothing. `run` also takes
+one before its first attempt, of the few files whose content git could not tell us later.
 """
 
 from __future__ import annotations
@@ -10,111 +11,178 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Literal
 
-from ..model.structs import Struct
+from ..model.layout import RUNS
+from ..model.structs import Struct, field
+from ..system.git import run_git
+
+CODE = (".py", ".pyi", ".pyx", ".pxd", ".so", ".pyd", ".c", ".cc", ".cpp", ".h", ".hpp", ".rs")
+SETTINGS = (".ini", ".toml", ".cfg")
+OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
+DELETED = "deleted"
 
 MAX_WALKED = 20_000
+_MAX_HASHED_BYTES = 16 * 2**20
+#: For hashing data that git does not track. Code is always hashed.
 _HASH_SECONDS = 0.3
-_MAX_HASHED_BYTES = 2**20
-CODE = tuple(".py .pyi .pyx .pxd .so .pyd .c .cc .cpp .h .hpp .rs .ini .toml .cfg".split())  # noqa: SIM905
-OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
+_SUBMODULE_MODE = "160000"
 
 
 class File(Struct):
+    """One file, as it was at one moment."""
+
     path: str
-    stamp: str
+    """Relative to the rootdir, with forward slashes."""
+    stamp: str = ""
+    """Its size, and the times of its last write and its last change in nanoseconds."""
     digest: str = ""
+    """Of its content, as git computes it. `DELETED` if it is gone, and empty if not known."""
     written: bool = False
-    """It changed while the run was going."""
+    """It changed while the attempt was going."""
+    committed: str = ""
+    """The digest that git has for it, if git tracks it."""
+    ignored: bool = False
+
+    @property
+    def is_code(self) -> bool:
+        return self.path.endswith(CODE)
+
+    @property
+    def changed_at(self) -> float:
+        """Seconds since the epoch. On Windows the last of its times is that of its creation."""
+        times = [int(part) for part in self.stamp.split(":")[1:]]
+        return max(times, default=0) / 1e9
+
+
+class Alteration(Struct):
+    """A file whose content is no longer what the run began with. See the module `alterations`."""
+
+    path: str
+    how: Literal["changed", "created", "deleted"]
+    is_source: bool
+    """It is code, or git tracks it."""
+    tests: list[str] = field(default_factory=list)
+    """The failed tests that wrote it or missed it."""
 
 
 class Snapshot(Struct):
+    """The project's files at the start of a run, or at the end of an attempt."""
+
     files: list[File]
     packages: str
     """A digest of the installed distributions and their versions."""
+    alterations: list[Alteration] = field(default_factory=list)
+    """Those of all attempts so far."""
+
+    def by_path(self) -> dict[str, File]:
+        return {file.path: file for file in self.files}
 
 
-def take(rootdir: str, since: float, folder: str) -> Snapshot | None:
-    """Of what git does not ignore. Without git, None for a tree that is too large to walk."""
-    skipped = os.path.join(folder, "runs", "")
-    listed = [p for p in _git_files(rootdir) if not os.path.join(rootdir, p).startswith(skipped)]
-    if (paths := listed or _walk(rootdir, (folder, os.path.dirname(skipped)))) is None:
-        return None
-    files, deadline = [], time.monotonic() + _HASH_SECONDS
-    for path in sorted(paths, key=lambda path: not path.endswith(CODE)):
-        with contextlib.suppress(OSError):
-            full = os.path.join(rootdir, path)
-            status = os.stat(full)
-            file = File(path, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
-            file.written = since <= status.st_ctime
-            if 0 < status.st_size <= _MAX_HASHED_BYTES and time.monotonic() < deadline:
-                with open(full, "rb") as content:
-                    file.digest = hashlib.sha256(content.read()).hexdigest()[:16]
-            files.append(file)
+def take(rootdir: str, since: float, report_folder: str, *, whole: bool = True) -> Snapshot | None:
+    """List what git tracks, what it does not ignore, and the code that it does ignore.
+
+    Without `whole`, leave out the files that are as git has them. Return None for a tree without
+    git that is too large to walk. A file that has changed after the time `since` is `written`.
+    """
+    skipped = (report_folder, os.path.join(report_folder, RUNS))
+    files = _list_with_git(rootdir, skipped)
+    if files is None:
+        paths = _walk(rootdir, rootdir, skipped)
+        if paths is None:
+            return None
+        files = [File(path) for path in paths]
+    if not whole:
+        files = [file for file in files if not file.digest]
+    deadline = time.monotonic() + _HASH_SECONDS
+    for file in sorted(files, key=lambda file: not file.is_code):
+        may_hash = file.is_code or bool(file.committed) or time.monotonic() < deadline
+        _examine(file, rootdir, since, may_hash=may_hash)
     return Snapshot(files, _packages())
 
 
-def first_change(before: Snapshot, after: Snapshot) -> str | None:
-    """In doubt nothing has changed, since a change makes us forget what the first attempt showed.
-
-    So what a run wrote is its output, and a file that comes or goes counts only if it is code.
-    """
-    if before.packages != after.packages:
-        return "the installed packages"
-    old, new = ({file.path: file for file in one.files} for one in (before, after))
-    for path in sorted(old.keys() | new.keys()):
-        earlier, later = old.get(path), new.get(path)
-        if later and later.written:
-            continue
-        if earlier and later:
-            same = earlier.stamp == later.stamp or (
-                earlier.digest and earlier.digest == later.digest
-            )
-            empty = earlier.stamp[:2] == later.stamp[:2] == "0:"
-            source = path.endswith(CODE) or not (earlier.written or path.endswith(OUTPUT))
-            if source and not same and not empty:
-                return path
-        elif path.endswith(CODE):
-            return path
-    return None
+def _examine(file: File, rootdir: str, since: float, *, may_hash: bool) -> None:
+    path = os.path.join(rootdir, file.path)
+    try:
+        status = os.stat(path)
+    except OSError:
+        file.digest = file.digest or DELETED  # a sparse checkout lacks files that git has
+        return
+    file.stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    file.written = file.changed_at >= since
+    if may_hash and not file.digest and status.st_size <= _MAX_HASHED_BYTES:
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path):  # reading a FIFO would block
+                file.digest = _git_digest(path)
 
 
-def code_newer_than(snapshot: Snapshot, moment: float) -> str | None:
-    """For an attempt that was killed before it could take a snapshot."""
-    code = (file for file in snapshot.files if file.path.endswith(CODE) and not file.written)
-    return next((f.path for f in code if int(f.stamp.rpartition(":")[2]) / 1e9 > moment), None)
+def _git_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        content = file.read()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
-def _walk(rootdir: str, skipped: Collection[str]) -> list[str] | None:
+def _list_with_git(rootdir: str, skipped: Collection[str]) -> list[File] | None:
+    """Return None if git tracks nothing here. A file that is as git has it gets its digest."""
+    untracked = _git_paths(rootdir, "--others", "--exclude-standard")
+    if not untracked and not _git_paths(rootdir, "--cached"):
+        return None
+    # ":/" is the whole repository, since a package in a monorepo also uses its neighbours' files.
+    modified = set(_git_paths(rootdir, "--modified", ":/"))
+    files = []
+    for line in _git_paths(rootdir, "--stage", ":/"):
+        details, _, path = line.partition("\t")
+        mode, digest, _ = details.split()
+        if mode != _SUBMODULE_MODE:
+            files.append(File(path, digest="" if path in modified else digest, committed=digest))
+    ours = tuple(os.path.join(folder, "") for folder in skipped if folder != rootdir)
+    for path in untracked:
+        if not os.path.join(rootdir, os.path.normpath(path)).startswith(ours):
+            files.append(File(path))
+    files += [File(path, ignored=True) for path in _ignored_code(rootdir, skipped)]
+    return files
+
+
+def _ignored_code(rootdir: str, skipped: Collection[str]) -> Iterator[str]:
+    """Find generated code. git names only the top of an ignored folder, so no venv is walked."""
+    for path in _git_paths(rootdir, "--others", "--ignored", "--exclude-standard", "--directory"):
+        paths = [path]
+        if path.endswith("/"):
+            folder = os.path.normpath(os.path.join(rootdir, path))
+            is_skipped = _is_skipped_name(os.path.basename(folder))
+            paths = [] if is_skipped else _walk(folder, rootdir, skipped) or []
+        yield from (found for found in paths if found.endswith(CODE))
+
+
+def _git_paths(rootdir: str, *args: str) -> list[str]:
+    listed = run_git(rootdir, "ls-files", "-z", *args) or b""
+    return [os.fsdecode(path) for path in listed.split(b"\0") if path]
+
+
+def _walk(top: str, rootdir: str, skipped: Collection[str]) -> list[str] | None:
+    """List the files under `top`, but not those of tools. Return None if there are too many."""
     paths: list[str] = []
     seen = 0
-    for folder, folders, names in os.walk(rootdir):
+    for folder, folders, names in os.walk(top):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+        if folder != rootdir and (folder in skipped or is_environment):
+            folders.clear()
+            continue
         seen += len(names) + 1
         if seen > MAX_WALKED:
             return None
-        if folder != rootdir and (
-            folder in skipped or "pyvenv.cfg" in names or "conda-meta" in folders
-        ):
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS]
-        prefix = os.path.join(folder[len(rootdir) :].lstrip(os.sep), "")
-        paths += [prefix + name for name in names if name[0] != "." or name.endswith(CODE)]
+        folders[:] = [name for name in folders if not _is_skipped_name(name)]
+        for name in names:
+            if not name.startswith(".") or name.endswith(CODE + SETTINGS):
+                path = os.path.join(folder, name)[len(rootdir) :]
+                paths.append(path.lstrip(os.sep).replace(os.sep, "/"))
     return paths
 
 
-def _git_files(rootdir: str) -> list[str]:
-    import subprocess
-
-    command = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files"]
-    command += ["-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        listed = subprocess.run(command, cwd=rootdir, capture_output=True, check=True, timeout=20)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [os.fsdecode(path) for path in listed.stdout.split(b"\0") if path]
+def _is_skipped_name(folder_name: str) -> bool:
+    return folder_name.startswith(".") or folder_name in _SKIPPED_FOLDERS
 
 
 def _packages() -> str:
@@ -124,3 +192,8 @@ def _packages() -> str:
             with contextlib.suppress(OSError):
                 names.update(name for name in os.listdir(folder) if name.endswith("-info"))
     return hashlib.sha256(ascii(sorted(names)).encode()).hexdigest()[:16]
+
+
+def have_same_content(earlier: File, later: File) -> bool:
+    """Return True unless the file was written and its digests do not show that to be harmless."""
+    return earlier.stamp == later.stamp or (bool(earlier.digest) and earlier.digest == later.digest)

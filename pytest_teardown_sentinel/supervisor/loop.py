@@ -11,7 +11,8 @@ from ..journal.reader import Follower, read_info
 from ..model import layout, secrets
 from ..model.signals import is_fault
 from ..runs import real_args
-from ..system import output
+from ..system import files, output
+from ..system.private_folder import learn_shared_secrets, shared_secrets_path
 from . import backend as seen
 from .backend import Backend
 from .leftovers import record_leftovers
@@ -24,10 +25,12 @@ class Supervisor:
         self._backend = backend
         self._facts = Facts(read_info(run_folder))
         info = self._facts.info
-        secrets.remember((real_args.load(info.run_id) if info.masked else None) or [], os.environ)
+        args = real_args.load(info.run_id) if info.masked else None
+        secrets.learn_at_start(args or [], os.environ)
+        self._secrets_file = shared_secrets_path(info.run_id)
         self._follower = Follower(run_folder, self._facts, skip=layout.SUPERVISOR)
         self._record = Record(run_folder, self._facts)
-        self._watch = Watch(self._record, backend, self._follower.catch_up)
+        self._watch = Watch(self._record, backend, self._read_news)
         self._oom_kills = backend.oom_kills()
         self._journal_failed = False
         self._last_tick = time.monotonic()
@@ -45,6 +48,7 @@ class Supervisor:
             for subject in self._watch.subjects.values():
                 subject.release()
         self._catch_up()
+        files.remove(self._secrets_file)
         if self._facts.info.beside and not self._adds_to_hosts_report():
             return None
         from ..runs.finish import close_run
@@ -85,7 +89,7 @@ class Supervisor:
                 self._catch_up()
                 self._watch.on_stop_request(pid)
             case seen.Faulted(pid=pid, name=name, os_id=os_id):
-                self._follower.catch_up()
+                self._read_news()
                 record.write(events.Fault(subjects[pid].process.name, name, os_id))
                 if happening.held:
                     subjects[pid].take_crash(os_id)
@@ -93,8 +97,12 @@ class Supervisor:
                 name = layout.MAIN if pid == self._backend.child else subjects[pid].process.name
                 record.write(events.Exit(name, happening.code, happening.signal, record.now()))
 
-    def _catch_up(self) -> None:
+    def _read_news(self) -> None:
         self._follower.catch_up()
+        learn_shared_secrets(self._secrets_file)
+
+    def _catch_up(self) -> None:
+        self._read_news()
         self._watch.refresh()
 
     def _tick(self) -> None:

@@ -10,6 +10,8 @@ from ...model.options import conditions, contradict
 from ...model.report import Attempt, Case, Debt, Finding, Process, Report
 
 COVERAGE = "coverage"
+#: pytest-rerunfailures' --fail-on-flaky.
+FLAKY_GATE = "flaky"
 _ENDS_A_PROCESS = ("crash", "hang", "timeout", "killed", "early-exit")
 
 
@@ -26,9 +28,11 @@ class Past:
 
     def __init__(self, report: Report) -> None:
         self.report = report
+        self.debts = report.debts
         self.tests = {test.nodeid: test for test in report.tests}
         self.findings = {finding.signature: finding for finding in reversed(report.findings)}
-        self._positions: dict[int, dict[str, int]] = {}
+        self._places: dict[int, dict[str, int]] = {}
+        self._shared_starts: dict[tuple[int, int], int] = {}
 
     @cached_property
     def everything(self) -> list[str]:
@@ -45,13 +49,87 @@ class Past:
         processes = self.report.attempt_of(debt).processes
         return next((one for one in processes if one.name == debt.process and one.tests), None)
 
-    def reach(self, debt: Debt, process: Process) -> int:
-        """How many of that process's tests it takes: those up to a failed test, or else all."""
-        if debt.kind != "failed-test":
-            return len(process.tests)
-        if id(process) not in self._positions:
-            self._positions[id(process)] = {test: n for n, test in enumerate(process.tests, 1)}
-        return self._positions[id(process)].get(debt.subject, len(process.tests))
+    def place_in(self, tests: list[str], nodeid: str) -> int | None:
+        """Return a test's place among these, from 1."""
+        if id(tests) not in self._places:
+            self._places[id(tests)] = {test: place for place, test in enumerate(tests, 1)}
+        return self._places[id(tests)].get(nodeid)
+
+    def has_serial_place(self, nodeid: str) -> bool:
+        """Return True if the run is a serial one, in which this test has its place among all."""
+        is_serial = not self.report.attempts[0].distribution
+        return is_serial and self.place_in(self.everything, nodeid) is not None
+
+    @cached_property
+    def _unsuccessful(self) -> dict[int, set[str]]:
+        """The tests that failed or skipped and never passed, by the number of each attempt."""
+        found: dict[int, set[str]] = {}
+        for test in self.report.tests:
+            passed_in = {one.attempt for one in test.attempts if one.outcome == "passed"}
+            for number in {one.attempt for one in test.attempts} - passed_in:
+                found.setdefault(number, set()).add(test.nodeid)
+        return found
+
+    def has_passed_before(self, debt: Debt) -> bool:
+        """Return True if the failed test had passed in its place in an earlier attempt."""
+        return bool(self._passes_before(debt))
+
+    def has_passed_after_the_same(self, debt: Debt) -> bool:
+        """Return True if it had passed after all the tests that passed before it when it failed.
+
+        A pass after a test that failed says less: that one may do its harm only when it passes.
+        """
+        process = self.process_of(debt)
+        tests = process.tests if process else []
+        place = self.place_in(tests, debt.subject) or 0
+        unsuccessful_now = self._unsuccessful.get(debt.attempt, set())
+        for number in self._passes_before(debt):
+            newly_passed = self._unsuccessful.get(number, set()) - unsuccessful_now
+            if not any((self.place_in(tests, test) or place) < place for test in newly_passed):
+                return True
+        return False
+
+    def _passes_before(self, debt: Debt) -> list[int]:
+        """Return the numbers of the attempts before the debt's in which it passed in its place."""
+        process = self.process_of(debt)
+        place = self.place_in(process.tests, debt.subject) if process else None
+        numbers = []
+        for number, attempt in enumerate(self.report.attempts[: debt.attempt - 1], 1):
+            if debt.subject in self._unsuccessful.get(number, ()):
+                continue
+            if number == 1:
+                in_place = debt.subject in self.ran_first
+            elif process and place:
+                shared = (self._shared_start(process, other) for other in attempt.processes)
+                in_place = any(length >= place for length in shared)
+            else:
+                in_place = False
+            if in_place or self._was_cleared_in_place(debt.subject, number):
+                numbers.append(number)
+        return numbers
+
+    def _was_cleared_in_place(self, nodeid: str, number: int) -> bool:
+        """Ask the debts about a green attempt, whose order of tests is not kept."""
+        if self.report.attempts[number - 1].verdict != "passed":
+            return False
+        return (nodeid, number) in self._cleared_in_place
+
+    @cached_property
+    def _cleared_in_place(self) -> set[tuple[str, int | None]]:
+        cleared = (debt for debt in self.debts if debt.kind == "failed-test")
+        return {(debt.subject, debt.cleared_by) for debt in cleared if debt.replay == "passed"}
+
+    def _shared_start(self, one: Process, other: Process) -> int:
+        """Return how many tests, from the first on, the two processes had in common."""
+        key = (id(one), id(other))
+        if key not in self._shared_starts:
+            length = 0
+            for mine, theirs in zip(one.tests, other.tests, strict=False):
+                if mine != theirs:
+                    break
+                length += 1
+            self._shared_starts[key] = length
+        return self._shared_starts[key]
 
 
 class Retry:
@@ -69,6 +147,7 @@ class Retry:
             if skipped and self.passed(one.nodeid):
                 self.outcomes[one.nodeid] = "skipped"
         self._shared: dict[tuple[int, int], int] = {}
+        self._ran_whole: dict[int, bool] = {}
 
     def ran(self, nodeid: str) -> bool:
         return self.outcomes.get(nodeid, "not_run") != "not_run"
@@ -103,28 +182,44 @@ class Retry:
         return self._shared[key]
 
     def can_speak_for(self, debt: Debt) -> bool:
-        """A pass on one kind of worker, or with one backend, says nothing of another."""
+        """Return False if the retry had other files, options or workers than the debt's attempt."""
         then = self._past.report.attempt_of(debt)
-        if contradict(then.options, self.attempt.options):
+        if self.attempt.changed_files or contradict(then.options, self.attempt.options):
             return False
         return not has_unlike_workers(then) or then.distribution == self.attempt.distribution
 
-    @cached_property
-    def _natural_order(self) -> dict[str, int]:
-        return {nodeid: n for n, nodeid in enumerate(self._past.everything, 1)}
-
     def kept_order(self, debt: Debt) -> bool:
-        """Whether the failed test ran after the same tests, or where the suite itself puts it."""
-        past, first = self._past, self._past.report.attempts[0]
-        if not first.distribution and not self.attempt.distribution:
-            place = self._natural_order.get(debt.subject)
-            if place and self._repeats(past.everything, debt.attempt) >= place:
+        """Return True if the failed test ran after the same tests, or where the suite puts it."""
+        past = self._past
+        if past.has_serial_place(debt.subject) and not self.attempt.distribution:
+            place = past.place_in(past.everything, debt.subject) or 0
+            if self._repeats(past.everything, debt.attempt) >= place:
                 return True
-        if (process := past.process_of(debt)) is None or has_unlike_workers(self.attempt):
+        process = past.process_of(debt)
+        if process is None or has_unlike_workers(self.attempt):
             return self.attempt.whole
         if self.attempt.distribution != past.report.attempt_of(debt).distribution:
             return False
-        return self._repeats(process.tests, debt.attempt) >= past.reach(debt, process)
+        place = past.place_in(process.tests, debt.subject) or len(process.tests)
+        return self._repeats(process.tests, debt.attempt) >= place
+
+    def ran_later_tests(self, debt: Debt) -> bool:
+        """Return True if the tests that follow the failed one ran too, in order and to the end.
+
+        How they fared does not matter here: each failure among them is a debt of its own.
+        """
+        past = self._past
+        process = past.process_of(debt)
+        if past.has_serial_place(debt.subject):
+            return self._ran_in_order(past.everything)
+        if process is None or has_unlike_workers(self.attempt):
+            return self.attempt.whole and not self.report.counts.not_run
+        return self._ran_in_order(process.tests)
+
+    def _ran_in_order(self, tests: list[str]) -> bool:
+        if id(tests) not in self._ran_whole:
+            self._ran_whole[id(tests)] = any(one.tests == tests for one in self.attempt.processes)
+        return self._ran_whole[id(tests)]
 
     @cached_property
     def finished(self) -> bool:
@@ -154,6 +249,8 @@ class Retry:
         if at_exit and past.report.supervised and not self.report.supervised:
             return False
         gate = debt.subject if debt.kind == "hidden-gate" else finding and finding.gate
+        if gate == FLAKY_GATE and self.attempt.planned:  # no rerun of ours undoes a flaky pass
+            return False
         if gate in then.gates:
             if gate not in self.attempt.gates or gate in self.attempt.hidden_gates:
                 return False

@@ -48,8 +48,9 @@ def debts_of(report: Report, stopped: Verdict | None) -> Iterator[Debt]:
         debt = Debt("unseen-exit", name, number, reason=reason, process=name)
         debt.state = "open" if red else "tolerated"
         yield debt
-    if not red:  # a plugin may leave tests out by design
-        return
+    # A covered crash or leak may still have kept tests from running, or a gate from judging.
+    if not red and not any(finding.quarantined for finding in report.findings):
+        return  # a plugin may leave tests out by design
     if report.counts.not_run:
         yield Debt("never-ran", "", number, reason=_never_ran(report.counts))
     uncollected = any(one.mid_run for one in report.errors) and not report.tests
@@ -173,3 +174,6 @@ def _notes(report: Report) -> Iterator[str]:
     for debt in unchecked:
         if debt.kind == "hidden-gate":
             yield f"It was not checked whether {debt.subject} accepts a whole green run."
+    if later := [debt for debt in unchecked if debt.kind == "later-tests"]:
+        test = later[0].subject
+        yield f"It was not checked whether {test} breaks a later test by passing. {later[0].reason}"

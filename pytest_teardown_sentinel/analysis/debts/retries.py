@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...model.report import Case, CaseAttempt, Debt, Finding, MarkerAdvice, Report
+from ...model.report import Case, CaseAttempt, Culprit, Debt, Finding, MarkerAdvice, Report
 from ...model.structs import replace
 from ..signatures import same_fault
 from .evidence import Past, Retry, failed_to_collect
@@ -39,6 +39,9 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
     for debt in report.open_debts:
         if debt.kind == "failed-test":
             _judge_test(debt, past, evidence, number)
+            _owe_later_tests(debt, report, past, evidence)
+        elif debt.kind == "later-tests":
+            _judge_later_tests(debt, evidence, number)
         elif debt.kind == "never-ran" and not left_out:
             _judge_resumed(debt, past, evidence, number)
         elif debt.kind in ("unseen-exit", "hidden-gate", "cut-short"):
@@ -47,13 +50,16 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
         waive(report, report.open_debts, _USERS_CHOICE)
     judge_findings(report, past, evidence, set(aliases.values()))
     _add_new(report, evidence, aliases)
+    _lower_blame(report)
     forget_green_orders(report)
     return settle(report, policy)
 
 
 def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
     test = past.tests[debt.subject]
-    if not retry.can_speak_for(debt):
+    if retry.attempt.changed_files and retry.passed(test.nodeid):
+        debt.reason = f"It passed only after {retry.attempt.changed_files[0]} had been altered."
+    elif not retry.can_speak_for(debt):
         debt.reason = "The retry had other workers or options than those with which it failed."
     elif failed_to_collect(test):
         inside = tuple(test.nodeid + end for end in ("::", "/", "."))
@@ -64,8 +70,7 @@ def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
             else:
                 debt.replay = "pending"
     elif retry.passed(test.nodeid):
-        passed_there = bool(test.attempts) and test.attempts[0].outcome == "passed"
-        if retry.kept_order(debt) or (passed_there and test.nodeid in past.ran_first):
+        if retry.kept_order(debt) or past.has_passed_after_the_same(debt):
             debt.replay = "passed"
             clear(debt, number, "It passed after the tests that ran before it.")
         elif debt.replay is None:
@@ -75,6 +80,47 @@ def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
         debt.reason = "It passed alone, and then failed again."
     elif retry.outcomes.get(test.nodeid) == "skipped":
         debt.reason = "It skipped in the retry, and a skip clears nothing."
+
+
+def _owe_later_tests(debt: Debt, report: Report, past: Past, retry: Retry) -> None:
+    """Add a debt if a test has now passed in its place, but the tests after it did not follow.
+
+    It may break one of them whenever it passes, which its failure has hidden so far.
+    """
+    if debt.replay != "passed" or not retry.attempt.planned:
+        return
+    if past.has_passed_before(debt) or retry.ran_later_tests(debt):
+        return
+    reason = "They have not yet run after it has passed."
+    later = Debt("later-tests", debt.subject, debt.attempt, replay="pending", reason=reason)
+    later.process = debt.process
+    report.debts.append(later)
+
+
+def _judge_later_tests(debt: Debt, retry: Retry, number: int) -> None:
+    if retry.can_speak_for(debt) and retry.passed(debt.subject) and retry.ran_later_tests(debt):
+        debt.replay = "passed"
+        clear(debt, number, "They ran after it had passed.")
+
+
+def _lower_blame(report: Report) -> None:
+    """Take the blame from a test that crashed or hung, and has passed in another attempt.
+
+    Something besides its own code was needed then, so it is only the victim.
+    """
+    tests = {test.nodeid: test for test in report.tests if test.attempts}
+    for finding in report.findings:
+        victim = tests.get(finding.victim or "")
+        if finding.kind not in ("crash", "hang") or not finding.culprit or victim is None:
+            continue
+        if not any(execution.outcome == "passed" for execution in victim.attempts):
+            continue
+        if finding.culprit.nodeid == victim.nodeid and finding.culprit.basis != "bisected":
+            finding.culprit = None
+            finding.command = None
+        elif finding.culprit.fixture and finding.culprit.basis == "observed":
+            finding.culprit = replace(finding.culprit, basis="suspected")
+            finding.command = None
 
 
 def _judge_resumed(debt: Debt, past: Past, retry: Retry, number: int) -> None:
@@ -186,7 +232,7 @@ def _merge_findings(past: Past, retry: Retry, number: int) -> tuple[list[Finding
             if again.severity == "error":
                 aliases[again.signature] = old.signature
             tests = list(dict.fromkeys(old.tests + again.tests))
-            culprit = old.culprit or again.culprit
+            culprit = _better_culprit(old, again)
             findings.append(replace(old, retry="reproduced", culprit=culprit, tests=tests))
         elif old.severity != "error" and old.tests and all(map(retry.passed, old.tests)):
             findings.append(replace(old, retry="not-reproduced"))
@@ -195,6 +241,14 @@ def _merge_findings(past: Past, retry: Retry, number: int) -> tuple[list[Finding
     known = {finding.signature for finding in findings}
     new = [one for one in fresh if id(one) not in matched and one.signature not in known]
     return findings + new, aliases
+
+
+def _better_culprit(old: Finding, again: Finding) -> Culprit | None:
+    """A test that crashes again with no other before it is seen to do that by itself."""
+    is_surer = again.culprit is not None and again.culprit.basis == "observed"
+    if old.culprit is None or (old.culprit.basis == "suspected" and is_surer):
+        return again.culprit
+    return old.culprit
 
 
 def _merge_markers(earlier: list[MarkerAdvice], retry: list[MarkerAdvice]) -> list[MarkerAdvice]:

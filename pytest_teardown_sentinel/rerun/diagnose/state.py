@@ -5,20 +5,19 @@ from __future__ import annotations
 import collections
 import logging
 import os
-import re
-import reprlib
 import sys
 import types
 from collections.abc import Callable, Iterator, MutableMapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...model.secrets import is_secret_name, scrubbed
+from ...model.secrets import may_be_secret, scrub
 
 _DEPTH, _MOST_KEYS, _MOST_ITEMS = 3, 500, 100_000
 _PLAIN = (str, bytes, int, float, bool, type(None), tuple, frozenset)
 _SEQUENCES = (list, set, collections.deque, bytearray)
 _SETTINGS = ("level", "disabled", "propagate")
+_HIDDEN = "(hidden)"
 _NEW_LOGGER = (logging.NOTSET, False, True)
 
 
@@ -78,6 +77,7 @@ class _Snapshot:
         except OSError:
             cwd = "(deleted)"
         shown = os.path.basename(cwd) if self._sources.is_users(os.path.join(cwd, "x")) else cwd
+        shown = scrub(shown)
         yield "the working directory", _Item(cwd, shown, lambda: os.chdir(cwd))
         yield from self._mapping("environment variable {}", "environ", os.environ, _DEPTH)
         yield from self._inside("sys.path", sys.path, 0)
@@ -88,7 +88,7 @@ class _Snapshot:
                 now = tuple(getattr(logger, setting) for setting in _SETTINGS)
                 words = f"level {logging.getLevelName(now[0])}" + ", disabled" * now[1]
                 words += ", not propagating" * (not now[2])
-                yield f"logger '{name}'", _Item(now, words, partial(_set_logger, name, now))
+                yield f"logger '{scrub(name)}'", _Item(now, words, partial(_set_logger, name, now))
         own = [one for one in list(sys.modules.values()) if self._is_own(one)]
         for module in own:
             yield from self._attributes(module.__name__, module, 0)
@@ -113,9 +113,14 @@ class _Snapshot:
         self, form: str, name: str, mapping: MutableMapping[Any, Any], depth: int
     ) -> _Items:
         self._holders[name] = mapping.pop
+        times_shown: collections.Counter[str] = collections.Counter()
         for key, value in list(mapping.items())[:_MOST_KEYS]:
             if key != "PYTEST_CURRENT_TEST":
-                full = form.format(key if name == "environ" else scrubbed(reprlib.repr(key)))
+                shown = key if name == "environ" else _shown_key(key)
+                times_shown[shown] += 1
+                if times_shown[shown] > 1:  # masking or cutting has made two keys alike
+                    shown += f" ({times_shown[shown]})"
+                full = form.format(shown)
                 self._keys[full] = name, key
                 yield full, _item(full, value, partial(mapping.__setitem__, key, value))
                 yield from self._inside(full, value, depth)
@@ -171,7 +176,19 @@ def _shown(name: str, value: Any) -> str:
             return f"{len(value)} items"
     elif type(value) not in _PLAIN[:-2]:
         return f"a {type(value).__name__}"
-    text = scrubbed(repr(value))
-    random_looking = re.search(r"(?=\w*\d)(?=\w*[a-zA-Z])\w{12,}|[\w+/=-]{32,}", text)
+    text = scrub(repr(value))
     is_text = "'" in text or '"' in text
-    return "(hidden)" if is_text and (is_secret_name(name) or random_looking) else text[:80]
+    if is_text and may_be_secret(name, text):
+        return _HIDDEN
+    return text[:80]
+
+
+def _shown_key(key: object) -> str:
+    """Return a mapping's key as text. Clients are often cached by their token."""
+    try:
+        text = scrub(repr(key))
+    except Exception:  # the project's own __repr__
+        return f"a {type(key).__name__}"
+    if may_be_secret("", text):
+        return _HIDDEN
+    return text[:60]

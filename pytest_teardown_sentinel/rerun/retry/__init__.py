@@ -19,13 +19,13 @@ from ...runs import publish
 from ...system import builds
 from ...system.output import warn
 from ..runner import Runner, Trial
-from .planner import Planner, conclude
+from .planner import NextAttempt, Planner, conclude
 
 
 @dataclass
 class Limits:
     retries: int = 1
-    replay_budget: float = 120.0
+    replay_budget: float | None = None
     fail_on_flaky: bool = False
 
 
@@ -54,12 +54,29 @@ def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: 
         if trial.report and trial.folder:
             report, folder = _whole_run(report, trial.report), trial.folder
             if not trial.stop_request and (following := planner.after(report)):
-                purpose, plan = following
+                plan = following.plan
+                purpose = _announcement(following)
                 plan.args, plan.job, plan.previous = args, job, report.run_id
                 plan.spent = time.monotonic() - began
     if report is None:
         return Outcome(trial.status)
     return _finish(report, folder, trial, planner, limits)
+
+
+def _announcement(attempt: NextAttempt) -> str:
+    """Say what an attempt is for. For a replay, say how long it takes and how to go without."""
+    if attempt.seconds is None:
+        return attempt.purpose
+    text = f"{attempt.purpose}, which should take {_roughly(attempt.seconds)}."
+    if attempt.is_optional:
+        text += " To accept a pass without this check, give `run` --replay-budget 0."
+    return text
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {max(round(seconds), 1)} s"
+    return f"about {round(seconds / 60):,} min"
 
 
 def _whole_run(earlier: Report | None, latest: Report) -> Report:

@@ -1,23 +1,42 @@
-"""Which attempt to make next, from the open debts. Pure, so that a model can play against it."""
+"""Chooses `run`'s next attempt from the open debts. It is pure, so a model can play against it.
+
+Cheap attempts come first: each failed test alone, and the tests that a crash left unrun. Then come
+the replays, which run a process's tests again in their order and to their end.
+
+Suppose that `b` fails among the tests `a b c`. Attempt 2 runs `b` alone, and it passes. Attempt 3
+replays `a b c`. If `b` fails there, `a` breaks it, and the run stays red. If all pass, `b` is
+flaky. If `c` fails there, either it is flaky too or `b` breaks it by passing. So `c` is retried
+alone and replayed in its turn, and the run is green only once `b` and `c` have passed together.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ...analysis.debts.evidence import COVERAGE, Past, failed_to_collect, has_unlike_workers
+from ...analysis.debts.evidence import FLAKY_GATE, Past, failed_to_collect, has_unlike_workers
 from ...analysis.debts.ledger import STOPPED, settle, waive
 from ...analysis.debts.retries import judge_findings
 from ...analysis.signatures import signature
 from ...analysis.verdict import GREEN, HIDDEN_FAILURE
 from ...model.plan import Plan
-from ...model.report import Debt, Finding, Report
+from ...model.report import Case, Debt, Finding, Report
 from ...model.text import count_of
+from .replays import Replay, replays_needed, stands
 
 #: How many attempts in a row may die without finishing a test: inside one, or anywhere else.
-_IDLE_IN_TESTS, _IDLE_ELSEWHERE = 8, 3
-_FOR = {
+_IDLE_IN_TESTS = 8
+_IDLE_ELSEWHERE = 3
+#: A replay gives tests that had passed a new chance to fail. Without more tries for those, a suite
+#: with nothing but chance failures would end red more often than if it had not been replayed.
+_EXTRA_TRIES = 3
+#: A failure in a replay may be chance too, so one replay alone does not condemn a test.
+_EXTRA_ORDER_CHECKS = 1
+#: Besides one for each process, so that new debts cannot keep a run going for ever.
+_SPARE_REPLAYS = 4
+_PURPOSES = {
     "failed-test": "to check the order",
+    "later-tests": "to check the order",
     "never-ran": "in their own order",
     "finding": "for a teardown failure",
     "unseen-exit": "for the exit that a death hid",
@@ -27,217 +46,264 @@ _FOR = {
 
 
 @dataclass
-class _Need:
-    """A replay that would put some debts to the test."""
+class NextAttempt:
+    """What to run next, and why."""
 
-    tests: list[str] | None
-    """None for the whole suite, distributed as it was."""
-    worker: str | None
-    debts: list[Debt] = field(default_factory=list)
-
-    @property
-    def optional(self) -> bool:
-        return all(debt.replay or debt.kind == "failed-test" for debt in self.debts)
+    purpose: str
+    plan: Plan
+    seconds: float | None = None
+    """How long a replay should take."""
+    is_optional: bool = False
+    """Whether --replay-budget could have left it out."""
 
 
 class Planner:
-    """Each failed test gets `retries` more goes, and each replay as many. Resuming is free.
+    """Gives each failed test `retries` tries alone, and each debt as many replays.
 
-    It always ends: goes are counted, and an attempt that resumes either runs a test or is idle.
+    Resuming is free. It always ends: tries are counted, and an attempt that resumes either runs a
+    test or is idle. `budget` is the seconds that optional replays may take, if the user has set it.
     """
 
-    def __init__(self, retries: int, budget: float) -> None:
-        self._retries = retries
+    def __init__(self, retries: int, budget: float | None = None) -> None:
         self.budget = budget
-        self._left = budget
-        self._goes: Counter[object] = Counter()
-        self._retried: list[str] = []
-        self._charged = False
-        self._idle = 0
-        self._unrun = float("inf")
         self.gave_up = False
         self.unaffordable: list[Debt] = []
+        self._retries = retries
+        self._seconds_left = budget
+        self._lone_tries: Counter[str] = Counter()
+        self._whole_tries = 0
+        self._replays_of: Counter[tuple[str, str]] = Counter()
+        self._replay_attempts: set[int] = set()
+        self._being_retried: list[str] = []
+        self._charge_the_budget = False
+        self._idle_attempts = 0
+        self._unrun = float("inf")
 
-    def after(self, report: Report) -> tuple[str, Plan] | None:
-        """What the next attempt is for, and its plan."""
+    def after(self, report: Report) -> NextAttempt | None:
+        """Return the attempt to make after those in the report, or None if none would help."""
         self.unaffordable = []
         if report.attempts[-1].verdict in (*STOPPED, "incomplete"):
             return None
         past = Past(report)
-        self._account(past)
+        self._count_last_attempt(report)
         following = None if self.gave_up else self._retry(past)
-        following = following or self._replay(past)
+        if following is None and not _content_has_changed(report):
+            following = self._replay(past)
         if following:
-            plan = following[1]
-            plan.replay, plan.attempt = True, len(report.attempts) + 1
-            plan.seed = report.attempts[0].random_seed
+            following.plan.replay = True
+            following.plan.attempt = len(report.attempts) + 1
+            following.plan.seed = report.attempts[0].random_seed
         return following
 
-    def _account(self, past: Past) -> None:
-        report, last = past.report, past.report.attempts[-1]
-        self._left -= last.duration * self._charged
+    def _count_last_attempt(self, report: Report) -> None:
+        last = report.attempts[-1]
+        if self._charge_the_budget and self._seconds_left is not None:
+            self._seconds_left -= last.duration
+        self._charge_the_budget = False
         ran = {nodeid for process in last.processes for nodeid in process.tests}
-        # Those that a death or -x kept from their turn have not had a go.
+        # Those that a death or -x kept from their turn have not had a try.
         stopped = last.verdict == "aborted" or (last.verdict == "test-failure" and ran)
-        self._goes.update(nodeid for nodeid in self._retried if nodeid in ran or not stopped)
-        self._retried, self._charged = [], False
-        deaths = [finding for finding in report.errors if finding.mid_run]
-        fatal = {nodeid for finding in deaths for nodeid in finding.tests}
-        stuck = last.verdict != "aborted" and 0 < self._unrun <= report.counts.not_run
-        idle = stuck or (last.verdict == "aborted" and ran <= fatal)
-        self._idle, self._unrun = self._idle + 1 if idle else 0, report.counts.not_run
+        for nodeid in self._being_retried:
+            if nodeid in ran or not stopped:
+                self._lone_tries[nodeid] += 1
+        self._being_retried = []
+        self._count_idleness(report, ran)
+
+    def _count_idleness(self, report: Report, ran: set[str]) -> None:
+        last = report.attempts[-1]
+        if last.verdict == "aborted":
+            idle = ran <= _tests_that_died(report)
+        else:
+            idle = 0 < self._unrun <= report.counts.not_run
+        self._idle_attempts = self._idle_attempts + 1 if idle else 0
+        self._unrun = report.counts.not_run
         in_tests = any(process.phase == "call" for process in last.processes)
         limit = _IDLE_IN_TESTS if in_tests else _IDLE_ELSEWHERE
-        self.gave_up |= self._idle >= max(limit, self._retries + 1)
+        if self._idle_attempts >= max(limit, self._retries + 1):
+            self.gave_up = True
 
-    def _has_go(self, key: object) -> bool:
-        self._goes[key] += 1
-        return self._goes[key] <= self._retries
+    def _tries_for(self, debt: Debt, past: Past) -> int:
+        """Return how often a debt may be put to the test, alone or in a replay."""
+        if not self._retries:
+            return 0
+        if self._is_our_own_doing(debt, past):
+            return self._retries + _EXTRA_TRIES
+        if debt.replay is not None:  # only its order is in doubt
+            return self._retries + _EXTRA_ORDER_CHECKS
+        finding = past.findings.get(debt.subject)
+        if finding and finding.retry == "not-exercised":  # a chance failure spoilt its replay
+            return self._retries + _EXTRA_ORDER_CHECKS
+        return self._retries
 
-    def _retry(self, past: Past) -> tuple[str, Plan] | None:
-        """Failed tests alone, which is cheap, and those that never ran."""
-        report, debts = past.report, past.report.open_debts
-        failures = [d.subject for d in debts if d.kind == "failed-test" and d.replay is None]
-        uncollected = [nodeid for nodeid in failures if failed_to_collect(past.tests[nodeid])]
+    def _is_our_own_doing(self, debt: Debt, past: Past) -> bool:
+        """Return True if the debt is about something that had gone well before we replayed it."""
+        if debt.kind == "later-tests":
+            return True
+        if debt.attempt not in self._replay_attempts:
+            return False
+        if debt.kind == "failed-test":
+            return past.has_passed_before(debt)
+        finding = past.findings.get(debt.subject)
+        if finding and finding.deliberate and not finding.tests:  # a gate's first say
+            return False
+        return not any(other.kind == "unseen-exit" and other.attempt == 1 for other in past.debts)
+
+    def _retry(self, past: Past) -> NextAttempt | None:
+        """Plan the failed tests alone, which is cheap, and those that never ran."""
+        report = past.report
+        failures = [
+            debt for debt in report.open_debts if debt.kind == "failed-test" and debt.replay is None
+        ]
+        collected = [debt for debt in failures if not failed_to_collect(past.tests[debt.subject])]
         none_ran = not any(process.tests for one in report.attempts for process in one.processes)
-        if debts and none_ran and (uncollected or not report.tests):
-            whole = Plan(args=[], distributed=True)
-            return ("trying again from collection", whole) if self._has_go("collection") else None
+        if report.open_debts and none_ran and (len(collected) < len(failures) or not report.tests):
+            return self._whole_again("trying again from collection")
         if has_unlike_workers(report.attempts[0]):
-            again = (failures or report.counts.not_run) and self._has_go("workers")
-            whole = Plan(args=[], distributed=True)
-            return ("rerunning every test on the same workers", whole) if again else None
-        failed = [n for n in failures if n not in uncollected and self._goes[n] < self._retries]
+            if failures or report.counts.not_run:
+                return self._whole_again("rerunning every test on the same workers")
+            return None
+        retried = [
+            debt.subject
+            for debt in collected
+            if self._lone_tries[debt.subject] < self._tries_for(debt, past)
+        ]
+        if _content_has_changed(report):
+            retried = []
+        unrun = []
         # After a failure that stands, tests were left out on purpose, as by -x.
-        resume = failed or report.attempts[-1].verdict == "aborted" or not failures
-        owed = resume and any(debt.kind == "never-ran" for debt in debts)
-        unrun = [test.nodeid for test in report.tests if owed and test.outcome == "not_run"]
-        fatal = {nodeid for finding in report.errors if finding.mid_run for nodeid in finding.tests}
-        pending, self._retried = {*failed, *unrun}, failed
-        # A test that took its process down goes last, so that it cannot stop the others again.
-        tests = sorted((n for n in past.tests if n in pending), key=lambda nodeid: nodeid in fatal)
-        purposes = {
-            f"retrying {count_of(len(failed), 'failed test')}": failed,
-            f"resuming {count_of(len(unrun), 'test')} that never ran": unrun,
-        }
-        purpose = ", ".join(text for text, some in purposes.items() if some)
-        return (purpose, Plan(args=[], tests=tests)) if tests else None
+        may_resume = retried or not failures or report.attempts[-1].verdict == "aborted"
+        if may_resume and any(debt.kind == "never-ran" for debt in report.open_debts):
+            unrun = [test.nodeid for test in report.tests if test.outcome == "not_run"]
+        self._being_retried = retried
+        return _retry_and_resume(past, retried, unrun)
 
-    def _replay(self, past: Past) -> tuple[str, Plan] | None:
-        """The longest first, since it may do for shorter ones too."""
-        most = self._retries * (len(past.report.attempts[0].processes) + 4)
-        needs = sorted(_needs(past), key=lambda need: -len(need.tests or past.tests))
-        for need in needs:
-            key = need.worker, tuple(need.tests or ())
-            if self._goes[key] >= self._retries or self._goes["replays"] >= most:
+    def _whole_again(self, purpose: str) -> NextAttempt | None:
+        if self._whole_tries >= self._retries:
+            return None
+        self._whole_tries += 1
+        return NextAttempt(purpose, Plan(args=[], distributed=True))
+
+    def _replay(self, past: Past) -> NextAttempt | None:
+        report = past.report
+        most = self._retries * (len(report.attempts[0].processes) + _SPARE_REPLAYS) + _EXTRA_TRIES
+        if len(self._replay_attempts) >= most:
+            return None
+        is_lost = any(self._is_hopeless(debt, past) for debt in report.open_debts)
+        for wanted in replays_needed(past):
+            if not any(self._may_replay(debt, past, is_lost=is_lost) for debt in wanted.debts):
                 continue
-            if need.optional and _seconds(need, past) > self._left:
-                self.unaffordable += need.debts
-                continue
-            self._goes.update([key, "replays"])
-            self._charged = need.optional
-            what = "every test" if need.tests is None else count_of(len(need.tests), "test")
-            why = " and ".join(dict.fromkeys(_FOR[debt.kind] for debt in need.debts))
-            plan = Plan(args=[], tests=need.tests, worker=need.worker, to_the_end=True)
-            plan.distributed = need.tests is None
-            return f"rerunning {what} {why}", plan
+            if replay := self._affordable_part(wanted, past):
+                return self._start(replay, past)
         return None
 
+    def _is_hopeless(self, debt: Debt, past: Past) -> bool:
+        return stands(debt, past) or not self._may_replay(debt, past, is_lost=False)
 
-def _needs(past: Past) -> list[_Need]:
-    report = past.report
-    standing = [d for d in report.open_debts if _stands(d, past)]
-    lost = {debt.subject for debt in standing if debt.kind == "failed-test"}
-    fatal = {t for finding in report.errors if finding.mid_run for t in finding.tests if t in lost}
-    first, stands = report.attempts[0], set(map(id, standing))
-    needs: dict[object, _Need] = {}
-    for debt in report.open_debts:
-        # Once the run is lost, only what tells a flaky fault from a steady one is worth its time.
-        telling = debt.kind == "failed-test" or (
-            debt.kind == "finding" and not past.findings[debt.subject].gate
+    def _may_replay(self, debt: Debt, past: Past, *, is_lost: bool) -> bool:
+        """Once the run is lost, no extra tries are worth their time."""
+        tries = self._retries if is_lost else self._tries_for(debt, past)
+        return self._replays_of[debt.kind, debt.subject] < tries
+
+    def _affordable_part(self, replay: Replay, past: Past) -> Replay | None:
+        """Return the replay, or its part up to the failures, or None if neither fits the budget."""
+        if self._seconds_left is None or not replay.is_optional:
+            return replay
+        for candidate in (replay, replay.up_to_the_failures()):
+            if candidate and candidate.seconds(past) < self._seconds_left:
+                return candidate
+        self.unaffordable += replay.debts
+        return None
+
+    def _start(self, replay: Replay, past: Past) -> NextAttempt:
+        self._replay_attempts.add(len(past.report.attempts) + 1)
+        self._replays_of.update({(debt.kind, debt.subject) for debt in replay.debts})
+        self._charge_the_budget = replay.is_optional
+        what = "every test" if replay.tests is None else count_of(len(replay.tests), "test")
+        why = " and ".join(dict.fromkeys(_PURPOSES[debt.kind] for debt in replay.debts))
+        plan = Plan(
+            args=[],
+            tests=replay.tests,
+            worker=replay.worker,
+            distributed=replay.tests is None,
+            to_the_end=True,
         )
-        if id(debt) in stands or (standing and not telling) or _follows_its_test(debt, past):
-            continue
-        process, attempt = past.process_of(debt), report.attempt_of(debt)
-        # A test that first failed out of its place is replayed where the suite puts it.
-        moved = debt.kind == "failed-test" and debt.attempt > 1 and not first.distribution
-        if moved and debt.subject in past.everything and not fatal:
-            need = _Need(past.everything[: past.everything.index(debt.subject) + 1], None)
-            key: object = "in place"
-        elif process and not has_unlike_workers(attempt):
-            worker = process.name if attempt.distribution else None
-            need = _Need(process.tests[: past.reach(debt, process)], worker)
-            key = id(process), debt.kind == "failed-test"
-        else:
-            in_order = not first.distribution and first.whole and not _lacks_tests(report)
-            need, key = _Need(past.everything if in_order else None, None), debt.replay is None
-        if fatal.isdisjoint(need.tests or past.tests):
-            known = needs.setdefault(key, need)
-            known.tests = max(known.tests, need.tests, key=lambda tests: len(tests or ()))
-            known.debts.append(debt)
-    return list(needs.values())
+        purpose = f"rerunning {what} {why}"
+        return NextAttempt(purpose, plan, replay.seconds(past), replay.is_optional)
 
 
-def _lacks_tests(report: Report) -> bool:
-    return any(
-        one.phase == "collect" and one.outcome == "failed"
-        for t in report.tests
-        for one in t.attempts
-    )
+def _content_has_changed(report: Report) -> bool:
+    """Return True once the files are no longer those that the run began with. Nothing can clear."""
+    return any(attempt.changed_files for attempt in report.attempts)
 
 
-def _follows_its_test(debt: Debt, past: Past) -> bool:
-    finding = past.findings[debt.subject] if debt.kind == "finding" else None
-    return bool(finding and finding.mid_run and finding.tests)
+def _tests_that_died(report: Report) -> set[str]:
+    return {nodeid for finding in report.errors if finding.mid_run for nodeid in finding.tests}
 
 
-def _stands(debt: Debt, past: Past) -> bool:
-    """No replay would clear it. The cheap retries have been made by now."""
-    report = past.report
-    if debt.kind == "failed-test":
-        failures = [one for one in past.tests[debt.subject].attempts if one.outcome == "failed"]
-        # Out of its place a test may fail for another reason: it needs one that ran before it.
-        differently = len({one.exception for one in failures}) > 1 or debt.attempt > 1
-        fatal = any(finding.mid_run and debt.subject in finding.tests for finding in report.errors)
-        return debt.replay is None and (fatal or not differently)
-    if debt.kind == "never-ran":
-        return debt.replay is None
-    finding = past.findings[debt.subject] if debt.kind == "finding" else None
-    if finding is None or not (finding.deliberate and not finding.tests):
-        return bool(finding and finding.phase == "unknown")
-    # A policy will only say the same again, unless it judged a run with something else amiss.
-    kinds = ("unseen-exit",) if finding.gate == COVERAGE else ("failed-test", "unseen-exit")
-    return not any(other.kind in kinds for other in report.debts)
-
-
-def _seconds(need: _Need, past: Past) -> float:
-    first = past.report.attempts[0]
-    phases = (start for process in first.processes for start in process.timeline)
-    starting = max((start.time for start in phases if start.phase == "tests"), default=0.0)
-    workers = 1 if need.tests is not None else max(len(first.processes) - 1, 1)
-    return starting + sum(past.tests[n].duration for n in need.tests or past.tests) / workers + 1e-9
+def _retry_and_resume(past: Past, retried: list[str], unrun: list[str]) -> NextAttempt | None:
+    wanted = {*retried, *unrun}
+    if not wanted:
+        return None
+    # A test that took its process down goes last, so that it cannot stop the others again.
+    died = _tests_that_died(past.report)
+    tests = [nodeid for nodeid in past.tests if nodeid in wanted]
+    tests.sort(key=lambda nodeid: nodeid in died)
+    purposes = []
+    if retried:
+        purposes.append(f"retrying {count_of(len(retried), 'failed test')}")
+    if unrun:
+        purposes.append(f"resuming {count_of(len(unrun), 'test')} that never ran")
+    return NextAttempt(", ".join(purposes), Plan(args=[], tests=tests))
 
 
 def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_flaky: bool) -> None:
-    """The last word on a run, whose `planner` has no attempt left to make or was not heard out."""
-    if planner:
+    """Set the final verdict and exit code of `run`.
+
+    First waive the replays that did not fit the budget, then apply --fail-on-flaky. `planner` is
+    None if the run was cut short, and nothing is waived then.
+    """
+    if planner and planner.unaffordable:
         why = f"that takes more than --replay-budget ({planner.budget:g} s) allows"
         waive(report, planner.unaffordable, why)
         judge_findings(report, Past(report), None, set())
     if planner and planner.gave_up:
         report.attempts[-1].notes.append("`run` gave up, because its attempts made no progress.")
-    policy = "auto" if policy == "keep" else policy  # no one process has the status of several
-    retried = any(
-        d.state == "cleared" and d.kind in ("failed-test", "finding") for d in report.debts
-    )
-    if settle(report, policy).verdict in GREEN and retried and fail_on_flaky:
-        summary = "Something passed only on a retry, and --fail-on-flaky is set"
-        gate = Finding("gate", "error", summary, signature=signature("gate", "fail-on-flaky"))
-        gate.phase, gate.deliberate, gate.attempt = "session-finish", True, len(report.attempts)
-        gate.advice = "Fix what is flaky. The report holds the failure of each attempt."
-        report.findings.append(gate)
-        report.debts.append(Debt("finding", gate.signature, gate.attempt))
+    if policy == "keep":  # no one process has the status of several
+        policy = "auto"
+    settle(report, policy)
+    if report.verdict in GREEN and _breaks_flaky_gate(report, fail_on_flaky=fail_on_flaky):
+        _fail_the_flaky_gate(report)
         settle(report, policy)
     tolerated = policy == "0" and report.verdict == "teardown-failure"
     if report.open_debts and not tolerated:
         report.exit_code = report.exit_code or HIDDEN_FAILURE
+
+
+def _breaks_flaky_gate(report: Report, *, fail_on_flaky: bool) -> bool:
+    """Apply our own --fail-on-flaky, and pytest-rerunfailures' to the tests that it has rerun."""
+    if fail_on_flaky:
+        cleared = {debt.kind for debt in report.debts if debt.state == "cleared"}
+        return not cleared.isdisjoint(("failed-test", "finding"))
+    if FLAKY_GATE in report.attempts[0].gates:
+        return any(test.outcome == "flaky" and _was_rerun(test) for test in report.tests)
+    return False
+
+
+def _was_rerun(test: Case) -> bool:
+    numbers = [execution.attempt for execution in test.attempts]
+    return len(set(numbers)) < len(numbers)
+
+
+def _fail_the_flaky_gate(report: Report) -> None:
+    gate = Finding(
+        "gate",
+        "error",
+        "Something passed only on a retry, and --fail-on-flaky is set",
+        phase="session-finish",
+        signature=signature("gate", "fail-on-flaky"),
+        advice="Fix what is flaky. The report holds the failure of each attempt.",
+        deliberate=True,
+        attempt=len(report.attempts),
+    )
+    report.findings.append(gate)
+    report.debts.append(Debt("finding", gate.signature, gate.attempt))

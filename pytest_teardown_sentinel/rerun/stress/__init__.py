@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from ...model.rates import highest_rate
 from ...model.report import Report
-from ...quarantine import signatures
+from ...quarantine import faults, signatures
+from ...quarantine.broad import broadened
 from ..lab import Lab, Outcome, Setting
 
 _LEAKS = ("thread-leak", "process-leak", "task-leak", "resource-leak")
@@ -60,12 +61,13 @@ def stress(lab: Lab, result: Stressed, runs: int, progress: Callable[[Stressed],
 
 
 def _failure_in(report: Report) -> str | None:
-    faults = [
+    findings = [
         f
         for f in report.findings
         if f.severity == "error" or (f.kind in _LEAKS and f.severity != "note")
     ]
     for attempt in (one for test in report.tests for one in test.attempts):
         if attempt.outcome == "failed":
-            return signatures.of_attempt(attempt) or attempt.message
-    return next((signatures.of_finding(fault) or fault.summary for fault in faults), None)
+            signature = signatures.of_attempt(attempt)
+            return broadened(signature) if signature else attempt.message
+    return next((faults.of_finding(fault) or fault.summary for fault in findings), None)

@@ -1,0 +1,37 @@
+"""Learns each secret at the moment when it enters the environment.
+
+Conftests load `.env` files and fixtures set tokens. Looking only when a test has failed would be
+too late: `mock.patch.dict` has undone its change by then, and a crash leaves no time to look.
+"""
+
+from __future__ import annotations
+
+import os
+from os import fsdecode
+from typing import Any
+
+from ..model import secrets
+from ..system.private_folder import share_secret
+from .context import Context
+
+#: pytest sets this three times for each test.
+_CURRENT_TEST = "PYTEST_CURRENT_TEST"
+
+
+def watch_environment(context: Context) -> None:
+    """Wrap `os.putenv`, which every assignment to `os.environ` calls."""
+    original = os.putenv
+    secrets_file = context.link.secrets_file
+
+    def putenv(name: Any, value: Any, /) -> None:
+        __tracebackhide__ = True
+        original(name, value)
+        if fsdecode(name) == _CURRENT_TEST:
+            return
+        with context.shield:
+            new = secrets.learn_variable(fsdecode(name), fsdecode(value))
+            if secrets_file:
+                for secret in new:
+                    share_secret(secrets_file, secret)
+
+    context.patches.replace_builtin(os, "putenv", putenv)
