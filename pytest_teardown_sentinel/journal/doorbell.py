@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from ..system.real import real
+from ..system.real import real, wait_while
 
 # RING: "Read my journal now."
 # JOURNAL_FAILED: "My journal cannot be written, so do not trust it to be whole."
@@ -51,9 +51,12 @@ def answer(path: str, requests: int) -> None:
 
 
 def await_answer(path: str, requests: int) -> None:
-    deadline = real.clock() + _PATIENCE_SECONDS
-    while real.clock() < deadline:
-        with contextlib.suppress(OSError):
-            if real.stat(path).st_size >= requests:
-                return
-        real.sleep(0.0003)
+    """Wait until the supervisor has answered that many requests, or seems to have gone."""
+
+    def is_unanswered() -> bool:
+        try:
+            return real.stat(path).st_size < requests
+        except OSError:
+            return True
+
+    wait_while(is_unanswered, real.clock() + _PATIENCE_SECONDS, longest_pause=0.0003)

@@ -83,7 +83,7 @@ class RunInfo(Struct):
     started: float
     """Seconds since the epoch."""
     clock: float
-    """time.monotonic() at that moment. Times in the journals count from it."""
+    """`real.clock()` at that moment. Times in the journals count from it."""
     folder: str
     rootdir: str
     cwd: str

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +14,8 @@ from types import FrameType, ModuleType
 from typing import Any
 
 import pytest
+
+from ..system.processes import await_exit
 
 
 def _callers_of_prepareconfig() -> Iterator[FrameType]:
@@ -158,8 +159,7 @@ def delay_kill(worker: Any, seconds: float | None) -> None:
     kill = worker.kill
 
     def wait_then_kill() -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            worker.wait(seconds)
+        await_exit(worker, seconds)
         kill()
 
     worker.kill = wait_then_kill

@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterable
 from types import FrameType
 
 from ..journal import events
+from ..journal.writer import LEAVE
 from ..model.leak_rules import Ruling, Traits, judge
 from ..model.text import prose
-from ..system.real import real
+from ..system.real import real, wait_while
 from . import frames, private
 from .context import Context
 from .detectors import Tracked
@@ -25,6 +26,8 @@ from .gate import Policy
 from .owners import Origin, Owner, Owners
 
 GRACE_SECONDS = 0.4
+#: Announces a wait of ours, so that the supervisor can time it.
+GRACE_STEP = events.Step("grace", "the wait for leaked threads")
 #: How many survivors a fixture's teardown looks at. The end of the session looks at all.
 _MOST_POLLED = 100
 
@@ -68,16 +71,27 @@ class Tracker:
         return self._owners.is_users(origin.starter_file(), origin.owner) and not origin.parent
 
     def await_gated(self) -> None:
-        """Between tests. This waits only for a thread that would fail the gate."""
-        for owner in [one for one in self._unwaited if one.ended is not None]:
+        """Between tests, give each thread that would fail the gate its grace period."""
+        for owner in list(self._unwaited):
+            if owner.ended is None:
+                continue
             del self._unwaited[owner]
             for tracked in self.timed.get(owner, ()):
-                line = tuple(tracked.origin.stack[:1])
-                if line not in self._slow_lines and self._ruling(tracked, []).gated:
-                    wait_while(tracked.alive, (owner.ended or 0) + GRACE_SECONDS)
-                    self._slow_lines.update([line] * tracked.alive())
-                    self._next_review = 0.0
+                self._await_if_gated(tracked, owner.ended + GRACE_SECONDS)
         self.review()
+
+    def _await_if_gated(self, tracked: Tracked, deadline: float) -> None:
+        line = tuple(tracked.origin.stack[:1])
+        if line in self._slow_lines or not self._ruling(tracked, []).gated:
+            return
+        self._journal.write(GRACE_STEP)
+        try:
+            let_threads_run(tracked.alive, deadline)
+        finally:
+            self._journal.append(LEAVE)
+        if tracked.alive():
+            self._slow_lines.add(line)
+        self._next_review = 0.0
 
     def review(self) -> None:
         """Between tests. With many threads, finding their stacks is too slow to do every time."""
@@ -132,7 +146,7 @@ class Tracker:
             ended = (tracked.job() or tracked.origin).owner.ended or now
             deadline = max(ended, self._last_cleanup) + GRACE_SECONDS
             with self._context.shield:
-                wait_while(functools.partial(self._is_suspect, tracked), deadline)
+                let_threads_run(functools.partial(self._is_suspect, tracked), deadline)
         current = private.thread_frames()
         for tracked in candidates:
             with self._context.shield:
@@ -226,14 +240,14 @@ def _stack_of(tracked: Tracked, current: dict[int, FrameType]) -> frames.RawStac
 
 
 def _sleep(seconds: float) -> None:
-    """Under gevent's patches a thread is a greenlet, which runs only while we yield."""
+    """Sleep, and under gevent yield too: a thread is then a greenlet, which runs only if we do."""
     monkey = sys.modules.get("gevent.monkey")
-    patched = monkey and monkey.is_module_patched("threading")
-    (sys.modules["gevent"].sleep if patched else real.sleep)(seconds)
+    if monkey and monkey.is_module_patched("threading"):
+        sys.modules["gevent"].sleep(seconds)
+    else:
+        real.sleep(seconds)
 
 
-def wait_while(still: Callable[[], bool], deadline: float) -> None:
-    pause = 0.001
-    while (left := deadline - real.clock()) > 0 and still():
-        _sleep(min(pause, left))
-        pause *= 2
+def let_threads_run(still: Callable[[], bool], deadline: float) -> None:
+    """Wait while `still()` is true, until `deadline` at most."""
+    wait_while(still, deadline, longest_pause=GRACE_SECONDS, sleep=_sleep)

@@ -25,7 +25,7 @@ from .detectors.threads import Threads
 from .fixtures import Fixtures, StepLines, is_pytests
 from .gate import MARKER, Policy, ThreadleakPlugin, check_markers
 from .owners import Origin, Owner, Owners
-from .tracker import Tracker, wait_while
+from .tracker import GRACE_STEP, Tracker, let_threads_run
 
 DETECTORS: tuple[type[Detector], ...] = (Threads, Children, Tasks, Resources, State)
 _GATE_FAILED = "teardown_sentinel_gate_failed"
@@ -271,10 +271,10 @@ class Turns:
         context = self._context
         if not self._tracker.survivors or not context.in_own_process:
             return
-        context.journal.write(events.Step("grace", "the wait for leaked threads"))
+        context.journal.write(GRACE_STEP)
         with context.shield:
             for detector in self._detectors:
-                wait_while(detector.is_settling, real.clock() + _WAKING_SECONDS)
+                let_threads_run(detector.is_settling, real.clock() + _WAKING_SECONDS)
             self._tracker.conclude(lambda owner: everything or owner.item is not None)
             link = context.link
             if everything and link.settings.reap and (link.beside or not link.supervisor):

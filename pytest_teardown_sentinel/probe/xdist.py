@@ -6,11 +6,9 @@ them. What such a worker does after its session has finished is not seen.
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
-import subprocess
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -25,6 +23,7 @@ from ..model.stored import decode
 from ..model.structs import fields_of, replace
 from ..model.text import bounded_id, prose
 from ..system.private_folder import learn_shared_secrets
+from ..system.processes import await_exit
 from ..system.real import real
 from . import private
 from .context import Context, Link
@@ -104,8 +103,7 @@ class Controller:
         if name not in self._unfinished:
             self._journal.write(events.Exit(name, t=self._journal.now()))
             return
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._unfinished[name].wait(timeout=1)
+        await_exit(self._unfinished[name], 1)
         self._record_exit(name, overdue=False)
 
     @pytest.hookimpl(wrapper=True, trylast=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
@@ -12,6 +11,7 @@ from ..journal.events import ThreadDump
 from ..journal.facts import Facts
 from ..model.structs import Struct
 from ..system import processes
+from ..system.real import real
 
 TICK_SECONDS = 0.2
 _SAMPLE_SECONDS = 0.1
@@ -124,7 +124,7 @@ class Inspector:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
             process.cpu_percent()
-            time.sleep(_SAMPLE_SECONDS)
+            real.sleep(_SAMPLE_SECONDS)
             return Wait(spinning=process.cpu_percent() > 20)
         return Wait()
 

@@ -16,6 +16,8 @@ _SECONDS_PER_TEST = 1e-4
 SHOW_SECONDS = 60.0
 #: A request to stop that finds a process stuck for this long has found a hang.
 STUCK_SECONDS = 5.0
+#: The probe's own wait for leaks, and its judging of them, get this long before a limit counts.
+OWN_WAIT_SECONDS = 5.0
 
 
 class Clock(Struct):
@@ -28,6 +30,9 @@ class Clock(Struct):
     """Where the last tick found it, if it was stuck."""
     in_test: float = 0.0
     remarked: bool = False
+    in_own_wait: float = 0.0
+    """A leaked thread that keeps the GIL, for one, can make the probe's wait for it endless."""
+    _own_wait: object = None
     _step: object = None
     _test: object = None
 
@@ -41,10 +46,26 @@ class Clock(Struct):
             self._step, self.in_step, self.shown = step, 0.0, False
         elif step is not None:
             self.in_step += seconds
+        own_wait = self._timed_own_wait()
+        if own_wait is not self._own_wait:
+            self._own_wait = own_wait
+            self.in_own_wait = 0.0
+        elif own_wait is not None:
+            self.in_own_wait += seconds
         # A worker cannot exit before the controller lets it go.
         released = self.process.done if self.process.name == MAIN else facts.worker_limit
         if released is not None and self.process.phase != "host":
             self.exiting += seconds
+
+    def is_running(self) -> bool:
+        """Return whether anything is being timed."""
+        return bool(self.exiting or self.in_step or self.in_test or self.in_own_wait)
+
+    def _timed_own_wait(self) -> object:
+        """Return the step in which the probe waits for leaks, or None."""
+        if self.process.done:
+            return None
+        return next((step for step in self.process.steps if step.kind == "grace"), None)
 
     def _timed_test(self) -> object:
         """Or the import of a test file, or of the conftests."""
@@ -75,6 +96,8 @@ class Clock(Struct):
             (self.exiting, facts.exit_limit(self.process)),
             (self.in_step, settings.teardown_timeout),
             (self.in_test, self.test_limit(facts)),
+            (self.in_own_wait - OWN_WAIT_SECONDS, settings.teardown_timeout),
+            (self.in_own_wait - OWN_WAIT_SECONDS, settings.exit_limit()),
         ):
             if limit and waited >= limit:
                 return limit
@@ -88,4 +111,4 @@ class Clock(Struct):
         return waited if waited >= STUCK_SECONDS else None
 
     def restart(self) -> None:
-        self.exiting = self.in_step = self.in_test = 0.0
+        self.exiting = self.in_step = self.in_test = self.in_own_wait = 0.0

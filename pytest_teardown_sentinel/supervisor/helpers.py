@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import sys
-import time
 
 from ..system import processes
+from ..system.real import real
 
 #: The supervisor keeps nearly all that it allocates, so collecting garbage often is wasted time.
 _BOOT = (
@@ -35,7 +35,7 @@ def output_of(command: list[str], deadline: float) -> bytes:
     """Empty if it fails to start or takes too long. A signal to pytest's group does not end it."""
     import subprocess
 
-    if deadline <= time.monotonic():
+    if deadline <= real.clock():
         return b""
     try:
         return subprocess.run(
@@ -44,7 +44,7 @@ def output_of(command: list[str], deadline: float) -> bytes:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={**os.environ, "DEBUGINFOD_URLS": ""},  # never wait for the network
-            timeout=deadline - time.monotonic(),
+            timeout=deadline - real.clock(),
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             preexec_fn=None if sys.platform == "win32" else _unblock_signals,

@@ -21,7 +21,7 @@ from ..model.layout import HANDOVER_VARIABLE, WATCHED_VARIABLE
 from ..model.signals import stop_requests, watched_signals
 from ..runs.start import OpenRun, release
 from ..system import processes, procfs
-from ..system.real import real
+from ..system.real import HAS_LIBFAKETIME, real, time_may_be_faked
 from . import helpers
 from .relay import Relay
 
@@ -49,7 +49,8 @@ def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
     processes.adopt_orphans()
     handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
     # This witness looks like pytest, so it must be older than the child not to count as a leak.
-    relay = Relay(bound=True) if fork and pristine else None
+    stays = fork and pristine and not time_may_be_faked()
+    relay = Relay(bound=True) if stays else None
     if relay:
         from ..journal import trap, writer  # noqa: F401 - once, for both processes
     try:
@@ -104,8 +105,11 @@ def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
 
 
 def _fresh_environment() -> dict[str, str]:
-    left_out = "LD_PRELOAD" if procfs.has_sanitizer() else ""
-    return {name: value for name, value in os.environ.items() if name != left_out}
+    """Return the supervisor's environment, which preloads no sanitizer and no false clock."""
+    environment = dict(os.environ)
+    if HAS_LIBFAKETIME or procfs.has_sanitizer():
+        environment.pop("LD_PRELOAD", None)
+    return environment
 
 
 def _become_supervisor(run: OpenRun, child: int, relay: Relay | None) -> NoReturn:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time
-
 from ..journal.events import Leftover
 from ..journal.facts import Facts
 from ..model.text import prose
 from ..system import processes
+from ..system.real import real
 from .backend import Backend
 from .subject import Record
 
@@ -28,9 +27,9 @@ def record_leftovers(record: Record, backend: Backend) -> None:
         if process.pid not in judged or (settings.reap and judged[process.pid])
     ]
     grace = _GRACE_BEFORE_REAPING if settings.reap else _GRACE_SECONDS
-    deadline = time.monotonic() + (0 if facts.signals else grace)
-    while any(processes.look(one.pid) for one in awaited) and time.monotonic() < deadline:
-        time.sleep(0.005)
+    deadline = real.clock() + (0 if facts.signals else grace)
+    while any(processes.look(one.pid) for one in awaited) and real.clock() < deadline:
+        real.sleep(0.005)
 
     pipes = processes.output_pipes()
     found = backend.leftovers(facts)

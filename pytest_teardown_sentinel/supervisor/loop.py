@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from ..journal import events
 from ..journal.facts import Facts
@@ -13,6 +12,7 @@ from ..model.signals import is_fault
 from ..runs import real_args
 from ..system import files, output
 from ..system.private_folder import learn_shared_secrets, shared_secrets_path
+from ..system.real import real
 from . import backend as seen
 from .backend import Backend
 from .leftovers import record_leftovers
@@ -33,7 +33,7 @@ class Supervisor:
         self._watch = Watch(self._record, backend, self._read_news)
         self._oom_kills = backend.oom_kills()
         self._journal_failed = False
-        self._last_tick = time.monotonic()
+        self._last_tick = real.clock()
 
     def run(self) -> int | None:
         """Returns the status to exit with, or None for the child's own."""
@@ -109,7 +109,7 @@ class Supervisor:
         self._catch_up()
         self._note_oom_kills()
         # A long gap means that we were stopped, and so was pytest.
-        now = time.monotonic()
+        now = real.clock()
         seconds, self._last_tick = min(now - self._last_tick, 2 * seen.TICK_SECONDS), now
         self._watch.tick(seconds)
 

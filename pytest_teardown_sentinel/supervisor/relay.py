@@ -15,10 +15,10 @@ import contextlib
 import os
 import select
 import signal
-import time
 from typing import NoReturn
 
 from ..model.signals import stop_requests
+from ..system.real import real
 
 #: `timeout` signals the process and then its group. This is time for the second to arrive.
 _SETTLE_SECONDS = 0.05
@@ -51,7 +51,7 @@ class Relay:
         return self
 
     def pass_on(self, number: int) -> None:
-        time.sleep(_SETTLE_SECONDS)
+        real.sleep(_SETTLE_SECONDS)
         reached_group = self._witness_got(number)
         if reached_group:
             _consume(number)  # our own copy of the group's, if it came second

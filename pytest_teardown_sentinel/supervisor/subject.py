@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import time
 
 from ..analysis.progress import tests_were_done, unfinished_test
 from ..journal import doorbell, events
@@ -16,7 +15,7 @@ from ..journal.writer import Journal
 from ..model import layout
 from ..model.text import prose
 from ..system import processes
-from ..system.real import open_high
+from ..system.real import open_high, real
 from .backend import Inspector
 from .dumps import WINDOWS_EXCEPTION, fatal_part, parse_faulthandler, shipped_by, signal_in
 
@@ -121,11 +120,11 @@ class Subject:
         """The thread is held at a fault that will end the process."""
         if not self._crash_taken:
             self._crash_taken = True
-            self._write(self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS, os_id))
+            self._write(self.inspector.native_stacks(real.clock() + DUMP_SECONDS, os_id))
 
     def take_hang(self) -> list[ThreadDump]:
         """Native stacks come first, because the signal for Python's may wake a blocked call."""
-        threads = self.inspector.native_stacks(time.monotonic() + DUMP_SECONDS)
+        threads = self.inspector.native_stacks(real.clock() + DUMP_SECONDS)
         return threads if _has_python(threads) else threads + self._fresh_python_stacks()
 
     def take_hang_at_signal(self, deadline: float) -> list[ThreadDump]:
@@ -138,7 +137,7 @@ class Subject:
 
     def look_inside(self) -> list[ThreadDump]:
         """For a process that is to carry on."""
-        return self.inspector.peek(time.monotonic() + DUMP_SECONDS) or self._fresh_python_stacks()
+        return self.inspector.peek(real.clock() + DUMP_SECONDS) or self._fresh_python_stacks()
 
     def _fresh_python_stacks(self) -> list[ThreadDump]:
         if self.inspector.is_alive():
@@ -152,14 +151,14 @@ class Subject:
         """
         if not self.inspector.ask_for_dump() and not self.inspector.force_dump():
             return []
-        text, deadline = "", time.monotonic() + patience
+        text, deadline = "", real.clock() + patience
         half_time = deadline - patience / 2
-        while time.monotonic() < deadline:
-            if not text and time.monotonic() > half_time:
+        while real.clock() < deadline:
+            if not text and real.clock() > half_time:
                 half_time = math.inf
                 deadline += patience * self.inspector.force_dump()
-            time.sleep(_QUIET_SECONDS)
-            busy = self.inspector.may_be_dumping() and time.monotonic() < hurry_from
+            real.sleep(_QUIET_SECONDS)
+            busy = self.inspector.may_be_dumping() and real.clock() < hurry_from
             more = self._new_dump_text()
             if text and not more and not busy:
                 break

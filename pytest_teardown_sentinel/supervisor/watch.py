@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 
 from ..journal import events
 from ..model.text import prose
 from ..system import processes
+from ..system.real import real
 from . import deadlines
 from .backend import Backend
 from .dumps import in_debugger
@@ -62,7 +62,7 @@ class Watch:
     def tick(self, seconds: float) -> None:
         self._keep_deadline(seconds)
         for subject, clock in self._watched():
-            timed = clock.exiting or clock.in_step or clock.in_test
+            timed = clock.is_running()
             if timed and subject.is_paused():
                 clock.restart()
             else:
@@ -124,7 +124,7 @@ class Watch:
             return
         subject.record_hang(hang, threads)
         if subject.process.done is None:
-            self._look_further(subject, time.monotonic() + _CHILDREN_SECONDS)
+            self._look_further(subject, real.clock() + _CHILDREN_SECONDS)
         subject.kill()
 
     def _look_further(self, subject: Subject, deadline: float) -> None:
@@ -132,16 +132,16 @@ class Watch:
         process, native = subject.process, self._facts.info.settings.native_stacks != "off"
         children = [one.pid for one in processes.descendants(subject.pid)]
         for pid in [pid for pid in children if pid not in self.subjects][:_MOST_CHILDREN]:
-            if time.monotonic() < deadline:
+            if real.clock() < deadline:
                 inspector = self._backend.inspect(pid, native=native)
                 command, wait = prose(processes.command_line(pid), 300), inspector.wait()
                 doing = "" if wait.spinning else wait.waits_for
                 threads = inspector.native_stacks(deadline)
                 self._record.write(events.ChildDump(process.name, pid, command, doing, threads))
-        patience, process.inside = time.monotonic() + _INSIDE_SECONDS, None
+        patience, process.inside = real.clock() + _INSIDE_SECONDS, None
         if subject.inspector.ask_inside():
-            while process.inside is None and time.monotonic() < patience:
-                time.sleep(0.01)
+            while process.inside is None and real.clock() < patience:
+                real.sleep(0.01)
                 self._read_journals()
 
     def _show(self, subject: Subject, seconds: float, kind: str) -> None:
@@ -161,7 +161,7 @@ class Watch:
 
     def on_stop_request(self, pid: int | None, *, stuck_or_not: bool = False) -> None:
         """Take the stacks of that process, or of all, if stuck."""
-        deadline = time.monotonic() + _HURRIED_SECONDS
+        deadline = real.clock() + _HURRIED_SECONDS
         for subject, clock in self._watched():
             hang = clock.stuck_at
             busy = subject.process.running or clock.is_slow_to_exit(self._facts)

@@ -19,7 +19,7 @@ from ..model.secrets import masked_args
 from ..model.statuses import decode_status
 from ..model.structs import Struct
 from . import procfs
-from .real import read_file, real
+from .real import read_file, real, wait_while
 
 if sys.platform == "win32":
     from . import win32
@@ -86,14 +86,20 @@ def command_line(pid: int) -> str:
 
 
 def _read_after_exec(pid: int, name: str) -> bytes:
-    """Its command line and environment read as empty while it replaces its program."""
-    path, deadline, busy = f"/proc/{pid}/{name}", real.clock() + _EXEC_SECONDS, True
-    while not (content := read_file(path)) and busy:
-        snapshot = look(pid) if real.access(path, os.R_OK) else None
-        busy = snapshot is not None and snapshot.state in "RD" and real.clock() < deadline
-        if busy:
-            real.sleep(0.0005)
-    return content
+    """Read a process's command line or environment, which are empty while it calls exec."""
+    path = f"/proc/{pid}/{name}"
+    content = b""
+
+    def may_be_in_exec() -> bool:
+        nonlocal content
+        content = read_file(path)
+        if content or not real.access(path, os.R_OK):
+            return False
+        snapshot = look(pid)
+        return snapshot is not None and snapshot.state in "RD"
+
+    wait_while(may_be_in_exec, real.clock() + _EXEC_SECONDS, longest_pause=0.0005)
+    return content or read_file(path)
 
 
 def variable(pid: int, name: str) -> str | None:
@@ -172,17 +178,29 @@ def with_family(pid: int, born: float) -> list[Any]:
 
 
 def end(processes: Iterable[Any], *, gently: bool = True) -> None:
-    """SIGTERM, then SIGKILL for those that stay."""
+    """Send SIGTERM, then SIGKILL to those that stay. Without `gently`, only SIGKILL."""
     import psutil
 
     staying = list(processes)
-    for action in ("terminate", "kill") if gently else ("kill",):
+
+    def any_stays() -> bool:
+        staying[:] = [process for process in staying if look(process.pid)]
+        return bool(staying)
+
+    actions = ("terminate", "kill") if gently else ("kill",)
+    for action in actions:
         for process in staying:
             with contextlib.suppress(psutil.Error):
                 getattr(process, action)()
-        deadline = real.clock() + _TERMINATE_SECONDS
-        while (staying := [p for p in staying if look(p.pid)]) and real.clock() < deadline:
-            real.sleep(0.005)
+        wait_while(any_stays, real.clock() + _TERMINATE_SECONDS)
+
+
+def await_exit(popen: Any, seconds: float | None) -> None:
+    """Wait for a `Popen` to end, for `seconds` at most. A stopped clock defeats its own timeout."""
+    if seconds is None:
+        popen.wait()
+    else:
+        wait_while(lambda: popen.poll() is None, real.clock() + seconds)
 
 
 def bare_python() -> list[str]:

@@ -1,17 +1,24 @@
-"""The real clock and file calls, bound before any test can replace them.
+"""The real clock and file calls, out of reach of any test that replaces them.
 
 unittest.mock patches `os` and `time`. pyfakefs and freezegun go further and patch the globals of
 every module that imported from those. None of them looks inside a class.
+
+No wait of ours may depend on a clock that a test can stop. So take every deadline from
+`real.clock`, and wait with `wait_while`. The timeouts of `subprocess` and `queue` will not do:
+they read `time.monotonic`.
 """
 
 from __future__ import annotations
 
 import _thread
 import contextlib
+import importlib.machinery
+import importlib.util
 import os
 import sys
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +34,21 @@ else:
 #: Tests that close every descriptor then reuse the lowest numbers, so ours sit above those.
 _HIGH_DESCRIPTOR = 200
 BINARY = getattr(os, "O_BINARY", 0)
+_FIRST_PAUSE = 0.0002
+_CLOCK_MONOTONIC = 1  # Linux's number for it
+
+
+def _unpatched_time_module() -> ModuleType:
+    """Return a second copy of `time`, since the first may have been patched before our import."""
+    spec = importlib.machinery.BuiltinImporter.find_spec("time")
+    if spec is None:
+        return time
+    module = importlib.util.module_from_spec(spec)
+    importlib.machinery.BuiltinImporter.exec_module(module)
+    return module
+
+
+_time = _unpatched_time_module()
 
 
 class real:
@@ -45,8 +67,10 @@ class real:
     getcwd = staticmethod(_os.getcwd)
     getpid = staticmethod(_os.getpid)
     kill = staticmethod(_os.kill)
-    clock = staticmethod(time.monotonic)
-    sleep = staticmethod(time.sleep)
+    # Not `monotonic`, whose C code time-machine 2 replaces in every copy of the module. Since
+    # Python 3.10 this clock too is the same for all processes, on all three systems.
+    clock: Callable[[], float] = staticmethod(_time.perf_counter)
+    sleep: Callable[[float], None] = staticmethod(_time.sleep)
     ident = staticmethod(_thread.get_ident)
     pread: Callable[[int, int, int], bytes] = staticmethod(getattr(_os, "pread", lambda *_: b""))
     if sys.platform != "win32":
@@ -67,6 +91,62 @@ def read_file(path: str) -> bytes:
         finally:
             real.close(descriptor)
     return b"".join(chunks)
+
+
+def _bypass_libfaketime() -> None:
+    """Take the clock and the sleep from glibc itself, since libfaketime fakes all of Python's."""
+    try:
+        import ctypes
+
+        libc = ctypes.CDLL("libc.so.6")
+    except (ImportError, OSError):
+        return
+    timespec = ctypes.c_long * 2
+
+    def clock() -> float:
+        now = timespec()
+        libc.clock_gettime(_CLOCK_MONOTONIC, now)
+        return float(now[0] + now[1] / 1e9)
+
+    def sleep(seconds: float) -> None:
+        deadline = clock() + seconds
+        while (left := deadline - clock()) > 0:  # a signal may cut a sleep short
+            libc.nanosleep(timespec(int(left), int(left % 1 * 1e9)), None)
+
+    real.clock = staticmethod(clock)
+    real.sleep = staticmethod(sleep)
+
+
+HAS_LIBFAKETIME = sys.platform == "linux" and b"/libfaketime" in read_file("/proc/self/maps")
+if HAS_LIBFAKETIME:
+    _bypass_libfaketime()
+
+
+def time_may_be_faked() -> bool:
+    """Return whether the standard library's own timeouts may never end in this process."""
+    if HAS_LIBFAKETIME or "time_machine" in sys.modules:
+        return True
+    return type(time.monotonic) is not type(_time.monotonic)
+
+
+def wait_while(
+    still: Callable[[], object],
+    deadline: float,
+    *,
+    longest_pause: float = 0.005,
+    sleep: Callable[[float], object] = real.sleep,
+) -> None:
+    """Poll until `still()` is false, or `real.clock()` reaches `deadline`.
+
+    The pauses count too, so this ends even if something unknown to us has stopped that clock.
+    """
+    pause = _FIRST_PAUSE
+    left = deadline - real.clock()
+    while left > 0 and still():
+        pause = min(pause, longest_pause, left)
+        sleep(pause)
+        left = min(left - pause, deadline - real.clock())
+        pause *= 2
 
 
 def exists(path: str) -> bool:

@@ -51,9 +51,7 @@ def hang_finding(last: LastMoment) -> Finding:
     finding.mechanism, finding.culprit = cause.mechanism, cause.culprit
     finding.advice = FIXES.get(cause.mechanism or "", "")
     if hang and hang.ended:
-        in_step = hang.seconds == last.facts.info.settings.teardown_timeout
-        option = "exit" if process.done else "teardown" if in_step else "test"
-        finding.advice += f" If it is only slow, raise --sentinel-{option}-timeout."
+        finding.advice += f" If it is only slow, raise {last.option_for(hang)}."
     finding.advice = finding.advice.strip()
     return finding
 

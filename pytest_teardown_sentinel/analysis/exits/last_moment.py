@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...journal.events import Hang
 from ...journal.facts import Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Severity
 from ...model.sources import Sources
@@ -63,6 +64,20 @@ class LastMoment:
             return step.kind, step.name, self.sources.portable(step.file)
         test = unfinished_test(self.process)
         return self.process.phase, test.nodeid if test else self.process.collecting
+
+    def was_in_own_wait(self) -> bool:
+        """Return whether the probe was waiting for leaked threads."""
+        return any(step.kind == "grace" for step in self.process.steps)
+
+    def option_for(self, hang: Hang) -> str:
+        """Return the option whose limit ended that hang."""
+        if self.process.done:
+            return "--sentinel-exit-timeout"
+        if hang.seconds == self.facts.info.settings.teardown_timeout:
+            return "--sentinel-teardown-timeout"
+        if self.was_in_own_wait():
+            return "--sentinel-exit-timeout"
+        return "--sentinel-test-timeout"
 
     def running_code(self, reason: str, *, observed: bool) -> Culprit | None:
         """The fixture, hook, atexit handler, test or import that the main thread was in.

@@ -39,8 +39,14 @@ def stuck_finding(
     finding.culprit = _culprit(last, holder, certain, sources.user_location(python))
     finding.advice = "Give the call that waits a timeout, or find who should have released it."
     if hang.ended:
-        finding.advice += " If it is only slow, raise --sentinel-test-timeout or mark the test."
+        finding.advice += f" If it is only slow, raise {_how_to_allow_more(last, hang)}."
     return finding
+
+
+def _how_to_allow_more(last: LastMoment, hang: events.Hang) -> str:
+    if last.was_in_own_wait():
+        return last.option_for(hang)
+    return "--sentinel-test-timeout or mark the test"
 
 
 def _state(process: ProcessFacts, hang: events.Hang) -> tuple[str, events.Survivor | None, bool]:

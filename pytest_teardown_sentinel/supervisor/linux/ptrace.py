@@ -13,11 +13,11 @@ import contextlib
 import os
 import resource
 import signal
-import time
 from functools import cache
 from typing import Any
 
 from ...system import processes, procfs
+from ...system.real import real
 
 #: For waitpid: threads as well as processes.
 WAIT_ALL = 0x40000000
@@ -118,23 +118,23 @@ class Frozen:
             os.kill(self._pid, signal.SIGSTOP)
         for tid in self._held:
             _request(_DETACH, tid)
-        deadline = time.monotonic() + _STOPPING_SECONDS
-        while time.monotonic() < deadline:
+        deadline = real.clock() + _STOPPING_SECONDS
+        while real.clock() < deadline:
             snapshot = processes.look(self._pid)
             if snapshot is None or snapshot.state in "TZ":
                 break
-            time.sleep(0.001)
+            real.sleep(0.001)
 
     def _let_signals_arrive(self) -> None:
         """After a stop any thread may take a waiting signal, but Ctrl-C must wake the main one."""
-        deadline = time.monotonic() + _ARRIVAL_SECONDS
-        while procfs.has_undelivered_signal(self._pid) and time.monotonic() < deadline:
-            time.sleep(0.0005)
+        deadline = real.clock() + _ARRIVAL_SECONDS
+        while procfs.has_undelivered_signal(self._pid) and real.clock() < deadline:
+            real.sleep(0.0005)
 
     def _stop_traced_threads(self) -> None:
         """Threads may start and end meanwhile, so look again until all are accounted for."""
-        own, deadline = os.getpid(), time.monotonic() + _STOPPING_SECONDS
-        while time.monotonic() < deadline:
+        own, deadline = os.getpid(), real.clock() + _STOPPING_SECONDS
+        while real.clock() < deadline:
             tids = (tid for tid in procfs.thread_ids(self._pid) if tid not in self._held)
             running = [tid for tid in tids if procfs.tracer(tid) == own]
             if not running or processes.look(self._pid) is None:
@@ -143,7 +143,7 @@ class Frozen:
                 _request(_INTERRUPT, tid)
             for tid in running:
                 self._collect(tid)
-            time.sleep(0.0005)
+            real.sleep(0.0005)
 
     def _collect(self, tid: int) -> None:
         with contextlib.suppress(ChildProcessError):

@@ -8,10 +8,9 @@ assert sys.platform == "linux"
 
 import contextlib
 import os
-import time
 
 from ...system import processes, procfs
-from ...system.real import read_file
+from ...system.real import read_file, real
 from ..backend import Wait
 
 _SAMPLES, _BETWEEN_SAMPLES = 8, 0.01
@@ -38,7 +37,7 @@ def wait_of(pid: int, *, sample: bool = True) -> Wait:
     calls = []
     for _ in range(_SAMPLES if sample else 1):
         calls.append(read_file(f"/proc/{pid}/syscall").split())
-        time.sleep(_BETWEEN_SAMPLES * sample)
+        real.sleep(_BETWEEN_SAMPLES * sample)
     blocked = [call for call in calls if len(call) > 3]
     if not any(calls):  # it takes the right to trace
         state = procfs.status(pid, "State")[:1]

@@ -8,7 +8,6 @@ assert sys.platform == "win32"
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -17,6 +16,7 @@ from ...journal.events import ThreadDump
 from ...journal.facts import Facts
 from ...model.statuses import ending
 from ...system import processes, win32
+from ...system.real import real
 from .. import backend as seen
 from ..dumps import parse_helper
 from ..helpers import output_of, python_command
@@ -93,11 +93,11 @@ class Windows:
     def happenings(self) -> Iterator[seen.Happening]:
         yield seen.Ring()
         handles, debugger = [self._journal_failed, self._ring, self._handle], self._debugger
-        woken, tick = None, time.monotonic() + seen.TICK_SECONDS
+        woken, tick = None, real.clock() + seen.TICK_SECONDS
         while self._handle and woken != self._handle:
             if debugger.attached:
                 debugger.pump(0.005)
-            woken = win32.wait_for_any(handles, (tick - time.monotonic()) * (not debugger.attached))
+            woken = win32.wait_for_any(handles, (tick - real.clock()) * (not debugger.attached))
             while self._stop_requests:
                 yield seen.StopRequest(self._stop_requests.pop())
             for pid, (thread, code) in list(debugger.held.items()):
@@ -105,8 +105,8 @@ class Windows:
                 debugger.let_die(pid)
             if woken in handles[:2]:
                 yield seen.Ring() if woken == self._ring else seen.JournalFailed()
-            if time.monotonic() >= tick:
-                tick = time.monotonic() + seen.TICK_SECONDS
+            if real.clock() >= tick:
+                tick = real.clock() + seen.TICK_SECONDS
                 yield seen.Tick()
         self._let_go()
         yield seen.Ended(self.child, *ending(self._code()))

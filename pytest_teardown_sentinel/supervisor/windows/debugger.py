@@ -12,10 +12,10 @@ assert sys.platform == "win32"
 import ctypes
 import struct
 import sysconfig
-import time
 from ctypes.wintypes import BOOL, DWORD, LPVOID
 
 from ...system import win32
+from ...system.real import real
 
 #: The layouts here and in `dbghelp` are those of x86-64.
 SUPPORTED = sysconfig.get_platform() == "win-amd64"
@@ -55,8 +55,8 @@ class Debugger:
         _kill_on_exit(False)
         self.attached.add(pid)
         self._greetings[pid] = _NOT_HANDLED if dump else _CONTINUE
-        deadline = time.monotonic() + _ATTACH_SECONDS
-        while pid in (*self._greetings, *self._greeters) and time.monotonic() < deadline:
+        deadline = real.clock() + _ATTACH_SECONDS
+        while pid in (*self._greetings, *self._greeters) and real.clock() < deadline:
             self.pump(0.01)
         return True
 
@@ -71,8 +71,8 @@ class Debugger:
 
     def pump(self, seconds: float) -> None:
         event, milliseconds = ctypes.create_string_buffer(_EVENT.size), int(seconds * 1000)
-        deadline = time.monotonic() + 0.05
-        while time.monotonic() < deadline and _wait(event, milliseconds):
+        deadline = real.clock() + 0.05
+        while real.clock() < deadline and _wait(event, milliseconds):
             milliseconds = 0
             kind, pid, thread, value, first_chance = _EVENT.unpack(event.raw)
             if kind == _EXCEPTION and not first_chance:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ....model import plan
+from ....system.real import exists, real, wait_while
 
 if TYPE_CHECKING:
     from ..study import Proof, Study
@@ -83,9 +83,7 @@ def turn(value: str, bench: Any) -> None:
 
 
 def _await(sign: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE
-    while not sign.exists() and time.monotonic() < deadline:
-        time.sleep(0.005)
+    wait_while(lambda: not exists(str(sign)), real.clock() + _PATIENCE)
 
 
 def _audit(bench: Any, on_touch: Callable[[str, str, str], None], *, reads: bool) -> None:

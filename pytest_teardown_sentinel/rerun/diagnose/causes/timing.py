@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from collections import Counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any
+
+from ....system.real import real
 
 if TYPE_CHECKING:
     from ..study import Proof, Study
@@ -71,7 +72,7 @@ def turn(value: str, bench: Any) -> None:
         elif own == side and line in wanted and visits[ident, line] <= _VISITS:
             delay = _DELAY if wanted[1:] else _LONE_DELAY
             spent[ident] = spent.get(ident, 0) + delay
-            time.sleep(delay if spent[ident] <= _MOST_DELAY else 0)
+            real.sleep(delay if spent[ident] <= _MOST_DELAY else 0)
         return on_line
 
     def begin(_: str) -> None:
