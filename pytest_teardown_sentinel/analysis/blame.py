@@ -1,6 +1,9 @@
 """Blame, in one place: who is behind a thread, a handler or a library, and how sure we can be.
 
-`observed` means that we saw this test do it, and that no other could have.
+`observed` means that we saw this test do it, and that no other could have. So it is for
+what a test leaves behind (a thread, a process, a job, an exit handler), and for a death that it
+asks for. Code that crashes on memory, or waits for something, may be an earlier test's victim.
+Whoever started a shared worker need not be who gave it the job.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from ..journal import events
 from ..journal.events import Step, Survivor, ThreadDump
 from ..journal.facts import ProcessFacts
-from ..model.report import Culprit, Frame
+from ..model.report import Culprit, Finding, Frame
 from ..model.sources import Sources, is_plumbing, library_name, portable
 from .threads import living, survivor_for
 
@@ -31,6 +34,9 @@ def culprit_for(
         "observed" if observed and origin.certain else "suspected",
         reason,
     )
+    if origin.shared:
+        culprit.basis = "suspected"
+        culprit.reason += ", by way of a worker that other tests can use too"
     if any(frame.function == "<module>" for frame in origin.frames):
         culprit.reason += ", on import"
         if origin.test:  # it only happened to be the first to import that module
@@ -82,6 +88,56 @@ def _may_work_for_others(process: ProcessFacts, survivor: Survivor) -> bool:
     return survivor.serves and (survivor.origin.kind != "test" or survivor.origin.test != last)
 
 
+def is_first_test(process: ProcessFacts) -> bool:
+    """Return whether the process has begun no other test than its latest."""
+    return len({execution.nodeid for execution in process.executions}) <= 1
+
+
+def suspects_victim(finding: Finding) -> bool:
+    """Return whether the test that was running is also named, but only as a suspect."""
+    culprit = finding.culprit
+    if culprit is None or finding.victim is None:
+        return False
+    return culprit.basis == "suspected" and culprit.nodeid == finding.victim
+
+
+def may_be_interjected(process: ProcessFacts, frames: Sequence[Frame]) -> bool:
+    """Return whether this stack may be in a finalizer or signal handler of an earlier test's."""
+    if is_first_test(process):
+        return False
+    if any(name == "alarm" or name.startswith("SIG") for name in state_left(process)):
+        return True
+    return any(_is_finalizer(frame) for frame in frames)
+
+
+def _is_finalizer(frame: Frame) -> bool:
+    return frame.function == "__del__" or portable(frame.file or "") == "weakref.py"
+
+
+def had_company(process: ProcessFacts, test: str | None) -> bool:
+    """Return whether a thread that an earlier test leaked may have been at work during `test`."""
+    leakers = set()
+    for survivor in process.survivors.values():
+        if _is_leaked_thread(process, survivor):
+            leakers.add(survivor.origin.test)
+    if not leakers:
+        return False
+    for execution in process.executions:
+        if execution.nodeid == test:
+            return False
+        if execution.nodeid in leakers:
+            return True
+    return False
+
+
+def _is_leaked_thread(process: ProcessFacts, survivor: Survivor) -> bool:
+    if survivor.kind != "thread" or survivor.origin.kind != "test":
+        return False
+    if judgement := process.judgements.get(survivor.key):
+        return judgement.harmless is None
+    return survivor.key not in process.gone and not survivor.pooled
+
+
 def sole_leak(process: ProcessFacts, sources: Sources, kind: str) -> Culprit | None:
     """The one earlier test that has left a thread or a process behind, if there is just one."""
     leaks = [one for one in living(process) if one.kind == kind and one.origin.kind == "test"]
@@ -100,18 +156,28 @@ def state_left(process: ProcessFacts, before: float = math.inf) -> dict[str, eve
 
 
 def owner_of_faulting(
-    process: ProcessFacts, survivor: Survivor, sources: Sources, role: str
+    process: ProcessFacts,
+    survivor: Survivor,
+    sources: Sources,
+    role: str,
+    *,
+    may_be_victim: bool = False,
 ) -> Culprit | None:
-    """A thread that shared code started may be doing any test's work."""
+    """Name who is behind a thread's fault. One that shared code started may do any test's work."""
     origin = origin_of(process, survivor)
-    own_work = origin is not None and survivor.kind == "thread"
-    if origin and own_work and not survivor.pooled and survivor.key not in process.handovers:
+    if origin is None:
+        return None
+    if may_be_victim or survivor.kind != "thread":
+        own_work = False
+    elif survivor.pooled or survivor.key in process.handovers:
+        own_work = True
+    else:
         own_work = starter_file(origin, sources) == origin.file
     return owner_of(process, survivor, sources, role, observed=own_work)
 
 
-def registrant(step: Step, sources: Sources) -> Culprit | None:
-    """Shared code registers its handler for whichever test uses it first."""
+def registrant(step: Step, sources: Sources, *, may_be_victim: bool = False) -> Culprit | None:
+    """Name who registered an atexit handler. Shared code does so for its first user."""
     origin = step.origin
     if origin is None or not sources.user_frame(origin.frames):
         return None
@@ -120,9 +186,8 @@ def registrant(step: Step, sources: Sources) -> Culprit | None:
         return None
     in_file = [frame for frame in origin.frames if frame.file == origin.file]
     own_code = origin.kind == "import" or (not imported and in_file == origin.frames[:1])
-    return culprit_for(
-        origin, sources, f"it registered atexit handler {step.name}", observed=own_code
-    )
+    reason = f"it registered atexit handler {step.name}"
+    return culprit_for(origin, sources, reason, observed=own_code and not may_be_victim)
 
 
 def first_user(

@@ -4,34 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..journal.facts import Facts
+from ..journal.events import ChildCrashed
+from ..journal.facts import Facts, ProcessFacts
 from ..model.report import Case, Finding, Stack
 from ..model.sources import Sources
 from .blame import culprit_for
 from .signatures import masked, signature
 
 
+def _crash_finding(process: ProcessFacts, crash: ChildCrashed, sources: Sources) -> Finding:
+    where = sources.user_location(crash.origin.frames)
+    suspect = crash.job or crash.origin
+    reason = "it gave the last job" if crash.job else "it started that process"
+    return Finding(
+        "crash",
+        "warning",
+        f"{crash.signal} ended child process '{crash.name[:70]}'",
+        process.name,
+        "tests",
+        signature("child-crash", crash.signal, masked(where or crash.name)),
+        # A pool may be shared, and its worker may have done any test's job.
+        culprit_for(suspect, sources, reason, observed=False),
+        [Stack(crash.name, "creation", sources.shortened(crash.origin.frames))],
+        advice="Run the child's code alone under `python -X faulthandler` to see where.",
+        tests=[suspect.test] if suspect.test else [],
+        signal=crash.signal,
+    )
+
+
 def child_findings(facts: Facts, tests: Sequence[Case], sources: Sources) -> Iterator[Finding]:
+    failed = {test.nodeid for test in tests if test.outcome == "failed"}
     for process in facts.processes.values():
-        failed = {t.nodeid for t in tests if process.crashed_children and t.outcome == "failed"}
         for crash in process.crashed_children:
-            if crash.examined and crash.origin.test not in failed:
+            involved = {crash.origin.test, (crash.job or crash.origin).test}
+            if crash.examined and failed.isdisjoint(involved):
                 continue  # the test knows, and is content
-            where = sources.user_location(crash.origin.frames)
-            yield Finding(
-                "crash",
-                "warning",
-                f"{crash.signal} ended child process '{crash.name[:70]}'",
-                process.name,
-                "tests",
-                signature("child-crash", crash.signal, masked(where or crash.name)),
-                # A pool may be shared, and its worker may have done any test's job.
-                culprit_for(crash.origin, sources, "it started that process", observed=False),
-                [Stack(crash.name, "creation", sources.shortened(crash.origin.frames))],
-                advice="Run the child's code alone under `python -X faulthandler` to see where.",
-                tests=[crash.origin.test] if crash.origin.test else [],
-                signal=crash.signal,
-            )
+            yield _crash_finding(process, crash, sources)
     for fork in facts.ran_on:
         yield Finding(
             "process-leak",

@@ -85,11 +85,15 @@ def add_commands(report: Report, info: RunInfo) -> dict[str, str]:
     lists: dict[str, str] = {}
     for finding in report.errors:
         attempt = report.attempt_of(finding)
-        observed = finding.culprit and finding.culprit.basis == "observed"
         tests = _order_of(finding, attempt)
         if finding.command or finding.kind == "gate":
             continue
-        if observed and tests and not attempt.masked and not finding.processes[1:]:
+        if (
+            _is_worth_repeating(finding)
+            and tests
+            and not attempt.masked
+            and not finding.processes[1:]
+        ):
             again = os.path.join(info.folder, layout.AGAIN)
             repeat = Repeat(attempt, info.rootdir, info.cwd or ".", again, info.cwd or ".")
             files = {nodeids.split(test.nodeid)[0] for test in report.tests}
@@ -102,6 +106,15 @@ def add_commands(report: Report, info: RunInfo) -> dict[str, str]:
         elif not finding.deliberate and finding.phase != "unknown":
             finding.command = _bisect(finding, report, info)
     return lists
+
+
+def _is_worth_repeating(finding: Finding) -> bool:
+    """Return whether we know which test to watch. Otherwise `bisect` has to find it first."""
+    culprit = finding.culprit
+    if culprit is None:
+        return False
+    crashed_itself = finding.kind == "crash" and finding.victim == culprit.nodeid
+    return culprit.basis == "observed" or (crashed_itself and finding.victim is not None)
 
 
 def _order_of(finding: Finding, attempt: Attempt) -> list[str]:

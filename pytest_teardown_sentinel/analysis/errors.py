@@ -64,7 +64,7 @@ def _cut_short(
         signature("hang", "interrupted", step.name, sources.portable(step.file)),
         Culprit(
             location=sources.user_location(error.frames) or sources.location(step.file, step.line),
-            basis="observed",
+            basis="suspected",  # any test may have left what it waits for
             reason="it had not returned",
         ),
         [Stack("MainThread", "python", sources.shortened(error.frames), focus=True)],

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ..journal import events
 from ..journal.facts import Facts, ProcessFacts
-from ..model.leak_rules import Traits, judge
+from ..model.leak_rules import POOL_WORKER, Traits, judge
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
 from ..model.sources import Sources
 from ..model.structs import Struct, field, replace
 from ..model.text import first_line
-from .blame import culprit_for, describe
+from .blame import culprit_for, describe, had_company
 from .progress import sentence, tests_were_done
 from .signatures import masked, signature
 
@@ -76,6 +76,8 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
                     survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
                     if process.hang:
                         judgement.harmless = "its test hung, and so could not end it"
+            if judgement and left and _outlived_its_pool(process, survivor, judgement):
+                judgement = replace(judgement, harmless=_harmless(left, facts))
             if judgement:
                 survivor = replace(survivor, name=judgement.name or survivor.name)
                 if facts.main.exit and process.start and process.start.local:
@@ -94,6 +96,16 @@ def _all_leaked(facts: Facts) -> Iterator[Leaked]:
                 events.Judgement(0, harmless=reason, holds_output=left.holds_output),
                 left.reaped,
             )
+
+
+def _outlived_its_pool(
+    process: ProcessFacts, survivor: events.Survivor, judgement: events.Judgement
+) -> bool:
+    """Return whether a leftover was started by a pool's job, and the pool's end did not end it."""
+    if not survivor.indirect or judgement.harmless != POOL_WORKER:
+        return False
+    ended_in_order = process.exit is not None and process.exit.signal is None
+    return ended_in_order and process.done is not None
 
 
 def _harmless(left: events.Leftover, facts: Facts) -> str | None:
@@ -117,7 +129,7 @@ def _signature(leaked: Leaked, sources: Sources) -> str:
 
 
 def _finding(members: list[Leaked], identity: str, severity: Severity, sources: Sources) -> Finding:
-    first = next((leaked for leaked in members if leaked.origin.certain), members[0])
+    first = min(members, key=lambda leaked: (not leaked.origin.certain, leaked.origin.shared))
     survivor, judgement, origin = first.survivor, first.judgement, first.origin
     leak = Leak(
         list(dict.fromkeys(leaked.survivor.name for leaked in members))[:_MOST_NAMES],
@@ -126,9 +138,6 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, sources: 
         any(leaked.judgement.holds_output for leaked in members),
         any(leaked.reaped for leaked in members),
     )
-    reason = "it submitted the job" if judgement.job else "it started it"
-    if not origin.certain:
-        reason = "it was running when that appeared"
     stacks = [
         Stack(survivor.name, "python", sources.shortened(judgement.frames), focus=True),
         Stack(survivor.name, "creation", sources.shortened(origin.frames)),
@@ -140,7 +149,7 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, sources: 
         first.process.name,
         "tests" if origin.test else "collection",
         identity,
-        culprit_for(origin, sources, reason, observed=severity != "note"),
+        _culprit(first, severity, sources),
         [stack for stack in stacks if stack.frames],
         advice="" if severity == "note" else _advice(first, leak),
         processes=list(dict.fromkeys(leaked.process.name for leaked in members)),
@@ -150,6 +159,21 @@ def _finding(members: list[Leaked], identity: str, severity: Severity, sources: 
         tests=list(dict.fromkeys(leaked.origin.test for leaked in members if leaked.origin.test)),
         leak=leak,
     )
+
+
+def _culprit(leaked: Leaked, severity: Severity, sources: Sources) -> Culprit | None:
+    origin = leaked.origin
+    observed = severity != "note"
+    if not origin.certain:
+        reason = "it was running when that appeared"
+    elif leaked.judgement.job:
+        reason = "it submitted the job"
+    else:
+        reason = "it started it"
+    # We do not see a resource being taken, but only in whose turn it appears.
+    if leaked.survivor.kind == "resource" and had_company(leaked.process, origin.test):
+        observed = False
+    return culprit_for(origin, sources, reason, observed=observed)
 
 
 def _summary(first: Leaked, count: int, leak: Leak, severity: Severity) -> str:

@@ -11,7 +11,7 @@ from ..journal.facts import Execution, ProcessFacts
 from ..model import nodeids
 from ..model.report import Culprit, Finding
 from ..model.sources import Sources
-from .blame import culprit_for, state_left
+from .blame import culprit_for, had_company, state_left
 from .signatures import signature
 
 _ALARM_SLACK = 0.5
@@ -41,6 +41,13 @@ def _words(change: StateLeft) -> str:
 
 def _culprit(change: StateLeft, sources: Sources, *, observed: bool) -> Culprit | None:
     return culprit_for(change.origin, sources, f"it left {_words(change)}", observed=observed)
+
+
+def _is_own_doing(change: StateLeft, process: ProcessFacts) -> bool:
+    """Return whether only the running test can have made this change."""
+    if change.name.startswith("SIG"):  # no other thread can set a handler
+        return True
+    return not had_company(process, change.origin.test)
 
 
 def blame_state(death: Finding, process: ProcessFacts, sources: Sources) -> None:
@@ -80,7 +87,7 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
             process.name,
             "tests",
             signature("state-leak", change.name, test),
-            _culprit(change, sources, observed=True),
+            _culprit(change, sources, observed=_is_own_doing(change, process)),
             advice="Put it back in a `finally` or a fixture's teardown, or use monkeypatch.",
             tests=[change.origin.test or ""],
             victim=victim,

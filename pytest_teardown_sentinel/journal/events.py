@@ -36,6 +36,8 @@ class Origin(Struct):
     scope: str = "function"
     file: str | None = None
     line: int | None = None
+    shared: bool = False
+    """A worker that other tests can use did it, so this is only the likeliest owner."""
 
 
 # The course of a session
@@ -308,6 +310,8 @@ class ChildCrashed(Event, tag="child-crashed"):
     origin: Origin
     examined: bool = False
     """The code that started it looks at how children end."""
+    job: Origin | None = None
+    """If the child was a shared worker, who last gave any such worker a job."""
 
 
 class RanOn(Event, tag="ran-on"):
@@ -360,6 +364,8 @@ class Survivor(Event, tag="survivor"):
     """Its code takes work from a queue, a socket or an event loop, so others may give it some."""
     birth: float | None = None
     """Of a process. It tells that from a later one with the same pid."""
+    indirect: bool = False
+    """Another process started this one."""
 
 
 class Handover(Event, tag="handover"):
@@ -541,6 +547,8 @@ class Dump(Event, tag="dump"):
     """Why there are no native stacks: off, sanitizer, no-tool, refused or terminal."""
     output: str = ""
     """The end of what pytest had captured from the running test."""
+    bound_to_crash: list[str] | None = None
+    """The functions that crash whatever has run before them. None in a journal of 0.2 or older."""
 
 
 class ChildDump(Event, tag="child-dump"):

@@ -64,6 +64,7 @@ class Rule(Struct):
         )
 
 
+POOL_WORKER = "a pool's worker, which the pool ends at exit"
 _IDLE = "an idle pool worker, which its pool ends at exit"
 _PROCESS_POOL = r"concurrent/futures/process\.py$|/loky/"
 _MULTIPROCESSING_POOL = r"/multiprocessing/(pool|dummy/__init__)\.py$"
@@ -75,7 +76,7 @@ HARMLESS = (
     Rule(_IDLE, "thread", started_in=_TRIO_POOL, now_in=r"(?!.*_handle_job).*\b_work"),
     Rule(_IDLE, "thread", started_in=r"/gevent/threadpool\.py$"),
     Rule(_IDLE, "thread", started_in=_MULTIPROCESSING_POOL, now_in=r"worker|.*\b_handle_"),
-    Rule("a pool's worker, which the pool ends at exit", "process", started_in=_PROCESS_POOL),
+    Rule(POOL_WORKER, "process", started_in=_PROCESS_POOL),
     Rule(
         "a queue's feeder with nothing left to send", "thread", "^QueueFeeder", now_in="wait _feed"
     ),

@@ -74,6 +74,8 @@ class Origin(Struct):
     """False when all we know is whose turn it was."""
     parent: Origin | None = None
     """The origin of the thread that it was started from."""
+    shared: bool = False
+    """A worker that other tests can use did it, so `owner` is only the likeliest."""
 
     def full_stack(self) -> frames.RawStack:
         return (self.stack + (self.parent.stack if self.parent else []))[: frames.MAX_FRAMES]
@@ -84,7 +86,7 @@ class Origin(Struct):
 
     def data(self) -> events.Origin:
         stack = frames.frame_data(self.full_stack())
-        return replace(self.owner.data(), frames=stack, certain=self.certain)
+        return replace(self.owner.data(), frames=stack, certain=self.certain, shared=self.shared)
 
 
 def _is_part_of(code: CodeType, owner: Owner) -> bool:
@@ -104,6 +106,8 @@ class Owners:
         self._hosts_threads = {one.ident for one in threading.enumerate()} if hosted else ()
         self.jobs: dict[int, Origin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
+        self.last_process_job: Origin | None = None
+        """Who last gave work to a pool's, a manager's or a queue's worker process."""
         self.thread_origin: Callable[[], Origin | None] = lambda: None
         self._in_use: set[weakref.ref[Owner]] = set()
 
@@ -112,6 +116,16 @@ class Owners:
         owner = self.stack[-1]
         self._in_use.add(weakref.ref(owner, self._in_use.discard))
         return owner
+
+    def is_main_thread(self) -> bool:
+        return real.ident() == self._main
+
+    def has_turn(self, owner: Owner) -> bool:
+        """Return whether this is the owner that is running, or one of the running test's own."""
+        if owner is self.stack[-1] or owner in self.stack[1:]:
+            return True
+        fixture = owner.fixture
+        return fixture is not None and fixture.scope == "function" and owner.ended is None
 
     def release(self) -> None:
         """Let go of pytest's objects, so that they are destroyed when they would be without us."""
@@ -141,7 +155,7 @@ class Owners:
             return Origin(self.current, stack)  # whoever started this thread, the test uses it
         if parent := self.jobs.get(ident) or self.thread_origin():
             # Keeping one generation shows a line of the owner's, and cannot grow without end.
-            return Origin(parent.owner, stack, parent.certain, parent.parent or parent)
+            return replace(parent, stack=stack, parent=parent.parent or parent)
         return Origin(self.host if ident in self._hosts_threads else self.current, stack, False)
 
     def is_users(self, file: str, owner: Owner) -> bool:

@@ -229,6 +229,20 @@ def pool_jobs(thread: object) -> list[Any] | None:
     return [item.future for item in list(pending.values())] if isinstance(pending, dict) else None
 
 
+def process_work(process: object) -> tuple[object, list[object]]:
+    """The function that a multiprocessing.Process is yet to run, and its arguments."""
+    target = getattr(process, "_target", None) or getattr(process, "run", None)
+    return target, [*getattr(process, "_args", ()), *getattr(process, "_kwargs", {}).values()]
+
+
+def fork_server_of(process: object) -> int | None:
+    """The pid of the fork server that started this multiprocessing.Process, if one did."""
+    if getattr(getattr(process, "_popen", None), "method", None) != "forkserver":
+        return None
+    server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
+    return getattr(server, "_forkserver_pid", None)
+
+
 def spawn_method(popen: type) -> str | None:
     """Wrapping `__init__` instead would shift the stack level of Popen's own warnings."""
     return "_execute_child" if hasattr(popen, "_execute_child") else None

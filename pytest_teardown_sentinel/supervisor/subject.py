@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 
-from ..analysis.progress import tests_were_done, unfinished_test
+from ..analysis.progress import current_step, tests_were_done, unfinished_test
 from ..journal import doorbell, events
 from ..journal.events import Hang, ThreadDump
 from ..journal.facts import EXIT_PHASES, Facts, ProcessFacts
@@ -246,6 +246,11 @@ class Subject:
         obstacle = self.inspector.obstacle
         dump = events.Dump(self.process.name, threads, words, shipped_by(libraries), obstacle)
         dump.output = output
+        dump.bound_to_crash = []
+        if self.process.fault or at_crash:
+            from .deliberate import bound_to_crash
+
+            dump.bound_to_crash = bound_to_crash(threads, current_step(self.process))
         self._record.write(dump)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...journal.events import ThreadDump
+from ...journal.events import Survivor, ThreadDump
 from ...model import nodeids
 from ...model.report import Culprit, Finding, Frame, Stack
 from ...model.sources import Sources, is_plumbing, library_name, short_symbol
@@ -24,6 +24,10 @@ _MOST_DUMPED = 100
 #: A thread that is asleep makes no fault, so the signal was sent to it.
 _ASLEEP = (
     r"sleep|select|poll|futex|sem_|_wait|wait4|waitpid|pause|^(__GI_)?_*(libc_)?(read|recv|accept)"
+)
+ADVICE_FOR_SUSPECT = (
+    "An earlier test may have freed or damaged the memory that this one used. "
+    "If it passes alone, `teardown-sentinel bisect` finds that test."
 )
 _HEAP = r"double free|free\(\): |malloc\(\): |corrupted "
 
@@ -57,6 +61,8 @@ def crash_finding(last: LastMoment, signal: str) -> Finding:
         finding.culprit = _behind_thread(last, thread)
     elif thread or len(last.threads) < _MOST_DUMPED:
         finding.culprit = _behind_main(last, thread or ThreadDump(), finding)
+    if not finding.advice and blame.suspects_victim(finding):
+        finding.advice = ADVICE_FOR_SUSPECT
     return finding
 
 
@@ -122,7 +128,8 @@ def _identity(last: LastMoment, thread: ThreadDump, mechanism: str | None) -> li
 def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
     process, sources = last.process, last.sources
     if survivor := survivor_for(process, thread):
-        return blame.owner_of_faulting(process, survivor, sources, "crashed")
+        victim = _may_be_victim(last, survivor)
+        return blame.owner_of_faulting(process, survivor, sources, "crashed", may_be_victim=victim)
     if last.mid_run:  # the thread is younger than the last boundary between tests
         reason = "the thread that crashed began while it ran"
         test = unfinished_test(process)
@@ -132,6 +139,21 @@ def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
             else last.running_code(reason, observed=False)
         )
     return blame.loader(process, thread.native, sources)
+
+
+def _may_be_victim(last: LastMoment, survivor: Survivor) -> bool:
+    """Return whether the thread was doing its owner's work in good time, after other tests.
+
+    One that runs on after its test is that test's fault, whoever freed the memory under it.
+    """
+    origin = blame.origin_of(last.process, survivor)
+    if origin is None or not last.mid_run:
+        return False
+    if origin.kind != "test":
+        return bool(last.process.executions)
+    running = unfinished_test(last.process)
+    is_running = running is not None and running.nodeid == origin.test
+    return is_running and not blame.is_first_test(last.process)
 
 
 def _may_have_been_sent(last: LastMoment, thread: ThreadDump) -> bool:
@@ -147,16 +169,57 @@ def _may_have_been_sent(last: LastMoment, thread: ThreadDump) -> bool:
     return not thread.native and any(one.origin.kind == "test" for one in children)
 
 
-def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culprit | None:
-    process, sources = last.process, last.sources
+def _was_bound_to_crash(last: LastMoment) -> bool:
+    """Return whether the test, fixture, hook or handler that was running crashes in any process."""
+    dumps = last.process.dumps
+    step = current_step(last.process)
+    if dumps and dumps[0].bound_to_crash is None:  # an older journal reads as it always has
+        return step is not None and step.kind == "atexit"
+    functions = {name for dump in dumps for name in dump.bound_to_crash or ()}
+    if step:
+        return step.name in functions or step.name.rpartition(".")[2] in functions
+    if test := unfinished_test(last.process):
+        return nodeids.without_parameters(test.nodeid).rpartition("::")[2] in functions
+    return False
+
+
+def _came_first(last: LastMoment) -> bool:
+    """Return whether no other test has run in this process before the code that crashed."""
+    process = last.process
+    if not process.executions:
+        return True
+    if not blame.is_first_test(process):
+        return False
+    if process.phase == "atexit":  # we name who registered the handler
+        return True
+    if current_step(process):  # a fixture's teardown comes after its own test
+        return process.phase == "setup"
+    return unfinished_test(process) is not None
+
+
+def _running_culprit(
+    last: LastMoment, thread: ThreadDump, finding: Finding, *, sent: bool
+) -> Culprit | None:
+    """Name the code that the main thread was in, as firmly as the evidence allows."""
+    process = last.process
+    stack_is_known = bool(thread.python) or process.phase == "atexit"
+    if _was_bound_to_crash(last) or (_came_first(last) and stack_is_known and not sent):
+        return last.running_code("it crashed", observed=True)
     # What a collection destroys, or a damaged heap, may be any earlier test's doing.
     inherited = thread.collecting or re.search(_HEAP, finding.detail) or not thread.python
     others = any(one.origin.kind == "test" and one.kind == "thread" for one in living(process))
+    if inherited or others or sent:
+        return last.running_code("it was running at the time", observed=False)
+    reason = "its code crashed, but an earlier test may have caused that"
+    return last.running_code(reason, observed=False, name_test=True)
+
+
+def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culprit | None:
+    """Name who is behind a crash of the main thread."""
+    process, sources = last.process, last.sources
     # A mapped file that shrank gives SIGBUS, and anyone may have done that.
     sent = _may_have_been_sent(last, thread) or finding.signal == "SIGBUS"
-    observed = not inherited and not others and not sent
-    reason = "it crashed" if observed else "it was running at the time"
-    if culprit := last.running_code(reason, observed=observed):
+    if culprit := _running_culprit(last, thread, finding, sent=sent):
         if process.phase != "atexit":
             culprit.location = sources.user_location(thread.python) or culprit.location
         return culprit

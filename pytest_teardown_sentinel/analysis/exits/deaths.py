@@ -7,11 +7,11 @@ from collections import Counter
 
 from ...journal import events
 from ...model.layout import MAIN
-from ...model.report import Culprit, Finding, Stack
+from ...model.report import Basis, Culprit, Finding, Stack
 from ...model.signals import STOP_REQUESTS, is_fault
-from ..blame import culprit_for, first_user, starter_file
+from ..blame import culprit_for, first_user, may_be_interjected, starter_file
 from ..threads import to_stacks
-from .crashes import crash_finding
+from .crashes import ADVICE_FOR_SUSPECT, crash_finding
 from .hangs import hang_finding
 from .last_moment import LastMoment
 from .stuck import stuck_finding
@@ -48,8 +48,9 @@ class Death(LastMoment):
         if end and end.signal and is_fault(end.signal):
             crash = crash_finding(self, end.signal)
             if sent := self._sent(end.signal):
-                reason = "it sent the signal"
-                crash.culprit = culprit_for(sent.origin, self.sources, reason, observed=True)
+                crash.culprit = self._sender(sent)
+                if crash.advice == ADVICE_FOR_SUSPECT:  # no memory was at fault
+                    crash.advice = ""
             return crash
         if process.fault:  # another thread exited while this one was held, or dumped its stacks
             return crash_finding(self, process.fault.name)
@@ -123,12 +124,17 @@ class Death(LastMoment):
         ]
         return own[-1] if own else None
 
+    def _sender(self, sent: events.Sent) -> Culprit | None:
+        """Name who sent the signal. A handler or a finalizer runs in whichever test it finds."""
+        running = self.process.running
+        is_running = running is not None and running.nodeid == sent.origin.test
+        doubtful = is_running and may_be_interjected(self.process, sent.origin.frames)
+        return culprit_for(sent.origin, self.sources, "it sent the signal", observed=not doubtful)
+
     def _blame_sender(self, finding: Finding, sent: events.Sent) -> None:
         target = "its own process group" if sent.to_group else "its own process"
         finding.summary += f": the run sent it to {target}"
-        finding.culprit = culprit_for(
-            sent.origin, self.sources, "it sent the signal", observed=True
-        )
+        finding.culprit = self._sender(sent)
         finding.stacks = [
             Stack("the sender", "python", self.sources.shortened(sent.origin.frames), True)
         ]
@@ -244,10 +250,11 @@ class Death(LastMoment):
         on_main_thread = start is not None and call.ident == start.ident
         thread = "MainThread" if on_main_thread else "another thread"
         finding.stacks = [Stack(thread, "python", self.sources.shortened(call.frames), focus=True)]
+        doubtful = self.mid_run and may_be_interjected(self.process, call.frames)
         if on_main_thread:
-            finding.culprit = self.running_code("it called os._exit", observed=True)
+            finding.culprit = self.running_code("it called os._exit", observed=not doubtful)
         if location := self.sources.user_location(call.frames):
-            finding.culprit = finding.culprit or Culprit(
-                basis="observed", reason="os._exit was called here"
-            )
+            if finding.culprit is None:
+                basis: Basis = "suspected" if doubtful else "observed"
+                finding.culprit = Culprit(basis=basis, reason="os._exit was called here")
             finding.culprit.location = location

@@ -93,7 +93,8 @@ def _cause(last: LastMoment, alive: Collection[int]) -> _Cause:
         alone = len({one.origin.test for one in stuck}) == 1
         return _waiting_for(last, "stuck-task", stuck, observed=alone)
     if step and step.kind != "atexit":
-        culprit = last.running_code("it never returned", observed=True)
+        # Any test may have left locked, open or unsent what it waits for.
+        culprit = last.running_code("it never returned", observed=not process.executions)
         if culprit:
             culprit.location = last.sources.user_location(main.python) or culprit.location
         return _Cause("stuck-teardown", last.where, culprit)

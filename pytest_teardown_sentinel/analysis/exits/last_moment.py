@@ -79,15 +79,18 @@ class LastMoment:
             return "--sentinel-exit-timeout"
         return "--sentinel-test-timeout"
 
-    def running_code(self, reason: str, *, observed: bool) -> Culprit | None:
+    def running_code(
+        self, reason: str, *, observed: bool, name_test: bool = False
+    ) -> Culprit | None:
         """The fixture, hook, atexit handler, test or import that the main thread was in.
 
-        A test that was only running is the finding's victim, and is not named here.
+        A test that was only running is the finding's victim, and is not named here, unless
+        `name_test` says that there is evidence to suspect it.
         """
         culprit = Culprit(basis="observed" if observed else "suspected", reason=reason)
         step = current_step(self.process)
         if step and step.kind == "atexit":
-            return registrant(step, self.sources)
+            return registrant(step, self.sources, may_be_victim=not observed)
         if step and step.module.startswith("_pytest."):
             return None
         if step and step.name.startswith("_") and not self.sources.is_users(step.file):
@@ -98,7 +101,7 @@ class LastMoment:
         elif test := unfinished_test(self.process):
             culprit.nodeid = test.nodeid
             # Outside the call, hooks and other tests' finalizers run too.
-            if self.process.phase != "call" or not observed:
+            if self.process.phase != "call" or not (observed or name_test):
                 return None
         elif self.process.collecting:
             culprit.location = self.process.collecting

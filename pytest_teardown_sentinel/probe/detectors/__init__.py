@@ -36,6 +36,7 @@ class Tracked:
         self.daemon = False
         self.joined_at_exit = False
         self.serves = False
+        self.indirect = False
         self.outlived = False
         """It was seen alive when its grace period was over."""
 
@@ -83,6 +84,7 @@ class Tracked:
             self.os_id,
             self.serves,
             self.birth,
+            self.indirect,
         )
 
 

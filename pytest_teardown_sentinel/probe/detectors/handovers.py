@@ -25,7 +25,8 @@ class Handovers:
         self._owners = owners
         self._keys: dict[int | None, int] = {}
         """Of each such thread, by its ident."""
-        self._last: dict[int, tuple[Owner, bool]] = {}
+        self._givers: dict[int, Origin] = {}
+        """Who gave each such thread its last piece of work, by its key."""
         self._pending: OrderedDict[int, Origin] = OrderedDict()
         """By the id() of each item that is waiting in some queue."""
 
@@ -35,10 +36,20 @@ class Handovers:
             self._context.on_import.patch("asyncio.base_events", self._watch_loops)
         self._keys[ident] = key
 
+    def last_giver(self, key: int) -> Origin | None:
+        """Return who gave that thread its last piece of work, if we saw it."""
+        giver = self._givers.get(key)
+        if giver is None or not giver.stack:
+            return None
+        return giver
+
     def _record(self, ident: int | None, origin: Origin) -> None:
         key = self._keys.get(ident)
-        if key and self._last.get(key) != (origin.owner, origin.certain):
-            self._last[key] = origin.owner, origin.certain
+        if not key:
+            return
+        known = self._givers.get(key)
+        self._givers[key] = origin
+        if known is None or (known.owner, known.certain) != (origin.owner, origin.certain):
             self._context.journal.write(Handover(key, origin.data()))
 
     def _watch_queues(self, module: Any) -> None:

@@ -11,7 +11,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType
+from types import FrameType
 from typing import Any
 
 from ...journal.events import Job
@@ -19,17 +19,16 @@ from ...model.sources import Sources, is_runtime_library
 from ...model.structs import replace
 from ...system import procfs
 from ...system.real import exists, read_file, real
-from .. import frames, private
+from .. import private
 from ..context import Context
 from ..owners import Origin, Owners
 from . import Detector, Tracked
 from .handovers import Handovers
 from .new_ids import NewIds
+from .serving import takes_work
 
 _ORIGIN = "_teardown_sentinel_origin"
 _native_id = getattr(_thread, "get_native_id", lambda: None)
-#: Code that calls one of these takes its work from elsewhere.
-_TAKES_WORK = {"get", "get_nowait", "pop", "popleft", "recv", "accept", "select", "run_forever"}
 _POOLS = (
     "concurrent.futures.process",
     "loky.process_executor",
@@ -49,6 +48,7 @@ class PythonThread(Tracked):
         super().__init__(origin, detector.now())
         self._thread = weakref.ref(thread)
         self._owners, self._handovers = detector.owners, detector.handovers
+        self._servers = detector.servers
         self._name = type(thread).__name__
         self.daemon = bool(thread.daemon)
         self.joined_at_exit = not self.daemon
@@ -63,18 +63,13 @@ class PythonThread(Tracked):
         return True
 
     def survived(self) -> None:
-        thread = self._thread()
-        target = frames.unwrap(private.thread_target(thread) or getattr(thread, "run", None))
-        code = getattr(target, "__code__", None)
-        if not isinstance(code, CodeType) or self.is_pooled():
+        if self.is_pooled():
             return
-        # A helper that it calls may be what takes the work.
-        helpers = (target.__globals__.get(name) for name in code.co_names)
-        methods = (vars(type(getattr(target, "__self__", None))).get(n) for n in code.co_names)
-        codes = [code, *(f.__code__ for f in (*helpers, *methods) if type(f) is FunctionType)]
-        self.serves = any(_TAKES_WORK.intersection([one.co_name, *one.co_names]) for one in codes)
+        thread = self._thread()
+        self.serves = takes_work(private.thread_target(thread) or getattr(thread, "run", None))
         if self.serves:
             self._handovers.follow(self.ident, self.key)
+            self._servers[id(thread)] = self.key
 
     def name(self) -> str:
         return self._name
@@ -136,6 +131,8 @@ class Threads(Detector):
         super().__init__(context, owners, found)
         self._origins: dict[int, Origin] = {}
         """By the id() of each Thread that we saw start and that still exists."""
+        self.servers: dict[int, int] = {}
+        """The key of each Thread that takes its work from others, by its id()."""
         self._releases: dict[int, object] = {}
         self._local = _thread._local()
         self._last_job: Callable[[], Any] = lambda: None
@@ -146,7 +143,7 @@ class Threads(Detector):
         self._watch_threading()
         self._watch_raw_threads()
         for module in _POOLS:
-            context.on_import.patch(module, self._watch_jobs)
+            context.on_import.patch(module, functools.partial(self._watch_jobs, in_process=False))
         context.on_import.patch("concurrent.futures.thread", self._watch_pools)
 
     def look(self, new: NewIds | None) -> None:
@@ -163,8 +160,22 @@ class Threads(Detector):
             self._announce(ident, origin)
 
     def _origin_of_this_thread(self) -> Origin | None:
-        raw: Origin | None = getattr(self._local, "origin", None)
-        return raw or self._origins.get(id(private.thread_object(real.ident())))
+        """Return on whose behalf the calling thread works, which need not be who started it."""
+        thread_id = id(private.thread_object(real.ident()))
+        started: Origin | None = getattr(self._local, "origin", None)
+        started = started or self._origins.get(thread_id)
+        if started is None or self._owners.has_turn(started.owner):
+            return started
+        if thread_id in self.servers:
+            giver = self.handovers.last_giver(self.servers[thread_id])
+            if giver is None:
+                return replace(started, shared=True)
+            return replace(started, owner=giver.owner, shared=giver.shared or not giver.certain)
+        owner = started.owner.data()
+        if owner.kind == "test" and started.starter_file() == owner.file:
+            return started
+        # Shared code starts its thread for the first test that needs it, and a fixture for all.
+        return replace(started, shared=True)
 
     def _watch_threading(self) -> None:
         context, original = self._context, threading.Thread.start
@@ -196,6 +207,7 @@ class Threads(Detector):
     def _forget(self, key: int) -> None:
         self._origins.pop(key, None)
         self._releases.pop(key, None)
+        self.servers.pop(key, None)
 
     def _watch_raw_threads(self) -> None:
         context, original = self._context, _thread.start_new_thread
@@ -212,7 +224,7 @@ class Threads(Detector):
 
         context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
 
-    def _watch_jobs(self, module: Any) -> Any:
+    def _watch_jobs(self, module: Any, *, in_process: bool = True) -> Any:
         """Not `Future` itself: most futures belong to no pool, and there may be millions."""
         context, work_item = self._context, private.pool_work_item(module)
         if work_item is None:
@@ -224,7 +236,10 @@ class Threads(Detector):
         def init(item: Any, future: Any, *args: object) -> None:
             original(item, future, *args)
             with context.shield:
-                setattr(future, _ORIGIN, self._owners.repeated_origin(2))
+                origin = self._owners.repeated_origin(2)
+                setattr(future, _ORIGIN, origin)
+                if not in_process:
+                    self._owners.last_process_job = origin
                 self._last_job = weakref.ref(future)
 
         context.patches.replace(work_item, "__init__", init)
