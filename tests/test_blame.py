@@ -1,6 +1,8 @@
 """No innocent test is named, every printed command works, and a healthy run stays as it was."""
 
 import json
+import shutil
+import subprocess
 import textwrap
 
 import pytest
@@ -243,6 +245,16 @@ def test_a_fixture_that_waits_for_what_a_test_left_locked_is_only_suspected(proj
     assert hang["command"] == "teardown-sentinel bisect"
 
 
+def test_an_imports_exit_handler_that_waits_is_only_suspected(project):
+    project.suite("""
+        lock = threading.Lock()
+        atexit.register(lock.acquire)
+        def test_locks(): lock.acquire()
+    """)
+    hang = project.run("--sentinel-exit-timeout=1", NO_TOOLS).finding
+    assert hang["culprit"]["basis"] == "suspected"
+
+
 @pytest.mark.parametrize("death", ["os._exit(3)", "os.kill(os.getpid(), signal.SIGTERM)"])
 def test_a_death_in_an_earlier_tests_finalizer_is_not_the_running_tests(project, death):
     project.suite(f"""
@@ -389,6 +401,50 @@ def test_the_starter_of_a_worker_process_that_blocks_the_exit_is_only_suspected(
     """)
     hang = project.run("--sentinel-exit-timeout=1", NO_TOOLS).finding
     assert blamed(hang) == ("test_first_user", "suspected")
+
+
+def test_the_first_user_of_a_helpers_process_is_only_suspected_however_work_arrives(project):
+    project.suite("""
+        import functools, multiprocessing
+        def poll():
+            while not os.path.exists("job"): time.sleep(0.01)
+            forever()
+        @functools.cache
+        def start_worker(): multiprocessing.Process(target=poll).start()
+        def test_first_user(): start_worker()
+        def test_guilty(): start_worker(); pathlib.Path("job").touch()
+    """)
+    hang = project.run("--sentinel-exit-timeout=1", NO_TOOLS).finding
+    assert blamed(hang) == ("test_first_user", "suspected")
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_crash_of_a_native_pool_is_put_on_its_caller_and_not_its_first_user(project):
+    source = """
+        #include <pthread.h>
+        #include <semaphore.h>
+        static sem_t given, done;
+        static pthread_t worker;
+        static char *volatile job;
+        static void *serve(void *unused) {
+            for (;;) { sem_wait(&given); *job = 1; sem_post(&done); }
+        }
+        void run(char *buffer) {
+            if (!worker) pthread_create(&worker, 0, serve, 0);
+            job = buffer;
+            sem_post(&given);
+            while (sem_wait(&done)) {}
+        }
+    """
+    project.write("pool.c", source)
+    build = ["cc", "-shared", "-fPIC", "-pthread", "pool.c", "-o", "libpool.so"]
+    subprocess.run(build, cwd=project.path, check=True)
+    project.suite("""
+        run = ctypes.CDLL("./libpool.so").run
+        def test_first_user(): run(ctypes.create_string_buffer(1))
+        def test_guilty(): run(None)
+    """)
+    assert blamed(project.run().finding) == ("test_guilty", "suspected")
 
 
 def test_the_starter_of_a_server_is_only_suspected_of_a_later_orphan(project):

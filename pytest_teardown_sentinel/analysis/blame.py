@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from ..journal import events
 from ..journal.events import Step, Survivor, ThreadDump
 from ..journal.facts import ProcessFacts
+from ..model import nodeids
 from ..model.report import Culprit, Finding, Frame
 from ..model.sources import Sources, is_plumbing, library_name, portable
 from .threads import living, survivor_for
@@ -76,16 +77,36 @@ def owner_of(
     act = "submitted the job of" if survivor.pooled else "started"
     if survivor.key in process.handovers:
         act = "handed the last piece of work to"
-    elif observed and not survivor.pooled and _may_work_for_others(process, survivor):
+    elif observed and not survivor.pooled and _may_work_for_others(process, survivor, sources):
         observed, role = False, f"{role}; a later test may have given it the work"
     return culprit_for(
         origin, sources, f"it {act} {describe(survivor)}, which {role}", observed=observed
     )
 
 
-def _may_work_for_others(process: ProcessFacts, survivor: Survivor) -> bool:
+def _may_work_for_others(process: ProcessFacts, survivor: Survivor, sources: Sources) -> bool:
+    """Return whether a test other than its starter may have given it its work."""
+    origin = survivor.origin
     last = process.executions[-1].nodeid if process.executions else None
-    return survivor.serves and (survivor.origin.kind != "test" or survivor.origin.test != last)
+    if origin.kind == "test" and origin.test == last:
+        return False
+    if survivor.serves:
+        return True
+    # Work reaches a process in more ways than we can see, so a helper's may be anyone's.
+    return survivor.kind == "process" and not _is_from_test_itself(origin, sources)
+
+
+def _is_from_test_itself(origin: events.Origin, sources: Sources) -> bool:
+    """Return whether the line that did it is in the test's own function, and not in a helper."""
+    frame = sources.user_frame(origin.frames)
+    if frame is None or origin.kind != "test":
+        return False
+    return frame.function == function_of(origin.test or "")
+
+
+def function_of(nodeid: str) -> str:
+    """Return the name of a test's function."""
+    return nodeids.without_parameters(nodeid).rpartition("::")[2]
 
 
 def is_first_test(process: ProcessFacts) -> bool:
@@ -134,7 +155,9 @@ def _is_leaked_thread(process: ProcessFacts, survivor: Survivor) -> bool:
     if survivor.kind != "thread" or survivor.origin.kind != "test":
         return False
     if judgement := process.judgements.get(survivor.key):
-        return judgement.harmless is None
+        files = {portable(frame.file or "") for frame in judgement.frames}
+        only_waits = files == {"threading.py"}  # its whole work is such as `Event.wait`
+        return judgement.harmless is None and not only_waits
     return survivor.key not in process.gone and not survivor.pooled
 
 

@@ -230,9 +230,10 @@ def pool_jobs(thread: object) -> list[Any] | None:
 
 
 def process_work(process: object) -> tuple[object, list[object]]:
-    """The function that a multiprocessing.Process is yet to run, and its arguments."""
+    """The function that a multiprocessing.Process is yet to run, and the objects that it gets."""
     target = getattr(process, "_target", None) or getattr(process, "run", None)
-    return target, [*getattr(process, "_args", ()), *getattr(process, "_kwargs", {}).values()]
+    given = [*getattr(process, "_args", ()), *getattr(process, "_kwargs", {}).values()]
+    return target, [*given, *vars(process).values()]  # a subclass keeps them as attributes
 
 
 def fork_server_of(process: object) -> int | None:

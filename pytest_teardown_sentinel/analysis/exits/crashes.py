@@ -128,6 +128,8 @@ def _identity(last: LastMoment, thread: ThreadDump, mechanism: str | None) -> li
 def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
     process, sources = last.process, last.sources
     if survivor := survivor_for(process, thread):
+        if survivor.kind == "native" and (caller := _caller_of_pool(last, thread)):
+            return caller
         victim = _may_be_victim(last, survivor)
         return blame.owner_of_faulting(process, survivor, sources, "crashed", may_be_victim=victim)
     if last.mid_run:  # the thread is younger than the last boundary between tests
@@ -139,6 +141,23 @@ def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
             else last.running_code(reason, observed=False)
         )
     return blame.loader(process, thread.native, sources)
+
+
+def _caller_of_pool(last: LastMoment, worker: ThreadDump) -> Culprit | None:
+    """Name the running code if it is inside the library whose own thread has crashed.
+
+    A library starts its pool for its first user, and works for whoever is calling it now.
+    """
+    if not last.mid_run:
+        return None
+    libraries = {frame.library for frame in telling(worker.native)} - {None, *_UNKNOWN_SYMBOLS}
+    for thread in last.threads:
+        if not is_main(last.process, thread):
+            continue
+        if any(frame.library in libraries for frame in thread.native):
+            reason = "it was calling the library whose thread crashed"
+            return last.running_code(reason, observed=False, name_test=True)
+    return None
 
 
 def _may_be_victim(last: LastMoment, survivor: Survivor) -> bool:
@@ -179,7 +198,7 @@ def _was_bound_to_crash(last: LastMoment) -> bool:
     if step:
         return step.name in functions or step.name.rpartition(".")[2] in functions
     if test := unfinished_test(last.process):
-        return nodeids.without_parameters(test.nodeid).rpartition("::")[2] in functions
+        return blame.function_of(test.nodeid) in functions
     return False
 
 

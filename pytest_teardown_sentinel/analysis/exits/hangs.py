@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ...journal.events import Survivor, ThreadDump
+from ...journal.events import Step, Survivor, ThreadDump
 from ...journal.facts import Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Frame, Sources, portable
@@ -158,12 +158,18 @@ def _gil_holder(last: LastMoment) -> _Cause | None:
     return None
 
 
+def _serves_all_tests(process: ProcessFacts, handler: Step) -> bool:
+    """Return whether an exit handler is an import's or a fixture's, and tests have run since."""
+    origin = handler.origin
+    return origin is not None and origin.kind != "test" and bool(process.executions)
+
+
 def _blocked_shutdown(last: LastMoment, main: ThreadDump) -> _Cause:
     process, sources, threads = last.process, last.sources, last.threads
     frames = [*main.python, *main.native]
     step = current_step(process)
     culprit = (
-        (step and blame.registrant(step, sources))
+        (step and blame.registrant(step, sources, may_be_victim=_serves_all_tests(process, step)))
         or blame.leaked_thread(process, threads, main.python, sources, related_only=True)
         or blame.loader(process, main.native, sources)
         or blame.leaked_thread(process, threads, frames, sources, related_only=False)
