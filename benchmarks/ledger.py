@@ -1,9 +1,11 @@
 """Random suites under random retries: green must mean that no steady fault was planted.
 
 python benchmarks/ledger.py simulated 100000
+python benchmarks/ledger.py chance 20000
 python benchmarks/ledger.py real 200
 python benchmarks/ledger.py cost 5
 
+`chance` says how often a suite whose only faults are chance ends green, with and without replays.
 `cost` times `run` against plain pytest where one of 200 tests of 20 ms fails once.
 """
 
@@ -17,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from harness import Project
-from ledger_model import check_real, check_simulated
+from ledger_model import CHANCE_SUITES, chance_suites, check_real, check_simulated
 
 
 @contextlib.contextmanager
@@ -51,11 +53,22 @@ def cost(place):
     print(f"{place}: {plain:.1f} s; retried {alone / plain:.2f}x; replayed {replayed / plain:.2f}x")
 
 
+def chance(count):
+    for kind in CHANCE_SUITES:
+        shares = []
+        for budget in (None, 0):
+            green = sum(report.exit_code == 0 for report in chance_suites(kind, count, budget))
+            shares.append(green / count)
+        print(f"{kind}: {shares[0]:.1%} green; with --replay-budget 0, {shares[1]:.1%}")
+
+
 if __name__ == "__main__":
     mode, count = sys.argv[1], int(sys.argv[2])
     if mode == "cost":
         for step in range(count):
             cost(step * 199 // max(count - 1, 1))
+    elif mode == "chance":
+        chance(count)
     else:
         green = 0
         for seed in range(count):

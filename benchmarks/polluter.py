@@ -25,7 +25,7 @@ def run(folder, program, *args):
 
 with tempfile.TemporaryDirectory() as temporary:
     folder, log = Path(temporary, "project"), Path(temporary, "runs.log")
-    folder.mkdir()  # the log stays outside, since bisect undoes what a trial writes in here
+    folder.mkdir()  # the log stays outside, since what a trial writes in here is thrown away
     tests = (f"def test_{n}(): {'state.append(1)' if n == 617 else 'pass'}\n" for n in range(949))
     (folder / "test_it.py").write_text(
         f"state = []\n{''.join(tests)}def test_victim(): assert not state\n"

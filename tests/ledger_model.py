@@ -262,12 +262,12 @@ CHANCE_SUITES = {
 }
 
 
-def chance_suites(kind, count):
-    """Yield the final reports of `run`, with its defaults, for suites of that kind."""
+def chance_suites(kind, count, budget=None):
+    """Yield the final reports of `run`, with one retry, for suites of that kind."""
     for seed in range(count):
         chance = random.Random(seed)
         suite = Suite.with_only_chance(chance, *CHANCE_SUITES[kind])
-        yield play_run(Simulation(suite, chance), Planner(1))
+        yield play_run(Simulation(suite, chance), Planner(1, budget))
 
 
 def check(suite, how, verdict, status, debts):

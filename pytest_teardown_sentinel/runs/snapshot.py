@@ -10,13 +10,13 @@ import contextlib
 import hashlib
 import os
 import sys
-import time
 from collections.abc import Collection, Iterator
 from typing import Literal
 
 from ..model.layout import RUNS
 from ..model.structs import Struct, field
 from ..system.git import run_git
+from ..system.real import real
 
 CODE = (".py", ".pyi", ".pyx", ".pxd", ".so", ".pyd", ".c", ".cc", ".cpp", ".h", ".hpp", ".rs")
 SETTINGS = (".ini", ".toml", ".cfg")
@@ -96,9 +96,9 @@ def take(rootdir: str, since: float, report_folder: str, *, whole: bool = True) 
         files = [File(path) for path in paths]
     if not whole:
         files = [file for file in files if not file.digest]
-    deadline = time.monotonic() + _HASH_SECONDS
+    deadline = real.clock() + _HASH_SECONDS
     for file in sorted(files, key=lambda file: not file.is_code):
-        may_hash = file.is_code or bool(file.committed) or time.monotonic() < deadline
+        may_hash = file.is_code or bool(file.committed) or real.clock() < deadline
         _examine(file, rootdir, since, may_hash=may_hash)
     return Snapshot(files, _packages())
 

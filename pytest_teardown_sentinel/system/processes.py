@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ..model.secrets import masked_args
+from ..model.secrets import masked_args, scrub
 from ..model.statuses import decode_status
 from ..model.structs import Struct
 from . import procfs
@@ -74,15 +74,19 @@ def birth(pid: int) -> float:
 
 
 def command_line(pid: int) -> str:
-    """With its secrets masked."""
+    """Return a process's command line with its secrets masked. It is empty if that has gone."""
+    return scrub(" ".join(masked_args(_arguments(pid))).strip())
+
+
+def _arguments(pid: int) -> list[str]:
     if procfs.PRESENT:
         line = _read_after_exec(pid, "cmdline") or read_file(f"/proc/{pid}/comm")
-        return " ".join(masked_args(line.decode(errors="replace").split("\0"))).strip()
+        return line.decode(errors="replace").split("\0")
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return " ".join(masked_args(psutil.Process(pid).cmdline()))
-    return ""
+        return psutil.Process(pid).cmdline()
+    return []
 
 
 def _read_after_exec(pid: int, name: str) -> bytes:

@@ -11,6 +11,7 @@ import os
 import re
 import stat
 
+from ...model.secrets import scrub
 from ...system import procfs
 
 _TAIL_BYTES = 16_384
@@ -45,7 +46,7 @@ def fatal_lines(descriptor: int, start: int) -> list[str]:
     except OSError:  # a test closed the descriptor, and its number went to something else
         return []
     lines = re.findall(_FATAL, text.decode(errors="replace")) if text else []
-    return [line[:500] for line in lines[-8:]]
+    return [scrub(line)[:500] for line in lines[-8:]]
 
 
 def abort_message(pid: int) -> list[str]:
