@@ -245,6 +245,23 @@ def test_a_fixture_that_waits_for_what_a_test_left_locked_is_only_suspected(proj
     assert hang["command"] == "teardown-sentinel bisect"
 
 
+@pytest.mark.parametrize("work", ["with lock: pass", "lock.acquire()"])
+@pytest.mark.parametrize("start", ["threading.Thread(target=work).start()", "pool.submit(work)"])
+def test_a_thread_that_waits_for_what_a_test_left_locked_is_only_suspected(project, start, work):
+    project.suite(f"""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor()
+        lock = threading.Lock()
+        def work():
+            {work}
+        def test_locks(): lock.acquire()
+        def test_starts(): {start}
+    """)
+    hang = project.run("--sentinel-exit-timeout=1", NO_TOOLS).report["findings"][0]
+    assert (hang["kind"], *blamed(hang)) == ("hang", "test_starts", "suspected")
+    assert "another test may have left locked" in hang["culprit"]["reason"]
+
+
 def test_an_imports_exit_handler_that_waits_is_only_suspected(project):
     project.suite("""
         lock = threading.Lock()

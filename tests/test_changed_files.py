@@ -32,6 +32,58 @@ SELF_MENDING = {
             subprocess.run(script, shell=True, check=True)
         """,
     ),
+    "stages what it has regenerated": (
+        {"client.py": "VERSION = 1"},
+        """
+        import client
+        def test_it():
+            pathlib.Path("client.py").write_text("VERSION = 22")
+            subprocess.run(["git", "add", "client.py"])
+            assert client.VERSION == 22
+        """,
+    ),
+    "makes a script executable": (
+        {"tool.py": "pass"},
+        """
+        def test_it():
+            was_executable = os.stat("tool.py").st_mode & 0o100
+            os.chmod("tool.py", 0o755)
+            assert was_executable
+        """,
+    ),
+    "adds a missing module": (
+        {"shop/cart.py": ""},
+        """
+        def test_it():
+            if not os.path.exists("shop/__init__.py"):
+                pathlib.Path("shop/__init__.py").touch()
+                assert False
+        """,
+    ),
+    "records a snapshot through a program": (
+        {},
+        """
+        def test_it():
+            script = "test -e golden.txt || { echo 3 > golden.txt; exit 1; }"
+            assert subprocess.call(script, shell=True) == 0
+        """,
+    ),
+    "deletes a stale file": (
+        {"old.page": ""},
+        """
+        def test_it():
+            stale = list(pathlib.Path().glob("*.page"))
+            for page in stale: page.unlink()
+            assert not stale
+        """,
+    ),
+    "needs a folder that a later test makes": (
+        {".gitignore": "out/\n"},
+        """
+        def test_it(): pathlib.Path("out/a.txt").write_text("")
+        def test_later(): os.makedirs("out", exist_ok=True)
+        """,
+    ),
     "records a missing snapshot": (
         {},
         """
@@ -66,6 +118,23 @@ HARMLESS = {
         "pathlib.Path('_version.py').write_text(f'V = {os.getpid()}')",
         "import _version",
     ),
+    "a later test builds its own tables": (
+        {".gitignore": "parsetab.py\n"},
+        "",
+        """def test_it():
+            if not os.path.exists("parsetab.py"): pathlib.Path("parsetab.py").write_text("A = 1")
+            import parsetab
+        """,
+    ),
+    "saves a screenshot when it fails": (
+        {},
+        """
+        def pytest_runtest_makereport(call):
+            if call.excinfo: pathlib.Path("failure.png").write_text("pixels")
+        def pytest_runtest_call(): subprocess.run("true")
+        """,
+        "",
+    ),
     "shares a scratch database": (
         {},
         """
@@ -88,10 +157,10 @@ def start_with(project, files, *, git):
         commit(project)
 
 
-def commit(project):
+def commit(project, folder="."):
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
-        assert project.launch("git", *identity, *args).finish().status == 0
+        assert project.launch("git", "-C", folder, *identity, *args).finish().status == 0
 
 
 @pytest.mark.parametrize("git", [True, False], ids=["git", "no git"])
@@ -131,14 +200,15 @@ def test_committing_the_new_content_is_a_fix(project):
     assert project.run("--lf").ending == ("passed", 0)
 
 
-def test_a_committed_file_that_the_test_deletes(project):
+def test_a_file_in_a_submodule(project):
+    project.write("vendor/schema.json", "old")
+    commit(project, "vendor")
     project.suite("""
-        def test_no_stale_pages():
-            stale = list(pathlib.Path().glob("*.page"))
-            for page in stale: page.unlink()
-            assert not stale
+        SCHEMA = pathlib.Path("vendor/schema.json")
+        def test_it(): assert SCHEMA.read_text() == "new"
+        def test_later(): SCHEMA.write_text("new")
     """)
-    start_with(project, {"old.page": ""}, git=True)
+    commit(project)
     assert project.cli("run").ending == ("test-failure", 1)
 
 

@@ -1,5 +1,7 @@
 """What an entry covers: its own failure, however that varies by nature, and nothing else."""
 
+import datetime
+
 import pytest
 from harness import XDIST
 
@@ -10,6 +12,7 @@ from pytest_teardown_sentinel.quarantine.varying import mask_varying
 FILE = "sentinel-quarantine.toml"
 TEST = "test_it.py::test_a"
 DETAILS = ("--owner=me", "--until=2999-01-01", "--reason=known")
+YEAR = datetime.date.today().year
 KNOWN = {"NEW": "0"}
 OTHER = {"NEW": "1"}
 PRELUDE = "NEW = int(os.environ['NEW'])\n"
@@ -33,7 +36,10 @@ def enter(project, *test, args=(), env=KNOWN):
         ("pid 12 in Thread-3 on gw0", "pid 977 in Thread-14 on gw11", ""),
         ("order_id=17", "order_id=4", ""),
         ("<Mock id='140455123456789'>", "<Mock id='139655123456000'>", ""),
-        ("at 2026-01-31T09:15:59.123", "at 2026-02-01T10:16:00.9", ""),
+        (f"at {YEAR}-01-31T09:15:59.123", f"at {YEAR}-02-01T10:16:00.9", ""),
+        ("pid=12 parent=11", "pid=977 parent=40", ""),
+        ("got 'c5161a...40c1-a305-ab'", "got '07fe33...99d0-b1c2-00'", ""),
+        ("no /tmp/a1/out-17.txt", "no /tmp/b22/out-4.txt", ""),
         ("no /tmp/pytest-of-a/pytest-3/x", "no /tmp/pytest-of-b/pytest-44/x", ""),
         (
             "job 0f8fad5b-d9cb-469f-a165-70867728950e",
@@ -55,6 +61,7 @@ def test_what_varies_by_nature_is_masked(one, other, statement):
         ("assert 429 == 200", "assert status == 200"),
         ("assert 19.99 == 20.0", "assert total(start, end) == 20.0"),
         ("assert 0.8312345 > 0.9", "assert accuracy > 0.9"),
+        ("due on 2014-02-28, size 1234567890", ""),
         ("[Errno 111] Connection refused", ""),
         ("HTTP 504 gateway timeout <Response [504]>", ""),
         ("process exited with 3, flags 0x1F", ""),
@@ -86,6 +93,8 @@ def test_a_number_with_many_values_in_the_history_becomes_a_wildcard():
         "raise OSError('invalid:\\n' + ['name', 'price'][NEW])",
         "assert [*range(20), NEW] == [*range(20), 7]",
         "raise RuntimeError('failed') from OSError(['busy', 'gone'][NEW])",
+        "try: raise [TimeoutError, KeyError][NEW]\n    except Exception: raise OSError('failed')",
+        "open(f'/tmp/gone-{os.getpid()}/' + ['cache.lock', 'config.yaml'][NEW])",
     ],
 )
 def test_a_failure_that_differs_anywhere_is_not_covered(project, body):
@@ -103,13 +112,16 @@ def test_a_failure_that_differs_anywhere_is_not_covered(project, body):
         "raise OSError('x' * 2000 + ['busy', 'gone'][NEW] + 'x' * 2000)",
         "if NEW: a()\n    else: a()\ndef a(): b()\ndef b(): c()\ndef c(): d()\ndef d(): assert 0",
         "assert [*[1] * 30, NEW] == [2] * 31",
+        "errors = [*['slow'] * 30, ['timeout', 'data loss'][NEW]]\n    assert not errors",
+        "done = subprocess.CompletedProcess('x' * 300 + str(NEW) + 'x' * 300, 1)\n"
+        "    assert done.returncode == 0",
     ],
-    ids=["a long message", "a deep call", "a long diff"],
+    ids=["a long message", "a deep call", "a long diff", "a long list", "a long object"],
 )
 def test_what_is_too_long_to_show_still_counts(project, body):
     project.suite(f"{PRELUDE}def test_a():\n    {body}\n")
     enter(project, TEST)
-    assert project.run(env=KNOWN).status == 0
+    assert project.run("-v", env=KNOWN).status == 0
     assert project.run(env=OTHER).status == 1
 
 
@@ -118,6 +130,7 @@ def test_what_is_too_long_to_show_still_counts(project, body):
     [
         "dict(a=1, b=2, c=3) == dict(a=1, b=4, c=5)",
         "dict.fromkeys('abcdefghijkl', 1) == dict.fromkeys('abcdefghijkl', 2)",
+        "dict(id=str(__import__('uuid').uuid4()), total=1) == dict(id='', total=2)",
         "set('abcdefghijkl') == set('klmnopqrstuv')",
         "'x' * 100 + 'a' == 'x' * 100 + 'b'",
         "'\\n'.join('abcdefghijklmnopqrstuvwxyz') == '\\n'.join('0123456789' * 3)",
@@ -133,7 +146,7 @@ def test_an_entry_holds_with_other_options_and_in_ci(project, comparison):
 def test_a_near_miss_is_explained(project):
     project.suite(PRELUDE + "def test_a(): assert NEW == 7")
     enter(project, TEST)
-    assert "in quarantine for another failure than this one" in project.run(env=OTHER).said
+    assert "that does not cover this failure" in project.run(env=OTHER).said
 
 
 def test_an_entry_that_was_written_earlier_covers_what_it_did(project):

@@ -136,5 +136,13 @@ def test_which_variables_hold_a_secret(name, value, is_secret):
 
 @pytest.mark.usefixtures("fresh_scrubber")
 def test_a_key_of_several_lines_in_a_traceback():
-    secrets.learn_variable("SIGNING_KEY", f"{TOKEN}\n{TOKEN[::-1]}\n")
-    assert secrets.scrub(f"E   {TOKEN}\nE   {TOKEN[::-1]}") == "E   ***\nE   ***"
+    secrets.learn_variable("SIGNING_KEY", f"-----BEGIN KEY-----\n{TOKEN}\nPemB2222Ab\n")
+    assert secrets.scrub(f"E   - {TOKEN}\nE   - PemB2222Ab") == "E   - ***\nE   - ***"
+
+
+@pytest.mark.usefixtures("fresh_scrubber")
+def test_a_secret_that_is_escaped_or_nearly_whole():
+    secrets.learn_variable("DB_PASSWORD", 'Odd7P\xe4ss"99')
+    secrets.learn_variable("SHOP_TOKEN", TOKEN)
+    assert secrets.scrub_id('test_a[Odd7P\\xe4ss"99]') == "test_a[***DB_PASSWORD]"
+    assert secrets.scrub(json.dumps(['Odd7P\xe4ss"99', TOKEN[:-1]])) == '["***", "***"]'

@@ -242,6 +242,17 @@ def test_a_commit_by_a_test_does_not_reach_the_repository(user, project, is_work
     assert git(project, "count-objects") == objects
 
 
+def test_git_sees_no_edit_in_a_view(user, project):
+    project.suite("""
+        def test_it():
+            subprocess.run(["git", "diff-index", "--quiet", "HEAD"], check=True)
+    """)
+    os.utime(project.path / "test_it.py", (1e9, 1e9))  # git reads a file as young as its index
+    commit_all(project)
+    assert project.launch(*user.prefix, "git", "update-index", "--refresh").finish().status == 0
+    assert user.failures() == []
+
+
 def test_a_temporary_folder_in_the_checkout_is_not_used(user, project):
     (project.path / "tmp").mkdir()
     project.suite("def test_it(tmp_path): open('out', 'x').close()")

@@ -98,6 +98,8 @@ def _describe(result: Stressed, style: Style) -> list[str]:
     tally = f"{result.failures} of {count_of(result.runs, 'run')} failed"
     if result.failures < result.runs:
         tally += f"; at 95% its rate is below {result.rate_high:.1%}"
+    elif not result.runs and not result.skipped:
+        tally = "stopped before any run had ended"
     elif not result.runs:
         tally = "it never ran to a result: it skips, is xfail, or its id changes with the seed"
     lines = style.wrap(f"{result.nodeid}: {tally}", "", "  ")

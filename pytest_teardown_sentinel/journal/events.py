@@ -530,6 +530,8 @@ class ThreadDump(Struct):
     collecting: bool = False
     python: list[Frame] = field(default_factory=list)
     native: list[Frame] = field(default_factory=list)
+    takes_lock: bool = False
+    """Its innermost line is such as `with lock:`."""
 
 
 class Shipped(Struct):

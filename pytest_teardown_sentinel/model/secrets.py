@@ -9,6 +9,8 @@ Always scrub a text before cutting it, or the cut could leave half a secret that
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,7 +34,7 @@ _VALUE = r"""((?<=')[^'\n]+|(?<=")[^"\n]+|[^\s'"&;]+)"""
 _PLACES_IN_TEXT = (
     r"://[^\s:/@]{0,200}:([^\s/]{1,500})@",
     r"://([\w-]{20,200})@",
-    rf"""{_OPTION}(?:=| +(?!-)|['"], (?!['"]-))['"]?{_VALUE}""",
+    rf"""{_OPTION}(?:=| +(?!-)|['"], ?(?!['"]-))['"]?{_VALUE}""",
     r"""\b(?:authorization|api-key|private-token)['"]?: *['"]?"""
     r"""(?:(?:basic|bearer|token) +)?([^\s'"]+)""",
     rf"""[?&][\w.-]{{0,60}}?{_NAME}=([^\s'"&]+)""",
@@ -60,7 +62,8 @@ _VARIABLE_ENDINGS = (
     *("PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "_PWD"),
     *("SECRET", "TOKEN", "_KEY", "APIKEY", "_KEY_BASE", "CREDENTIALS"),
 )
-_EMAIL_ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
+#: But not an image's name, such as logo@2x.png.
+_EMAIL_ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}(?:@|%40)(?!\dx\.)[\w-]{1,63}(?:\.[\w-]{1,63})+"
 _RANDOM_LOOKING = r"(?=\w*\d)(?=\w*[a-zA-Z])\w{12,}|[\w+/=-]{32,}"
 
 #: Masking a shorter value would destroy more text than it protects.
@@ -69,6 +72,8 @@ _SHORTEST_SECRET = 4
 _UNMISTAKABLE_LENGTH = 8
 #: The least that must be left of a secret beside pytest's "..." for us to recognise it.
 _SHORTEST_REMAINDER = 5
+#: And the least that we recognise of its start or its end anywhere else.
+_SHORTEST_PIECE = 20
 _ELLIPSIS = "..."
 
 
@@ -120,7 +125,8 @@ def learn(secret: Secret) -> bool:
         return False
     _known.all[secret.value] = secret
     if not _known.ids_are_settled and _is_unmistakable(secret.value):
-        _known.in_ids[secret.value] = secret
+        for spelling in _spellings(secret.value):
+            _known.in_ids[spelling] = secret
     return True
 
 
@@ -133,9 +139,9 @@ def _secrets_of_variable(name: str, value: str) -> list[str]:
     if name.upper().rstrip("0123456789_").endswith(_VARIABLE_ENDINGS):
         if len(value) < _UNMISTAKABLE_LENGTH or _is_path(value):
             return []
-        # A traceback indents each line of a key that has several.
-        long_lines = [line for line in value.splitlines() if len(line) >= 4 * _UNMISTAKABLE_LENGTH]
-        return [value, *long_lines]
+        # A traceback or a diff shows each line of a key by itself.
+        lines = [line.strip() for line in value.splitlines() if not line.startswith("-----")]
+        return [value, *filter(_is_unmistakable, lines)]
     if "://" in value and "@" in value:
         spans = _spans(value, _PLACES_IN_ARGUMENT)
         return [value[start:end] for start, end in spans if end - start >= _SHORTEST_SECRET]
@@ -175,17 +181,17 @@ def scrub(text: str) -> str:
 
 def mask_addresses(text: str) -> str:
     """Mask e-mail addresses, for text that is kept for long: the history and quarantine file."""
-    if "@" not in text:
+    if "@" not in text and "%40" not in text:
         return text
     return re.sub(_EMAIL_ADDRESS, ADDRESS_MASK, text)
 
 
 def scrub_id(nodeid: str) -> str:
     """Mask the secrets among a test's parameters."""
-    for secret in _known.in_ids.values():
-        if secret.value in nodeid:
+    for spelling, secret in _known.in_ids.items():
+        if spelling in nodeid:
             name, bracket, parameters = nodeid.partition("[")
-            nodeid = name + bracket + parameters.replace(secret.value, MASK + secret.label)
+            nodeid = name + bracket + parameters.replace(spelling, MASK + secret.label)
     return nodeid
 
 
@@ -205,26 +211,31 @@ def _without_value(text: str, secret: str) -> str:
             text = text.replace(spelling, MASK)
         else:
             text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", MASK, text)
-    if unmistakable and _ELLIPSIS in text:
-        text = _without_remainders(text, secret)
+    if unmistakable:
+        text = _without_pieces(text, secret)
     return text
 
 
-def _spellings(secret: str) -> list[str]:
-    """Return the secret as it is, as `repr` shows it, and as a URL holds it."""
-    quoted = secret.replace("/", "%2F").replace("+", "%2B").replace("=", "%3D").replace("@", "%40")
-    return list(dict.fromkeys([secret, repr(secret)[1:-1], quoted]))
+@functools.cache
+def _spellings(secret: str) -> tuple[str, ...]:
+    """Return the secret as it is, and as `repr`, a test's id, JSON and a URL escape it."""
+    in_url = secret.replace("/", "%2F").replace("+", "%2B").replace("=", "%3D").replace("@", "%40")
+    in_id = secret.encode("unicode_escape").decode("ascii")
+    spellings = (secret, repr(secret)[1:-1], in_id, json.dumps(secret)[1:-1], in_url)
+    return tuple(dict.fromkeys(spellings))
 
 
-def _without_remainders(text: str, secret: str) -> str:
-    """Mask what is left of a secret that pytest has shortened, as in `'kqZrWvTn...PcJdFg'`."""
+def _without_pieces(text: str, secret: str) -> str:
+    """Mask the start and end of a secret that was shortened, as pytest does: `'kqZrW...cJdFg'`."""
     lengths = range(len(secret) - 1, _SHORTEST_REMAINDER - 1, -1)
     if secret[:_SHORTEST_REMAINDER] in text:
         for length in lengths:
-            text = text.replace(secret[:length] + _ELLIPSIS, MASK + _ELLIPSIS)
+            after = "" if length >= _SHORTEST_PIECE else _ELLIPSIS
+            text = text.replace(secret[:length] + after, MASK + after)
     if secret[-_SHORTEST_REMAINDER:] in text:
         for length in lengths:
-            text = text.replace(_ELLIPSIS + secret[-length:], _ELLIPSIS + MASK)
+            before = "" if length >= _SHORTEST_PIECE else _ELLIPSIS
+            text = text.replace(before + secret[-length:], before + MASK)
     return text
 
 

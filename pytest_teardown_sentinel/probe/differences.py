@@ -49,3 +49,13 @@ def _of_texts(left: str, right: str) -> list[str]:
     only_left = [f"+ {line}" for line in left_lines if line not in common]
     only_right = [f"- {line}" for line in right_lines if line not in common]
     return only_left + only_right or [f"{left!r} != {right!r}"]
+
+
+def safe_repr(value: object) -> str:
+    """Return a value's repr, with a set's items in order, or its type's name if that fails."""
+    try:
+        if isinstance(value, set | frozenset):
+            return "{" + ", ".join(sorted(map(repr, value))) + "}"
+        return repr(value)
+    except Exception:  # the project's own __repr__
+        return type(value).__name__

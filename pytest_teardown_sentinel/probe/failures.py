@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import linecache
+import re
 import traceback
 from collections.abc import Callable
 from types import CodeType
@@ -18,6 +19,7 @@ from ..quarantine import signatures
 from ..quarantine.broad import broad
 from . import frames, private
 from .context import Context
+from .differences import safe_repr
 
 #: How many of the statements that led to a failed assertion are shown, and how much of each.
 _SHOWN_STATEMENTS = 4
@@ -46,9 +48,7 @@ def describe(error: BaseException, report: _Report, context: Context) -> TestRai
         raised.function = clip(f"{sources.short(code.co_filename)}::{code.co_name}", 700)
     raised.site = _site(error, own_lines, prose)
     message = scrub(_whole_message(report))
-    causes = _causes(error)
-    if signatures.hides_values(signatures.without_class(raised.exception, message)):
-        causes += context.last_differences
+    causes = _causes(error) + _hidden_values(error, message, context)
     signature = signatures.FailureSignature(
         exception=raised.exception,
         function=raised.function,
@@ -164,8 +164,8 @@ def _example(failure: object) -> str:
 def _causes(error: BaseException) -> list[str]:
     """Return what lies behind an exception whose own message may say little.
 
-    That is the messages of a group's members and of the exceptions that it was raised from, or what
-    a doctest's examples gave.
+    That is a group's members, the exceptions that it was raised from or while handling, and what a
+    doctest's examples gave.
     """
     messages = []
     if _is_doctest(error):
@@ -174,12 +174,44 @@ def _causes(error: BaseException) -> list[str]:
             messages.append(_text_of(raised[1]) if raised else getattr(failure, "got", ""))
     members = frames.leaves(error)
     if members != [error]:
-        messages += map(_text_of, members)
-    cause = error.__cause__
+        messages += map(_with_type, members)
+    cause = _cause_of(error)
     while cause is not None and len(messages) < _MOST_CAUSES:
-        messages.append(_text_of(cause))
-        cause = cause.__cause__
+        messages.append(_with_type(cause))
+        cause = _cause_of(cause)
     return messages
+
+
+def _cause_of(error: BaseException) -> BaseException | None:
+    if error.__cause__ is not None or error.__suppress_context__:
+        return error.__cause__
+    return error.__context__
+
+
+def _with_type(error: BaseException) -> str:
+    text = _text_of(error)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _hidden_values(error: BaseException, message: str, context: Context) -> list[str]:
+    """Return in full the values of an assertion that pytest has shortened."""
+    if not isinstance(error, AssertionError):
+        return []
+    assertion = signatures.shortened_assertion(message)
+    if assertion and " == " in assertion and context.last_differences:
+        return context.last_differences
+    if assertion or signatures.has_long_explanation(message):
+        return _variables_of(error) or [assertion or ""]
+    return []
+
+
+def _variables_of(error: AssertionError) -> list[str]:
+    """Return the values of the local variables that the failed statement names."""
+    frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+    statement = _statement(frame.f_code, line, _MOST_STATEMENT_LINES)
+    names = set(re.findall(r"(?<![\w.])[^\W\d]\w*", statement))
+    values = {name: frame.f_locals[name] for name in names if name in frame.f_locals}
+    return [f"{name} = {safe_repr(value)}" for name, value in values.items()]
 
 
 def _causes_part(messages: list[str], rootdir: str) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 import pytest
 
 from ..system.processes import await_exit
+from .differences import safe_repr
 
 
 def _callers_of_prepareconfig() -> Iterator[FrameType]:
@@ -175,7 +176,7 @@ def subtest_being_reported() -> str:
         module = str(frame.f_globals.get("__name__"))
         if module in _SUBTEST_MODULES and (subtest := _subtest_in(frame)):
             message, parameters = subtest
-            words = [f"{name}={_safe_repr(value)}" for name, value in parameters.items()]
+            words = [f"{name}={safe_repr(value)}" for name, value in parameters.items()]
             if isinstance(message, str):
                 words.insert(0, message)
             return ", ".join(words) or "(no label)"
@@ -195,13 +196,6 @@ def _subtest_in(frame: FrameType) -> tuple[object, dict[str, object]] | None:
         test = frame.f_locals.get("test")
         return getattr(test, "_message", None), dict(getattr(test, "params", {}))
     return None
-
-
-def _safe_repr(value: object) -> str:
-    try:
-        return repr(value)
-    except Exception:  # the project's own __repr__
-        return type(value).__name__
 
 
 def is_usage_error(error: BaseException) -> bool:

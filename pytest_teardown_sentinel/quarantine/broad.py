@@ -39,4 +39,5 @@ def broadened(text: str) -> str:
     if signature is None or signature.is_broad:
         return mask_addresses(text)
     headline = signature.message.partition(NEXT_LINE)[0]
+    headline = re.sub(r"#/[^\s'\"]+", "#", headline)  # a file in a temporary folder
     return mask_addresses(broad(signature.exception, signature.function, headline, signature.site))

@@ -77,9 +77,9 @@ def _cover_watched_tests(report: Report, entries: Sequence[Entry]) -> list[Entry
             used += own_entries
     for nodeid, signature in near_misses[:_MOST_NOTES]:
         note = (
-            f"{nodeid} is in quarantine for another failure than this one: {signature}. If only a "
-            f"value differs that always varies, write # for a number or {ANY_TEXT} for any text "
-            "in its entry."
+            f"{nodeid} has a quarantine entry, but that does not cover this failure, whose "
+            f"signature is: {signature}. If the entry differs only in a value that always varies, "
+            f"write # there for a number, or {ANY_TEXT} for any text."
         )
         report.notes.append(note)
         report.attempts[-1].notes.append(note)

@@ -79,9 +79,9 @@ def _shows_causes(traceback: str, written: FailureSignature, rootdir: str) -> bo
     if not written.causes:
         return True
     text = traceback.replace(rootdir, ".") if len(rootdir) > 1 else traceback
-    lines = [mask_varying(line).rstrip() for line in text.splitlines()]
+    lines = [" " + mask_varying(line).rstrip() for line in text.splitlines()]
     for wanted in written.causes.split(signatures.NEXT_LINE):
-        if not any(line.endswith(f" {wanted}") for line in lines):
+        if not any(line.endswith((f" {wanted}", f".{wanted}")) for line in lines):
             return False
     return True
 

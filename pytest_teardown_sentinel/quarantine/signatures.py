@@ -26,6 +26,10 @@ _VIA = " | via "
 _BECAUSE = " | because "
 _SUBTEST = " | in subtest "
 _LONGEST_PART = 400
+#: How pytest begins a line that explains one value of an assertion.
+_WHERE = " +"
+#: pytest shortens a value from 240 characters on, or with -v from 2,400.
+_LONGEST_WHERE = 200
 _HEAD = r"(\w+)( raised)?(?: in (\S.*?::[\w<>]+))?(?:: |$)"
 
 
@@ -41,7 +45,7 @@ class FailureSignature(Struct):
     calls: str = ""
     """A checksum of the calls that led to an assertion, if `site` does not show them all."""
     causes: str = ""
-    """The messages of its causes or its group's members, or how two long values differ."""
+    """The messages of its causes or its group's members, or values that pytest shortens."""
     subtest: str = ""
     is_broad: bool = False
     """See the module `broad`."""
@@ -87,16 +91,22 @@ def message_part(exception: str, message: str, site: str, rootdir: str) -> str:
     message = without_class(exception, message)
     if len(rootdir) > 1:
         message = re.sub(rf"{re.escape(rootdir)}(?![\w.-])", ".", message)
+    if exception == "AssertionError":
+        message = _steady_lines(message)
     statement = site.rpartition(CALLS)[2]
     lines = mask_varying(message.strip(), statement).split("\n")
-    if exception == "AssertionError":
-        lines = _without_pytests_diff(lines)
     return shortened(NEXT_LINE.join(line.strip() for line in lines if line.strip()))
 
 
-def hides_values(message: str) -> bool:
-    """Return True if pytest has shortened a side of the `==` in an assertion's message."""
-    return re.search(r"(?m)^assert (?=.* == ).*\.\.\.", message) is not None
+def shortened_assertion(message: str) -> str | None:
+    """Return the line `assert ...` of a message, if pytest has shortened a value in it."""
+    lines = without_class("AssertionError", message).split("\n")
+    return next(filter(_is_shortened_assertion, lines), None)
+
+
+def has_long_explanation(message: str) -> bool:
+    """Return True if a line "where ..." is left out of the signature, for its length."""
+    return any(line.startswith(_WHERE) and _is_long(line) for line in message.split("\n"))
 
 
 def subtest_part(label: str) -> str:
@@ -132,12 +142,22 @@ def without_class(exception: str, message: str) -> str:
     return re.sub(rf"^(?:[\w.<>]+\.)?{re.escape(exception)}(?:: |$)", "", message)
 
 
-def _without_pytests_diff(lines: list[str]) -> list[str]:
-    """Drop pytest's account of a comparison, which changes with -v and $CI. Keep its "where"."""
+def _steady_lines(message: str) -> str:
+    """Drop what pytest cuts or words differently with -v and $CI. The part `because` has that."""
     kept = []
     after_the_assertion = False
-    for line in lines:
-        if not after_the_assertion or line.startswith(" +"):
+    for line in message.split("\n"):
+        if _is_shortened_assertion(line):
+            kept.append("assert ...")
+        elif not after_the_assertion or (line.startswith(_WHERE) and not _is_long(line)):
             kept.append(line)
         after_the_assertion = after_the_assertion or line.startswith("assert ")
-    return kept
+    return "\n".join(kept)
+
+
+def _is_shortened_assertion(line: str) -> bool:
+    return line.startswith("assert ") and "..." in line
+
+
+def _is_long(line: str) -> bool:
+    return len(line) > _LONGEST_WHERE or "..." in line

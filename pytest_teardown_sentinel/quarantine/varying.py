@@ -9,30 +9,40 @@ red and easy to mend, and never too much.
 from __future__ import annotations
 
 import re
+import time
 
 from ..model.secrets import mask_addresses
 
 NUMBER = r"(?:(?<![\w)\]])-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 
+#: A date or a timestamp within a year or two of this moment has probably come from the clock.
+_NOW = time.time()
+_YEAR_SECONDS = 365.25 * 86_400
+_THIS_YEAR = 1970 + int(_NOW / _YEAR_SECONDS)
+_RECENT_YEAR = "|".join(str(_THIS_YEAR + offset) for offset in (-1, 0, 1))
+_TIMESTAMP = r"(?<![\w.])\d{10}(?:\.\d+)?\b"
+_TEMPORARY_PATH = (
+    r"(?<![^\s'\"])[^\s'\"]*(?:pytest-of-|\\Temp\\)[^\s'\"]+"
+    r"|(?:/private)?/(?:tmp|var/folders)/[^\s'\"]+"
+)
 #: Each of these becomes one `#`, wherever it stands.
 _TOKENS = (
-    r"(?<![^\s'\"])[^\s'\"]*(?:pytest-of-|\\Temp\\)[^\s'\"]+",
-    r"(?:/private)?/(?:tmp|var/folders)/[^\s'\"]+",
     r"\btmp[a-z0-9_]{8}\b",  # a name that tempfile has made
     r"(?<= at )0x[0-9a-fA-F]+|0x[0-9a-fA-F]{9,}",  # a shorter one is a flag or an error code
-    r"(?<=\.\.\.)[0-9a-fx]+(?=>)",  # the end of an address that pytest has shortened
+    # What is left of an address or an id beside the "..." where it was shortened.
+    r"(?<![\w-])[0-9a-fx-]{4,}(?=\.\.\.)|(?<=\.\.\.)[0-9a-fx-]{4,}(?![\w-])",
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
     r"\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}\b",  # a digest or a random id
-    r"(?<![\w.])(?:1\d{9}|\d{13,})(?:\.\d+)?\b",  # a timestamp, an id() or a thread's ident
+    r"(?<![\w.])\d{13,}\b",  # an id(), a thread's ident, or a timestamp in milliseconds
 )
 _TIME_UNIT = r"[nuµm]?s|secs?|(?:milli|micro)?seconds?|min|minutes?"
-_IDENTIFIED = r"port|pid|tid|fd|id|ident|process|thread|worker|task|job|descriptor"
+_IDENTIFIED = r"port|p?pid|parent|tid|fd|id|ident|process|thread|worker|task|job|descriptor"
 #: In each of these, every number becomes `#`.
 _PHRASES = (
     rf"(?<![\w.])\d+(?:\.\d+)?(?:e-\d+)? ?(?:{_TIME_UNIT})\b",
-    r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?|(?<![\w:])\d{1,2}:\d\d:\d\d(?:[.,]\d+)?",
-    r"#T?#?:#:\d\d(?:[.,]\d+)?",  # the seconds after a date that is masked already
-    r"\b(?:datetime|date|time|timedelta)\([\w=, -]*",
+    rf"\b(?:{_RECENT_YEAR})-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?)?",
+    r"(?<![\w:])\d{1,2}:\d\d:\d\d(?:[.,]\d+)?",
+    rf"\b(?:(?:datetime|date)\((?:{_RECENT_YEAR})|time\(|timedelta\()[\w=, -]*",
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}\b(?::\d+|['\"], \d+)?",  # an IP address, and its port
     r"(?:(?<=localhost)|(?<=\])):\d+|(?<=[A-Za-z]):\d{4,5}\b",  # the port after a host
     r"(?:(?<=localhost)|(?<=::1))['\"], \d+",
@@ -50,7 +60,20 @@ _FRACTION = r"(?<![\w.])\d+(?:\.\d+(?:e-\d+)?|e-\d+)"
 
 def mask_tokens(text: str) -> str:
     """Mask what is recognised by its own form: addresses, random ids and temporary paths."""
-    return re.sub("|".join(_TOKENS), "#", mask_addresses(text))
+    text = re.sub(_TEMPORARY_PATH, _masked_path, mask_addresses(text))
+    text = re.sub(_TIMESTAMP, _masked_if_recent, text)
+    return re.sub("|".join(_TOKENS), "#", text)
+
+
+def _masked_path(found: re.Match[str]) -> str:
+    """Keep the name of a file inside a temporary folder, which the test has chosen."""
+    *folders, name = re.split(r"[/\\]+", found[0].strip("/"))
+    is_inside_a_folder = len(folders) > 1
+    return f"#/{mask_numbers(mask_tokens(name))}" if is_inside_a_folder and "." in name else "#"
+
+
+def _masked_if_recent(found: re.Match[str]) -> str:
+    return "#" if abs(float(found[0]) - _NOW) < 2 * _YEAR_SECONDS else found[0]
 
 
 def mask_varying(message: str, statement: str = "") -> str:
@@ -72,7 +95,10 @@ def _mask_measured_times(message: str, statement: str) -> str:
     words = _words(f"{statement} {headline}")
     has_limit = re.search(_INEQUALITY, headline) is not None
     if has_limit and words & (_DURATION_WORDS | _MOMENT_WORDS):
-        return mask_numbers(message)
+        # Below it, a whole number such as a response's status is no time unless it is the value.
+        details = message.removeprefix(headline)
+        details = re.sub(rf"(?<= ){NUMBER}(?= = )|{_FRACTION}", "#", details)
+        return mask_numbers(headline) + details
     if words & _DURATION_WORDS:
         return re.sub(_FRACTION, "#", message)
     return message

@@ -2,28 +2,34 @@
 
 A test that regenerates `client.py` and fails, because it was out of date, passes when it is
 retried. That proves nothing, since the commit is still wrong. Yet most of what a run writes is
-output that no retry reads, and a suite must not stay red for that. So there are two steps. When an
-attempt has failed, `find` compares the files with what it began with. When a retry is over,
-`used_by` picks those of them that it read as the earlier attempt had left them.
+output that no retry uses, and a suite must not stay red for that. So there are two steps. When an
+attempt has failed, `find` compares the files with what it began with, and says of each whose use
+would matter. When a retry is over, `used_by` picks those that it did use.
 
-Code, and whatever git tracks, always counts. Any other file may be a cache or a scratch database,
-so it counts only for a failed test that wrote it or missed it, as with a snapshot that is recorded
-on the first run.
+We see a retry open a file. We do not see it ask whether the file exists, nor what a child process
+reads. So where the failed test itself altered a file, we may have to presume that it uses it.
 """
 
 from __future__ import annotations
 
 import os
+import re
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from ..journal.facts import Facts
+from ..model.paths import relative
 from ..model.structs import Struct
 from .snapshot import DELETED, OUTPUT, Alteration, File, Snapshot, have_same_content
 
 #: Linux's CLOCK_REALTIME_COARSE, from which it takes the times of files.
 _FILE_CLOCK = 5
 _LONGEST_TICK_SECONDS = 0.016
+#: What tests leave behind for people to look at when they fail.
+_EVIDENCE = (*OUTPUT, ".png", ".jpg", ".webm", ".mp4", ".zip", ".har", ".dump")
+#: Among a file's readers, this stands for an import during collection.
+_COLLECTION = ""
 
 
 class _Failure(Struct):
@@ -34,24 +40,90 @@ class _Failure(Struct):
     ended: float
     message: str
 
+    def wrote(self, file: File) -> bool:
+        return self.began <= file.changed_at <= self.ended
+
+    def missed(self, file: File) -> bool:
+        """Return True if its message names the file, which has changed since it began."""
+        return file.changed_at >= self.began and os.path.basename(file.path) in self.message
+
 
 def find(before: Snapshot | None, after: Snapshot, facts: Facts) -> list[Alteration]:
     """Return what this attempt has altered. `before` is None if only git knows how it began."""
-    failures = _failures(facts)
-    trouble_began = min((failure.began for failure in failures), default=_tests_began(facts))
-    old = before.by_path() if before else {}
-    alterations = []
-    for file in after.files:
-        earlier = old.get(file.path)
+    comparison = _Comparison(before, facts)
+    found = [comparison.judge(file) for file in [*after.files, *_vanished(before, after, facts)]]
+    return [*filter(None, found), *comparison.missed_folders()]
+
+
+def _vanished(before: Snapshot | None, after: Snapshot, facts: Facts) -> Iterator[File]:
+    """Yield the files that have gone and that git does not miss."""
+    if before is None:
+        return
+    remaining = after.by_path()
+    for file in before.files:
+        if file.path not in remaining:
+            gone = File(file.path, ignored=file.ignored)
+            gone.examine(facts.info.rootdir, facts.info.started)
+            if gone.digest == DELETED:
+                yield gone
+
+
+class _Comparison:
+    """Judges each file against the start of one attempt, and against that attempt's failures."""
+
+    def __init__(self, before: Snapshot | None, facts: Facts) -> None:
+        self._facts = facts
+        self._knows_the_start = before is not None
+        self._earlier = before.by_path() if before else {}
+        self._failures = _failures(facts)
+
+    def judge(self, file: File) -> Alteration | None:
+        """Return the file's alteration, or None if it has none that could matter."""
+        earlier = self._earlier.get(file.path)
+        if not file.written or not _differs(earlier, file):
+            return None
+        involved = [one.nodeid for one in self._failures if one.wrote(file) or one.missed(file)]
         if file.digest == DELETED:
-            was_there = before is not None and (earlier is None or earlier.digest != DELETED)
-            if was_there and file.committed:
-                alterations.append(Alteration(file.path, "deleted", is_source=True))
-        elif file.written and _differs(earlier, file):
-            alteration = _describe(file, earlier, before, failures, trouble_began)
-            if alteration:
-                alterations.append(alteration)
-    return alterations
+            is_certain = self._knows_the_start and file.tracked
+            return Alteration(file.path, "deleted") if is_certain or involved else None
+        if file.tracked or (file.is_code and earlier):
+            return Alteration(file.path, "changed", presumed=involved)
+        is_new = self._knows_the_start and earlier is None
+        if file.is_code and is_new:
+            return self._new_code(file, involved)
+        if not involved or any(part.startswith(".") for part in file.path.split("/")):
+            return None
+        return self._failed_tests_own(file, involved, is_new=is_new)
+
+    def _new_code(self, file: File, involved: list[str]) -> Alteration | None:
+        """New code matters to the tests that failed without it. A build step comes before them."""
+        without_it = [one.nodeid for one in self._failures if one.began <= file.changed_at]
+        if not without_it and (self._failures or file.changed_at < _tests_began(self._facts)):
+            return None
+        return Alteration(file.path, "created", [_COLLECTION, *without_it], presumed=involved)
+
+    def _failed_tests_own(self, file: File, involved: list[str], *, is_new: bool) -> Alteration:
+        """Any other file may be a cache or a scratch database, so only these tests' use counts."""
+        alteration = Alteration(file.path, "created" if is_new else "changed", list(involved))
+        if file.is_code:
+            alteration.readers = [_COLLECTION, *involved]
+            alteration.presumed = involved
+        elif file.size and not file.path.endswith(_EVIDENCE):
+            alteration.presumed = [one.nodeid for one in self._failures if one.missed(file)]
+            alteration.through_a_child = involved
+        return alteration
+
+    def missed_folders(self) -> Iterator[Alteration]:
+        """Yield each folder that a test failed for lack of, and that a later one has made."""
+        info = self._facts.info
+        for failure in self._failures:
+            missing = re.match(r"FileNotFoundError: .*: '(.+)'$", failure.message)
+            if missing is None:
+                continue
+            folder = os.path.dirname(os.path.join(info.cwd, missing[1]))
+            path = relative(folder, info.rootdir)
+            if not path.startswith(".") and _is_made_since(folder, failure.began):
+                yield Alteration(path, "created", readers=[], presumed=[failure.nodeid])
 
 
 def _differs(earlier: File | None, file: File) -> bool:
@@ -60,33 +132,13 @@ def _differs(earlier: File | None, file: File) -> bool:
     return not file.committed or file.digest != file.committed
 
 
-def _describe(
-    file: File,
-    earlier: File | None,
-    before: Snapshot | None,
-    failures: Sequence[_Failure],
-    trouble_began: float,
-) -> Alteration | None:
-    """Return the alteration for a file whose content may be new, or None if it cannot matter."""
-    tests = [failure.nodeid for failure in failures if _involves(failure, file)]
-    is_new = before is not None and earlier is None and not file.committed
-    if file.committed or (file.is_code and earlier):
-        return Alteration(file.path, "changed", is_source=True, tests=tests)
-    if file.is_code and is_new:
-        if file.changed_at < trouble_began:  # a build step, whose result the failure saw too
-            return None
-        return Alteration(file.path, "created", is_source=True, tests=tests)
-    is_hidden = any(part.startswith(".") for part in file.path.split("/"))
-    if not tests or is_hidden or file.path.endswith(OUTPUT):
-        return None
-    return Alteration(file.path, "created" if is_new else "changed", file.is_code, tests)
-
-
-def _involves(failure: _Failure, file: File) -> bool:
-    """Return True if the test wrote the file as it failed, or named it and it came later."""
-    if file.changed_at < failure.began:
+def _is_made_since(folder: str, moment: float) -> bool:
+    """Guess it from the folder's last change and those of all that it holds."""
+    try:
+        paths = [folder, *(os.path.join(folder, name) for name in os.listdir(folder))]
+        return all(os.lstat(path).st_ctime >= moment for path in paths)
+    except OSError:
         return False
-    return file.changed_at <= failure.ended or os.path.basename(file.path) in failure.message
 
 
 def _failures(facts: Facts) -> list[_Failure]:
@@ -115,33 +167,41 @@ def _tests_began(facts: Facts) -> float:
 
 def _file_clock_tick() -> float:
     """Return by how much a file's time may lag behind the moment when it was written."""
-    try:
-        return float(getattr(time, "clock_getres")(_FILE_CLOCK)) + 0.001  # noqa: B009
-    except (AttributeError, OSError):
-        return _LONGEST_TICK_SECONDS
+    if sys.platform == "linux":
+        return time.clock_getres(_FILE_CLOCK) + 0.001
+    return _LONGEST_TICK_SECONDS
 
 
 def used_by(facts: Facts, before: Snapshot, after: Snapshot | None) -> list[Alteration]:
     """Return the earlier attempts' alterations on which this retry's results may rest."""
     old = before.by_path()
     new = after.by_path() if after else {}
+    ran = {run.nodeid for process in facts.processes.values() for run in process.executions}
     used = []
     for alteration in before.alterations:
         path = alteration.path
-        is_settled = path in old and path in new and have_same_content(old[path], new[path])
-        if _was_used(alteration, facts, is_settled=is_settled):
+        # A generator leaves its own output as it is, whereas a log differs each time.
+        is_settled = _is_settled(old.get(path), new.get(path))
+        if _was_read(alteration, facts) or (is_settled and _is_presumed(alteration, facts, ran)):
             used.append(alteration)
     return used
 
 
-def _was_used(alteration: Alteration, facts: Facts, *, is_settled: bool) -> bool:
-    """`is_settled` says that the retry has left the file's content as it found it."""
+def _was_read(alteration: Alteration, facts: Facts) -> bool:
     readers = facts.reads.get(alteration.path, set())
-    if alteration.how == "deleted":
-        return is_settled
-    if not alteration.is_source:
-        return not readers.isdisjoint(alteration.tests)
-    # We cannot see what a child process reads. A generator leaves its own output as it is, whereas
-    # a log or a screenshot differs each time.
-    through_a_child = is_settled and not facts.spawners.isdisjoint(alteration.tests)
-    return bool(readers) or through_a_child
+    if alteration.readers is None:
+        return bool(readers)
+    return not readers.isdisjoint(alteration.readers)
+
+
+def _is_settled(earlier: File | None, later: File | None) -> bool:
+    """Return True if the retry has left the file as it found it."""
+    if earlier is None or later is None:
+        return earlier is later
+    return have_same_content(earlier, later)
+
+
+def _is_presumed(alteration: Alteration, facts: Facts, ran: set[str]) -> bool:
+    if alteration.how == "deleted" or not ran.isdisjoint(alteration.presumed):
+        return True
+    return not facts.spawners.isdisjoint(alteration.through_a_child)

@@ -68,8 +68,8 @@ def _explanation(used: Sequence[Alteration]) -> str:
     what = f"{first.path} and {others:,} more files" if others else first.path
     return (
         f"The retry proves nothing: it used {what}, {first.how} while an earlier attempt ran. "
-        "If the new content is right, commit it or generate it before the tests. If not, make the "
-        "test work on a copy. Then start a new run, without --lf."
+        "If the new content is right, commit it or generate it before the tests. If it is only a "
+        "cache or scratch data, have git ignore it or use tmp_path. Then run again, without --lf."
     )
 
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import stat
 import sys
 from collections.abc import Collection, Iterator
 from typing import Literal
 
 from ..model.layout import RUNS
-from ..model.structs import Struct, field
-from ..system.git import run_git
+from ..model.structs import Struct, field, replace
+from ..system.git import repository_top, run_git
 from ..system.real import real
 
 CODE = (".py", ".pyi", ".pyx", ".pxd", ".so", ".pyd", ".c", ".cc", ".cpp", ".h", ".hpp", ".rs")
@@ -29,6 +30,7 @@ _MAX_HASHED_BYTES = 16 * 2**20
 _HASH_SECONDS = 0.3
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
 _SUBMODULE_MODE = "160000"
+_EXECUTABLE_MODE = "100755"
 
 
 class File(Struct):
@@ -39,11 +41,12 @@ class File(Struct):
     stamp: str = ""
     """Its size, and the times of its last write and its last change in nanoseconds."""
     digest: str = ""
-    """Of its content, as git computes it. `DELETED` if it is gone, and empty if not known."""
+    """git's own, with "+x" for a program. `DELETED` if it is gone, and empty if unknown."""
     written: bool = False
     """It changed while the attempt was going."""
     committed: str = ""
-    """The digest that git has for it, if git tracks it."""
+    """Its digest in the commit that is checked out."""
+    tracked: bool = False
     ignored: bool = False
 
     @property
@@ -51,10 +54,28 @@ class File(Struct):
         return self.path.endswith(CODE)
 
     @property
+    def size(self) -> int:
+        return int(self.stamp.partition(":")[0] or 0)
+
+    @property
     def changed_at(self) -> float:
         """Seconds since the epoch. On Windows the last of its times is that of its creation."""
         times = [int(part) for part in self.stamp.split(":")[1:]]
         return max(times, default=0) / 1e9
+
+    def examine(self, rootdir: str, since: float, *, may_hash: bool = True) -> None:
+        """Fill in its stamp and digest. A file that is gone gets its folder's times."""
+        path = os.path.join(rootdir, self.path)
+        if not os.path.lexists(path):
+            self.digest = self.digest or DELETED  # a sparse checkout lacks files that git has
+            while not os.path.lexists(path):
+                path = os.path.dirname(path)
+        with contextlib.suppress(OSError):
+            status = os.lstat(path)
+            self.stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+            self.written = self.changed_at >= since
+            if may_hash and not self.digest and status.st_size <= _MAX_HASHED_BYTES:
+                self.digest = _digest(path, status.st_mode)
 
 
 class Alteration(Struct):
@@ -62,10 +83,12 @@ class Alteration(Struct):
 
     path: str
     how: Literal["changed", "created", "deleted"]
-    is_source: bool
-    """It is code, or git tracks it."""
-    tests: list[str] = field(default_factory=list)
-    """The failed tests that wrote it or missed it."""
+    readers: list[str] | None = None
+    """The tests whose reading of it counts. None for any code at all."""
+    presumed: list[str] = field(default_factory=list)
+    """The tests that use it whenever they run, whether we see that or not."""
+    through_a_child: list[str] = field(default_factory=list)
+    """The tests that use it if they start another program."""
 
 
 class Snapshot(Struct):
@@ -95,48 +118,70 @@ def take(rootdir: str, since: float, report_folder: str, *, whole: bool = True) 
             return None
         files = [File(path) for path in paths]
     if not whole:
-        files = [file for file in files if not file.digest]
+        files = [file for file in files if not file.digest or file.digest != file.committed]
     deadline = real.clock() + _HASH_SECONDS
     for file in sorted(files, key=lambda file: not file.is_code):
-        may_hash = file.is_code or bool(file.committed) or real.clock() < deadline
-        _examine(file, rootdir, since, may_hash=may_hash)
+        may_hash = file.is_code or file.tracked or real.clock() < deadline
+        file.examine(rootdir, since, may_hash=may_hash)
     return Snapshot(files, _packages())
 
 
-def _examine(file: File, rootdir: str, since: float, *, may_hash: bool) -> None:
-    path = os.path.join(rootdir, file.path)
-    try:
-        status = os.stat(path)
-    except OSError:
-        file.digest = file.digest or DELETED  # a sparse checkout lacks files that git has
-        return
-    file.stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    file.written = file.changed_at >= since
-    if may_hash and not file.digest and status.st_size <= _MAX_HASHED_BYTES:
-        with contextlib.suppress(OSError):
-            if os.path.isfile(path):  # reading a FIFO would block
-                file.digest = _git_digest(path)
+def _digest(path: str, mode: int) -> str:
+    if stat.S_ISLNK(mode):
+        content = os.fsencode(os.readlink(path))
+    elif stat.S_ISREG(mode):
+        with open(path, "rb") as file:
+            content = file.read()
+    else:  # reading a FIFO would block
+        return ""
+    digest = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+    is_program = stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR)
+    return _with_mode(digest, is_program=is_program)
 
 
-def _git_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        content = file.read()
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+def _with_mode(digest: str, *, is_program: bool) -> str:
+    return f"{digest}+x" if is_program else digest
+
+
+def _tracked_files(folder: str) -> list[File]:
+    """List the whole repository, since a package in a monorepo also uses its neighbours' files.
+
+    A file that is as the index has it gets its digest from there.
+    """
+    files: dict[str, File] = {}
+    submodules = []
+    top = os.path.relpath(repository_top(folder) or folder, folder)
+    for line in _git_lines(folder, "ls-tree", "-z", "-r", "HEAD", "--", top):
+        details, _, path = line.partition("\t")
+        mode, _, digest = details.split()
+        if mode != _SUBMODULE_MODE:
+            committed = _with_mode(digest, is_program=mode == _EXECUTABLE_MODE)
+            files[path] = File(path, committed=committed, tracked=True)
+    modified = set(_git_paths(folder, "--modified", ":/"))
+    for line in _git_paths(folder, "--stage", ":/"):
+        details, _, path = line.partition("\t")
+        mode, digest, _ = details.split()
+        if mode == _SUBMODULE_MODE:
+            submodules.append(path)
+            continue
+        file = files.setdefault(path, File(path, tracked=True))
+        if path not in modified:
+            file.digest = _with_mode(digest, is_program=mode == _EXECUTABLE_MODE)
+    listed = list(files.values())
+    for submodule in submodules:
+        inner_folder = os.path.join(folder, submodule)
+        if os.path.exists(os.path.join(inner_folder, ".git")):
+            inner = _tracked_files(inner_folder)
+            listed += [replace(file, path=f"{submodule}/{file.path}") for file in inner]
+    return listed
 
 
 def _list_with_git(rootdir: str, skipped: Collection[str]) -> list[File] | None:
-    """Return None if git tracks nothing here. A file that is as git has it gets its digest."""
+    """Return None if git knows of nothing here."""
     untracked = _git_paths(rootdir, "--others", "--exclude-standard")
     if not untracked and not _git_paths(rootdir, "--cached"):
         return None
-    # ":/" is the whole repository, since a package in a monorepo also uses its neighbours' files.
-    modified = set(_git_paths(rootdir, "--modified", ":/"))
-    files = []
-    for line in _git_paths(rootdir, "--stage", ":/"):
-        details, _, path = line.partition("\t")
-        mode, digest, _ = details.split()
-        if mode != _SUBMODULE_MODE:
-            files.append(File(path, digest="" if path in modified else digest, committed=digest))
+    files = _tracked_files(rootdir)
     ours = tuple(os.path.join(folder, "") for folder in skipped if folder != rootdir)
     for path in untracked:
         if not os.path.join(rootdir, os.path.normpath(path)).startswith(ours):
@@ -156,9 +201,13 @@ def _ignored_code(rootdir: str, skipped: Collection[str]) -> Iterator[str]:
         yield from (found for found in paths if found.endswith(CODE))
 
 
-def _git_paths(rootdir: str, *args: str) -> list[str]:
-    listed = run_git(rootdir, "ls-files", "-z", *args) or b""
-    return [os.fsdecode(path) for path in listed.split(b"\0") if path]
+def _git_paths(folder: str, *args: str) -> list[str]:
+    return _git_lines(folder, "ls-files", "-z", *args)
+
+
+def _git_lines(folder: str, *args: str) -> list[str]:
+    output = run_git(folder, *args) or b""
+    return [os.fsdecode(line) for line in output.split(b"\0") if line]
 
 
 def _walk(top: str, rootdir: str, skipped: Collection[str]) -> list[str] | None:

@@ -1,7 +1,8 @@
-"""Reads from the source whether a crash had to happen, whatever earlier tests have done.
+"""Reads from the source whether a crash or a wait had to happen, whatever earlier tests have done.
 
 `ctypes.string_at(0)` faults in any process. `ctypes.string_at(address)` may be reading what
 another test freed, and `if closed: os.abort()` may be acting on what another test closed.
+`with lock:` may be waiting for what another test never released.
 """
 
 from __future__ import annotations
@@ -38,6 +39,34 @@ def bound_to_crash(threads: Sequence[ThreadDump], step: Step | None) -> list[str
         if thread.current:
             return _crashing_chain(thread.python)
     return []
+
+
+def mark_lock_takers(threads: Sequence[ThreadDump]) -> None:
+    """Set `takes_lock` on each thread whose innermost line is such as `with lock:`."""
+    answers: dict[tuple[str | None, int | None], bool] = {}
+    for thread in threads:
+        if not thread.python:
+            continue
+        frame = thread.python[0]
+        place = (frame.file, frame.line)
+        if place not in answers:
+            answers[place] = _takes_lock(frame)
+        thread.takes_lock = answers[place]
+
+
+def _takes_lock(frame: Frame) -> bool:
+    if portable(frame.file or "") == "threading.py":  # an event or a condition has a lock inside
+        return False
+    return any(_takes_lock_at(node, frame.line) for node in _nodes_of(frame))
+
+
+def _takes_lock_at(node: ast.AST, line: int | None) -> bool:
+    if isinstance(node, ast.withitem):
+        entered = node.context_expr
+        return isinstance(entered, ast.Name | ast.Attribute) and _spans(entered, line)
+    if isinstance(node, ast.Call):
+        return _spans(node, line) and _last_name(node) == "acquire"
+    return False
 
 
 def _crashing_chain(frames: Sequence[Frame]) -> list[str]:

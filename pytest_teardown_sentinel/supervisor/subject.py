@@ -239,6 +239,8 @@ class Subject:
     def _write(
         self, threads: list[ThreadDump], *, at_crash: bool = False, output: str = ""
     ) -> None:
+        from . import deliberate  # a clean run has no need of `ast`
+
         for thread in threads:
             thread.current &= at_crash
         libraries = {frame.library for one in threads for frame in one.native if frame.library}
@@ -248,9 +250,9 @@ class Subject:
         dump.output = output
         dump.bound_to_crash = []
         if self.process.fault or at_crash:
-            from .deliberate import bound_to_crash
-
-            dump.bound_to_crash = bound_to_crash(threads, current_step(self.process))
+            dump.bound_to_crash = deliberate.bound_to_crash(threads, current_step(self.process))
+        else:
+            deliberate.mark_lock_takers(threads)
         self._record.write(dump)
 
 

@@ -10,7 +10,7 @@ from ..signatures import same_fault
 from .evidence import Past, Retry, failed_to_collect
 from .ledger import STOPPED, clear, debts_of, forget_green_orders, settle, waive
 
-_USERS_CHOICE = "the retry was not ours to choose"
+_USERS_CHOICE = "only `teardown-sentinel run` makes such replays"
 
 
 def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
@@ -58,7 +58,7 @@ def combine(earlier: Report, retry: Report, policy: str = "auto") -> Report:
 def _judge_test(debt: Debt, past: Past, retry: Retry, number: int) -> None:
     test = past.tests[debt.subject]
     if retry.attempt.changed_files and retry.passed(test.nodeid):
-        debt.reason = f"It passed only after {retry.attempt.changed_files[0]} had been altered."
+        debt.reason = f"It passed, but the retry used {retry.attempt.changed_files[0]} as altered."
     elif not retry.can_speak_for(debt):
         debt.reason = "The retry had other workers or options than those with which it failed."
     elif failed_to_collect(test):

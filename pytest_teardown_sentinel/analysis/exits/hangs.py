@@ -108,13 +108,25 @@ def _waiting_for(
     done = {one.key for one in blockers if one.os_id in idle}  # with its last piece of work
     handovers = {key: one for key, one in last.process.handovers.items() if key not in done}
     process = replace(last.process, handovers=handovers)
+    role = "blocks the exit"
+    if _may_wait_for_another_test(last, blockers):
+        observed = False
+        role += "; it waits for a lock that another test may have left locked"
     owners = (
-        blame.owner_of(process, one, last.sources, "blocks the exit", observed=observed)
-        for one in blockers
+        blame.owner_of(process, one, last.sources, role, observed=observed) for one in blockers
     )
     more = f" and {len(blockers) - 1} more" if len(blockers) > 1 else ""
     text = f"waiting for {describe(blockers[0])}{more}"
     return _Cause(mechanism, text, next(filter(None, owners), None), blockers)
+
+
+def _may_wait_for_another_test(last: LastMoment, blockers: list[Survivor]) -> bool:
+    """Return whether every blocker waits for a lock, which any test may have left locked."""
+    if blame.is_first_test(last.process):
+        return False
+    takers = [survivor_for(last.process, thread) for thread in last.threads if thread.takes_lock]
+    keys = {taker.key for taker in takers if taker}
+    return all(blocker.key in keys for blocker in blockers)
 
 
 def _waits_for_work(frame: Frame) -> bool:

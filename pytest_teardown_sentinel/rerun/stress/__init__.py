@@ -40,6 +40,7 @@ def stress(lab: Lab, result: Stressed, runs: int, progress: Callable[[Stressed],
     seeds = random.sample(range(1, 2**31), runs)
     dials = ({"hash-seed": str(seed), "random-seed": str(seed)} for seed in seeds)
     settings = [Setting((result.nodeid,), one) for one in dials]
+    kinds: dict[str, Failure] = {}
 
     def count(setting: Setting, outcome: Outcome) -> None:
         report = outcome.trial.report
@@ -47,10 +48,12 @@ def stress(lab: Lab, result: Stressed, runs: int, progress: Callable[[Stressed],
         ran = signature or (report and report.counts.passed)
         result.runs, result.skipped = result.runs + bool(ran), result.skipped + (not ran)
         result.failures += bool(signature)
-        if signature and all(one.signature != signature for one in result.distinct):
-            result.distinct.append(Failure(signature, 0, lab.command(setting)))
-        for one in result.distinct:
-            one.count += one.signature == signature
+        if signature:
+            kind = broadened(signature)  # failures that differ only in numbers share one command
+            if kind not in kinds:
+                kinds[kind] = Failure(signature, 0, lab.command(setting))
+                result.distinct.append(kinds[kind])
+            kinds[kind].count += 1
         progress(result)
 
     try:
@@ -68,6 +71,5 @@ def _failure_in(report: Report) -> str | None:
     ]
     for attempt in (one for test in report.tests for one in test.attempts):
         if attempt.outcome == "failed":
-            signature = signatures.of_attempt(attempt)
-            return broadened(signature) if signature else attempt.message
+            return signatures.of_attempt(attempt) or attempt.message
     return next((faults.of_finding(fault) or fault.summary for fault in findings), None)

@@ -21,6 +21,8 @@ MAX_BYTES = 2**30
 _SITECUSTOMIZE = Path(__file__).with_name("sitecustomize.py")
 #: These files of git's may hold absolute paths, which would lead it to the user's repository.
 _GIT_POINTERS = ("gitdir", "commondir", "config", "config.worktree")
+#: Git's index knows each file by its inode too, so it would take every copy for an edit.
+_GIT_IGNORES_INODES = "\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
 Stamp = tuple[int, ...]
 
@@ -180,6 +182,8 @@ class _Copy(View):
         if name == ".git" or (name in _GIT_POINTERS and is_git_folder(folder)):
             lines = os.fsdecode(Path(original).read_bytes()).split("\n")
             moved = "\n".join(map(self._git_line_inward, lines))
+            if name == "config":
+                moved += _GIT_IGNORES_INODES
             Path(path).write_bytes(os.fsencode(moved))
         else:
             shutil.copy2(original, path)
