@@ -22,7 +22,7 @@ fi
 rm -rf "$drive/checkout"
 mkdir "$drive/checkout"
 cd "$drive/checkout"
-cp "$checkout/tests/test_contract.py" .
+cp "$checkout/tests/contract/test_contract.py" .
 python3 -m pip -q wheel --no-deps "$checkout"
 python3 -m pip -q install --upgrade --no-compile --only-binary=:all: --platform win_amd64 \
     --python-version 3.11 --target "$drive/python/Lib/site-packages" ./*.whl pytest-xdist colorama

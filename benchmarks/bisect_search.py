@@ -9,7 +9,7 @@ import random
 import statistics
 import sys
 
-from pytest_teardown_sentinel.rerun.bisect.stages import Bisection
+from pytest_teardown_sentinel.experiments.bisect.stages import Bisection
 
 TESTS = [f"test_{n // 50}.py::test_{n}" for n in range(950)]
 FILES = sorted({test.partition("::")[0] for test in TESTS})

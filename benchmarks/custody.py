@@ -24,9 +24,9 @@ from pathlib import Path
 
 import psutil
 
+from pytest_teardown_sentinel.experiments.runner import Runner
+from pytest_teardown_sentinel.experiments.views.provider import VARIABLE
 from pytest_teardown_sentinel.model.plan import Plan
-from pytest_teardown_sentinel.rerun.runner import Runner
-from pytest_teardown_sentinel.rerun.views.provider import VARIABLE
 from pytest_teardown_sentinel.system import processes
 
 VICTIM = "test_shop.py::test_total"

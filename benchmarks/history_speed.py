@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from pytest_teardown_sentinel.folder import report_file
 from pytest_teardown_sentinel.history.precedents import look_up
-from pytest_teardown_sentinel.model import report_file
 
 TESTS = 10_000
 

@@ -72,7 +72,7 @@ def prepare(folder):
     return python
 
 
-class Run:
+class HistoryRun:
     def __init__(self, python, source, home, args):
         self.home = home
         shutil.rmtree(home, ignore_errors=True)
@@ -106,7 +106,7 @@ def compare(python, folder, name, mode):
     home = folder / "runs" / "".join([name, *mode[-1:]])
     ours = ["-p", "teardown_sentinel", f"--sentinel-dir={home}-reports"]
     runs = plain, watched = [
-        Run(python, folder / name, home / side, [*flags, *args])
+        HistoryRun(python, folder / name, home / side, [*flags, *args])
         for side, flags in (("without", []), ("with", ours))
     ]
     for run in runs:

@@ -1,28 +1,30 @@
 """Explains pytest runs that pass every test and still crash, hang or go red.
 
 The public interface is the options, commands and files, and the names below. Every submodule is
-internal.
+internal. docs/contributing.md has the map of the packages.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 __all__ = ["Finding", "InputError", "Report", "__version__", "load_report"]
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from .finish.latest import load_report
+    from .model.errors import InputError
     from .model.report import Finding, Report
-    from .model.stored import InputError
-    from .runs.latest import load_report
 else:
-    _HOMES = {
-        "Finding": "model.report",
-        "Report": "model.report",
-        "InputError": "model.stored",
-        "load_report": "runs.latest",
+    _MODULE_OF = {
+        "Finding": ".model.report",
+        "Report": ".model.report",
+        "InputError": ".model.errors",
+        "load_report": ".finish.latest",
     }
 
     def __getattr__(name):
-        """Every pytest run imports this module, so these load only on request."""
-        if name not in _HOMES:
+        """Import a public name when it is first used, since every pytest run loads this module."""
+        if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)
+        module = importlib.import_module(_MODULE_OF[name], __name__)
+        return getattr(module, name)

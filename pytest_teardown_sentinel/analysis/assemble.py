@@ -6,28 +6,31 @@ import time
 
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
-from ..model.report import Attempt, Counts, Finding, Process, Report, Verdict
-from ..model.statuses import status_of
+from ..model.report import (
+    Attempt,
+    AttemptResult,
+    Counts,
+    Finding,
+    Process,
+    Report,
+    most_useful_first,
+)
+from ..model.statuses import HIDDEN_FAILURE, status_for_signal
 from ..model.text import count_of
+from ..model.verdicts import Verdict
 from .cases import collect_cases
-from .debts.ledger import open_ledger
+from .errors import unexplained_status
+from .findings import findings_and_tests
 from .progress import missing_stacks_note, phase_of, was_interrupted
-from .verdict import HIDDEN_FAILURE, usefulness
 
 #: How Windows's C runtime may end a process that calls abort().
 _ABORTED = ("SIGABRT", 3)
 _BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
 
 
-def analyse(facts: Facts) -> Report:
+def analyse(facts: Facts) -> AttemptResult:
     info, main = facts.info, facts.main
-    findings: list[Finding] = []
-    if facts.routine and all(map(_ended_well, facts.processes.values())):
-        tests = collect_cases(facts, {})
-    else:
-        from .findings import findings_and_tests
-
-        findings, tests = findings_and_tests(facts)
+    findings, tests = findings_and_tests(facts)
     counts, interrupted = Counts.of(tests), was_interrupted(facts)
 
     hung = any(p.hang and p.hang.ended and p.hang.mid_run for p in facts.processes.values())
@@ -36,15 +39,13 @@ def analyse(facts: Facts) -> Report:
     explained = stopped or any(finding.severity == "error" for finding in findings)
     # xdist gives 2 for -x, and so does pytest for an error in collection.
     if status and not explained and not (counts.failed and (status in (1, 2) or _hosted(main))):
-        from .errors import unexplained_status
-
         findings.append(unexplained_status(status))
-    findings.sort(key=usefulness)
+    findings = most_useful_first(findings)
 
     uneventful = not (status or stopped or findings or counts.failed or counts.flaky)
-    with_tests = not uneventful or info.last_failed or info.trial or bool(info.previous)
+    with_tests = not uneventful or info.may_be_retry or info.role == "trial"
     attempt = Attempt(
-        "passed",
+        "incomplete",
         main.done.status if main.done else None,
         [_process(process, with_tests=with_tests) for process in facts.processes.values()],
         info.run_id,
@@ -57,7 +58,7 @@ def analyse(facts: Facts) -> Report:
         status,
         facts.arguments.options,
         info.masked,
-        planned=info.previous is not None,
+        planned=info.role == "retry",
         whole=facts.selection.whole,
         distribution=facts.arguments.distribution,
         gates=list(facts.policies),
@@ -67,25 +68,16 @@ def analyse(facts: Facts) -> Report:
         timezone=info.timezone,
         subtests=[one for process in facts.processes.values() for one in process.subtests],
     )
-    report = Report(
-        run_id=info.run_id,
-        verdict="passed",
-        supervised=info.unsupervised is None,
+    return AttemptResult(
+        attempt=attempt,
+        tests=tests,
+        findings=findings,
+        stopped=stopped,
+        supervised=info.supervision != "none",
         rootdir=info.rootdir,
         cwd=info.cwd,
         build=info.build,
-        counts=counts,
-        notes=list(attempt.notes),
-        findings=findings,
-        attempts=[attempt],
-        tests=tests,
     )
-    return open_ledger(report, stopped, info.settings.exit_code)
-
-
-def _ended_well(process: ProcessFacts) -> bool:
-    done, end = process.done, process.exit
-    return done is not None and end is not None and done.status == end.code == 0
 
 
 def _hosted(main: ProcessFacts) -> bool:
@@ -97,7 +89,7 @@ def in_progress(facts: Facts) -> Report:
     return Report(
         run_id=facts.info.run_id,
         verdict="incomplete",
-        supervised=facts.info.unsupervised is None,
+        supervised=facts.info.supervision != "none",
         counts=Counts.of(tests),
         notes=["This run is still going."],
         tests=tests,
@@ -110,10 +102,12 @@ def own_status(main: ProcessFacts) -> int | None:
         return HIDDEN_FAILURE
     if main.fault and main.exit and not main.exit.signal:
         aborted = (main.fault.name, main.exit.code) == _ABORTED
-        return main.exit.code if aborted else status_of(main.fault.name)
+        return main.exit.code if aborted else status_for_signal(main.fault.name)
     if main.exit is None or (_hosted(main) and main.done and not main.exit.signal):
         return main.done.status if main.done else None
-    return main.exit.code or (status_of(main.exit.signal) if main.exit.signal else main.exit.code)
+    return main.exit.code or (
+        status_for_signal(main.exit.signal) if main.exit.signal else main.exit.code
+    )
 
 
 def _how_stopped(facts: Facts, findings: list[Finding], interrupted: bool) -> Verdict | None:

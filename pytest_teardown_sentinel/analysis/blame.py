@@ -15,8 +15,8 @@ from ..journal import events
 from ..journal.events import Step, Survivor, ThreadDump
 from ..journal.facts import ProcessFacts
 from ..model import nodeids
-from ..model.report import Culprit, Finding, Frame
-from ..model.sources import Sources, is_plumbing, library_name, portable
+from ..model.report import Culprit, Finding
+from ..model.sources import Frame, Sources, is_plumbing, library_name, portable
 from .threads import living, survivor_for
 
 _MACHINERY = ("threading.py", "subprocess.py", "process.py", "context.py")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..journal.facts import Execution, Facts, ProcessFacts
-from ..model.report import Case, CaseAttempt, Outcome
+from ..journal.facts import ExecutionFacts, Facts, ProcessFacts
+from ..model.report import Case, Execution, Outcome
 from .progress import unfinished_test
 
 #: Of one execution, which may have thousands of subtests.
@@ -12,9 +12,9 @@ _MOST_SIGNATURES = 100
 
 def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
     """`deaths` says what ended each process that died before its tests were done."""
-    last: dict[str, Execution | None] = dict.fromkeys(facts.selected)
+    last: dict[str, ExecutionFacts | None] = dict.fromkeys(facts.selected)
     # Kept apart from the tests that passed in their only execution, which may be 100,000.
-    eventful: dict[str, list[tuple[Execution, ProcessFacts]]] = {}
+    eventful: dict[str, list[tuple[ExecutionFacts, ProcessFacts]]] = {}
     for process in facts.processes.values():
         for run in process.executions:
             simply_passed = run.outcome == "passed" and run.finished and not run.teardown_error
@@ -36,7 +36,7 @@ def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
         elif only:
             cases.append(Case(nodeid, "passed", only.duration, []))
         elif remote and nodeid in crash_reports:  # it died before it could send us anything
-            attempt = CaseAttempt("failed", message=crash_reports[nodeid].message)
+            attempt = Execution("failed", message=crash_reports[nodeid].message)
             cases.append(Case(nodeid, "failed", 0.0, [attempt]))
         else:
             cases.append(Case(nodeid, "not_run"))
@@ -45,12 +45,12 @@ def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
 
 def _case(
     nodeid: str,
-    executions: list[tuple[Execution, ProcessFacts]],
+    executions: list[tuple[ExecutionFacts, ProcessFacts]],
     deaths: dict[str, str],
     rescheduled: bool,
 ) -> Case:
-    earlier: list[CaseAttempt] = []
-    final: list[CaseAttempt] = []
+    earlier: list[Execution] = []
+    final: list[Execution] = []
     for index, (execution, process) in enumerate(executions):
         death = deaths.get(process.name) if execution is unfinished_test(process) else None
         if attempt := _attempt(execution, process, death):
@@ -69,8 +69,10 @@ def _case(
     return Case(nodeid, outcome, attempts[-1].duration, [] if outcome == "passed" else attempts)
 
 
-def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> CaseAttempt | None:
-    attempt = CaseAttempt("failed", process=process.name, duration=round(execution.duration, 6))
+def _attempt(
+    execution: ExecutionFacts, process: ProcessFacts, death: str | None
+) -> Execution | None:
+    attempt = Execution("failed", process=process.name, duration=round(execution.duration, 6))
     outcome, failure = execution.outcome or execution.expected, execution.failure
     if failure and outcome == "failed" and not (death and failure.quarantined):
         attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
@@ -93,7 +95,7 @@ def _attempt(execution: Execution, process: ProcessFacts, death: str | None) -> 
     return attempt
 
 
-def _add_exceptions(attempt: CaseAttempt, execution: Execution) -> None:
+def _add_exceptions(attempt: Execution, execution: ExecutionFacts) -> None:
     first = execution.exception()
     if first is None:
         return

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..identity.fault import digest
+from ..identity.varying import mask_for_digest
 from ..journal.events import ChildCrashed
 from ..journal.facts import Facts, ProcessFacts
 from ..model.report import Case, Finding, Stack
 from ..model.sources import Sources
 from .blame import culprit_for
-from .signatures import masked, signature
 
 
 def _crash_finding(process: ProcessFacts, crash: ChildCrashed, sources: Sources) -> Finding:
@@ -22,7 +23,7 @@ def _crash_finding(process: ProcessFacts, crash: ChildCrashed, sources: Sources)
         f"{crash.signal} ended child process '{crash.name[:70]}'",
         process.name,
         "tests",
-        signature("child-crash", crash.signal, masked(where or crash.name)),
+        digest("child-crash", crash.signal, mask_for_digest(where or crash.name)),
         # A pool may be shared, and its worker may have done any test's job.
         culprit_for(suspect, sources, reason, observed=False),
         [Stack(crash.name, "creation", sources.shortened(crash.origin.frames))],
@@ -46,7 +47,9 @@ def child_findings(facts: Facts, tests: Sequence[Case], sources: Sources) -> Ite
             "warning",
             "A forked child did not exit, and ran on as a second pytest",
             phase="tests",
-            signature=signature("ran-on", masked(sources.user_location(fork.origin.frames) or "")),
+            signature=digest(
+                "ran-on", mask_for_digest(sources.user_location(fork.origin.frames) or "")
+            ),
             culprit=culprit_for(fork.origin, sources, "it called fork", observed=True),
             stacks=[Stack("the fork", "creation", sources.shortened(fork.origin.frames))],
             advice="End the child with os._exit in a `finally`: pytest catches sys.exit.",

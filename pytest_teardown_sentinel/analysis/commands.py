@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Sequence
 
 from ..model import layout, nodeids
+from ..model.attempt import AttemptInfo
 from ..model.options import DISTRIBUTING, RETRYING, SELECTING, UNDOING, WRITING
 from ..model.paths import relative
 from ..model.report import Attempt, Finding, Report
-from ..model.run_info import RunInfo
 from ..model.structs import Struct
 
 _LEFT_OUT = {*SELECTING, *DISTRIBUTING, *WRITING, *RETRYING, "randomly_seed", "no_cov"}
@@ -52,9 +52,7 @@ class Repeat(Struct):
         return line if there == "." else f"cd {shlex.quote(there)} && {line}"
 
     def _path(self, nodeid: str) -> str:
-        file, separator, rest = nodeid.partition("::")
-        if "@" in rest.rpartition("]")[2]:  # xdist's loadgroup adds it
-            rest = rest.rpartition("@")[0]
+        file, separator, rest = nodeids.without_group(nodeid).partition("::")
         return relative(os.path.join(self.rootdir, file), self.cwd) + separator + rest
 
     def _options(self, *kept: str) -> list[str]:
@@ -75,12 +73,12 @@ class Repeat(Struct):
 
 
 def can_bisect(finding: Finding) -> bool:
-    fault = finding.severity == "error" or (finding.retry == "not-reproduced" and not finding.leak)
+    fault = finding.severity == "error" or finding.was_retried_away
     from_outside = finding.kind == "killed" and finding.culprit is None and finding.requested
-    return fault and finding.kind not in ("gate", "order-dependence") and not from_outside
+    return fault and finding.traits.can_bisect and not from_outside
 
 
-def add_commands(report: Report, info: RunInfo) -> dict[str, str]:
+def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
     """Returns the lists of tests that they read, by path."""
     lists: dict[str, str] = {}
     for finding in report.errors:
@@ -124,7 +122,7 @@ def _order_of(finding: Finding, attempt: Attempt) -> list[str]:
     return tests if involved.intersection(tests) else []
 
 
-def _bisect(finding: Finding, report: Report, info: RunInfo) -> str | None:
+def _bisect(finding: Finding, report: Report, info: AttemptInfo) -> str | None:
     if finding.kind == "order-dependence":
         which = ["--test", finding.victim or ""]
     elif can_bisect(finding):

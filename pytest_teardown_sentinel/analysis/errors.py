@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..identity.fault import digest
+from ..identity.varying import mask_for_digest
 from ..journal import events
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
@@ -11,7 +13,6 @@ from ..model.report import Case, Culprit, Finding, Stack
 from ..model.sources import Sources
 from ..model.text import first_line
 from .progress import describe_step, sentence, was_interrupted
-from .signatures import masked, signature
 
 _INTERNAL_ERROR = 3
 #: The module whose hook sets the status: the gate's name, what its failure means, and what to do.
@@ -61,7 +62,7 @@ def _cut_short(
         f"xdist interrupted {describe_step(step)} in worker {process.name}, which took too long",
         process.name,
         error.phase,
-        signature("hang", "interrupted", step.name, sources.portable(step.file)),
+        digest("hang", "interrupted", step.name, sources.portable(step.file)),
         Culprit(
             location=sources.user_location(error.frames) or sources.location(step.file, step.line),
             basis="suspected",  # any test may have left what it waits for
@@ -95,7 +96,7 @@ def _fixture_error(
         f"{sentence(describe_step(step))} raised {_headline(error)}",
         process.name,
         "fixture-teardown",
-        signature(
+        digest(
             "fixture-error",
             sources.portable(step.file),
             step.name,
@@ -139,7 +140,7 @@ def _hook_error(process: ProcessFacts, error: events.Raised, sources: Sources) -
         f"{describe_step(step) if step else 'pytest'} raised {_headline(error)}",
         process.name,
         error.phase,
-        signature("hook-error", step and step.name, error.exception, *_origin(error, sources)),
+        digest("hook-error", step and step.name, error.exception, *_origin(error, sources)),
         Culprit(location=location, basis="observed", reason="it raised") if location else None,
         detail=error.text,
         advice=(
@@ -157,7 +158,7 @@ def _hook_error(process: ProcessFacts, error: events.Raised, sources: Sources) -
 
 def gate_finding(module: str) -> Finding:
     name, summary, advice = _GATES[module]
-    finding = Finding("gate", "error", summary, MAIN, "session-finish", signature("gate", name))
+    finding = Finding("gate", "error", summary, MAIN, "session-finish", digest("gate", name))
     finding.advice, finding.gate, finding.deliberate = advice, name, True
     return finding
 
@@ -201,9 +202,7 @@ def status_findings(facts: Facts, sources: Sources, tests: Sequence[Case]) -> It
             )
         finding.severity = "error" if fails or hides else "note"
         finding.phase = "unconfigure" if step.name == "pytest_unconfigure" else "session-finish"
-        finding.signature = signature(
-            finding.kind, sources.portable(step.file), step.name, change.new
-        )
+        finding.signature = digest(finding.kind, sources.portable(step.file), step.name, change.new)
         finding.deliberate = True
         yield finding
 
@@ -215,7 +214,7 @@ def unexplained_status(status: int) -> Finding:
         f"pytest returned status {status}, which no failed test explains",
         MAIN,
         "session-finish",
-        signature("status-changed", "unexplained", status),
+        digest("status-changed", "unexplained", status),
         advice="A plugin or conftest failed the session. Look above for what it printed.",
         deliberate=True,
     )
@@ -226,6 +225,6 @@ def own_fault(cause: str) -> Finding:
         "probe-error",
         "warning",
         f"teardown-sentinel had an internal error, so a leak may have been missed: {cause}",
-        signature=signature("probe-error", masked(cause)),
+        signature=digest("probe-error", mask_for_digest(cause)),
         advice="No test result is affected. Please report this to us.",
     )

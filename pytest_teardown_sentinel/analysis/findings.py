@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..identity.fault import merge_alike
 from ..journal.facts import Facts, ProcessFacts
-from ..model.report import Case, CaseAttempt, Finding
+from ..model.report import Case, Execution, Finding
 from ..model.sources import Sources
 from ..model.structs import replace
 from .cases import collect_cases
@@ -15,7 +16,6 @@ from .exits.deaths import Death
 from .exits.stuck import deadline_finding, plugin_timeouts
 from .leaks import leak_groups
 from .progress import was_interrupted
-from .signatures import merge_alike
 from .state import blame_state, state_findings
 
 #: A test that the deadline finds sooner than this was merely unlucky.
@@ -70,7 +70,7 @@ def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
     stuck = facts.process(hang.process).hang
     for test in (one for one in tests if one.nodeid == hang.victim):
         if test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
-            failure = CaseAttempt("failed", process=hang.process, phase=hang.phase)
+            failure = Execution("failed", process=hang.process, phase=hang.phase)
             test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..identity.fault import digest
+from ..identity.varying import mask_for_digest
 from ..journal import events
 from ..journal.facts import Facts, ProcessFacts
 from ..model.leak_rules import POOL_WORKER, Traits, judge
@@ -13,7 +15,6 @@ from ..model.structs import Struct, field, replace
 from ..model.text import first_line
 from .blame import culprit_for, describe, had_company
 from .progress import sentence, tests_were_done
-from .signatures import masked, signature
 
 _MOST_NAMES = 10
 
@@ -124,8 +125,8 @@ def _signature(leaked: Leaked, sources: Sources) -> str:
     frame = sources.user_frame(origin.frames) or next(iter(origin.frames), None)
     if frame is None:
         owner = origin.fixture or origin.test or sources.portable(origin.file)
-        return signature("leak", kind, owner, masked(leaked.survivor.name))
-    return signature("leak", kind, sources.portable(frame.file), frame.function, frame.line)
+        return digest("leak", kind, owner, mask_for_digest(leaked.survivor.name))
+    return digest("leak", kind, sources.portable(frame.file), frame.function, frame.line)
 
 
 def _finding(members: list[Leaked], identity: str, severity: Severity, sources: Sources) -> Finding:
@@ -219,7 +220,7 @@ def _threadleak_failure(process: ProcessFacts, test: str, message: str) -> Findi
         f"pytest-threadleak failed this test: {first_line(message.removeprefix('Failed: '))}",
         process.name,
         "call",
-        signature("threadleak", test),
+        digest("threadleak", test),
         Culprit(test, basis="suspected", reason="the thread ended later, or was not yet judged"),
         advice="Join the thread inside the test, or disable the gate for it.",
         deliberate=True,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..journal import events
-from ..journal.facts import EXIT_PHASES, TEST_PHASES, Execution, Facts, ProcessFacts
+from ..journal.facts import ExecutionFacts, Facts, ProcessFacts
+from ..model.kinds import EXIT_PHASES, TEST_PHASES
 from ..model.layout import MAIN
 from ..model.signals import STOP_REQUESTS
 
@@ -29,7 +30,7 @@ def phase_of(process: ProcessFacts) -> str:
     return "fixture-teardown" if step and step.kind == "fixture" else process.phase
 
 
-def unfinished_test(process: ProcessFacts) -> Execution | None:
+def unfinished_test(process: ProcessFacts) -> ExecutionFacts | None:
     running = process.running
     return running if running and not running.finished and process.phase in TEST_PHASES else None
 

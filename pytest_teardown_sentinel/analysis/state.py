@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..identity.fault import digest
 from ..journal.events import StateLeft
-from ..journal.facts import Execution, ProcessFacts
+from ..journal.facts import ExecutionFacts, ProcessFacts
 from ..model import nodeids
 from ..model.report import Culprit, Finding
 from ..model.sources import Sources
 from .blame import culprit_for, had_company, state_left
-from .signatures import signature
 
 _ALARM_SLACK = 0.5
 _LEAKING_TESTS, _LEAKED_FILES = 8, 24
@@ -86,7 +86,7 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
             + ", and a later one failed as if of that" * bool(victim),
             process.name,
             "tests",
-            signature("state-leak", change.name, test),
+            digest("state-leak", change.name, test),
             _culprit(change, sources, observed=_is_own_doing(change, process)),
             advice="Put it back in a `finally` or a fixture's teardown, or use monkeypatch.",
             tests=[change.origin.test or ""],
@@ -98,7 +98,7 @@ def state_findings(process: ProcessFacts, sources: Sources) -> Iterator[Finding]
     yield from _open_files(process, [run for _, run in failed])
 
 
-def _suffers(run: Execution, change: StateLeft) -> bool:
+def _suffers(run: ExecutionFacts, change: StateLeft) -> bool:
     raised = run.exception()
     said = f"{raised.exception if raised else ''} {run.failure.message if run.failure else ''}"
     if change.name == "recursion limit" and 2 * int(change.new) > int(change.old):
@@ -106,7 +106,7 @@ def _suffers(run: Execution, change: StateLeft) -> bool:
     return change.name == "alarm" or bool(re.search(_SYMPTOMS.get(change.name, "(?!)"), said))
 
 
-def _open_files(process: ProcessFacts, failed: Sequence[Execution]) -> Iterator[Finding]:
+def _open_files(process: ProcessFacts, failed: Sequence[ExecutionFacts]) -> Iterator[Finding]:
     """Steady growth: one test that opens a pool of connections is none."""
     growth = [one for one in process.growth if one.unit == "files"]
     by_function: Counter[str] = Counter()
@@ -124,7 +124,7 @@ def _open_files(process: ProcessFacts, failed: Sequence[Execution]) -> Iterator[
         f"Open files keep growing: {len(leaking):,} tests left {by_function.total():,} more open",
         process.name,
         "tests",
-        signature("state-leak", "open files"),
+        digest("state-leak", "open files"),
         Culprit(first, reason=f"it left {most:,} of them")
         if most * 2 > by_function.total()
         else None,

@@ -10,7 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from ..model import nodeids
-from ..model.report import Culprit, Finding, Report
+from ..model.report import AttemptResult, Culprit, Finding
+from ..model.structs import replace
 
 _MOST_FILES = 500
 _BRIDGES = {"_ctypes": "ctypes", "_cffi_backend": "cffi"}
@@ -18,13 +19,13 @@ _LEAKED_MEMORY = 23
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def name_sole_users(report: Report, read: Callable[[str], bytes]) -> None:
-    for finding in report.errors:
+def name_sole_users(result: AttemptResult, read: Callable[[str], bytes]) -> AttemptResult:
+    result = replace(result, findings=[replace(finding) for finding in result.findings])
+    for finding in result.errors:
         culprit = finding.culprit
         if finding.mid_run or (culprit and (culprit.nodeid or culprit.fixture)):
             continue
-        processes = report.attempt_of(finding).processes
-        process = next((one for one in processes if one.name == finding.process), None)
+        process = result.attempt.process_named(finding.process)
         if process is None:
             continue
         if test := _by_temporary_folder(finding, process.tests):
@@ -36,6 +37,7 @@ def name_sole_users(report: Report, read: Callable[[str], bytes]) -> None:
         if len({nodeids.without_parameters(nodeid) for nodeid in users}) == 1:
             reason = f"it is the only test whose code uses {' or '.join(sorted(packages))}"
             finding.culprit = Culprit(users[0], reason=reason)
+    return result
 
 
 def _by_temporary_folder(finding: Finding, tests: list[str]) -> str | None:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from ..experiments.bisect import bisect
+from ..experiments.bisect.answer import conclusion, percent_sure
+from ..experiments.bisect.stages import Answer
+from ..experiments.bisect.target import choose
+from ..experiments.bisect.trials import Budget
+from ..finish import publish
+from ..finish.latest import default_folder, worst_report
 from ..model import layout
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
-from ..rerun.bisect import bisect
-from ..rerun.bisect.answer import conclusion, percent_sure
-from ..rerun.bisect.stages import Answer
-from ..rerun.bisect.target import choose
-from ..rerun.bisect.trials import Budget
-from ..runs import publish
-from ..runs.latest import default_folder, worst_report
 from ..system.output import warn
 from .common import (
     Commands,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..model import report_file
+from ..folder import report_file
 from ..model.report import Report
 from ..model.structs import fields_of
 from ..render import terminal

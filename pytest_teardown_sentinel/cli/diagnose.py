@@ -6,16 +6,16 @@ import argparse
 import contextlib
 from pathlib import Path
 
+from ..experiments.diagnose.search import Stopped
+from ..experiments.investigate import diagnose_each, failed_tests
+from ..experiments.lab import Lab
+from ..finish import publish
+from ..finish.latest import default_folder, worst_report
 from ..model import layout
+from ..model.errors import InputError
 from ..model.report import Diagnosis, Report
-from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..render.terminal import diagnosis_lines
-from ..rerun.diagnose.search import Stopped
-from ..rerun.investigate import diagnose_each, failed_tests
-from ..rerun.lab import Lab
-from ..runs import publish
-from ..runs.latest import default_folder, worst_report
 from ..system.output import warn
 from .common import Commands, add_command, seconds, show, show_json, stoppable, style_for, tell
 

@@ -6,10 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..foreign.log_rules import Rule, parse_rules
-from ..foreign.logs import explain
-from ..foreign.text import read_text
-from ..model.stored import InputError
+from ..model.errors import InputError
+from ..readers.log_rules import Rule, parse_rules
+from ..readers.logs import explain
+from ..readers.text import read_text
 from ..render.terminal import verdict_colour
 from .common import Commands, add_command, show, show_json, style_for
 

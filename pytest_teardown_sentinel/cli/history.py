@@ -8,17 +8,18 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..foreign.codeowners import Owners
-from ..foreign.text import parse_time
+from ..finish.attempts import stored_report
 from ..history import flakiness, ingest, page, priorities, text, timeline
 from ..history.alerts import find_alerts, on_branch
 from ..history.store import Added, Store, id_of, open_store
 from ..history.triage import triage
-from ..model.history import Run
+from ..model.errors import InputError
+from ..model.history import HistoryRun
 from ..model.nodeids import junit_names
-from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..model.text import count_of
+from ..model.times import parse_time
+from ..readers.codeowners import CodeOwners
 from ..render.style import defuse, one_line
 from ..system import files
 from ..system.output import say, warn
@@ -146,9 +147,9 @@ def _ingest(arguments: argparse.Namespace) -> int:
 
 def _read(
     path: Path, given: ingest.Given, store: Store, added: Added
-) -> tuple[list[Run], str | None]:
+) -> tuple[list[HistoryRun], str | None]:
     if not ingest.is_database(path):
-        return ingest.read_runs(path, given)
+        return ingest.read_runs(path, given, stored_report)
     # A copy, since opening it may migrate it.
     with tempfile.TemporaryDirectory() as folder, open_store(shutil.copy(path, folder)) as other:
         store.add_store(other, added)
@@ -160,7 +161,7 @@ def _show(arguments: argparse.Namespace) -> int:
     with open_store(arguments.db) as store, store.transaction():
         runs = timeline.in_order(store.runs())
         ranked = flakiness.rank(runs, store.test_sets())
-        stories = priorities.stories(ranked, runs, Owners(Path()).from_top)
+        stories = priorities.stories(ranked, runs, CodeOwners(Path()).from_top)
         stories = [one for one in stories if one.record.key in keys or one.name in keys]
         ids = set(map(id_of, keys))
         if not stories and all(ids.isdisjoint(tests) for _, tests in store.test_sets()):
@@ -177,12 +178,12 @@ def _details(story: priorities.Story) -> dict[str, object]:
     return {k: v for k, v in fields_of(story).items() if k not in ("record", "name", "together")}
 
 
-def _runs(arguments: argparse.Namespace) -> list[Run]:
+def _runs(arguments: argparse.Namespace) -> list[HistoryRun]:
     with open_store(arguments.db) as store, store.transaction():
         return _checked(store.runs(), getattr(arguments, "branch", None))
 
 
-def _checked(runs: list[Run], branch: str | None) -> list[Run]:
+def _checked(runs: list[HistoryRun], branch: str | None) -> list[HistoryRun]:
     if branch and runs and all(run.branch != branch for run in runs):
         warn(one_line(f"the history has no run on branch {branch}."))
     return runs
@@ -230,7 +231,7 @@ def _html(arguments: argparse.Namespace) -> int:
     with open_store(arguments.db) as store, store.transaction():
         runs = _checked(store.runs(), arguments.branch)
         flaky = flakiness.rank(runs := timeline.in_order(runs), store.test_sets())
-    stories = priorities.stories(flaky, runs, Owners(Path()).from_top)
+    stories = priorities.stories(flaky, runs, CodeOwners(Path()).from_top)
     alerts = find_alerts(runs, arguments.branch, arguments.window, None)
     _, runs = on_branch(runs, arguments.branch)
     commits = timeline.commits_of(runs)[-arguments.window :]

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..model import secrets
-from ..model.stored import InputError
+from ..model.errors import InputError
 from ..render.style import defuse, one_line
+from ..system import secrets
 from ..system.processes import exit_argument
 from . import bisect, diagnose, explain, history, quarantine, reconcile, report, run, stress
 from .common import Parser

@@ -9,20 +9,22 @@ import difflib
 import os
 from pathlib import Path
 
-from ..foreign.codeowners import Owners
-from ..history.questions import flaky_in
+from ..finish.latest import default_folder, worst_report
+from ..history.project import flaky_in
+from ..history.suggestions import suggest
+from ..identity import fault_text
+from ..identity.failure import signature_of
 from ..model import layout, nodeids
+from ..model.attempt import QuarantineEntry
+from ..model.errors import InputError
+from ..model.nodeids import without_group
 from ..model.paths import relative
 from ..model.report import Report
-from ..model.run_info import Entry
-from ..model.stored import InputError
 from ..model.structs import fields_of
 from ..model.text import count_of
-from ..quarantine import editing, faults, file, signatures
+from ..quarantine import editing, file
 from ..quarantine.gone import SourceIndex
-from ..quarantine.matching import plain_id
-from ..quarantine.suggestions import suggest
-from ..runs.latest import default_folder, worst_report
+from ..readers.codeowners import CodeOwners
 from ..system.builds import path_in_repository
 from .common import Commands, Handler, add_command, add_database, show, show_json, style_for, tell
 
@@ -75,9 +77,11 @@ def _faults_at_exit(report: Report, any_stack: bool) -> list[str]:
     """Return the signatures of the run's crashes, hangs and leaks."""
     found = []
     for finding in report.findings:
-        signature = faults.of_finding(finding)
+        signature = fault_text.fault_signature(finding)
         if signature and (finding.severity == "error" or finding.quarantined):
-            found.append(faults.ANY_CRASH if any_stack and finding.kind == "crash" else signature)
+            found.append(
+                fault_text.ANY_CRASH if any_stack and finding.kind == "crash" else signature
+            )
     if not found:
         raise InputError("the latest run has no crash, hang or leak at exit; name a test")
     return list(dict.fromkeys(found))
@@ -85,7 +89,7 @@ def _faults_at_exit(report: Report, any_stack: bool) -> list[str]:
 
 def _failures_of(report: Report, nodeid: str) -> list[str]:
     """Return the signature of each way in which the test failed."""
-    tests = [t for t in report.tests if nodeid in nodeids.enclosing(plain_id(t.nodeid))[-2:]]
+    tests = [t for t in report.tests if nodeid in nodeids.enclosing(without_group(t.nodeid))[-2:]]
     failures = [one for test in tests for one in test.attempts if one.outcome == "failed"]
     if not tests:
         raise InputError(f"{nodeid} is no test in the latest run")
@@ -96,7 +100,7 @@ def _failures_of(report: Report, nodeid: str) -> list[str]:
         )
     found = []
     for failure in failures:
-        if signature := signatures.of_attempt(failure, report.rootdir):
+        if signature := signature_of(failure, report.rootdir):
             found += failure.signatures or [signature]
     if not found:
         raise InputError(f"{nodeid} raised nothing. A test that dies or hangs must be skipped")
@@ -112,13 +116,13 @@ def _add(arguments: argparse.Namespace) -> int:
         found = _failures_of(report, arguments.nodeid)
     named = (f.culprit.nodeid or f.culprit.location for f in report.errors if f.culprit)
     about = arguments.nodeid or next(filter(None, named), "").partition(":")[0]
-    owner = arguments.owner or Owners(path.parent).of(about)
+    owner = arguments.owner or CodeOwners(path.parent).of(about)
     if not owner:
         raise InputError("CODEOWNERS names nobody for it, so give --owner")
     if arguments.until < str(datetime.datetime.now(datetime.timezone.utc).date()):
         raise InputError(f"--until {arguments.until} has passed")
     added = [
-        Entry(arguments.nodeid, signature, owner, arguments.until, arguments.reason)
+        QuarantineEntry(arguments.nodeid, signature, owner, arguments.until, arguments.reason)
         for signature in found
     ]
     editing.save(str(path), editing.edited(editing.current_text(str(path)), added, []))
@@ -143,7 +147,9 @@ def _list(arguments: argparse.Namespace) -> int:
     )
 
 
-def _show(entries: list[Entry], path: Path, arguments: argparse.Namespace, verb: str) -> int:
+def _show(
+    entries: list[QuarantineEntry], path: Path, arguments: argparse.Namespace, verb: str
+) -> int:
     index = SourceIndex(path.parent)
     gone = [entry.test is not None and index.lacks(entry.test) for entry in entries]
     if arguments.json:
@@ -166,7 +172,7 @@ def _show(entries: list[Entry], path: Path, arguments: argparse.Namespace, verb:
 
 def _suggest(arguments: argparse.Namespace) -> int:
     path = _path(arguments)
-    text, owners = editing.current_text(str(path)), Owners(path.parent)
+    text, owners = editing.current_text(str(path)), CodeOwners(path.parent)
     added, removed = suggest(
         flaky_in(arguments.db, path_in_repository(str(path.resolve().parent), os.environ)),
         file.parse(text, ""),

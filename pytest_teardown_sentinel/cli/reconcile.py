@@ -6,25 +6,26 @@ import argparse
 import functools
 from pathlib import Path
 
-from ..analysis.debts.ledger import forget_green_orders
-from ..analysis.debts.retries import combine
-from ..analysis.debts.shards import join
-from ..foreign import junit as junit_reader
-from ..foreign.junit import JunitFile
-from ..foreign.junit_report import report_from
-from ..foreign.text import read_text
-from ..model import report_file
+from ..finish.latest import latest_report
+from ..folder import report_file
+from ..model.attempt import QuarantineEntry
+from ..model.codec import parse_json
+from ..model.errors import InputError
 from ..model.layout import QUARANTINE
 from ..model.report import Report
-from ..model.run_info import Entry
 from ..model.statuses import parse_status
-from ..model.stored import InputError, parse_json
 from ..model.text import count_of
 from ..quarantine.cover import cover_junit
-from ..quarantine.file import load
+from ..quarantine.file import load, locate
+from ..readers import junit as junit_reader
+from ..readers.junit import JunitFile
+from ..readers.junit_report import result_from
+from ..readers.text import read_text
 from ..render import junit
-from ..runs.latest import latest_report
 from ..system import files
+from ..verdict.ledger import forget_green_orders, report_of
+from ..verdict.retries import combine
+from ..verdict.shards import join
 from .common import Commands, add_command, show_report
 
 
@@ -83,11 +84,12 @@ def handle(arguments: argparse.Namespace) -> int:
             f"got {count_of(len(xml), 'JUnit file')} and {count_of(len(statuses), 'exit code')}; "
             "give --exit-code once for each file"
         )
-    reports = [report_from(*named, status) for named, status in zip(xml, statuses, strict=False)]
-    if reports and (entries := _entries(arguments.quarantine)):
-        for report, (file, _) in zip(reports, xml, strict=True):
+    results = [result_from(*named, status) for named, status in zip(xml, statuses, strict=False)]
+    if results and (entries := _entries(arguments.quarantine)):
+        for index, (file, _) in enumerate(xml):
             failed_twice = {test.nodeid for test in file.also_in_teardown}
-            cover_junit(report, entries, str(Path.cwd()), failed_twice)
+            results[index] = cover_junit(results[index], entries, str(Path.cwd()), failed_twice)
+    reports = [report_of(result) for result in results]
     if shards or arguments.shards:
         report = join(shards + reports)
     else:
@@ -99,10 +101,9 @@ def handle(arguments: argparse.Namespace) -> int:
     return report.exit_code or 0
 
 
-def _entries(named: str | None) -> list[Entry]:
-    if named == "off" or not (named or Path(QUARANTINE).exists()):
-        return []
-    return load(named or QUARANTINE)
+def _entries(named: str | None) -> list[QuarantineEntry]:
+    path = locate(named, "")
+    return load(path) if path else []
 
 
 def _read(path: Path) -> JunitFile | Report:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ..analysis.debts.shards import join
+from ..finish.latest import default_folder, job_reports, latest_report
 from ..render import ctrf
-from ..runs.latest import default_folder, job_reports, latest_report
 from ..system import files
+from ..verdict.shards import join
 from .common import Commands, add_command, add_folder, show_report
 
 

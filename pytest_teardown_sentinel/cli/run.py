@@ -7,15 +7,16 @@ import contextlib
 import os
 from pathlib import Path
 
-from ..model import layout, report_file
+from ..experiments.diagnose.search import Stopped
+from ..experiments.investigate import investigate
+from ..finish import close, publish
+from ..folder import report_file
+from ..model import layout
+from ..model.errors import InputError
 from ..model.paths import relative
 from ..model.report import Report
-from ..model.stored import InputError
 from ..render import terminal, words
-from ..rerun import retry
-from ..rerun.diagnose.search import Stopped
-from ..rerun.investigate import investigate
-from ..runs import finish, publish
+from ..retry import loop
 from ..system.output import say
 from . import common
 from .common import Commands, add_command, at_least, seconds, show, style_for
@@ -62,19 +63,19 @@ def handle(arguments: argparse.Namespace) -> int:
     def tell(text: str) -> None:
         say(style.paint(f"teardown-sentinel: {text}", "bold"), error=arguments.json)
 
-    limits = retry.Limits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
-    outcome = retry.run(arguments.args, limits, tell, quiet=arguments.json)
+    limits = loop.Limits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
+    outcome = loop.run(arguments.args, limits, tell, quiet=arguments.json)
     report, info = outcome.report, outcome.info
     if report is None or info is None:
         return outcome.status
     if arguments.investigate and report.verdict not in ("passed", "interrupted"):
         _investigate(report, Path(info.folder), arguments)
     if info.settings.github == "auto":
-        finish.announce(report, to_stderr=arguments.json)
+        close.announce(report, to_stderr=arguments.json)
     if arguments.json:
         show(report_file.dumps(report))
         return outcome.status
-    if report.attempts[1:] or report.diagnoses or report.verdict != report.attempts[0].verdict:
+    if report.was_retried or report.diagnoses or report.verdict != report.attempts[0].verdict:
         show("\n" + terminal.section(report, style, info.folder))
     line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
     show("\n" + style.paint(line, terminal.verdict_colour(report.verdict), "bold"))

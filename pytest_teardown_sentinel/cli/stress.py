@@ -8,16 +8,16 @@ import os
 import time
 from pathlib import Path
 
-from ..history.questions import flaky_in
-from ..model.rates import clean_runs_needed
-from ..model.stored import InputError
+from ..experiments.investigate import failed_tests
+from ..experiments.lab import Lab
+from ..experiments.stress import Stressed, stress
+from ..experiments.stress.changes import changed_tests, fork_point
+from ..finish.latest import default_folder, worst_report
+from ..history.project import flaky_in
+from ..model.errors import InputError
+from ..model.stats import runs_to_rule_out
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
-from ..rerun.investigate import failed_tests
-from ..rerun.lab import Lab
-from ..rerun.stress import Stressed, stress
-from ..rerun.stress.changes import changed_tests, fork_point
-from ..runs.latest import default_folder, worst_report
 from ..system.builds import path_in_repository
 from . import common
 from .common import Commands, add_command, add_database, at_least, show, show_json, tell
@@ -80,7 +80,7 @@ def handle(arguments: argparse.Namespace) -> int:
         try:
             for test in dict.fromkeys(tests):
                 rate = arguments.was or rates.get(test)
-                runs = arguments.runs or (clean_runs_needed(rate) if rate else _DEFAULT_RUNS)
+                runs = arguments.runs or (runs_to_rule_out(rate) if rate else _DEFAULT_RUNS)
                 tell(f"Stressing {test}: {count_of(runs, 'run')}")
                 results.append(Stressed(test))
                 stress(lab, results[-1], runs, progress)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..model.history import Run
+from ..model.history import HistoryRun
 from . import timeline
 from .identity import job_key
 from .timeline import Cell
@@ -99,14 +99,18 @@ def _job_state(row: dict[str, Cell], commits: Sequence[str]) -> State:
     return state
 
 
-def on_branch(runs: Sequence[Run], branch: str | None) -> tuple[str | None, list[Run]]:
+def on_branch(
+    runs: Sequence[HistoryRun], branch: str | None
+) -> tuple[str | None, list[HistoryRun]]:
     """By default the trunk, with the runs that name no branch."""
     chosen = branch or timeline.trunk_of(runs)
     wanted = (chosen,) if branch else (chosen, None)
     return chosen, timeline.in_order(run for run in runs if run.branch in wanted)
 
 
-def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str | None) -> Alerts:
+def find_alerts(
+    runs: Sequence[HistoryRun], branch: str | None, window: int, since: str | None
+) -> Alerts:
     branch, runs = on_branch(runs, branch)
     commits = timeline.commits_of(runs)
     since = timeline.resolve(since, commits) if since else None
@@ -148,7 +152,7 @@ def find_alerts(runs: Sequence[Run], branch: str | None, window: int, since: str
     return alerts
 
 
-def _signature(run: Run) -> str | None:
+def _signature(run: HistoryRun) -> str | None:
     return min((one.name for one in run.failures if not one.recovered), default=None)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..model.secrets import mask_location, scrub_error_about
-from ..model.stored import InputError
+from ..model.errors import InputError
 from ..model.text import first_line
+from ..system.secrets import mask_location, scrub_error_about
 
 _WAIT_SECONDS = 120
 _LOCK_ID = 0x5E471E1

@@ -11,8 +11,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..foreign.text import format_time
-from ..model.history import Failure, Run
+from ..model import stats
+from ..model.history import HistoryFailure, HistoryRun
+from ..model.times import format_time
 from ..quarantine.matching import generalised
 from .store import id_of
 from .timeline import trunk_of
@@ -40,6 +41,8 @@ class Record:
     """Oldest first: "." passed, "F" failed, "f" failed and then passed."""
     clean_runs: int
     """Since it last failed."""
+    clean_runs_needed: int
+    """How many clean runs in a row it takes to count as fixed."""
     signatures: list[str]
     """Of its distinct failures, as quarantine entries would have them."""
     key: str
@@ -75,11 +78,11 @@ def wilson(failures: int, runs: int) -> tuple[float, float]:
     return round(max(low, 0.0), 4), round(min(high, 1.0), 4)
 
 
-def rank(runs: Sequence[Run], test_sets: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
+def rank(runs: Sequence[HistoryRun], test_sets: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
     """`runs` must be in order."""
     runs = [run for run in runs if run.source != "job"]
     judge = _Judge(runs)
-    seen: dict[tuple[str, str, str], dict[int, Failure]] = {}
+    seen: dict[tuple[str, str, str], dict[int, HistoryFailure]] = {}
     by_set: dict[str | None, int] = {}
     for index, run in enumerate(runs):
         by_set[run.test_set] = by_set.get(run.test_set, 0) | 1 << index
@@ -139,7 +142,7 @@ def _order(record: Record) -> tuple[bool, float, int]:
     return record.status == "fixed", -record.rate_low, -record.failures
 
 
-def _surest(failures: Sequence[Failure]) -> str | None:
+def _surest(failures: Sequence[HistoryFailure]) -> str | None:
     """Of equally sure culprits, the latest."""
     for basis in ("bisected", "observed", "suspected"):
         for failure in reversed(failures):
@@ -149,7 +152,7 @@ def _surest(failures: Sequence[Failure]) -> str | None:
 
 
 class _Judge:
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[HistoryRun]) -> None:
         self._runs = runs
         self._by_job: dict[str, int] = {}
         self._by_commit: dict[str | None, int] = {}
@@ -163,7 +166,7 @@ class _Judge:
                 self._by_commit[run.commit] = self._by_commit.get(run.commit, 0) | 1 << index
             self.reports |= (run.source == "report" and run.conclusion != "pending") << index
 
-    def common(self, failures: dict[int, Failure], ran: int) -> dict[str, Any]:
+    def common(self, failures: dict[int, HistoryFailure], ran: int) -> dict[str, Any]:
         """Suite by suite, since a test that always fails on one platform alone is not flaky."""
         failed = sum(1 << index for index in failures)
         by_job: dict[str, list[int]] = {}
@@ -192,6 +195,9 @@ class _Judge:
             "jobs": sorted(by_job),
             "recent": _recent(ran, failures),
             "clean_runs": (ran >> max(failures) + 1).bit_count(),
+            "clean_runs_needed": stats.clean_runs_needed(
+                len(failures), (ran & (2 << max(failures)) - 1).bit_count()
+            ),
             "signatures": generalised(f.signature for f in failures.values() if f.signature)[:10],
             "key": failures[max(failures)].key,
             "path": self._runs[max(failures)].path,
@@ -221,7 +227,7 @@ class _Judge:
         return kept[-1:] if mended and kept[:-1] == trunk else kept
 
     def _status(
-        self, indices: list[int], passed: int, failures: dict[int, Failure]
+        self, indices: list[int], passed: int, failures: dict[int, HistoryFailure]
     ) -> tuple[str, str | None]:
         def passes_between(start: int, end: int) -> int:
             return (passed >> start & (1 << end - start) - 1).bit_count()
@@ -252,7 +258,7 @@ class _Judge:
         return "new", self._runs[first[self._occasion(indices[0])]].commit
 
 
-def _recent(ran: int, failures: dict[int, Failure]) -> str:
+def _recent(ran: int, failures: dict[int, HistoryFailure]) -> str:
     marks: list[str] = []
     while ran and len(marks) < RECENT_RUNS:
         index = ran.bit_length() - 1

@@ -6,10 +6,10 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..model.history import Run
+from ..model.attempt import Build
+from ..model.history import HistoryRun
 from ..model.nodeids import junit_names
 from ..model.report import Case
-from ..model.run_info import Build
 
 _LIST = re.compile(r"\(([^()]*)\)")
 _SHARD = re.compile(
@@ -40,7 +40,7 @@ def job_key(name: str) -> str:
     return re.split(r" [(\[]", name.rpartition(" / ")[2])[0]
 
 
-def identify(runs: Sequence[Run]) -> None:
+def identify(runs: Sequence[HistoryRun]) -> None:
     """Gives each its `job` and `path`. A name says only what tells a job's suites apart."""
     jobs = jobs_of((run.name, run.commit) for run in runs)
     environments: dict[str, set[str]] = {}

@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.verdict import GREEN
-from ..foreign import jobs, junit
-from ..foreign.junit import JunitFile
-from ..foreign.log_rules import verdict_of_line
-from ..foreign.text import parse_time, read_text
-from ..model import layout, report_file
-from ..model.history import Failure, Run
-from ..model.report import Case
-from ..model.run_info import Build
-from ..model.stored import InputError, decode, parse_json
-from ..runs.folder import is_alive
-from ..runs.link import recover
+from ..folder import report_file
+from ..folder.listing import is_alive
+from ..model import layout
+from ..model.attempt import Build
+from ..model.codec import decode, parse_json
+from ..model.errors import InputError
+from ..model.history import HistoryFailure, HistoryRun
+from ..model.report import Case, Report
+from ..model.times import parse_time
+from ..model.verdicts import GREEN
+from ..readers import jobs, junit
+from ..readers.junit import JunitFile
+from ..readers.log_rules import verdict_of_line
+from ..readers.text import read_text
 from .reports import UNNAMED_JOB, add_build, add_tests, run_of
 
 _SUFFIXES = (".xml", ".json", ".jsonl", ".ndjson", ".txt")
@@ -77,7 +79,9 @@ def is_database(path: Path) -> bool:
     return False
 
 
-def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
+def read_runs(
+    path: Path, given: Given, recover: Callable[[Path], Report]
+) -> tuple[list[HistoryRun], str | None]:
     """The runs in a file, and a remark if part of it had to be skipped."""
     try:
         text, modified = read_text(path), path.stat().st_mtime
@@ -89,7 +93,7 @@ def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
     if text.lstrip().startswith("<"):
         runs = list(_from_junit(text, path, given, modified))
     elif path.name == layout.RUN_INFO and '"journal_version"' in text:  # it was killed outright
-        runs = [] if is_alive(path.parent) else [run_of(recover(path.parent)[0], "", modified)]
+        runs = [] if is_alive(path.parent) else [run_of(recover(path.parent), "", modified)]
     else:
         objects, skipped = jobs.whole_objects(text)
         reports = [
@@ -113,7 +117,7 @@ def read_runs(path: Path, given: Given) -> tuple[list[Run], str | None]:
     return runs, remark
 
 
-def _complete(run: Run, given: Given) -> None:
+def _complete(run: HistoryRun, given: Given) -> None:
     run.commit, run.branch = given.commit or run.commit, given.branch or run.branch
     run.time = run.time if given.time is None else given.time
     if run.source != "job":
@@ -127,7 +131,7 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "replace")).hexdigest()[:32]
 
 
-def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterator[Run]:
+def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterator[HistoryRun]:
     try:
         file = junit.parse(text)
     except InputError as error:
@@ -141,7 +145,7 @@ def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterato
     sidecar = junit.parse(read_text(_sidecar_of(path))) if has_sidecar else JunitFile()
     for properties, tests in file.runs or [(sidecar.properties, file.tests)]:
         time = parse_time(file.timestamp) or modified
-        run = Run(f"junit:{_digest(*parts)}", "junit", "", "success", time)
+        run = HistoryRun(f"junit:{_digest(*parts)}", "junit", "", "success", time)
         add_tests(run, tests)
         if any(not one.recovered for one in run.failures) or (file.session and not file.runs):
             run.conclusion = "failure"
@@ -151,7 +155,7 @@ def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterato
         yield run
 
 
-def _add_identity(run: Run, properties: dict[str, str], tests: Sequence[Case]) -> None:
+def _add_identity(run: HistoryRun, properties: dict[str, str], tests: Sequence[Case]) -> None:
     """It stands in for the run's report, until that comes. A first attempt's file says most."""
     run.key, run.completeness = f"report:{properties['sentinel_run']}", int(bool(run.failures))
     add_build(run, decode(Build, parse_json(properties.get("sentinel_build", "{}"))))
@@ -163,11 +167,11 @@ def _add_identity(run: Run, properties: dict[str, str], tests: Sequence[Case]) -
         failure.recovered |= run.verdict == "flaky"
 
 
-def _add_sidecar(run: Run, sidecar: JunitFile) -> None:
+def _add_sidecar(run: HistoryRun, sidecar: JunitFile) -> None:
     """Where its report was not kept, it is all that says how the run ended."""
     if sidecar.session and sidecar.session.outcome == "failed":
         run.conclusion, run.verdict = "failure", sidecar.properties.get("verdict")
         if signature := sidecar.properties.get("signature"):
             run.failures.append(
-                Failure("teardown", signature, sidecar.session.attempts[-1].message)
+                HistoryFailure("teardown", signature, sidecar.session.attempts[-1].message)
             )

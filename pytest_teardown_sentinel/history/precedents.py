@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from ..model.history import Failure, Run
+from ..identity.failure import same_failure
+from ..model.errors import InputError
+from ..model.history import HistoryFailure, HistoryRun
 from ..model.report import Precedent, Report
-from ..model.stored import InputError
 from ..model.structs import replace
 from ..model.text import count_of
-from ..quarantine.broad import broadened
 from . import flakiness, timeline
 from .flakiness import Record
 from .reports import run_of
@@ -44,17 +44,17 @@ def look_up(report: Report, location: str) -> list[Precedent]:
     return sorted(found, key=lambda one: _NEW_FIRST.index(one.status))
 
 
-def _is_independent(run: Run, own: Run, base: str | None) -> bool:
+def _is_independent(run: HistoryRun, own: HistoryRun, base: str | None) -> bool:
     same_code = run.commit is not None and run.commit == own.commit
     return run.branch == base or run.branch != own.branch or same_code or _recovered(run.failures)
 
 
-def _recovered(failures: Sequence[Failure]) -> bool:
+def _recovered(failures: Sequence[HistoryFailure]) -> bool:
     return any(failure.recovered for failure in failures)
 
 
 def _judge(
-    failure: Failure, record: Record | None, on_base: Record | None, base: str | None
+    failure: HistoryFailure, record: Record | None, on_base: Record | None, base: str | None
 ) -> Precedent:
     subject = failure.name if failure.kind == "test" else failure.key
     if record is None:
@@ -66,7 +66,7 @@ def _judge(
     def same_way(known: Record) -> bool:
         if not failure.signature or not known.signatures:
             return True
-        return broadened(failure.signature) in map(broadened, known.signatures)
+        return any(same_failure(failure.signature, other, "broad") for other in known.signatures)
 
     if on_base and on_base.status in ("broken", "new") and same_way(on_base):
         since = f" since {on_base.since_commit[:10]}" if on_base.since_commit else ""

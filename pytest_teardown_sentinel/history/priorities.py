@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..analysis.signatures import masked
-from ..foreign.text import format_time
-from ..model.history import Failure, Run
+from ..identity.failure import FailureId, failure_key
+from ..model.history import HistoryFailure, HistoryRun
+from ..model.times import format_time
 from .flakiness import Flakiness, FlakyTeardown, FlakyTest
 
 _MOST_LISTED = 10
@@ -50,10 +50,10 @@ class Priority:
 
 
 def stories(
-    result: Flakiness, runs: Sequence[Run], owner_of: Callable[[str], str | None]
+    result: Flakiness, runs: Sequence[HistoryRun], owner_of: Callable[[str], str | None]
 ) -> list[Story]:
     """`runs` must be in order."""
-    seen: dict[tuple[str, str], list[tuple[Run, Failure]]] = {}
+    seen: dict[tuple[str, str], list[tuple[HistoryRun, HistoryFailure]]] = {}
     shares = {run.key: max(sum(not one.recovered for one in run.failures), 1) for run in runs}
     for run in (one for one in runs if one.source != "job"):
         for failure in run.failures:
@@ -64,17 +64,22 @@ def stories(
 
 def _story(
     record: FlakyTest | FlakyTeardown,
-    failures: list[tuple[Run, Failure]],
+    failures: list[tuple[HistoryRun, HistoryFailure]],
     shares: dict[str, int],
     owner_of: Callable[[str], str | None],
 ) -> Story:
-    def listed(run: Run, failure: Failure) -> FailedRun:
+    def listed(run: HistoryRun, failure: HistoryFailure) -> FailedRun:
         return FailedRun(format_time(run.time), run.commit, run.branch, run.job, failure.recovered)
 
     if isinstance(record, FlakyTest):
         name = place = record.nodeid
         command = shlex.join(["teardown-sentinel", "diagnose", name])
-        together = ascii((masked(record.message), [run.key for run, _ in failures]))
+        together = ascii(
+            (
+                failure_key(FailureId(message=record.message), "message"),
+                [run.key for run, _ in failures],
+            )
+        )
     else:
         name, place = record.summary, (record.culprit or "").partition(":")[0]
         command, together = f"teardown-sentinel bisect --finding {record.signature}", record.key

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..analysis.signatures import family
-from ..analysis.verdict import GREEN
-from ..foreign.text import parse_time
-from ..model.history import Failure, Run
-from ..model.report import Case, CaseAttempt, Report
-from ..model.run_info import Build
-from ..model.secrets import mask_addresses, scrub
+from ..identity.failure import signature_of
+from ..identity.fault import family_of
+from ..identity.fault_text import fault_signature
+from ..model.attempt import Build
+from ..model.history import HistoryFailure, HistoryRun
+from ..model.report import Case, Execution, Report
 from ..model.text import first_line
-from ..quarantine.faults import of_finding
-from ..quarantine.signatures import of_attempt
+from ..model.times import parse_time
+from ..model.verdicts import GREEN
+from ..system.secrets import mask_addresses, scrub
 from .identity import branch_of, environment_of, key_of
 
 UNNAMED_JOB = "tests"
 
 
-def run_of(report: Report, digest: str, now: float) -> Run:
+def run_of(report: Report, digest: str, now: float) -> HistoryRun:
     """It is known by its first attempt, so a retry's report replaces that of the first run.
 
     One that `reconcile` made from JUnit has only the `digest` of its text.
@@ -27,7 +27,7 @@ def run_of(report: Report, digest: str, now: float) -> Run:
     first = report.attempts[0] if report.attempts else None
     own_id = first.run_id if first and first.run_id else report.run_id
     key = f"report:{own_id if not first or first.started else digest}"
-    run = Run(key, "report", "", "failure", parse_time(first and first.started) or now)
+    run = HistoryRun(key, "report", "", "failure", parse_time(first and first.started) or now)
     add_build(run, report.build)
     run.verdict, run.duration = report.verdict, sum(one.duration for one in report.attempts)
     bisected = any(f.culprit and f.culprit.basis == "bisected" for f in report.findings)
@@ -49,27 +49,27 @@ def run_of(report: Report, digest: str, now: float) -> Run:
         if counts and finding.severity != "note" and finding.kind != "order-dependence":
             culprit = finding.culprit
             name = culprit and (culprit.nodeid or culprit.fixture or culprit.location)
-            failure = Failure("teardown", finding.signature, finding.summary, finding.kind)
+            failure = HistoryFailure("teardown", finding.signature, finding.summary, finding.kind)
             failure.culprit, failure.recovered = name or None, recovered
             failure.basis = culprit.basis if culprit and name else None
-            failure.family, failure.signature = family(finding), of_finding(finding)
+            failure.family, failure.signature = family_of(finding), fault_signature(finding)
             run.failures.append(failure)
     return run
 
 
-def add_build(run: Run, build: Build) -> None:
+def add_build(run: HistoryRun, build: Build) -> None:
     run.name, run.environment = build.job or UNNAMED_JOB, environment_of(build)
     run.commit, run.branch, run.pipeline = build.commit, branch_of(build), build.run
     run.attempt = min(max(build.attempt or 1, 1), 2**20)
     run.base = build.base
 
 
-def add_tests(run: Run, tests: Sequence[Case]) -> None:
+def add_tests(run: HistoryRun, tests: Sequence[Case]) -> None:
     run.tests = [key_of(test) for test in tests if test.outcome not in ("skipped", "not_run")]
     for test in tests:
         if test.outcome in ("failed", "flaky", "quarantined"):
-            first = next((a for a in test.attempts if a.outcome == "failed"), CaseAttempt("failed"))
+            first = next((a for a in test.attempts if a.outcome == "failed"), Execution("failed"))
             message = first_line(mask_addresses(scrub(first.message)))
-            failure = Failure("test", key_of(test), test.nodeid, message)
-            failure.recovered, failure.signature = test.outcome == "flaky", of_attempt(first)
+            failure = HistoryFailure("test", key_of(test), test.nodeid, message)
+            failure.recovered, failure.signature = test.outcome == "flaky", signature_of(first)
             run.failures.append(failure)

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.history import Failure, Run
-from ..model.secrets import mask_addresses, mask_location, scrub
-from ..model.stored import InputError
+from ..model.errors import InputError
+from ..model.history import HistoryFailure, HistoryRun
 from ..model.text import clip, first_line
+from ..system.secrets import mask_addresses, mask_location, scrub
 from . import schema
 from .databases import Backend, connect
 from .identity import identify
@@ -45,7 +45,7 @@ def _storable(values: Iterable[object]) -> list[object]:
     return [clip(v, 4_000).replace("\0", "\\x00") if isinstance(v, str) else v for v in values]
 
 
-def _scrubbed(failure: Failure) -> Failure:
+def _scrubbed(failure: HistoryFailure) -> HistoryFailure:
     """Return a failure as it may be kept, whichever kind of file it has come from.
 
     A test's id stays as it is, since commands and quarantine entries must be able to name it.
@@ -127,10 +127,12 @@ class Store:
             runs, sets = other._stored_runs(), dict(other._sets(None))
         self.add(runs, added, sets)
 
-    def add(self, runs: Sequence[Run], added: Added, sets: dict[str, bytes] | None = None) -> None:
+    def add(
+        self, runs: Sequence[HistoryRun], added: Added, sets: dict[str, bytes] | None = None
+    ) -> None:
         """All or none of them. One that is already stored as completely is left alone."""
         sets = sets or {}
-        best: dict[str, Run] = {}
+        best: dict[str, HistoryRun] = {}
         for run in sorted(runs, key=lambda run: run.completeness):
             best[str(_storable([run.key])[0])] = run
         test_sets = {
@@ -152,7 +154,7 @@ class Store:
             added.runs += run.source != "job"
             added.tests += len(run.tests) or len(test_sets[key]) // 8
 
-    def _insert(self, runs: dict[str, Run], test_sets: dict[str, bytes]) -> None:
+    def _insert(self, runs: dict[str, HistoryRun], test_sets: dict[str, bytes]) -> None:
         run_rows, failure_rows = [], []
         for key, run in runs.items():
             test_set = hashlib.sha256(test_sets[key]).hexdigest()[:32] if test_sets[key] else None
@@ -175,32 +177,32 @@ class Store:
             "INSERT INTO sentinel_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", failure_rows
         )
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[HistoryRun]:
         """With their failures and suites. Call it inside a transaction."""
         runs = self._stored_runs()
         identify(runs)
         mark_timeouts(sorted(runs, key=lambda run: run.time))
         return runs
 
-    def runs_like(self, run: Run, most: int) -> list[Run]:
+    def runs_like(self, run: HistoryRun, most: int) -> list[HistoryRun]:
         """The latest others of its suite."""
         query = "WHERE environment = ? AND run_key <> ? ORDER BY time DESC LIMIT ?"
         runs = self._rows(query, [*_storable([run.environment, run.key]), 50 * most])
         identify([run, *runs])
         return self._with_failures([one for one in runs if one.job == run.job][:most], some=True)
 
-    def _stored_runs(self) -> list[Run]:
+    def _stored_runs(self) -> list[HistoryRun]:
         return self._with_failures(self._rows("", []), some=False)
 
-    def _rows(self, condition: str, values: list[object]) -> list[Run]:
+    def _rows(self, condition: str, values: list[object]) -> list[HistoryRun]:
         rows = self._db.execute(f"SELECT {_RUN_COLUMNS} FROM sentinel_runs {condition}", values)
-        return [Run(*fields, test_set=test_set) for *fields, test_set in rows]  # type: ignore[misc]
+        return [HistoryRun(*fields, test_set=test_set) for *fields, test_set in rows]  # type: ignore[misc]
 
-    def _with_failures(self, runs: list[Run], *, some: bool) -> list[Run]:
+    def _with_failures(self, runs: list[HistoryRun], *, some: bool) -> list[HistoryRun]:
         by_key = {run.key: run for run in runs}
         rows = self._where_in("* FROM sentinel_failures", "run_key", [*by_key] if some else None)
         for key, *fields in rows:
-            by_key[key].failures.append(failure := Failure(*fields))
+            by_key[key].failures.append(failure := HistoryFailure(*fields))
             failure.recovered = bool(failure.recovered)
         return runs
 
@@ -216,11 +218,13 @@ class Store:
         rows = self._where_in("suite, tests FROM sentinel_suites", "suite", names)
         return ((name, bytes(tests)) for name, tests in rows)
 
-    def test_sets(self, of: Sequence[Run] | None = None) -> Iterator[tuple[str, Sequence[int]]]:
+    def test_sets(
+        self, of: Sequence[HistoryRun] | None = None
+    ) -> Iterator[tuple[str, Sequence[int]]]:
         names = None if of is None else list({run.test_set or "" for run in of})
         return ((name, array("q", tests)) for name, tests in self._sets(names))
 
-    def ran(self, run: Run, key: str) -> bool:
+    def ran(self, run: HistoryRun, key: str) -> bool:
         return any(id_of(key) in tests for _, tests in self.test_sets([run]))
 
     def prune(self, before: float) -> int:

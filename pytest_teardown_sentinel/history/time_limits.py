@@ -6,13 +6,13 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from ..model.history import Failure, Run
+from ..model.history import HistoryFailure, HistoryRun
 
 _DEFAULT_LIMIT = 359 * 60
 _REASON = "Reaching the time limit"
 
 
-def mark_timeouts(runs: Sequence[Run]) -> None:
+def mark_timeouts(runs: Sequence[HistoryRun]) -> None:
     """It ran much longer than it does when it passes, or keeps being stopped at the same minute."""
     passed: dict[str, list[float]] = {}
     for run in (one for one in runs if one.conclusion == "success" and one.duration):
@@ -25,4 +25,6 @@ def mark_timeouts(runs: Sequence[Run]) -> None:
         typical = statistics.median(passed.get(run.job, [300]))
         if too_long or (minutes[run.job, seconds // 60] >= 3 and seconds > typical):
             run.conclusion, run.verdict = "failure", "timeout"
-            run.failures.append(Failure("log", _REASON, _REASON, f"after {seconds / 60:.0f} min"))
+            run.failures.append(
+                HistoryFailure("log", _REASON, _REASON, f"after {seconds / 60:.0f} min")
+            )

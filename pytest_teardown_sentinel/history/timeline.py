@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..model.history import Run
-from ..model.stored import InputError
+from ..model.errors import InputError
+from ..model.history import HistoryRun
 
 _TRUNKS = ("main", "master", "trunk", "develop")
 
@@ -19,10 +19,10 @@ class Cell(NamedTuple):
     """None if it has no outcome: it is pending, skipped or cancelled."""
     flaked: bool
     """It failed and then passed."""
-    failures: list[Run]
+    failures: list[HistoryRun]
 
 
-def in_order(runs: Iterable[Run]) -> list[Run]:
+def in_order(runs: Iterable[HistoryRun]) -> list[HistoryRun]:
     """A commit's place is that of its first run, so a late rerun does not move it."""
     by_time = sorted(runs, key=lambda run: (run.time, run.attempt, run.key))
     place: dict[str, int] = {}
@@ -31,13 +31,13 @@ def in_order(runs: Iterable[Run]) -> list[Run]:
     return sorted(by_time, key=lambda run: place[run.commit or run.key])
 
 
-def trunk_of(runs: Iterable[Run]) -> str | None:
+def trunk_of(runs: Iterable[HistoryRun]) -> str | None:
     branches = Counter(run.branch for run in runs if run.branch and ":" not in run.branch)
     usual = (name for name in _TRUNKS if name in branches)
     return next(usual, None) or max(branches, key=branches.__getitem__, default=None)
 
 
-def commits_of(runs: Iterable[Run]) -> list[str]:
+def commits_of(runs: Iterable[HistoryRun]) -> list[str]:
     return list(dict.fromkeys(run.commit for run in runs if run.commit))
 
 
@@ -51,9 +51,9 @@ def resolve(prefix: str, commits: Sequence[str]) -> str:
     return matches[0]
 
 
-def grid(runs: Iterable[Run]) -> dict[str, dict[str, Cell]]:
+def grid(runs: Iterable[HistoryRun]) -> dict[str, dict[str, Cell]]:
     """By job, then by commit. `runs` must be in order."""
-    grouped: dict[str, dict[str, list[Run]]] = {}
+    grouped: dict[str, dict[str, list[HistoryRun]]] = {}
     for run in runs:
         if run.commit:
             grouped.setdefault(run.job, {}).setdefault(run.commit, []).append(run)
@@ -62,8 +62,8 @@ def grid(runs: Iterable[Run]) -> dict[str, dict[str, Cell]]:
     }
 
 
-def cell_of(runs: Sequence[Run]) -> Cell:
-    shards: dict[tuple[str, str], Run] = {}
+def cell_of(runs: Sequence[HistoryRun]) -> Cell:
+    shards: dict[tuple[str, str], HistoryRun] = {}
     for run in sorted(runs, key=lambda run: run.attempt):
         known = shards.setdefault((run.name, run.source), run)
         if run.conclusion in ("success", "failure"):

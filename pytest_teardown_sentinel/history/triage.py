@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..model.history import Failure, Run
+from ..identity.failure import failure_key
+from ..model.history import HistoryFailure, HistoryRun
 from ..model.text import count_of, first_line
-from ..quarantine.broad import broadened
 from . import timeline
 from .identity import job_key
 
@@ -32,7 +32,10 @@ class Triage:
 
 
 def triage(
-    runs: Sequence[Run], commit: str, base: str | None, ran: Callable[[Run, str], bool]
+    runs: Sequence[HistoryRun],
+    commit: str,
+    base: str | None,
+    ran: Callable[[HistoryRun, str], bool],
 ) -> Triage:
     """`ran` says whether the test with that key passed or failed in that run."""
     runs = timeline.in_order(runs)
@@ -62,11 +65,13 @@ def triage(
     return Triage(commit, failures)
 
 
-def _skipped_since(runs: Sequence[Run], ran: Callable[[Run, str], bool]) -> list[Run]:
+def _skipped_since(
+    runs: Sequence[HistoryRun], ran: Callable[[HistoryRun, str], bool]
+) -> list[HistoryRun]:
     """The failed runs with a test that no green rerun has run."""
     green = [run for run in runs if run.conclusion == "success" and run.source != "job"]
 
-    def passed_later(failure: Failure) -> bool:
+    def passed_later(failure: HistoryFailure) -> bool:
         return failure.kind != "test" or any(ran(run, failure.key) for run in green)
 
     failed = (run for run in runs if run.conclusion == "failure" and green)
@@ -74,9 +79,9 @@ def _skipped_since(runs: Sequence[Run], ran: Callable[[Run, str], bool]) -> list
 
 
 class _Evidence:
-    def __init__(self, runs: Sequence[Run], commit: str, base: str | None) -> None:
+    def __init__(self, runs: Sequence[HistoryRun], commit: str, base: str | None) -> None:
         self._trunk = timeline.trunk_of(runs)
-        self._seen: dict[tuple[str, str], list[Run]] = {}
+        self._seen: dict[tuple[str, str], list[HistoryRun]] = {}
         for run in runs:
             for failure in run.failures if run.commit != commit else ():
                 self._seen.setdefault(_identity(run, failure), []).append(run)
@@ -90,7 +95,7 @@ class _Evidence:
             [run for run in runs if run.commit == base] if base else on_trunk
         )
 
-    def judge(self, run: Run) -> list[tuple[str, str]]:
+    def judge(self, run: HistoryRun) -> list[tuple[str, str]]:
         failures = [failure for failure in run.failures if not failure.recovered]
         if run.verdict == "infra":
             line = first_line(failures[0].message) if failures else "it never got a runner"
@@ -105,7 +110,7 @@ class _Evidence:
             return [("unknown", "Nothing says why it failed. Try `explain` on its log.")]
         return [self._judge_failure(run, failure) for failure in failures]
 
-    def _judge_failure(self, run: Run, failure: Failure) -> tuple[str, str]:
+    def _judge_failure(self, run: HistoryRun, failure: HistoryFailure) -> tuple[str, str]:
         what, identity = first_line(failure.name, 150), _identity(run, failure)
         broken = {
             commit: any(_suffers(failed, identity, failure) for failed in cell.failures)
@@ -132,7 +137,7 @@ class _Evidence:
         contrast = f"it did not on its base, {base[:10]}" if base else "no base has run"
         return "new", f"{what} fails here; {contrast}."
 
-    def _is_unrelated(self, other: Run, run: Run) -> bool:
+    def _is_unrelated(self, other: HistoryRun, run: HistoryRun) -> bool:
         """A recent run of the same job, on code that lacks the change that `run` tests."""
         if other.job != run.job or abs(other.time - run.time) > _RECENT_SECONDS:
             return False
@@ -142,7 +147,7 @@ class _Evidence:
         earlier_on_trunk = run.branch in (self._trunk, None) and other.time < run.time
         return other.branch != run.branch or earlier_on_trunk
 
-    def _inherited(self, other: Run, broken: dict[str, bool]) -> bool:
+    def _inherited(self, other: HistoryRun, broken: dict[str, bool]) -> bool:
         """Whether it ran on a branch whose base had the same failure."""
         earlier = [c for c in broken if self._place[c] < self._place.get(other.commit or "", 0)]
         return other.commit not in broken and bool(earlier) and broken[earlier[-1]]
@@ -154,18 +159,18 @@ def _was_one_breakage(commits: set[str | None], broken: dict[str, bool]) -> bool
     return len(places) == len(commits) > 1 and places[-1] - places[0] < len(places)
 
 
-def _suffers(run: Run, identity: tuple[str, str], failure: Failure) -> bool:
+def _suffers(run: HistoryRun, identity: tuple[str, str], failure: HistoryFailure) -> bool:
     same = (one for one in run.failures if _identity(run, one) == identity)
     return any(_alike(one, failure) and not one.recovered for one in same)
 
 
-def _alike(one: Failure, other: Failure) -> bool:
+def _alike(one: HistoryFailure, other: HistoryFailure) -> bool:
     """JUnit files and old rows do not say how a test failed."""
     if not one.signature or not other.signature:
         return True
-    return broadened(one.signature) == broadened(other.signature)
+    return failure_key(one.signature, "broad") == failure_key(other.signature, "broad")
 
 
-def _identity(run: Run, failure: Failure) -> tuple[str, str]:
+def _identity(run: HistoryRun, failure: HistoryFailure) -> tuple[str, str]:
     """A captured log line may be vague, so it counts as the same only within one job."""
     return run.job if failure.kind == "log" else "", failure.key

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import sys
 
+from ..model.attempt import AttemptInfo
+from ..model.kinds import Phase
 from ..model.layout import MAIN
 from ..model.paths import relative
 from ..model.report import PhaseStart, Subtest
-from ..model.run_info import RunInfo
 from ..model.sources import Sources
 from ..model.structs import Struct, field
 from . import events
 
-TEST_PHASES = ("setup", "call", "teardown")
-EXIT_PHASES = ("thread-join", "atexit", "finalize", "native-exit")
 _RETRIED = ("rerun", "retried")
-#: No finding follows from these alone, if each process then exits as it said it would.
-_ROUTINE = {
-    events.BY_TAG[tag]
-    for tag in (
-        *("start", "phase", "collect", "collected", "selected", "selection", "arguments", "junit"),
-        *("enter", "leave", "closing", "tests-status", "done", "exit", "request", "capture"),
-        *("stderr", "first-use", "gate", "test", "call", "pass", "teardown", "end"),
-    )
-}
 
 
-class Execution(Struct):
+class ExecutionFacts(Struct):
     """One go at one test."""
 
     nodeid: str
@@ -56,11 +46,11 @@ class ProcessFacts(Struct, eq=False):
 
     name: str
     start: events.Start | None = None
-    phase: str = "startup"
+    phase: Phase = "startup"
     timeline: list[PhaseStart] = field(default_factory=list)
     collecting: str | None = None
-    executions: list[Execution] = field(default_factory=list)
-    running: Execution | None = None
+    executions: list[ExecutionFacts] = field(default_factory=list)
+    running: ExecutionFacts | None = None
     steps: list[events.Step] = field(default_factory=list)
     """Entered and not yet left, outermost first."""
     closing: float | None = None
@@ -110,7 +100,7 @@ class ProcessFacts(Struct, eq=False):
     def apply(self, event: events.Event) -> None:
         match event:
             case events.Test():
-                self.running, self.phase = Execution(event.id), "setup"
+                self.running, self.phase = ExecutionFacts(event.id), "setup"
                 self.executions.append(self.running)
             case events.Call():
                 self.phase = "call"
@@ -204,14 +194,14 @@ class ProcessFacts(Struct, eq=False):
 
     def add_pass(self, nodeid: str, seconds: float) -> None:
         """The same as the events Test, Call, Pass and End in a row."""
-        self.executions.append(Execution(nodeid, "passed", "", seconds, None, True))
+        self.executions.append(ExecutionFacts(nodeid, "passed", "", seconds, None, True))
         self.phase, self.running = "tests", None
 
     def _split_if_retried(self) -> None:
         """pytest-retry reports all of a test's tries between one start and one teardown."""
         if self.running and self.running.retried and not self.running.finished:
             self.running.finished = True
-            self.running = Execution(self.running.nodeid)
+            self.running = ExecutionFacts(self.running.nodeid)
             self.executions.append(self.running)
 
     def _add_result(self, result: events.Result) -> None:
@@ -240,20 +230,20 @@ class ProcessFacts(Struct, eq=False):
         elif execution is self.running and not result.subtest:
             self.phase = "teardown"
 
-    def _execution_for(self, result: events.Result) -> Execution:
+    def _execution_for(self, result: events.Result) -> ExecutionFacts:
         if result.id is None and self.executions:
             return self.executions[-1]
         for execution in reversed(self.executions[-1000:]):  # plugins that interleave tests
             if execution.nodeid == result.id and not execution.finished:
                 return execution
-        self.executions.append(Execution(result.id or ""))
+        self.executions.append(ExecutionFacts(result.id or ""))
         return self.executions[-1]
 
 
 class Facts(Struct, eq=False):
     """Everything that the analysis may know of one attempt."""
 
-    info: RunInfo
+    info: AttemptInfo
     processes: dict[str, ProcessFacts] = field(default_factory=dict)
     selected: list[str] = field(default_factory=list)
     crash_reports: list[events.CrashReport] = field(default_factory=list)
@@ -282,8 +272,6 @@ class Facts(Struct, eq=False):
     """The tests of a retry that started another program."""
     unreadable: int = 0
     """How many lines could not be understood."""
-    routine: bool = True
-    """Whether all its events are of the kinds that every healthy run has."""
 
     @property
     def main(self) -> ProcessFacts:
@@ -302,7 +290,6 @@ class Facts(Struct, eq=False):
 
     def apply(self, source: ProcessFacts, event: events.Event) -> None:
         """Fold in one event from the journal of `source`."""
-        self.routine &= type(event) in _ROUTINE
         match event:
             case events.Exit():  # the supervisor and the controller see a worker's, in either order
                 process = self.process(event.process or source.name)

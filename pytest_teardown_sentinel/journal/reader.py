@@ -10,8 +10,10 @@ import sys
 from typing import Any
 
 from ..model import layout
-from ..model.run_info import RunInfo
-from ..model.stored import InputError, ShapeError, decode, parse_json
+from ..model.attempt import AttemptInfo
+from ..model.codec import ShapeError, decode, parse_json
+from ..model.errors import InputError
+from ..model.upgrade import upgrade_attempt_info
 from ..system.files import StrPath
 from ..system.real import open_high
 from .events import BY_TAG
@@ -32,7 +34,7 @@ _PLAIN_FIXTURE = re.compile(
 )
 
 
-def read_info(run_folder: StrPath) -> RunInfo:
+def read_info(run_folder: StrPath) -> AttemptInfo:
     path = os.path.join(run_folder, layout.RUN_INFO)
     try:
         with open(path, "rb") as file:
@@ -43,14 +45,16 @@ def read_info(run_folder: StrPath) -> RunInfo:
                 f"it has journal version {version} and this release reads up to "
                 f"{layout.JOURNAL_VERSION}; upgrade pytest-teardown-sentinel"
             )
-        return decode(RunInfo, data)
+        if isinstance(data, dict):
+            data = upgrade_attempt_info(data)
+        return decode(AttemptInfo, data)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def read_run(run_folder: StrPath) -> Facts:
+def read_facts(run_folder: StrPath) -> Facts:
     follower = Follower(run_folder, Facts(read_info(run_folder)))
     try:
         follower.catch_up()

@@ -9,7 +9,7 @@ from ..analysis.blame import starter_file
 from ..analysis.leaks import Leaked, LeakGroup, leak_groups
 from ..journal.facts import Facts
 from ..model import nodeids
-from ..model.report import Case, Finding, MarkerAdvice, Report
+from ..model.report import AttemptResult, Case, Finding, MarkerAdvice
 from ..model.sources import Sources, is_library_file
 
 _DEFAULT_NAME = r"(Thread|Dummy)-\d+$"
@@ -17,10 +17,10 @@ _ADVISED = ("thread-leak", "process-leak")
 _SPECIAL = r"[\\.^$*+?{}\[\]|()]"
 
 
-def marker_advice(facts: Facts, report: Report) -> list[MarkerAdvice]:
-    sources, tests = facts.sources(), report.tests
+def marker_advice(facts: Facts, result: AttemptResult) -> list[MarkerAdvice]:
+    sources, tests = facts.sources(), result.tests
     groups = [g for g in leak_groups(facts, sources) if g.finding.kind in _ADVISED]
-    deaths = [finding for finding in report.errors if not finding.leak and not finding.deliberate]
+    deaths = [finding for finding in result.errors if not finding.leak and not finding.deliberate]
     harms = {id(group): _harm(group, deaths) for group in groups}
     harmful = [leaked for group in groups if harms[id(group)] for leaked in group.members]
     threads = [leaked for leaked in harmful if leaked.survivor.kind != "process"]

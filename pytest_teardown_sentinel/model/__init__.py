@@ -1,4 +1,5 @@
-"""The plain data that crosses from one package to another, and its stored forms.
+"""The plain data that crosses from one package to another, and the rules that need nothing else.
 
-A `Plan` goes into a run, and a `Report` of `Finding`s comes out. Nothing here has an effect.
+Start with `report`, which every output is made from, and `attempt`, which describes one start of
+pytest. This package imports no other package of ours, and reads and writes no file.
 """

@@ -5,50 +5,56 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+#: A cancelled run counts as pending, since neither says anything about the code.
 Conclusion = Literal["success", "failure", "pending", "skipped"]
+#: A failed test, any finding of ours, or what a log classifier captured.
+FailureKind = Literal["test", "teardown", "log"]
+#: The kind of file that a run was read from.
+RunSource = Literal["report", "junit", "job"]
 
 
 @dataclass
-class Failure:
+class HistoryFailure:
     """One reason why a run failed."""
 
-    kind: str
-    """test, teardown (any finding of ours), or log (what a log classifier captured)"""
+    kind: FailureKind
     key: str
-    """Equal for the same failure in other runs."""
+    """Equal for the same test, or the same fault, in other runs."""
     name: str
+    """A test's node id, or a finding's summary."""
     message: str = ""
+    """The first line of a test's failure, or a finding's kind."""
     culprit: str | None = None
     recovered: bool = False
     """It passed on a retry within the run."""
     basis: str | None = None
-    """Of the culprit."""
+    """How sure we are of the culprit. See `report.Basis`."""
     family: str | None = None
     """For a crash, what stays the same when it moves between stacks."""
     signature: str | None = None
-    """As a quarantine entry would have it."""
+    """The text that a quarantine entry for this failure would hold."""
 
 
 @dataclass
-class Run:
+class HistoryRun:
     """One run of one job, from whichever kind of file."""
 
     key: str
     """Equal whenever the same run is ingested again."""
-    source: str
-    """report, junit or job"""
+    source: RunSource
     name: str
     """The job's name as given, with its shard and runner."""
     conclusion: Conclusion
-    """Cancelled runs count as pending: neither says anything about the code."""
     time: float
+    """Seconds since the epoch."""
     commit: str | None = None
     branch: str | None = None
     attempt: int = 1
+    """Which run of the CI job this is, from 1."""
     verdict: str | None = None
     url: str | None = None
     completeness: int = 0
-    """A more complete record of the same run replaces this one."""
+    """A record of the same run with a higher number replaces this one."""
     pipeline: str | None = None
     """The CI run of a report. Those that share it and the attempt are legs of a matrix."""
     duration: float | None = None
@@ -58,10 +64,10 @@ class Run:
     """The branch that its pull request is for."""
     tests: list[str] = field(default_factory=list)
     """The keys of the tests that passed or failed. Not filled in when read from the store."""
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[HistoryFailure] = field(default_factory=list)
     job: str = ""
-    """Names its suite. Runs are compared only if this is equal."""
+    """The name of its suite. Runs are compared only if this is equal."""
     path: str = ""
-    """Of its rootdir within the repository."""
+    """Where its rootdir is within the repository."""
     test_set: str | None = None
-    """Identifies the set of tests."""
+    """Equal for runs that had the same set of tests."""

@@ -1,32 +1,69 @@
-"""pytest's node ids and their JUnit names."""
+"""pytest's node ids: their parts, when two name the same test, and their JUnit names.
+
+In `tests/test_a.py::TestB::test_c[x::y]@db`, the file is followed by a class, the function, its
+parameters, and the group that xdist adds under `--dist loadgroup`. Parameters may hold any text.
+"""
 
 from __future__ import annotations
 
 
 def split(nodeid: str) -> list[str]:
-    """The file, any classes, and the test's name with its parameters, which may hold "::"."""
-    head, separator, rest = nodeid.partition("::")
+    """Return the file, any classes, and the test's name with its parameters."""
+    file, separator, rest = nodeid.partition("::")
     if not separator:
-        return [head]
+        return [file]
     names, bracket, parameters = rest.partition("[")
-    parts = [head, *names.split("::")]
+    parts = [file, *names.split("::")]
     parts[-1] += bracket + parameters
     return parts
 
 
+def file_of(nodeid: str) -> str:
+    """Return the file of a test, relative to the rootdir."""
+    return nodeid.partition("::")[0]
+
+
 def without_parameters(nodeid: str) -> str:
-    parts = split(nodeid)
-    return "::".join([*parts[:-1], parts[-1].partition("[")[0]]) if len(parts) > 1 else nodeid
+    """Return the id of a test's function, which all of its parameter sets share."""
+    *containers, name = split(nodeid)
+    if not containers:
+        return nodeid
+    return "::".join([*containers, name.partition("[")[0]])
+
+
+def without_group(nodeid: str) -> str:
+    """Return a node id without the "@group" that xdist adds under `--dist loadgroup`.
+
+    A test is the same test with its group and without, so every comparison of ids from two runs
+    goes through this. An "@" in the file's path or inside the parameters is no group.
+    """
+    if "@" not in nodeid or "::" not in nodeid:
+        return nodeid
+    after_file = nodeid.partition("::")[2]
+    after_parameters = after_file.rpartition("]")[2]
+    group_start = after_parameters.find("@")
+    if group_start < 0:
+        return nodeid
+    return nodeid.removesuffix(after_parameters[group_start:])
+
+
+def same_test(nodeid: str, other: str) -> bool:
+    """Return True if two ids name the same test, although only one may have xdist's group."""
+    return without_group(nodeid) == without_group(other)
 
 
 def enclosing(nodeid: str) -> list[str]:
-    """The ids of the file, classes and function that hold this test, and then its own."""
+    """Return the ids of the file, classes and function that hold a test, and then its own."""
     parts = split(without_parameters(nodeid))
-    return [*("::".join(parts[:end]) for end in range(1, len(parts) + 1)), nodeid]
+    containers = ["::".join(parts[:end]) for end in range(1, len(parts) + 1)]
+    return [*containers, nodeid]
 
 
 def junit_names(nodeid: str, classname: str | None = None) -> tuple[str, str]:
-    """The classname and name that pytest gives this test, unless its classname is known."""
+    """Return the classname and name that pytest's JUnit XML gives a test.
+
+    Pass `classname` for a test that was read from JUnit, and so has one already.
+    """
     if classname is not None:
         return classname, nodeid.removeprefix(f"{classname}::")
     parts = split(nodeid)

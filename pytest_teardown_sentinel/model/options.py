@@ -1,8 +1,11 @@
-"""pytest's parsed options, and what each kind means for a run that is to be repeated."""
+"""pytest's parsed options, grouped by what they mean for a run that is to be repeated.
+
+Options are known here by their `dest`, the name under which pytest's parser stores them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .structs import Struct
 
@@ -14,14 +17,34 @@ class Option(Struct):
     words: list[str]
 
 
+#: These choose which tests run.
 SELECTING = (
-    *("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "pyargs", "maxfail"),
-    *("lf", "failedfirst", "newfirst", "last_failed_no_failures", "cacheclear"),
-    *("stepwise", "stepwise_skip", "stepwise_reset"),
-    *("splits", "group", "shard_id", "num_shards", "store_durations"),
+    "keyword",
+    "markexpr",
+    "deselect",
+    "ignore",
+    "ignore_glob",
+    "pyargs",
+    "maxfail",
+    # By the results in pytest's cache.
+    "lf",
+    "failedfirst",
+    "newfirst",
+    "last_failed_no_failures",
+    "cacheclear",
+    "stepwise",
+    "stepwise_skip",
+    "stepwise_reset",
+    # pytest-split's and pytest-shard's.
+    "splits",
+    "group",
+    "shard_id",
+    "num_shards",
+    "store_durations",
 )
+#: These share the tests out among xdist's workers.
 DISTRIBUTING = ("numprocesses", "maxprocesses", "dist", "distload", "tx", "maxworkerrestart")
-#: Each names a file or folder that a run overwrites.
+#: These name a file or folder that a run overwrites. The values are their flags.
 WRITING = {
     "xmlpath": "--junitxml",
     "log_file": "--log-file",
@@ -31,26 +54,35 @@ WRITING = {
     "basetemp": "--basetemp",
     "debug": "--debug",
 }
-#: What turns each off again, where the project's configuration has turned it on.
+#: The argument that turns each of these off again, where the project's configuration turned it on.
 UNDOING = {
     "cov_source": "--no-cov",
     "numprocesses": "-n0",
     "reruns": "--reruns=0",
     "sentinel_quarantine": "--sentinel-quarantine=off",
 }
+#: These make a plugin run a failed test again.
 RETRYING = ("reruns", "reruns_delay", "force_reruns", "retries", "retry_delay")
+#: These change only what pytest prints, or which plugins it loads.
 _SHOWING = ("verbose", "color", "tbstyle", "reportchars", "durations", "showlocals", "plugins")
+_NEUTRAL = {*SELECTING, *DISTRIBUTING, *WRITING, *RETRYING, *_SHOWING, "cov_append"}
 
 
 def conditions(options: Iterable[Option]) -> set[tuple[str, ...]]:
-    """The options that may decide whether a fault shows in the tests that do run."""
-    neutral = {*SELECTING, *DISTRIBUTING, *WRITING, *RETRYING, *_SHOWING, "cov_append"}
-    own = (one for one in options if one.dest not in neutral)
-    return {tuple(one.words) for one in own if not one.dest.startswith("sentinel_")}
+    """Return the words of each option that may decide whether a test that runs shows a fault.
+
+    Any option that we do not know may, such as a project's own `--backend=old`.
+    """
+    found = set()
+    for option in options:
+        if option.dest not in _NEUTRAL and not option.dest.startswith("sentinel_"):
+            found.add(tuple(option.words))
+    return found
 
 
-def contradict(one: Iterable[Option], other: Iterable[Option]) -> bool:
-    """Whether both set some such option, each in its own way."""
-    shared = {option.dest for option in one} & {option.dest for option in other}
-    first, second = ([o for o in options if o.dest in shared] for options in (one, other))
-    return conditions(first) != conditions(second)
+def contradict(first: Sequence[Option], second: Sequence[Option]) -> bool:
+    """Return True if two command lines both set one of their `conditions`, but differently."""
+    shared = {option.dest for option in first} & {option.dest for option in second}
+    in_first = conditions(option for option in first if option.dest in shared)
+    in_second = conditions(option for option in second if option.dest in shared)
+    return in_first != in_second

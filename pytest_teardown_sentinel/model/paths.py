@@ -6,8 +6,12 @@ import os
 
 
 def relative(path: str | os.PathLike[str], start: str | os.PathLike[str] = ".") -> str:
-    """With forward slashes, which every shell leaves alone. Absolute if it is on another drive."""
+    """Return a path as seen from `start`, with forward slashes, which every shell leaves alone.
+
+    A path on another Windows drive stays absolute.
+    """
     try:
-        return os.path.relpath(path, start).replace(os.sep, "/")
+        shown = os.path.relpath(path, start)
     except ValueError:
-        return os.path.abspath(path).replace(os.sep, "/")
+        shown = os.path.abspath(path)
+    return shown.replace(os.sep, "/")

@@ -1,15 +1,19 @@
-"""What to run."""
+"""How a command of ours tells the pytest that it starts what to run.
+
+The command writes a `Plan` into a scratch folder, and names that folder in `VARIABLE`. The plugin
+reads it from there. A file is used, and not arguments, so that any number of node ids fit.
+"""
 
 from __future__ import annotations
 
 from .structs import Struct, field
 
-#: Holds the path of a folder with `FILE` in it. A file, so that any number of ids fit.
 VARIABLE = "TEARDOWN_SENTINEL_PLAN"
+#: The plan itself, in the scratch folder.
 FILE = "plan.json"
-#: Beside it, pytest writes the path of the run's own folder here.
+#: Beside it, pytest writes the path of its attempt's folder into this file.
 RECEIPT = "receipt"
-#: And here an experiment writes what it has seen, as one JSON list of strings a line.
+#: And into this one an experiment writes what it has seen, as one JSON list of strings a line.
 EVIDENCE = "evidence"
 
 
@@ -19,36 +23,36 @@ class Plan(Struct, kw_only=True):
     args: list[str]
     cwd: str | None = None
     rootdir: str | None = None
-    """pytest's, if it is known. An isolated run gets a view of the repository that holds it."""
+    """pytest's rootdir, if known. An isolated run gets a view of the repository that holds it."""
     replay: bool = False
     """Repeat a run: serially unless a field below says otherwise, and leaving its files alone."""
     attempt: int = 1
-    """Which one of its run it is. The logs of a later one get this number."""
+    """The attempt's number within its run. The log files of a later attempt get this number."""
     worker: str | None = None
     """Run in one xdist worker of this name."""
     distributed: bool = False
-    """Keep the user's workers."""
+    """Keep the xdist workers that the user's arguments ask for."""
     to_the_end: bool = False
     """Ignore -x and --maxfail."""
     tests: list[str] | None = None
     """The ids to run, in this order. None for all that the arguments select."""
     files: list[str] | None = None
-    """Collect only these."""
+    """Collect only these files. None for all."""
     collect_only: bool = False
     environment: list[str] = field(default_factory=list)
-    """NAME=VALUE"""
+    """More environment variables, each as NAME=VALUE."""
     seed: int | None = None
-    """pytest-randomly's."""
+    """The seed for pytest-randomly."""
     previous: str | None = None
-    """The id of the run that this one retries."""
+    """The id of the attempt that this one retries."""
     job: str | None = None
-    """See `RunInfo.job`. Under tox, only the command that starts pytest can tell it."""
+    """See `AttemptInfo.job`. Under tox, only the command that starts pytest can tell it."""
     isolated: bool = False
     """An experiment: it has no terminal, and what it writes in the checkout is thrown away."""
     pause: float = 0.0
     """Seconds to wait after the tests, in place of some that are left out."""
     victim_last: bool = False
-    """The pause then comes before the last test."""
+    """Make that pause before the last test instead."""
     exit_timeout: float | None = None
     teardown_timeout: float | None = None
     test_timeout: float | None = None

@@ -1,44 +1,47 @@
-"""The report: everything that the renderers show. report.schema.json documents each field."""
+"""The report of a run, and the result of one attempt that it is made from.
+
+A *run* is an attempt and its retries, and an *attempt* is one start of pytest. The analysis turns
+an attempt's journals into an `AttemptResult`, which says what happened. The package `verdict`
+weighs those results and makes the `Report`, which also says whether the run is green. Every output
+is made from a `Report` alone, and report.schema.json documents each of its fields.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
+from .attempt import Build, QuarantineEntry
+from .kinds import FindingKind, KindTraits, Mechanism, Phase, traits_of
 from .layout import MAIN, REPORT_VERSION
-from .options import Option as Option
-from .run_info import Build, Entry
-from .sources import Frame as Frame
+from .options import Option
+from .sources import Frame
 from .structs import Struct, field
+from .verdicts import Verdict
 
-Verdict = Literal[
-    "incomplete",
-    "usage-error",
-    "no-tests",
-    "interrupted",
-    "aborted",
-    "test-failure",
-    "teardown-failure",
-    "gate-failure",
-    "quarantined",
-    "flaky",
-    "passed",
-]
+#: An error fails the run, a warning is worth fixing, and a note is harmless as far as we know.
 Severity = Literal["error", "warning", "note"]
+#: How we know a culprit: we saw it and no other could have, it is likely, or experiments proved it.
 Basis = Literal["observed", "suspected", "bisected"]
-Retry = Literal["reproduced", "not-reproduced", "not-exercised"]
+#: What later attempts showed of a finding.
+RetryResult = Literal["reproduced", "not-reproduced", "not-exercised"]
+#: Of a test, over all of its executions.
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run", "quarantined"]
+#: Where a thread was, in Python or in native code, or where it was started.
+StackKind = Literal["python", "native", "creation"]
+#: The package `verdict` explains each.
 DebtKind = Literal[
     "failed-test", "later-tests", "never-ran", "finding", "unseen-exit", "hidden-gate", "cut-short"
 ]
+DebtState = Literal["open", "cleared", "tolerated", "quarantined"]
 
 
 class Stack(Struct):
     """Where one thread was, or where it was started."""
 
     thread: str
-    kind: Literal["python", "native", "creation"]
+    kind: StackKind
     frames: list[Frame]
     """Innermost first."""
     focus: bool = False
@@ -53,6 +56,11 @@ class Culprit(Struct):
     location: str | None = None
     basis: Basis = "suspected"
     reason: str = ""
+
+    @property
+    def name(self) -> str | None:
+        """The most telling thing that is known of it: a test, else a fixture, else a line."""
+        return self.nodeid or self.fixture or self.location
 
 
 class Leak(Struct):
@@ -69,12 +77,13 @@ class Leak(Struct):
 class Finding(Struct):
     """One fault, however many processes or attempts showed it. Only an error fails the run."""
 
-    kind: str
+    kind: FindingKind
     severity: Severity
     summary: str
     process: str = MAIN
-    phase: str = ""
+    phase: Phase = ""
     signature: str = ""
+    """A digest that is equal for the same fault on any machine. See `identity.fault`."""
     culprit: Culprit | None = None
     stacks: list[Stack] = field(default_factory=list)
     detail: str = ""
@@ -90,11 +99,11 @@ class Finding(Struct):
     tests: list[str] = field(default_factory=list)
     """The tests that are known to take part."""
     leak: Leak | None = None
-    mechanism: str | None = None
+    mechanism: Mechanism | None = None
     attempt: int = 1
-    retry: Retry | None = None
+    retry: RetryResult | None = None
     signal: str | None = None
-    """The one that ended the process, for a crash."""
+    """For a crash, the signal that ended the process."""
     gate: str | None = None
     """The policy or hook that failed the run, by its name in `Attempt.gates`."""
     victim: str | None = None
@@ -102,7 +111,35 @@ class Finding(Struct):
     requested: bool = False
     """The signal was a request to stop, from outside the run."""
     quarantined: bool = False
-    """It would be an error, but for an entry."""
+    """It would be an error, but a quarantine entry covers it."""
+
+    @property
+    def traits(self) -> KindTraits:
+        """What follows from its kind."""
+        return traits_of(self.kind)
+
+    @property
+    def was_retried_away(self) -> bool:
+        """Whether it was a fault of the run that a retry did not show again.
+
+        A leak does not count, since it may have been no more than a warning all along.
+        """
+        return self.retry == "not-reproduced" and self.leak is None
+
+    @property
+    def is_policy(self) -> bool:
+        """Whether a gate or hook failed the run as a whole on purpose, and not for some test."""
+        return self.deliberate and not self.tests
+
+
+def most_useful_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort findings by severity, then deaths in mid-run before the rest, then by kind."""
+    severities = get_args(Severity)
+
+    def key(finding: Finding) -> tuple[int, bool, int]:
+        return severities.index(finding.severity), not finding.mid_run, finding.traits.rank
+
+    return sorted(findings, key=key)
 
 
 class MarkerAdvice(Struct):
@@ -117,16 +154,17 @@ class MarkerAdvice(Struct):
     pattern: str | None = None
 
 
-class CaseAttempt(Struct):
-    """One execution of one test."""
+class Execution(Struct):
+    """One go at one test. A rerun plugin makes several in one attempt."""
 
     outcome: Literal["passed", "failed", "skipped"]
     attempt: int = 1
     process: str = MAIN
-    phase: str = "call"
+    phase: Phase = "call"
     duration: float = 0.0
     message: str = ""
     text: str = ""
+    """The traceback."""
     exception: str = ""
     """The class of what it raised, where that is known."""
     xfail: bool = False
@@ -136,9 +174,9 @@ class CaseAttempt(Struct):
     site: str = ""
     """An assertion's line of source, or the class of the exception that it was raised from."""
     signatures: list[str] = field(default_factory=list)
-    """As a quarantine entry would have this failure, and then any other phase's or subtest's."""
+    """What a quarantine entry would hold for this failure, then for other phases or subtests."""
     quarantined: bool = False
-    """An entry covered each of them."""
+    """An entry covered each of those failures."""
 
 
 class Case(Struct):
@@ -147,17 +185,33 @@ class Case(Struct):
     nodeid: str
     outcome: Outcome
     duration: float = 0.0
-    attempts: list[CaseAttempt] = field(default_factory=list)
-    """Empty for a test that never ran, or only passed."""
+    attempts: list[Execution] = field(default_factory=list)
+    """Its executions. Empty for a test that never ran, or only passed."""
     classname: str | None = None
     """Set for a test that was read from JUnit, whose id is this, "::" and its name."""
 
+    @property
+    def failures(self) -> list[Execution]:
+        """The executions that failed, in order."""
+        return [execution for execution in self.attempts if execution.outcome == "failed"]
+
+    @property
+    def first_failure(self) -> Execution | None:
+        """The first execution that failed, if any did."""
+        return next(iter(self.failures), None)
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it failed, even if a retry or a quarantine entry has since excused that."""
+        return self.outcome in ("failed", "flaky", "quarantined")
+
 
 class PhaseStart(Struct):
-    """`time` is in seconds from the start of the attempt."""
+    """When a process entered a phase."""
 
-    phase: str
+    phase: Phase
     time: float
+    """Seconds from the start of the attempt."""
 
 
 class Process(Struct):
@@ -166,7 +220,8 @@ class Process(Struct):
     name: str
     exit_code: int | None = None
     signal: str | None = None
-    phase: str = ""
+    phase: Phase = ""
+    """The last that it reached."""
     timeline: list[PhaseStart] = field(default_factory=list)
     ended: float | None = None
     tests: list[str] = field(default_factory=list)
@@ -174,15 +229,18 @@ class Process(Struct):
 
 
 class Subtest(Struct):
+    """The outcome of one of a test's subtests."""
+
     nodeid: str
     label: str
     outcome: str
 
 
 class Attempt(Struct):
-    """One invocation of pytest."""
+    """One start of pytest: how it was asked to run, and how its processes ended."""
 
     verdict: Verdict
+    """The verdict that it would have alone. In an `AttemptResult` it is still "incomplete"."""
     pytest_exit_code: int | None = None
     processes: list[Process] = field(default_factory=list)
     run_id: str = ""
@@ -193,7 +251,7 @@ class Attempt(Struct):
     random_seed: int | None = None
     notes: list[str] = field(default_factory=list)
     status: int | None = None
-    """The process's own, as a shell shows it, before any verdict changed it."""
+    """The process's exit status as a shell shows it, before any verdict changed it."""
     options: list[Option] = field(default_factory=list)
     masked: bool = False
     """A secret in `args` and `options` is masked."""
@@ -204,6 +262,7 @@ class Attempt(Struct):
     distribution: str = ""
     """Empty if serial, "xdist" for workers that are all alike, else what tells them apart."""
     gates: list[str] = field(default_factory=list)
+    """The checks that could fail it although its tests pass, such as a coverage threshold."""
     hidden_gates: list[str] = field(default_factory=list)
     """Those of `gates` that did not get their say."""
     configured: list[str] = field(default_factory=list)
@@ -212,9 +271,20 @@ class Attempt(Struct):
     """PYTHONHASHSEED. Where that is not set, Python's choice cannot be repeated."""
     timezone: str | None = None
     subtests: list[Subtest] = field(default_factory=list)
-    """Those that did not pass."""
+    """The subtests that did not pass."""
     changed_files: list[str] = field(default_factory=list)
-    """Those that it used and that an earlier attempt had altered. If any, it clears nothing."""
+    """Files that it used after an earlier attempt had altered them. If any, it clears nothing."""
+
+    def process_named(self, name: str | None) -> Process | None:
+        """Return the main process or the xdist worker of this name, if the attempt had it."""
+        for process in self.processes:
+            if process.name == name:
+                return process
+        return None
+
+    def tests_run(self) -> set[str]:
+        """Return the tests that any of its processes ran, as far as their lists are kept."""
+        return {nodeid for process in self.processes for nodeid in process.tests}
 
 
 class Debt(Struct):
@@ -224,13 +294,14 @@ class Debt(Struct):
     subject: str = ""
     """The test's id, the finding's signature, or the name of the process or gate."""
     attempt: int = 1
-    state: Literal["open", "cleared", "tolerated", "quarantined"] = "open"
+    state: DebtState = "open"
     cleared_by: int | None = None
+    """The number of the attempt that cleared it."""
     replay: Literal["pending", "passed", "failed", "not-checked"] | None = None
-    """How it went in its first order. `pending` is all that keeps such a debt open."""
+    """How it went in its first order. With "pending", only the lack of that keeps it open."""
     reason: str = ""
     process: str | None = None
-    """The one whose tests it takes to put this to the test. None for the whole suite."""
+    """The process whose tests a retry must repeat. None if that takes the whole suite."""
 
 
 class Diagnosis(Struct):
@@ -271,7 +342,7 @@ class Invocation(Struct):
 
 
 class Counts(Struct):
-    """They add up to the number of tests."""
+    """How many tests have each outcome."""
 
     passed: int = 0
     failed: int = 0
@@ -282,7 +353,33 @@ class Counts(Struct):
 
     @classmethod
     def of(cls, tests: Iterable[Case]) -> Counts:
-        return cls(**{str(name): n for name, n in Counter(t.outcome for t in tests).items()})
+        """Count the outcomes of these tests."""
+        outcomes: Counter[str] = Counter(test.outcome for test in tests)
+        return cls(**outcomes)
+
+
+class AttemptResult(Struct, kw_only=True):
+    """What happened in one attempt, before anything is judged or forgiven."""
+
+    attempt: Attempt
+    tests: list[Case] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    stopped: Verdict | None = None
+    """Set if pytest was interrupted, was used wrongly or had no tests. It becomes the verdict."""
+    left_out_unknown_tests: bool = False
+    """pytest stopped early, and the JUnit file that this comes from does not say before what."""
+    supervised: bool = False
+    rootdir: str = ""
+    cwd: str = ""
+    build: Build = field(default_factory=Build)
+    markers: list[MarkerAdvice] = field(default_factory=list)
+    quarantine: list[QuarantineEntry] = field(default_factory=list)
+    """The entries that covered something, have expired, or soon will."""
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings that fail the run."""
+        return [finding for finding in self.findings if finding.severity == "error"]
 
 
 class Report(Struct, kw_only=True):
@@ -303,21 +400,35 @@ class Report(Struct, kw_only=True):
     attempts: list[Attempt] = field(default_factory=list)
     debts: list[Debt] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
-    quarantine: list[Entry] = field(default_factory=list)
+    quarantine: list[QuarantineEntry] = field(default_factory=list)
     """The entries that covered something, have expired, or soon will."""
     history: list[Precedent] = field(default_factory=list)
-    """The new ones first."""
+    """What the history says of each failure, the new ones first."""
     invocations: list[Invocation] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
 
     @property
     def open_debts(self) -> list[Debt]:
+        """The debts that keep the run red."""
         return [debt for debt in self.debts if debt.state == "open"]
 
     @property
     def errors(self) -> list[Finding]:
+        """The findings that fail the run."""
         return [finding for finding in self.findings if finding.severity == "error"]
 
-    def attempt_of(self, finding: Finding | Debt | CaseAttempt) -> Attempt:
-        known = 0 < finding.attempt <= len(self.attempts)
-        return self.attempts[finding.attempt - 1] if known else Attempt(self.verdict)
+    @property
+    def was_retried(self) -> bool:
+        """Whether it has more than one attempt."""
+        return len(self.attempts) > 1
+
+    def attempt_of(self, item: Finding | Debt | Execution) -> Attempt:
+        """Return the attempt that something belongs to, or an empty one if the report lacks it."""
+        if 0 < item.attempt <= len(self.attempts):
+            return self.attempts[item.attempt - 1]
+        return Attempt(self.verdict)
+
+    def add_note(self, note: str) -> None:
+        """Add a remark on the last attempt. The run's notes are rebuilt from those after a retry."""
+        self.attempts[-1].notes.append(note)
+        self.notes.append(note)

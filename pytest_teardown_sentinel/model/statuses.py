@@ -1,4 +1,8 @@
-"""The one decoder of exit statuses, from shells, Windows, wrappers, `timeout` and pytest."""
+"""Says what an exit status means, whether a shell, Windows, a wrapper or pytest gave it.
+
+One segmentation fault may be seen as -11 by Python, 139 by a shell, 245 through a wrapper's
+`sys.exit(-11)`, and 0xC0000005 on Windows. `decode_status` makes a "crash" of each.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,10 @@ from typing import Literal
 from .signals import FAULTS, STOP_REQUESTS, signal_name, signal_number
 from .structs import Struct
 
-Kind = Literal[
+#: Our own status for a run that is red although pytest's status would be 0.
+HIDDEN_FAILURE = 70
+
+StatusKind = Literal[
     "success",
     "tests-failed",
     "stopped",
@@ -20,15 +27,14 @@ Kind = Literal[
     "killed",
     "other",
 ]
-#: Linux's numbers, wherever the status is read.
-_SIGNALS = dict(
-    enumerate(
-        "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT "  # noqa: SIM905
-        "STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS".split(),
-        1,
-    )
+#: Linux's signals from 1 on. A status may come from another machine, so this one's do not count.
+_LINUX_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT "
+    "STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
 )
-#: What a wrapper's `sys.exit(-N)` is taken for. Programs choose 255 and 254 for their own ends.
+_SIGNAL_NAMES = dict(enumerate(_LINUX_SIGNALS.split(), 1))
+#: The signals that we recognise behind a wrapper's `sys.exit(-N)`. Not 1 and 2, since programs
+#: choose 255 and 254 for their own ends.
 _PASSED_ON = (4, 6, 7, 8, 9, 11, 15)
 #: Each NTSTATUS, with the signal that is nearest to it.
 _WINDOWS = {
@@ -47,7 +53,8 @@ _WINDOWS = {
     0x80000003: ("STATUS_BREAKPOINT", 5),
     0xE06D7363: ("an unhandled C++ exception", 6),
 }
-_PYTEST: dict[int, tuple[Kind, str]] = {
+#: pytest's own statuses, with the name of the gate where there is one.
+_PYTEST: dict[int, tuple[StatusKind, str]] = {
     1: ("tests-failed", ""),
     2: ("stopped", ""),
     3: ("internal-error", ""),
@@ -56,67 +63,96 @@ _PYTEST: dict[int, tuple[Kind, str]] = {
     6: ("gate", "pytest's limit on warnings"),
     7: ("gate", "--fail-on-flaky"),
 }
+#: What the command `timeout` exits with.
 _TIMEOUT = 124
 
 
 class Status(Struct):
     """What a number says of how a process ended."""
 
-    kind: Kind
+    kind: StatusKind
     shell: int
-    """The same as a POSIX shell would show it: from 0 to 255, and 0 only for a success."""
+    """The status as a POSIX shell would show it: from 0 to 255, and 0 only for a success."""
     name: str = ""
-    """Of the signal, the NTSTATUS or the gate."""
+    """The name of the signal, the NTSTATUS or the gate."""
 
     @property
     def is_death(self) -> bool:
-        """Something other than the program's own decision ended it."""
-        return self.kind in ("crash", "killed") or (self.kind == "stopped" and bool(self.name))
+        """Whether something other than the program's own decision ended it."""
+        if self.kind == "stopped":
+            return bool(self.name)  # by a signal, and not pytest's own status 2
+        return self.kind in ("crash", "killed")
 
 
 def decode_status(number: int, *, pytest: bool = True) -> Status:
-    """Without `pytest`, small numbers mean nothing in particular."""
+    """Return the meaning of an exit status. Unless it is `pytest`'s, a small number has none."""
     unsigned = number % 2**32
     if unsigned in _WINDOWS:
-        return _by_signal(_WINDOWS[unsigned][1], _WINDOWS[unsigned][0])
-    if 0xC0000000 <= unsigned < 0xD0000000:
+        name, nearest_signal = _WINDOWS[unsigned]
+        return _ended_by_signal(nearest_signal, name)
+    if _is_ntstatus_error(unsigned):
         return Status("crash", 134, f"NTSTATUS 0x{unsigned:08X}")
-    if -64 <= number < 0 or 128 < number < 160:
-        return _by_signal(-number if number < 0 else number - 128)
-    for passed_on in (256 - number, 2**32 - number):
+    if -64 <= number < 0:
+        return _ended_by_signal(-number)
+    if 128 < number < 160:
+        return _ended_by_signal(number - 128)
+    for passed_on in (256 - number, 2**32 - number):  # on POSIX, and on Windows
         if passed_on in _PASSED_ON:
-            return _by_signal(passed_on)
+            return _ended_by_signal(passed_on)
     if number == _TIMEOUT:
         return Status("timeout", number)
     if pytest and number in _PYTEST:
-        return Status(_PYTEST[number][0], number, _PYTEST[number][1])
-    return Status("other" if number else "success", number if 0 <= number <= 255 else 255)
+        kind, gate = _PYTEST[number]
+        return Status(kind, number, gate)
+    if number == 0:
+        return Status("success", 0)
+    return Status("other", number if 0 < number <= 255 else 255)
 
 
-def _by_signal(number: int, name: str = "") -> Status:
-    signal = f"SIG{_SIGNALS.get(number, number)}"
-    kind: Kind = "crash" if signal in FAULTS else "stopped" if signal in STOP_REQUESTS else "killed"
-    return Status(kind, 128 + number, name or signal)
+def _is_ntstatus_error(unsigned: int) -> bool:
+    return 0xC0000000 <= unsigned < 0xD0000000
 
 
-def ending(returncode: int) -> tuple[int | None, str | None]:
-    """The exit code and the signal of one of this machine's processes. An NTSTATUS is both."""
+def _ended_by_signal(number: int, ntstatus: str = "") -> Status:
+    """Return the status for a Linux signal, or for an NTSTATUS that is like it."""
+    signal = f"SIG{_SIGNAL_NAMES.get(number, number)}"
+    kind: StatusKind
+    if signal in FAULTS:
+        kind = "crash"
+    elif signal in STOP_REQUESTS:
+        kind = "stopped"
+    else:
+        kind = "killed"
+    return Status(kind, 128 + number, ntstatus or signal)
+
+
+def code_and_signal(returncode: int) -> tuple[int | None, str | None]:
+    """Split the `returncode` of a process on this machine into its exit code and its signal.
+
+    One of them is None, except for an NTSTATUS, which is both.
+    """
     if returncode < 0:
         return None, signal_name(-returncode)
-    status = decode_status(returncode)
-    if returncode not in _WINDOWS and not status.name.startswith("NTSTATUS"):
+    if returncode not in _WINDOWS and not _is_ntstatus_error(returncode):
         return returncode, None
-    return returncode, "SIGINT" if status.kind == "stopped" else status.name
+    status = decode_status(returncode)
+    if status.kind == "stopped":
+        return returncode, "SIGINT"
+    return returncode, status.name
 
 
-def status_of(signal: str) -> int:
-    """What a process that dies of this signal or NTSTATUS is seen to exit with."""
+def status_for_signal(signal: str) -> int:
+    """Return the status that a process is seen to exit with when this signal or NTSTATUS ends it."""
     if signal.startswith("NTSTATUS "):
         return int(signal.rpartition(" ")[2], 16)
-    named = (code for code, (name, _) in _WINDOWS.items() if name == signal)
-    return next(named, None) or 128 + signal_number(signal)
+    for code, (name, _) in _WINDOWS.items():
+        if name == signal:
+            return code
+    return 128 + signal_number(signal)
 
 
 def parse_status(text: str) -> int:
-    """Decimal, or hexadecimal as Windows shows it. Raises ValueError."""
-    return int(text, 16) if text.strip().lower().startswith("0x") else int(text)
+    """Read a status in decimal, or in hexadecimal as Windows shows it. Raise ValueError if not."""
+    if text.strip().lower().startswith("0x"):
+        return int(text, 16)
+    return int(text)

@@ -16,14 +16,15 @@ import pytest
 
 from ..journal import doorbell, events
 from ..journal.writer import Journal
+from ..model.attempt import QuarantineEntry, Role, Settings
 from ..model.layout import ANSWERS, JOURNAL
-from ..model.run_info import Entry, Settings
 from ..model.signals import raised_by_handler
 from ..model.sources import Sources
 from ..model.structs import Struct, field
-from ..model.text import first_line, prose
+from ..model.text import first_line
 from ..system import processes
 from ..system.real import real
+from ..system.stored_text import prose
 from . import frames, private
 from .patches import OnImport, Patches
 
@@ -33,7 +34,7 @@ if sys.platform == "win32":
 _PACKAGE = __name__.partition(".")[0]
 
 
-class Link(Struct):
+class ProbeConfig(Struct):
     """What a process needs in order to take part in a run."""
 
     journal: str | None
@@ -41,14 +42,15 @@ class Link(Struct):
     clock: float
     supervisor: int | None
     settings: Settings
+    role: Role = "standalone"
     plan: str | None = None
     """The folder of the plan that the run follows."""
     narrowed: bool = False
     """That plan picks the tests."""
     hosted: bool = False
-    quarantine: list[Entry] = field(default_factory=list)
+    quarantine: list[QuarantineEntry] = field(default_factory=list)
     beside: bool = False
-    """See `RunInfo.beside`."""
+    """The supervisor is beside this process, and not its parent. See `Supervision`."""
     retry_started: float | None = None
     """When the attempt began, since the epoch, if it may be a retry."""
     secrets_file: str | None = None
@@ -101,7 +103,7 @@ def _reset(number: int) -> None:
 class Context:
     """One for each watched process. Every part of the probe writes and patches through it."""
 
-    def __init__(self, config: pytest.Config, link: Link, *, in_worker: bool) -> None:
+    def __init__(self, config: pytest.Config, link: ProbeConfig, *, in_worker: bool) -> None:
         self.role: Literal["alone", "controller", "worker"] = "worker" if in_worker else "alone"
         """Its part in an xdist run. A controller is known as one only once the session starts."""
         self._config = weakref.ref(config)

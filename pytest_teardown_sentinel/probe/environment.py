@@ -10,7 +10,7 @@ import os
 from os import fsdecode
 from typing import Any
 
-from ..model import secrets
+from ..system import secrets
 from ..system.private_folder import share_secret
 from .context import Context
 

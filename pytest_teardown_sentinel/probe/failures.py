@@ -11,12 +11,21 @@ from types import CodeType
 
 import pytest
 
+from ..identity.failure import FailureId, broad_signature
+from ..identity.message import (
+    NEXT_LINE,
+    checksum,
+    has_long_explanation,
+    message_part,
+    shortened,
+    shortened_assertion,
+    subtest_part,
+)
 from ..journal.events import TestRaised
-from ..model.secrets import scrub
 from ..model.sources import Sources
-from ..model.text import CALLS, MAX_MESSAGE, clip, code_words, first_line, prose
-from ..quarantine import signatures
-from ..quarantine.broad import broad
+from ..model.text import CALLS, MAX_MESSAGE, clip, code_words, first_line
+from ..system.secrets import scrub
+from ..system.stored_text import prose
 from . import frames, private
 from .context import Context
 from .differences import safe_repr
@@ -49,14 +58,14 @@ def describe(error: BaseException, report: _Report, context: Context) -> TestRai
     raised.site = _site(error, own_lines, prose)
     message = scrub(_whole_message(report))
     causes = _causes(error) + _hidden_values(error, message, context)
-    signature = signatures.FailureSignature(
+    signature = FailureId(
         exception=raised.exception,
         function=raised.function,
-        message=signatures.message_part(raised.exception, message, raised.site, sources.rootdir),
+        message=message_part(raised.exception, message, raised.site, sources.rootdir),
         site=raised.site,
         calls=_unshown_calls(error, own_lines, raised.site),
         causes=_causes_part(causes, sources.rootdir),
-        subtest=signatures.subtest_part(scrub(private.subtest_being_reported())),
+        subtest=subtest_part(scrub(private.subtest_being_reported())),
     )
     raised.signature = clip(signature.text())
     return raised
@@ -73,7 +82,7 @@ def broad_signatures(
     for shorten in (prose, clip):
         message = shorten(_whole_message(report), MAX_MESSAGE)
         site = _site(error, _own_lines(error, sources), shorten)
-        found.append(broad(raised.exception, raised.function, message, site))
+        found.append(broad_signature(raised.exception, raised.function, message, site))
     return found
 
 
@@ -135,7 +144,7 @@ def _unshown_calls(error: BaseException, own_lines: list[tuple[CodeType, int]], 
         whole = scrub("; ".join(map(_example, _doctest_failures(error))))
     else:
         return ""
-    return signatures.checksum(whole) if whole and whole != site else ""
+    return checksum(whole) if whole and whole != site else ""
 
 
 def _statement(code: CodeType, first: int, most_lines: int) -> str:
@@ -197,10 +206,10 @@ def _hidden_values(error: BaseException, message: str, context: Context) -> list
     """Return in full the values of an assertion that pytest has shortened."""
     if not isinstance(error, AssertionError):
         return []
-    assertion = signatures.shortened_assertion(message)
+    assertion = shortened_assertion(message)
     if assertion and " == " in assertion and context.last_differences:
         return context.last_differences
-    if assertion or signatures.has_long_explanation(message):
+    if assertion or has_long_explanation(message):
         return _variables_of(error) or [assertion or ""]
     return []
 
@@ -215,8 +224,8 @@ def _variables_of(error: AssertionError) -> list[str]:
 
 
 def _causes_part(messages: list[str], rootdir: str) -> str:
-    parts = {signatures.message_part("", scrub(text), "", rootdir) for text in messages}
-    return signatures.shortened(signatures.NEXT_LINE.join(sorted(filter(None, parts))))
+    parts = {message_part("", scrub(text), "", rootdir) for text in messages}
+    return shortened(NEXT_LINE.join(sorted(filter(None, parts))))
 
 
 def _text_of(error: BaseException) -> str:

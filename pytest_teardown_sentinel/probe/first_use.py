@@ -6,8 +6,8 @@ import os
 import sys
 
 from ..journal import events
-from ..model.text import bounded_id
 from ..system import procfs
+from ..system.stored_text import bounded_id
 from .context import Context
 from .owners import Origin, Owners
 

@@ -11,7 +11,7 @@ import pytest
 
 from ..journal.events import Step
 from ..journal.writer import LEAVE, encode
-from ..model.text import bounded_id
+from ..system.stored_text import bounded_id
 from . import frames, private
 from .context import Context
 

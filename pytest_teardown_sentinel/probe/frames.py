@@ -10,7 +10,8 @@ from typing import Any
 
 from ..journal.events import Raised
 from ..model.sources import Frame
-from ..model.text import MAX_MESSAGE, clip, prose
+from ..model.text import MAX_MESSAGE, clip
+from ..system.stored_text import prose
 
 MAX_FRAMES = 60
 _PACKAGE = __name__.partition(".")[0]

@@ -15,19 +15,19 @@ from ..model.layout import OUTER_VARIABLE, WATCHED_VARIABLE
 from ..system import processes
 from ..system.real import real
 from . import xdist
-from .context import Context, Link
+from .context import Context, ProbeConfig
 from .dumps import Dumps
 from .environment import watch_environment
 from .first_use import FirstUse
 from .fixtures import Fixtures
 from .invocation import Invocation
+from .leaks.watcher import LeakWatcher
 from .owners import Owners
 from .results import Results
 from .session import Session
 from .shutdown import Shutdown, watch_exit_handlers
 from .signals import watch_signals
 from .stuck import Stuck
-from .turns import Turns
 
 
 class Probe:
@@ -36,7 +36,7 @@ class Probe:
     def __init__(
         self,
         config: pytest.Config,
-        link: Link,
+        link: ProbeConfig,
         *,
         in_worker: bool = False,
         report_in_process: Callable[[int | None, Exception | None], int | None] | None = None,
@@ -58,7 +58,7 @@ class Probe:
         watch_environment(context)
         self._shutdown = Shutdown(context)
         owners = Owners(context.sources, hosted=link.hosted)
-        self._turns = Turns(context, owners, Fixtures(context))
+        self._turns = LeakWatcher(context, owners, Fixtures(context))
         self._dumps: Dumps | None = None
         with context.shield:
             watch_signals(context, owners)

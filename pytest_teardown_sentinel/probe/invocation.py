@@ -10,8 +10,8 @@ import pytest
 
 from ..journal import events
 from ..model.options import UNDOING, WRITING, Option
-from ..model.secrets import masked_args
-from ..model.text import bounded_id
+from ..system.secrets import masked_args
+from ..system.stored_text import bounded_id
 from . import private
 from .context import Context
 

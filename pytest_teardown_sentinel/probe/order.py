@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from ..model.text import bounded_id
+from ..model.nodeids import without_group
+from ..system.stored_text import bounded_id
 
 
 class Order:
@@ -39,7 +40,6 @@ class Order:
             base = config.invocation_params.dir
             wanted = [f"{os.path.abspath(base / file)}::{rest}" for file, _, rest in named if rest]
         result = yield
-        # xdist's loadgroup mode adds "@group" to the ids that it reports.
-        found = (by_id.get(one) or by_id.get(one.rpartition("@")[0]) for one in wanted)
+        found = (by_id.get(one) or by_id.get(without_group(one)) for one in wanted)
         items[:] = dict.fromkeys(filter(None, found))
         return result

@@ -14,8 +14,8 @@ import pytest
 from ..journal import events
 from ..model.sources import Sources
 from ..model.structs import Struct, replace
-from ..model.text import bounded_id
 from ..system.real import real
+from ..system.stored_text import bounded_id
 from . import frames
 
 #: Starting a thread or process always goes through these, so they are not who started it.

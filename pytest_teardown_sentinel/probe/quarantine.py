@@ -7,9 +7,9 @@ from collections.abc import Generator
 import pytest
 
 from ..journal.events import TestRaised
-from ..model.run_info import Entry
-from ..model.text import bounded_id, prose
+from ..model.attempt import QuarantineEntry
 from ..quarantine.matching import EntriesByTest, signature_covers
+from ..system.stored_text import bounded_id, prose
 from . import failures
 from .context import Context
 from .results import QUARANTINED
@@ -18,7 +18,7 @@ from .results import QUARANTINED
 class Quarantine:
     """Registered only where there are entries."""
 
-    def __init__(self, context: Context, entries: list[Entry]) -> None:
+    def __init__(self, context: Context, entries: list[QuarantineEntry]) -> None:
         self._context = context
         self._by_test = EntriesByTest(entry for entry in entries if entry.state == "active")
 
@@ -35,7 +35,9 @@ class Quarantine:
                 self._apply(entries, call.excinfo.value, report)
         return report
 
-    def _apply(self, entries: list[Entry], error: BaseException, report: pytest.TestReport) -> None:
+    def _apply(
+        self, entries: list[QuarantineEntry], error: BaseException, report: pytest.TestReport
+    ) -> None:
         sources = self._context.sources
         raised = failures.describe(error, report, self._context)
         forms = [raised.signature, *failures.broad_signatures(error, report, raised, sources)]
@@ -44,7 +46,9 @@ class Quarantine:
                 self._expect(entry, raised, report)
                 return
 
-    def _expect(self, entry: Entry, raised: TestRaised, report: pytest.TestReport) -> None:
+    def _expect(
+        self, entry: QuarantineEntry, raised: TestRaised, report: pytest.TestReport
+    ) -> None:
         """Turn the report into that of an expected failure."""
         raised.quarantined = True
         self._context.journal.write(raised)

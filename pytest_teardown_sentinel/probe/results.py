@@ -10,8 +10,8 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal, encode
-from ..model.text import bounded_id, prose
 from ..system.real import real
+from ..system.stored_text import bounded_id, prose
 from . import failures
 from .context import Context
 from .differences import differences

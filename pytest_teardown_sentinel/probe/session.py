@@ -9,8 +9,9 @@ from typing import Any
 import pytest
 
 from ..journal import events
-from ..model import secrets
-from ..model.text import bounded_id, first_line, prose
+from ..model.text import first_line
+from ..system import secrets
+from ..system.stored_text import bounded_id, prose
 from . import frames, private
 from .context import Context
 from .failures import message_of

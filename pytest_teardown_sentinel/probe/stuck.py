@@ -15,8 +15,8 @@ from typing import Any
 import pytest
 
 from ..journal import doorbell, events
-from ..model.text import bounded_id, prose
 from ..system.real import real
+from ..system.stored_text import bounded_id, prose
 from . import frames, private
 from .context import Context
 

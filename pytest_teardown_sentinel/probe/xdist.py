@@ -16,27 +16,27 @@ import pytest
 
 from ..journal import events
 from ..journal.writer import Journal
-from ..model import secrets
+from ..model.codec import decode
 from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
-from ..model.statuses import ending
-from ..model.stored import decode
+from ..model.statuses import code_and_signal
 from ..model.structs import fields_of, replace
-from ..model.text import bounded_id, prose
+from ..system import secrets
 from ..system.private_folder import learn_shared_secrets
 from ..system.processes import await_exit
 from ..system.real import real
+from ..system.stored_text import bounded_id, prose
 from . import private
-from .context import Context, Link
+from .context import Context, ProbeConfig
 from .session import record_selection
 
 KEY = "teardown_sentinel"
 _STACK_SECONDS = 60
 
 
-def link_from(worker_input: dict[str, Any]) -> Link | None:
+def link_from(worker_input: dict[str, Any]) -> ProbeConfig | None:
     if KEY not in worker_input:
         return None
-    link = decode(Link, json.loads(worker_input[KEY]))
+    link = decode(ProbeConfig, json.loads(worker_input[KEY]))
     # Another machine has another clock, so a remote worker is told the age of the run.
     return link if link.journal else replace(link, clock=real.clock() - link.clock)
 
@@ -131,7 +131,7 @@ class Controller:
         code = self._unfinished[name].poll()
         if code is not None:
             del self._unfinished[name]
-            end = events.Exit(name, *ending(code), self._journal.now())
+            end = events.Exit(name, *code_and_signal(code), self._journal.now())
             end.overdue = overdue and end.signal == "SIGKILL"
             self._journal.write(end)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..analysis.debts.ledger import STOPPED, open_ledger
 from ..analysis.errors import unexplained_status
-from ..model.report import Case, CaseAttempt, Counts, Report
-from ..model.run_info import Entry
-from . import faults, signatures
-from .broad import broadened
+from ..identity import fault_text
+from ..identity.failure import failure_key, signature_of
+from ..model.attempt import QuarantineEntry
+from ..model.report import AttemptResult, Case, Execution
+from ..model.structs import replace
 from .junit import EntriesByJunitName, covers_junit_failure
 from .matching import ANY_TEXT, EntriesByTest, signature_covers
 
@@ -21,50 +21,65 @@ _WARNING_DAYS = 7
 _MOST_NOTES = 3
 
 
-def cover(report: Report, entries: Sequence[Entry], policy: str = "auto") -> None:
-    """Mark what the entries cover in a watched attempt, and decide its verdict again."""
+def cover(result: AttemptResult, entries: Sequence[QuarantineEntry]) -> AttemptResult:
+    """Return a watched attempt's result, with all that the entries cover marked as such."""
+    result = _copy_for_marking(result)
     active = [entry for entry in entries if entry.state == "active"]
-    used = _cover_watched_tests(report, active) + _cover_findings(report, active)
-    report.counts = Counts.of(report.tests)
-    if used and report.verdict not in STOPPED:
-        _explain_status(report)
-    _decide_again(report, entries, used, policy)
+    used = _cover_watched_tests(result, active) + _cover_findings(result, active)
+    if used and result.stopped is None:
+        _explain_status(result)
+    result.quarantine = _entries_to_show(entries, used)
+    return result
 
 
 def cover_junit(
-    report: Report, entries: Sequence[Entry], rootdir: str, failed_twice: Collection[str]
-) -> None:
-    """The same for a report that was made from JUnit, where failed tests do explain status 1.
+    result: AttemptResult,
+    entries: Sequence[QuarantineEntry],
+    rootdir: str,
+    failed_twice: Collection[str],
+) -> AttemptResult:
+    """Do as `cover` for a result that was made from JUnit, where failed tests explain status 1.
 
-    The tests in `failed_twice` also failed in their teardown, which the report does not show.
+    The tests in `failed_twice` also failed in their teardown, which the result does not show.
     """
+    result = _copy_for_marking(result)
     active = [entry for entry in entries if entry.state == "active"]
-    tests = [test for test in report.tests if test.nodeid not in failed_twice]
-    used = _cover_junit_tests(tests, active, rootdir) + _cover_findings(report, active)
-    report.counts = Counts.of(report.tests)
-    _decide_again(report, entries, used, "auto")
+    tests = [test for test in result.tests if test.nodeid not in failed_twice]
+    used = _cover_junit_tests(tests, active, rootdir) + _cover_findings(result, active)
+    result.quarantine = _entries_to_show(entries, used)
+    return result
 
 
-def _decide_again(report: Report, entries: Sequence[Entry], used: list[Entry], policy: str) -> None:
+def _copy_for_marking(result: AttemptResult) -> AttemptResult:
+    """Copy the parts of a result that an entry may change."""
+    return replace(
+        result,
+        attempt=replace(result.attempt, notes=list(result.attempt.notes)),
+        tests=[replace(test) if test.outcome == "failed" else test for test in result.tests],
+        findings=[replace(finding) for finding in result.findings],
+    )
+
+
+def _entries_to_show(
+    entries: Sequence[QuarantineEntry], used: list[QuarantineEntry]
+) -> list[QuarantineEntry]:
+    """Return the entries that covered something, have expired, or soon will."""
     used_ids = set(map(id, used))
-    report.quarantine = [
-        entry for entry in entries if id(entry) in used_ids or entry.days_left < _WARNING_DAYS
-    ]
-    stopped = report.verdict if report.verdict in STOPPED else None
-    cut_short = [debt for debt in report.debts if debt.kind == "cut-short" and debt.replay is None]
-    open_ledger(report, stopped, policy, cut_short)
+    return [entry for entry in entries if id(entry) in used_ids or entry.days_left < _WARNING_DAYS]
 
 
-def _failures(test: Case) -> list[CaseAttempt]:
+def _failures(test: Case) -> list[Execution]:
     return [attempt for attempt in test.attempts if attempt.outcome == "failed"]
 
 
-def _cover_watched_tests(report: Report, entries: Sequence[Entry]) -> list[Entry]:
+def _cover_watched_tests(
+    result: AttemptResult, entries: Sequence[QuarantineEntry]
+) -> list[QuarantineEntry]:
     """Take over what the probe decided as each test failed. Return the entries to show."""
     by_test = EntriesByTest(entries)
     used = []
     near_misses = []
-    for test in report.tests:
+    for test in result.tests:
         if test.outcome != "failed":
             continue
         own_entries = by_test.about(test.nodeid)
@@ -72,7 +87,7 @@ def _cover_watched_tests(report: Report, entries: Sequence[Entry]) -> list[Entry
         if all(failure.quarantined for failure in failures) and own_entries:
             test.outcome = "quarantined"
             used += _entries_behind(failures, own_entries)
-        elif own_entries and (signature := signatures.of_attempt(failures[-1], report.rootdir)):
+        elif own_entries and (signature := signature_of(failures[-1], result.rootdir)):
             near_misses.append((test.nodeid, signature))
             used += own_entries
     for nodeid, signature in near_misses[:_MOST_NOTES]:
@@ -81,22 +96,25 @@ def _cover_watched_tests(report: Report, entries: Sequence[Entry]) -> list[Entry
             f"signature is: {signature}. If the entry differs only in a value that always varies, "
             f"write # there for a number, or {ANY_TEXT} for any text."
         )
-        report.notes.append(note)
-        report.attempts[-1].notes.append(note)
+        result.attempt.notes.append(note)
     return used
 
 
-def _entries_behind(failures: Sequence[CaseAttempt], entries: list[Entry]) -> list[Entry]:
+def _entries_behind(
+    failures: Sequence[Execution], entries: list[QuarantineEntry]
+) -> list[QuarantineEntry]:
     """Pick those of a test's entries that covered these failures."""
     exact = [signature for failure in failures for signature in failure.signatures]
-    forms = [*exact, *map(broadened, exact)]
+    forms = [*exact, *(failure_key(one, "broad") for one in exact)]
     matching = [
         entry for entry in entries if any(signature_covers(entry.signature, one) for one in forms)
     ]
     return matching or entries
 
 
-def _cover_junit_tests(tests: list[Case], entries: Sequence[Entry], rootdir: str) -> list[Entry]:
+def _cover_junit_tests(
+    tests: list[Case], entries: Sequence[QuarantineEntry], rootdir: str
+) -> list[QuarantineEntry]:
     by_name = EntriesByJunitName(entries)
     used = []
     for test in tests:
@@ -112,12 +130,14 @@ def _cover_junit_tests(tests: list[Case], entries: Sequence[Entry], rootdir: str
     return used
 
 
-def _cover_findings(report: Report, entries: Sequence[Entry]) -> list[Entry]:
+def _cover_findings(
+    result: AttemptResult, entries: Sequence[QuarantineEntry]
+) -> list[QuarantineEntry]:
     outside_tests = [entry for entry in entries if entry.test is None]
-    has_crash = any(entry.signature.startswith(faults.CRASH) for entry in outside_tests)
+    has_crash = any(entry.signature.startswith(fault_text.CRASH) for entry in outside_tests)
     used = []
-    for finding in report.errors:
-        covering = [e for e in outside_tests if faults.covers_finding(e.signature, finding)]
+    for finding in result.errors:
+        covering = [e for e in outside_tests if fault_text.stands_for_fault(e.signature, finding)]
         if covering:
             finding.severity = "warning"
             finding.quarantined = True
@@ -127,16 +147,16 @@ def _cover_findings(report: Report, entries: Sequence[Entry]) -> list[Entry]:
     return used
 
 
-def _explain_status(report: Report) -> None:
+def _explain_status(result: AttemptResult) -> None:
     """Add a finding if pytest returned a status that only the covered failures had explained.
 
     The probe tells pytest to expect a covered failure, so that sets no status. A covered crash or
     hang comes after pytest has returned.
     """
-    status = report.attempts[-1].pytest_exit_code
-    if not status or report.errors or report.counts.failed:
+    status = result.attempt.pytest_exit_code
+    if not status or result.errors or any(test.outcome == "failed" for test in result.tests):
         return
-    leak_gate = any(finding.quarantined and finding.deliberate for finding in report.findings)
+    leak_gate = any(finding.quarantined and finding.deliberate for finding in result.findings)
     if leak_gate and status == 1:
         return
-    report.findings.insert(0, unexplained_status(status))
+    result.findings.insert(0, unexplained_status(status))

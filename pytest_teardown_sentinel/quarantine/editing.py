@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import datetime
-import json
 import os
 from collections.abc import Sequence
 
 import tomlkit
 
-from ..model.run_info import Entry
+from ..model.attempt import QuarantineEntry
 from ..system import files
+from ..system.decoding import encoding_of
 from . import file
 
 
@@ -21,7 +21,7 @@ def current_text(path: str) -> str:
     return text
 
 
-def edited(text: str, added: Sequence[Entry], removed: Sequence[Entry]) -> str:
+def edited(text: str, added: Sequence[QuarantineEntry], removed: Sequence[QuarantineEntry]) -> str:
     """One that is there already gets the new owner, date and reason."""
     newline = "\r\n" if "\r\n" in text else "\n"
     document = tomlkit.parse(text.replace("\r\n", "\n"))
@@ -63,5 +63,5 @@ def _without_emptied(text: str) -> str:
 
 def save(path: str, text: str) -> None:
     file.parse(text, path)  # never store what the next run would refuse
-    encoding = json.detect_encoding(file.read_bytes(path)) if os.path.exists(path) else "utf-8"
+    encoding = encoding_of(file.read_bytes(path)) if os.path.exists(path) else "utf-8"
     files.write_atomically(path, text.encode(encoding))

@@ -4,16 +4,32 @@ from __future__ import annotations
 
 import datetime
 import importlib
-import json
+import os
 import re
 import sys
 from typing import Any
 
-from ..model.run_info import Entry
-from ..model.stored import InputError
+from ..model import layout
+from ..model.attempt import QuarantineEntry
+from ..model.errors import InputError
+from ..system.decoding import encoding_of
+from ..system.files import StrPath
 
 MAX_BYTES = 4 * 2**20
 KEYS = ("test", "signature", "owner", "until", "reason")
+
+
+def locate(named: str | None, rootdir: StrPath) -> str | None:
+    """Return the path of the quarantine file that is in force, or None if there is none.
+
+    `named` is the user's choice: a path, "off", or nothing for the rootdir's file if it has one.
+    """
+    if named == "off":
+        return None
+    if named:
+        return named
+    default = os.path.join(rootdir, layout.QUARANTINE)
+    return default if os.path.lexists(default) else None
 
 
 def read_bytes(path: str) -> bytes:
@@ -29,17 +45,17 @@ def read_bytes(path: str) -> bytes:
 
 def text_of(data: bytes, path: str) -> str:
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8, which TOML must be") from None
 
 
-def load(path: str, today: datetime.date | None = None) -> list[Entry]:
+def load(path: str, today: datetime.date | None = None) -> list[QuarantineEntry]:
     return parse(text_of(read_bytes(path), path), path, today)
 
 
-def parse(text: str, path: str, today: datetime.date | None = None) -> list[Entry]:
+def parse(text: str, path: str, today: datetime.date | None = None) -> list[QuarantineEntry]:
     """Days end in UTC, so that every machine agrees."""
     today = today or datetime.datetime.now(datetime.timezone.utc).date()
     toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
@@ -70,7 +86,7 @@ class _WrongKey(Exception):
     """The key, and what is wrong with it."""
 
 
-def _entry(table: dict[str, Any], today: datetime.date) -> Entry:
+def _entry(table: dict[str, Any], today: datetime.date) -> QuarantineEntry:
     for key in (key for key in table if key not in KEYS):
         raise _WrongKey(key, f"there is no key {key!r}; an entry has {', '.join(KEYS)}")
     for key in KEYS:
@@ -84,7 +100,9 @@ def _entry(table: dict[str, Any], today: datetime.date) -> Entry:
     except ValueError:
         raise _WrongKey("until", "until must be a date such as 2030-01-31") from None
     test = table["test"].strip() if "test" in table else None
-    entry = Entry(test, table["signature"].strip(), table["owner"], str(until), table["reason"])
+    entry = QuarantineEntry(
+        test, table["signature"].strip(), table["owner"], str(until), table["reason"]
+    )
     entry.days_left = (until - today).days
     entry.state = "expired" if entry.days_left < 0 else "active"
     return entry

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..identity.failure import FailureId, broad_signature
+from ..identity.message import NEXT_LINE, message_part
+from ..identity.varying import mask_varying
 from ..model import nodeids
-from ..model.report import Case, CaseAttempt
-from ..model.run_info import Entry
+from ..model.attempt import QuarantineEntry
+from ..model.report import Case, Execution
 from ..model.structs import replace
 from ..model.text import CALLS, code_words
-from . import signatures
-from .broad import broad
 from .matching import signature_covers
-from .signatures import FailureSignature
-from .varying import mask_varying
 
 _DIRECT_CAUSE = "The above exception was the direct cause"
 
@@ -22,22 +21,22 @@ _DIRECT_CAUSE = "The above exception was the direct cause"
 class EntriesByJunitName:
     """The entries that name a test, by the classname and name that pytest's XML gives it."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self._entries: dict[tuple[str, str], list[Entry]] = {}
+    def __init__(self, entries: Sequence[QuarantineEntry]) -> None:
+        self._entries: dict[tuple[str, str], list[QuarantineEntry]] = {}
         for entry in entries:
             if entry.test:
                 self._entries.setdefault(nodeids.junit_names(entry.test), []).append(entry)
 
-    def about(self, test: Case) -> list[Entry]:
+    def about(self, test: Case) -> list[QuarantineEntry]:
         """Return a test's entries. One that names no parameters is about all of them."""
         classname, name = nodeids.junit_names(test.nodeid, test.classname)
         names = dict.fromkeys((name, name.partition("[")[0]))
         return [entry for one in names for entry in self._entries.get((classname, one), ())]
 
 
-def covers_junit_failure(entry: Entry, failure: CaseAttempt, rootdir: str) -> bool:
+def covers_junit_failure(entry: QuarantineEntry, failure: Execution, rootdir: str) -> bool:
     """Return True if the failure has the entry's message, and its traceback shows the rest."""
-    written = signatures.parse(entry.signature)
+    written = FailureId.parse(entry.signature)
     if written is None or written.exception != _exception_in(failure.message):
         return False
     if written.subtest:  # the XML does not say which one failed
@@ -48,9 +47,9 @@ def covers_junit_failure(entry: Entry, failure: CaseAttempt, rootdir: str) -> bo
     if not _shows_site(failure.text, written) or not _shows_causes(failure.text, written, rootdir):
         return False
     if written.is_broad:
-        found = broad(written.exception, written.function, failure.message, written.site)
+        found = broad_signature(written.exception, written.function, failure.message, written.site)
     else:
-        message = signatures.message_part(written.exception, failure.message, written.site, rootdir)
+        message = message_part(written.exception, failure.message, written.site, rootdir)
         found = replace(written, message=message).text()
     return signature_covers(entry.signature, found)
 
@@ -61,7 +60,7 @@ def _exception_in(message: str) -> str:
     return message.partition(":")[0].rpartition(".")[2]
 
 
-def _shows_site(traceback: str, written: FailureSignature) -> bool:
+def _shows_site(traceback: str, written: FailureId) -> bool:
     site = written.site
     if written.exception in ("AssertionError", "Failed") and _shows_statements(traceback, site):
         return True
@@ -74,13 +73,13 @@ def _shows_site(traceback: str, written: FailureSignature) -> bool:
     return not site or site in raised
 
 
-def _shows_causes(traceback: str, written: FailureSignature, rootdir: str) -> bool:
+def _shows_causes(traceback: str, written: FailureId, rootdir: str) -> bool:
     """Return True if each line that the entry has of its causes ends a line of the traceback."""
     if not written.causes:
         return True
     text = traceback.replace(rootdir, ".") if len(rootdir) > 1 else traceback
     lines = [" " + mask_varying(line).rstrip() for line in text.splitlines()]
-    for wanted in written.causes.split(signatures.NEXT_LINE):
+    for wanted in written.causes.split(NEXT_LINE):
         if not any(line.endswith((f" {wanted}", f".{wanted}")) for line in lines):
             return False
     return True

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from ..identity.varying import NUMBER, mask_numbers
 from ..model import nodeids
-from ..model.run_info import Entry
-from ..model.secrets import MASK, mask_addresses
-from .varying import NUMBER, mask_numbers
+from ..model.attempt import QuarantineEntry
+from ..system.secrets import MASK, mask_addresses
 
 #: In an entry's signature, this stands for any text. And `#` stands for any number.
 ANY_TEXT = "<any>"
@@ -19,13 +19,13 @@ _MANY_VALUES = 4
 class EntriesByTest:
     """The entries that name a test, for quick look-up."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries: dict[str, list[Entry]] = {}
+    def __init__(self, entries: Iterable[QuarantineEntry]) -> None:
+        self._entries: dict[str, list[QuarantineEntry]] = {}
         for entry in entries:
             if entry.test:
                 self._entries.setdefault(_key(entry.test), []).append(entry)
 
-    def about(self, nodeid: str) -> list[Entry]:
+    def about(self, nodeid: str) -> list[QuarantineEntry]:
         """Return a test's entries. One that names no parameters is about all of them."""
         test = _key(nodeid)
         names = dict.fromkeys((test, nodeids.without_parameters(test)))
@@ -34,15 +34,7 @@ class EntriesByTest:
 
 def _key(nodeid: str) -> str:
     """Leave out a masked parameter's label, which depends on where the secret came from."""
-    return re.sub(rf"{re.escape(MASK)}\w+", MASK, plain_id(nodeid))
-
-
-def plain_id(nodeid: str) -> str:
-    """Return a node id without the "@group" that xdist's loadgroup mode adds."""
-    last_name = nodeid.rpartition("]")[2].rpartition("::")[2]
-    if "@" in last_name:
-        return nodeid.rpartition("@")[0]
-    return nodeid
+    return re.sub(rf"{re.escape(MASK)}\w+", MASK, nodeids.without_group(nodeid))
 
 
 def signature_covers(written: str, signature: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from .. import __version__
 from ..model import nodeids
 from ..model.report import Case, Report
+from ..verdict.decision import is_red
 from . import junit, terminal, words
 from .style import Style
 
@@ -19,7 +20,7 @@ _STATUSES = {"flaky": "passed", "quarantined": "other", "not_run": "pending"}
 def render(report: Report) -> str:
     known = {one.subject: one.summary for one in report.history}
     tests = [_test(test, known.get(test.nodeid)) for test in report.tests]
-    if junit.is_red(report) and not any(test["status"] == "failed" for test in tests):
+    if is_red(report) and not any(test["status"] == "failed" for test in tests):
         session = {"name": "session", "status": "failed", "duration": 0, "suite": [junit.SUITE]}
         trace = "\n".join(terminal.body(report, Style(width=100)))
         tests.append(session | {"message": words.headline(report), "trace": trace})

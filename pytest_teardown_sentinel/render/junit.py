@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from junitparser.junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from ..model.nodeids import junit_names
-from ..model.report import Case, CaseAttempt, Report
+from ..model.report import Case, Execution, Report
 from ..model.structs import fields_of
 from ..model.text import clip
+from ..verdict.decision import is_red
 from . import terminal, words
 from .style import Style, one_line
 
@@ -73,19 +74,6 @@ def _tests(name: str, report: Report, properties: dict[str, str], *, alone: bool
     return _suite(name, cases, {"verdict": report.verdict, **properties})
 
 
-def is_red(report: Report) -> bool:
-    if report.errors or report.verdict == "incomplete":
-        return True
-    if report.verdict == "test-failure":  # the last attempt's XML shows only its own failures
-        failed = (test for test in report.tests if test.outcome == "failed" and test.attempts)
-        last = (len(report.attempts), "failed")
-        return any((t.attempts[-1].attempt, t.attempts[-1].outcome) != last for t in failed)
-    owes = bool(report.open_debts) and len(report.attempts) > 1
-    return owes or (
-        report.verdict not in ("passed", "flaky", "quarantined") and report.exit_code != 0
-    )
-
-
 def _suite(name: str, cases: Sequence[TestCase], properties: Mapping[str, object]) -> TestSuite:
     suite = TestSuite(_legal(name))
     for key, value in properties.items():
@@ -129,7 +117,7 @@ def _case(test: Case) -> TestCase:
     case = TestCase(_legal(name), _legal(classname), round(min(test.duration, 1e9), 3))
     failures = [attempt for attempt in test.attempts if attempt.outcome == "failed"]
     if test.outcome == "failed":
-        last = failures.pop() if failures else CaseAttempt("failed")
+        last = failures.pop() if failures else Execution("failed")
         result = Failure() if last.phase == "call" else Error()
         result.message = _legal(last.message)
         result.text = _legal(last.text or last.message)

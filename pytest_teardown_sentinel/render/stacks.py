@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..model.report import Frame, Stack
-from ..model.sources import is_library_file, is_plumbing, library_name, portable, short_symbol
+from ..model.report import Stack
+from ..model.sources import (
+    Frame,
+    is_library_file,
+    is_plumbing,
+    library_name,
+    portable,
+    short_symbol,
+)
 from ..model.text import count_of, first_line
 from .style import one_line
 from .words import some

@@ -33,11 +33,7 @@ def has_news(report: Report) -> bool:
     return noteworthy or bool(overruled) or retried or report.verdict == "flaky"
 
 
-def history_notes(report: Report) -> list[str]:
-    return [note for note in report.notes if "new or known" in note]
-
-
-def after_run(report: Report, style: Style, folder: str) -> str:
+def after_run(report: Report, style: Style, folder: str, remark: str | None = None) -> str:
     if has_news(report):
         # A process that died left pytest's progress line unfinished.
         return "\n" + section(report, style, folder)
@@ -47,7 +43,8 @@ def after_run(report: Report, style: Style, folder: str) -> str:
     suffix = f", {exit_seen}" if report.verdict in ("passed", "test-failure") else ""
     if report.markers:
         suffix += f"; {words.markers(report)} (see {layout.MARKERS})"
-    suffix += "".join(f". {one_line(note)}" for note in history_notes(report))
+    if remark:
+        suffix += f". {one_line(remark)}"
     return style.paint(
         f"teardown-sentinel: {report.verdict}{suffix}", verdict_colour(report.verdict)
     )

@@ -76,7 +76,9 @@ class Clock(Struct):
 
     def test_limit(self, facts: Facts) -> float:
         running, settings = self.process.running, facts.info.settings
-        marked = facts.limits.get(running.nodeid) if running and not settings.silent else None
+        marked = (
+            facts.limits.get(running.nodeid) if running and facts.info.role != "silent" else None
+        )
         return settings.test_timeout if marked is None else marked
 
     def _timed_step(self) -> object:

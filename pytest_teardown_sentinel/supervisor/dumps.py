@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterable
 
 from ..journal.events import Shipped, ThreadDump
+from ..model.codec import decode, parse_json
+from ..model.errors import InputError
 from ..model.sources import Frame
-from ..model.stored import InputError, decode, parse_json
 from ..model.text import clip
 from ..system.real import read_file
 

@@ -17,9 +17,9 @@ import posix  # not os, whose fork and execve coverage and gevent may have patch
 import signal
 from typing import TYPE_CHECKING, NoReturn
 
+from ..folder.opening import OpenAttempt, release
 from ..model.layout import HANDOVER_VARIABLE, WATCHED_VARIABLE
 from ..model.signals import stop_requests, watched_signals
-from ..runs.start import OpenRun, release
 from ..system import processes, procfs
 from ..system.real import HAS_LIBFAKETIME, real, time_may_be_faked
 from . import helpers
@@ -37,8 +37,8 @@ def can_fork() -> bool:
     return len(procfs.thread_ids()) == 1 and not procfs.has_sanitizer()
 
 
-def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
-    """Returns only in a forked child. A spawned one starts over, and finds `inherited_run`."""
+def split(run: OpenAttempt, *, may_fork: bool, pristine: bool = False) -> OpenAttempt:
+    """Returns only in a forked child. A spawned one starts over, and finds `inherited_attempt`."""
     supervisor, fork = os.getpid(), may_fork and can_fork()
     # With SIGCHLD ignored, the kernel would throw the child's exit status away.
     ignored_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
@@ -76,10 +76,10 @@ def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
     os.environ[HANDOVER_VARIABLE] = handover
     _bind_to(supervisor)
     _restore_signals(mask, ignored_children)
-    return OpenRun(run.folder, run.clock, supervisor=supervisor)
+    return OpenAttempt(run.folder, run.clock, supervisor=supervisor)
 
 
-def inherited_run() -> OpenRun | None:
+def inherited_attempt() -> OpenAttempt | None:
     """For a spawned child, and for any that has replaced itself with a new pytest through exec."""
     if (handover := os.environ.get(HANDOVER_VARIABLE)) is None:
         return None
@@ -88,7 +88,7 @@ def inherited_run() -> OpenRun | None:
         return None
     _bind_to(supervisor)
     _restore_signals(None, ignored_children)
-    return OpenRun(folder, clock, supervisor=supervisor)
+    return OpenAttempt(folder, clock, supervisor=supervisor)
 
 
 def _bind_to(supervisor: int) -> None:
@@ -112,7 +112,7 @@ def _fresh_environment() -> dict[str, str]:
     return environment
 
 
-def _become_supervisor(run: OpenRun, child: int, relay: Relay | None) -> NoReturn:
+def _become_supervisor(run: OpenAttempt, child: int, relay: Relay | None) -> NoReturn:
     command = helpers.python_command("launch", "as_parent", child, run.folder)
     if relay:
         from .main import leave_pytest, supervise
@@ -149,7 +149,7 @@ def as_parent(child: str, run_folder: str) -> NoReturn:
     supervise(_backend(int(child), relay), run_folder)
 
 
-def start_beside(run: OpenRun) -> int:
+def start_beside(run: OpenAttempt) -> int:
     """Returns the pid of a supervisor for this process, which goes on as it is.
 
     It is not our child, since a test may wait for all of those.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ..journal.events import Leftover
 from ..journal.facts import Facts
-from ..model.text import prose
 from ..system import processes
 from ..system.real import real
+from ..system.stored_text import prose
 from .backend import Backend
-from .subject import Record
+from .watched import Record
 
 _GRACE_SECONDS = 0.4
 #: Resource trackers clean up as they end, so they get longer before they are reaped.

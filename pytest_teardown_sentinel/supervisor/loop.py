@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 
+from ..folder import real_args
 from ..journal import events
 from ..journal.facts import Facts
 from ..journal.reader import Follower, read_info
-from ..model import layout, secrets
+from ..model import layout
 from ..model.signals import is_fault
-from ..runs import real_args
-from ..system import files, output
+from ..system import files, output, secrets
 from ..system.private_folder import learn_shared_secrets, shared_secrets_path
 from ..system.real import real
 from . import backend as seen
 from .backend import Backend
 from .leftovers import record_leftovers
-from .subject import Record
 from .watch import Watch
+from .watched import Record
 
 
 class Supervisor:
@@ -37,7 +37,7 @@ class Supervisor:
 
     def run(self) -> int | None:
         """Returns the status to exit with, or None for the child's own."""
-        if self._facts.info.settings.silent:
+        if self._facts.info.role == "silent":
             output.silence()
         try:
             for happening in self._backend.happenings():
@@ -49,15 +49,15 @@ class Supervisor:
                 subject.release()
         self._catch_up()
         files.remove(self._secrets_file)
-        if self._facts.info.beside and not self._adds_to_hosts_report():
+        if self._facts.info.supervision == "beside" and not self._adds_to_hosts_report():
             return None
-        from ..runs.finish import close_run
+        from ..finish.close import close_attempt
 
         self._note_oom_kills()
         self._watch.end_stuck_workers()
-        if not self._facts.info.settings.silent:
+        if self._facts.info.role != "silent":
             record_leftovers(self._record, self._backend)
-        return close_run(self._facts, self._record.folder, journal_failed=self._journal_failed)
+        return close_attempt(self._facts, self._record.folder, journal_failed=self._journal_failed)
 
     def _adds_to_hosts_report(self) -> bool:
         """It wrote that as pytest returned. How its own work then ended is no news of the run."""
@@ -77,8 +77,10 @@ class Supervisor:
         match happening:
             case seen.Ring():
                 self._catch_up()
-                if self._facts.main.done and not self._facts.info.beside:  # while it exits
-                    from ..runs import finish  # noqa: F401
+                if (
+                    self._facts.main.done and self._facts.info.supervision != "beside"
+                ):  # while it exits
+                    from ..finish import close  # noqa: F401
             case seen.Tick():
                 self._tick()
             case seen.JournalFailed():

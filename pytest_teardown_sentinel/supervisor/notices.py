@@ -12,15 +12,15 @@ from ..journal.facts import Facts
 from ..render import stacks
 from ..render.style import defuse, one_line
 from ..system.output import say
-from .subject import Subject
+from .watched import WatchedProcess
 
 
-def waiting_for_exit(facts: Facts, subject: Subject) -> None:
+def waiting_for_exit(facts: Facts, subject: WatchedProcess) -> None:
     _tell(waiting_line(facts, subject.process, subject.alive_ids(), facts.sources()))
 
 
 def stuck_in_step(
-    facts: Facts, subject: Subject, threads: Sequence[ThreadDump], seconds: float, kind: str
+    facts: Facts, subject: WatchedProcess, threads: Sequence[ThreadDump], seconds: float, kind: str
 ) -> None:
     process = subject.process
     _tell(

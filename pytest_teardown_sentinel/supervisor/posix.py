@@ -17,7 +17,7 @@ from ..journal import doorbell
 from ..journal.facts import Facts
 from ..model import layout
 from ..model.signals import signal_name, stop_requests, watched_signals
-from ..model.statuses import ending
+from ..model.statuses import code_and_signal
 from ..model.structs import Struct
 from ..system import processes
 from .backend import (
@@ -181,4 +181,4 @@ class Posix:
 
 
 def _end_of(pid: int, status: int) -> Ended:
-    return Ended(pid, *ending(os.waitstatus_to_exitcode(status)))
+    return Ended(pid, *code_and_signal(os.waitstatus_to_exitcode(status)))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..journal import events
-from ..model.text import prose
 from ..system import processes
 from ..system.real import real
+from ..system.stored_text import prose
 from . import deadlines
 from .backend import Backend
 from .dumps import in_debugger
-from .subject import Record, Subject
+from .watched import Record, WatchedProcess
 
 #: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
 _HURRIED_SECONDS = 1.2
@@ -27,7 +27,7 @@ class Watch:
         self._backend = backend
         self._record = record
         self._facts = record.facts
-        self.subjects: dict[int, Subject] = {}
+        self.subjects: dict[int, WatchedProcess] = {}
         self._clocks: dict[int, deadlines.Clock] = {}
 
     def refresh(self) -> None:
@@ -39,7 +39,7 @@ class Watch:
             if start.pid not in self.subjects:
                 native = self._facts.info.settings.native_stacks != "off"
                 inspector = self._backend.inspect(start.pid, native=native)
-                self.subjects[start.pid] = Subject(process, inspector, self._record)
+                self.subjects[start.pid] = WatchedProcess(process, inspector, self._record)
                 self._clocks[start.pid] = deadlines.Clock(process)
             if process.exit:
                 self.subjects[start.pid].bury()
@@ -49,13 +49,13 @@ class Watch:
                     self._on_plugins_timeout(self.subjects[start.pid], process.overdue.seconds)
                 self.subjects[start.pid].answer()
 
-    def _on_plugins_timeout(self, subject: Subject, seconds: float) -> None:
+    def _on_plugins_timeout(self, subject: WatchedProcess, seconds: float) -> None:
         subject.process.overdue = None
         hang = subject.as_hang(seconds, ended=False)
         hang.by_plugin = True
         subject.record_hang(hang, subject.take_hang())
 
-    def _watched(self) -> list[tuple[Subject, deadlines.Clock]]:
+    def _watched(self) -> list[tuple[WatchedProcess, deadlines.Clock]]:
         pairs = ((subject, self._clocks[pid]) for pid, subject in self.subjects.items())
         return [pair for pair in pairs if not pair[0].process.exit and not pair[0].process.hang]
 
@@ -86,7 +86,7 @@ class Watch:
 
     def _keep_deadline(self, seconds: float) -> None:
         limit, living = self._facts.info.settings.deadline, list(self.subjects.values())
-        if not limit or (self._facts.main.done and self._facts.info.beside):
+        if not limit or (self._facts.main.done and self._facts.info.supervision == "beside"):
             return
         if any(one.is_paused() for one in living if not one.process.exit):
             return
@@ -99,7 +99,7 @@ class Watch:
             for subject in living:
                 subject.kill()
 
-    def _note_if_stuck(self, subject: Subject, clock: deadlines.Clock) -> None:
+    def _note_if_stuck(self, subject: WatchedProcess, clock: deadlines.Clock) -> None:
         """A signal to the group takes a hang apart before we hear of it, so look beforehand."""
         waited = clock.stuck()
         hang = subject.as_hang(round(waited), ended=False) if waited else None
@@ -114,7 +114,7 @@ class Watch:
         if not self._backend.stop_is_pending():
             clock.stuck_at = hang
 
-    def _end(self, subject: Subject, clock: deadlines.Clock, limit: float) -> None:
+    def _end(self, subject: WatchedProcess, clock: deadlines.Clock, limit: float) -> None:
         hang = subject.as_hang(limit, ended=True)
         if hang.mid_run:
             subject.add_wait(hang)
@@ -127,7 +127,7 @@ class Watch:
             self._look_further(subject, real.clock() + _CHILDREN_SECONDS)
         subject.kill()
 
-    def _look_further(self, subject: Subject, deadline: float) -> None:
+    def _look_further(self, subject: WatchedProcess, deadline: float) -> None:
         """At its tasks and its lock, and at its children."""
         process, native = subject.process, self._facts.info.settings.native_stacks != "off"
         children = [one.pid for one in processes.descendants(subject.pid)]
@@ -144,10 +144,10 @@ class Watch:
                 real.sleep(0.01)
                 self._read_journals()
 
-    def _show(self, subject: Subject, seconds: float, kind: str) -> None:
+    def _show(self, subject: WatchedProcess, seconds: float, kind: str) -> None:
         from .notices import stuck_in_step
 
-        if self._facts.info.settings.silent:
+        if self._facts.info.role == "silent":
             return
         threads = subject.look_inside()
         if not in_debugger(threads):

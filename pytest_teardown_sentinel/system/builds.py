@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from ..model.run_info import Build
+from ..model.attempt import Build
 from . import processes
 from .real import read_file
 

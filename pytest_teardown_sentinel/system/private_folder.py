@@ -7,9 +7,9 @@ import json
 import os
 import stat
 
-from ..model import secrets
-from ..model.secrets import Secret
+from . import secrets
 from .real import BINARY, read_file, real
+from .secrets import Secret
 
 _USER = os.getuid() if hasattr(os, "getuid") else None  # Windows gives each user their own TEMP
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY

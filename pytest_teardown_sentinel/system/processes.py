@@ -15,11 +15,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ..model.secrets import masked_args, scrub
 from ..model.statuses import decode_status
 from ..model.structs import Struct
 from . import procfs
 from .real import read_file, real, wait_while
+from .secrets import masked_args, scrub
 
 if sys.platform == "win32":
     from . import win32

@@ -6,8 +6,8 @@ import re
 
 from ...journal.events import Survivor, ThreadDump
 from ...model import nodeids
-from ...model.report import Culprit, Finding, Frame, Stack
-from ...model.sources import Sources, is_plumbing, library_name, short_symbol
+from ...model.report import Culprit, Finding, Stack
+from ...model.sources import Frame, Sources, is_plumbing, library_name, short_symbol
 from .. import blame
 from ..progress import current_step, unfinished_test
 from ..threads import is_main, living, survivor_for, to_stacks

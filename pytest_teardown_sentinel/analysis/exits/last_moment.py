@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...identity.fault import digest
 from ...journal.events import Hang
 from ...journal.facts import Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Severity
@@ -16,7 +17,6 @@ from ..progress import (
     where,
     who,
 )
-from ..signatures import signature
 from ..threads import threads_of
 from .mechanisms import past_python
 
@@ -44,7 +44,7 @@ class LastMoment:
             sentence(summary),
             self.process.name,
             self.phase,
-            signature(kind, *identity),
+            digest(kind, *identity),
             detail=self._detail(),
             mid_run=self.mid_run,
             time=self.process.exit.t if self.process.exit else None,

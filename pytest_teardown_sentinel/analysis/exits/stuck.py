@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...journal import events
-from ...journal.facts import Execution, Facts, ProcessFacts
+from ...journal.facts import ExecutionFacts, Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Sources, is_plumbing
 from ...model.structs import replace
@@ -16,7 +16,7 @@ def stuck_finding(
     facts: Facts, process: ProcessFacts, hang: events.Hang, sources: Sources
 ) -> Finding:
     then = replace(process, phase=hang.phase, steps=hang.steps, collecting=hang.collecting)
-    then.running, then.closing = Execution(hang.test) if hang.test else None, None
+    then.running, then.closing = ExecutionFacts(hang.test) if hang.test else None, None
     last = LastMoment(facts, then, sources)
     main = next((one for one in last.threads if is_main(then, one)), events.ThreadDump())
     # Ctrl-C may have unwound the test before its stack could be read, but leaves a traceback.

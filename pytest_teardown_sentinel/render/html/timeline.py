@@ -6,7 +6,7 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from ...journal.facts import EXIT_PHASES
+from ...model.kinds import EXIT_PHASES
 from ...model.report import Attempt, Finding, Process
 from . import Fragments, Markup, joined
 

@@ -11,8 +11,8 @@ import os
 import re
 import stat
 
-from ...model.secrets import scrub
 from ...system import procfs
+from ...system.secrets import scrub
 
 _TAIL_BYTES = 16_384
 _FATAL = (

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from ...journal import doorbell
 from ...journal.events import ThreadDump
 from ...journal.facts import Facts
-from ...model.statuses import ending
+from ...model.statuses import code_and_signal
 from ...system import processes, win32
 from ...system.real import real
 from .. import backend as seen
@@ -101,7 +101,9 @@ class Windows:
             while self._stop_requests:
                 yield seen.StopRequest(self._stop_requests.pop())
             for pid, (thread, code) in list(debugger.held.items()):
-                yield seen.Faulted(pid, ending(code)[1] or f"NTSTATUS 0x{code:08X}", thread, True)
+                yield seen.Faulted(
+                    pid, code_and_signal(code)[1] or f"NTSTATUS 0x{code:08X}", thread, True
+                )
                 debugger.let_die(pid)
             if woken in handles[:2]:
                 yield seen.Ring() if woken == self._ring else seen.JournalFailed()
@@ -109,7 +111,7 @@ class Windows:
                 tick = real.clock() + seen.TICK_SECONDS
                 yield seen.Tick()
         self._let_go()
-        yield seen.Ended(self.child, *ending(self._code()))
+        yield seen.Ended(self.child, *code_and_signal(self._code()))
 
     def _code(self) -> int:
         return win32.exit_code(self._handle) or 0

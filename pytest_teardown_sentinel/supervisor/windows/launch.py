@@ -14,9 +14,9 @@ import subprocess
 from collections.abc import Iterator
 from typing import NoReturn
 
+from ...folder.opening import OpenAttempt
 from ...journal import doorbell
 from ...model import layout
-from ...runs.start import OpenRun
 from .. import helpers
 
 _READY = layout.SUPERVISOR + layout.ANSWERS
@@ -47,8 +47,8 @@ def _interpreter(environment: dict[str, str]) -> str:
     return base
 
 
-def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
-    """Returns only by raising. The child starts over, and finds `inherited_run`."""
+def split(run: OpenAttempt, *, may_fork: bool, pristine: bool = False) -> OpenAttempt:
+    """Returns only by raising. The child starts over, and finds `inherited_attempt`."""
     from ..main import leave_pytest, supervise
     from .job import Job
 
@@ -65,14 +65,14 @@ def split(run: OpenRun, *, may_fork: bool, pristine: bool = False) -> OpenRun:
         supervise(Windows(child.pid, job, received), run.folder)
 
 
-def inherited_run() -> OpenRun | None:
+def inherited_attempt() -> OpenAttempt | None:
     if (handover := os.environ.get(layout.HANDOVER_VARIABLE)) is None:
         return None
     folder, clock, supervisor = json.loads(handover)
-    return OpenRun(folder, clock, supervisor=supervisor) if os.getppid() == supervisor else None
+    return OpenAttempt(folder, clock, supervisor=supervisor) if os.getppid() == supervisor else None
 
 
-def start_beside(run: OpenRun) -> int:
+def start_beside(run: OpenAttempt) -> int:
     """Returns the pid of a supervisor for this process, which goes on as it is."""
     environment = dict(os.environ)
     command = helpers.python_command("windows.launch", "beside", os.getpid(), run.folder)

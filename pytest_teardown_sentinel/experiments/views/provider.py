@@ -1,0 +1,89 @@
+"""Chooses the best kind of view that this system and this checkout allow."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from ...model.errors import InputError
+from ...model.text import first_line
+from ...system.output import warn
+from .copy import Copies
+from .keeper import Keeper
+from .view import Source, View
+
+VARIABLE = "TEARDOWN_SENTINEL_VIEW"
+_CHOICES = ("auto", "copy", "off")
+
+
+class Views:
+    """Hands out views of `folders`: overlays, else copies, else the checkout itself."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        choice = os.environ.get(VARIABLE) or "auto"
+        if choice not in _CHOICES:
+            raise InputError(f"{VARIABLE} is {choice!r}; expected {', '.join(_CHOICES)}")
+        self._folders = folders
+        self.keeper = Keeper(folders)
+        try:
+            self._source = self._choose(choice)
+        except BaseException:
+            self.close()
+            raise
+
+    def _choose(self, choice: str) -> Source | None:
+        if choice == "off":
+            _warn_of_no_view(f"{VARIABLE} is off")
+            return None
+        if not self._folders:
+            _warn_of_no_view("it is the home folder or the root of the file system")
+            return None
+        if sys.platform == "linux" and choice == "auto":
+            from .overlay import Overlays
+
+            with contextlib.suppress(OSError):
+                return Overlays(self._folders, self.keeper)
+        try:
+            return Copies(self._folders, self.keeper)
+        except OSError as error:
+            _warn_of_no_view(first_line(str(error)))
+            return None
+
+    def open(self) -> View:
+        """Return a view of the checkout as it is now, for one trial."""
+        if self._source is None:
+            return View()
+        return self._source.open()
+
+    def switch_to_copies(self) -> bool:
+        """Stop using overlays, since one may have failed a trial. Return False if we cannot."""
+        if isinstance(self._source, Copies):
+            return True
+        problem = "A trial failed with an error that its overlay of the checkout may have caused"
+        try:
+            self._source = Copies(self._folders, self.keeper)
+        except OSError as error:
+            _warn_once(f"{problem}, and no copy can be made: {first_line(str(error))}.")
+            return False
+        _warn_once(f"{problem}. It does not count, and trials now run in a copy.")
+        return True
+
+    def close(self) -> None:
+        """End every trial, and remove every view."""
+        self.keeper.close()
+
+
+def _warn_of_no_view(reason: str) -> None:
+    _warn_once(
+        f"Trials run in the checkout itself ({reason}). "
+        "What they write there stays, so they may affect each other."
+    )
+
+
+@cache
+def _warn_once(text: str) -> None:
+    warn(text)

@@ -1,0 +1,1 @@
+"""Finds what outlives the test or fixture that started it."""

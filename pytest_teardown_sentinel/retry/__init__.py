@@ -1,0 +1,1 @@
+"""`teardown-sentinel run`: retries what failed, and replays what passed only alone."""

@@ -1,1 +1,0 @@
-"""The report folder. A `RunInfo` opens a run in it, and the run's facts close it with its files."""

@@ -1,0 +1,310 @@
+"""Exits and teardowns that never end."""
+
+import os
+import signal
+import sys
+
+import native
+import psutil
+import pytest
+from harness import ON, XDIST, blamed, both_ways, is_running, wait_until
+
+from pytest_teardown_sentinel.journal import events
+from pytest_teardown_sentinel.journal.facts import Facts
+from pytest_teardown_sentinel.model.attempt import AttemptInfo
+from pytest_teardown_sentinel.supervisor import deadlines
+from pytest_teardown_sentinel.supervisor.deadlines import Clock
+
+#: Far longer than a healthy exit takes on a loaded machine, since that must not be cut short.
+SOON = "--sentinel-exit-timeout=2"
+THREAD = "def test_guilty(): threading.Thread(target=forever, name='listener').start()\n"
+AROUND = "def test_before(): pass\n{}\ndef test_after(): pass"
+
+
+def stacks_show(finding, function):
+    live = (stack for stack in finding["stacks"] if stack["kind"] != "creation")
+    return any(function in frame["function"] for stack in live for frame in stack["frames"])
+
+
+def shortened(project, deadline):
+    """A way in that cuts one of the supervisor's fixed waits to a second."""
+    change = f"import {deadlines.__name__} as d; d.{deadline} = 1; main("
+    project.write(
+        "shorten.py",
+        f"""
+        from pytest_teardown_sentinel.supervisor import helpers
+        helpers._BOOT = helpers._BOOT.replace("main(", {change!r})
+        """,
+    )
+    return ("-p", "shorten", *ON)
+
+
+def start_until_stuck(project, *args):
+    """The live line then shows that the supervisor's own clock has reached a hang."""
+    running = project.start(*args, way=shortened(project, "STUCK_SECONDS"))
+    running.wait_for_error_output("has not exited")
+    return running
+
+
+HANGS = {
+    "unjoined-thread": (THREAD, "observed", "forever"),
+    "atexit-handler": ("def test_guilty(): atexit.register(forever)", "observed", "forever"),
+    "stuck-pool-job": (
+        "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\n"
+        "def test_starts_it(): pool.submit(threading.main_thread().name.upper).result()\n"
+        "def test_guilty(): pool.submit(forever)",
+        "observed",
+        "forever",
+    ),
+    "unjoined-process": (
+        "import multiprocessing\n"
+        "def test_guilty(): multiprocessing.Process(target=signal.pause).start()",
+        "observed",
+        "_exit_function",
+    ),
+    "queue-feeder": (
+        "import multiprocessing\nqueue = multiprocessing.Queue()\n"
+        "def test_guilty(): queue.put(bytes(2**20))",
+        "suspected",
+        "_feed",
+    ),
+}
+
+
+@pytest.mark.parametrize("mechanism", HANGS)
+def test_each_mechanism(project, mechanism):
+    source, basis, function = HANGS[mechanism]
+    project.suite(AROUND.format(source))
+    result = project.run(SOON)  # it returns, so no descendant still holds the output
+    assert result.ending == ("teardown-failure", 70)
+    hang = result.finding
+    assert (hang["kind"], hang["mechanism"]) == ("hang", mechanism)
+    assert blamed(hang) == ("test_guilty", basis)
+    assert stacks_show(hang, function)
+    assert all(advice["action"] == "fix" for advice in result.report["markers"])
+
+
+@both_ways
+def test_python_stacks_need_no_tool(project, way):
+    project.suite(AROUND.format(THREAD))
+    result = project.run(SOON, "--sentinel-native-stacks=off", "--sentinel-exit-code=keep", way=way)
+    assert result.status == 70
+    assert stacks_show(result.finding, "_shutdown")
+
+
+def test_a_native_destructor(project, library):
+    project.suite(AROUND.format(f"def test_guilty(): ctypes.CDLL('{library}').arm({native.HANG})"))
+    hang = project.run(SOON).finding
+    assert (hang["phase"], blamed(hang)) == ("native-exit", ("test_guilty", "suspected"))
+    assert "Link::drain()" in hang["summary"]
+
+
+@pytest.mark.parametrize("tools", ["auto", "off"])
+@pytest.mark.skipif("t" in getattr(sys, "abiflags", ""), reason="this Python has no GIL")
+def test_a_thread_that_holds_the_gil(project, library, tools):
+    project.suite(f"""
+        go, hold = threading.Event(), ctypes.PyDLL('{library}').hold
+        def grab(): go.wait(); hold(os.pipe()[0])
+        def test_guilty(): threading.Thread(target=grab, daemon=True).start()
+        def spin():
+            go.set()
+            while True: time.sleep(0.001)
+        atexit.register(spin)
+    """)
+    hang = project.run(SOON, f"--sentinel-native-stacks={tools}").finding
+    assert stacks_show(hang, "grab")
+    if tools == "auto":
+        assert (hang["mechanism"], blamed(hang)) == ("gil-holder", ("test_guilty", "observed"))
+
+
+def test_a_worker_is_ended_when_xdist_would_have_killed_it(project):
+    project.suite(AROUND.format(THREAD))
+    result = project.run(*XDIST)
+    assert result.ending == ("teardown-failure", 70)
+    assert "hung for 10 s" in result.finding["summary"]
+    assert blamed(result.finding) == ("test_guilty", "observed")
+    assert stacks_show(result.finding, "_shutdown")
+
+
+def test_a_worker_that_waits_for_the_others_is_not_hung(project):
+    project.suite("def test_quick(): pass\ndef test_slow(): time.sleep(4)")
+    assert project.run(*XDIST, "--sentinel-exit-timeout=3").ending == ("passed", 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "conftest", "verdict", "fixture"),
+    [
+        ("def test_a(engine): pass", "session", "teardown-failure", "engine"),
+        ("def test_a(engine): pass\ndef test_b(): pass", "function", "aborted", "engine"),
+        ("def test_a(): pass", "hook", "teardown-failure", None),
+    ],
+)
+def test_the_teardown_timeout(project, source, conftest, verdict, fixture):
+    project.suite(source)
+    stuck_fixture = f"@pytest.fixture(scope='{conftest}')\ndef engine(): yield; forever()"
+    project.conftest(stuck_fixture if fixture else "def pytest_sessionfinish(): forever()")
+    result = project.run("--sentinel-teardown-timeout=2")
+    assert result.ending == (verdict, 70)
+    culprit = result.finding["culprit"]
+    assert (culprit["nodeid"], culprit["fixture"]) == (None, fixture)
+    assert culprit["location"] == project.line_of("forever", "conftest.py")
+
+
+def test_the_live_line_and_a_slow_exit_that_passes(project):
+    project.suite(
+        "def test_guilty(): threading.Thread(target=sys.stdin.read, name='reader').start()"
+    )
+    running = project.start("-s", "--sentinel-exit-timeout=0")
+    running.wait_for_error_output("waiting for thread 'reader', from test_it.py::test_guilty")
+    result = running.finish(b"")
+    assert result.ending == ("passed", 0)
+    assert result.err.count("teardown-sentinel") == 1
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "tools", "status"),
+    [
+        (os.kill, signal.SIGTERM, "auto", -signal.SIGTERM),
+        (os.killpg, signal.SIGTERM, "auto", -signal.SIGTERM),
+        (os.killpg, signal.SIGTERM, "off", -signal.SIGTERM),
+        (os.killpg, signal.SIGINT, "auto", 70),
+    ],
+)
+def test_a_signal_into_a_hang(project, send, number, tools, status):
+    project.suite(THREAD)
+    running = start_until_stuck(project, f"--sentinel-native-stacks={tools}")
+    send(running.pid, number)
+    result = running.finish()
+    assert result.ending == ("teardown-failure", status)
+    assert blamed(result.finding) == ("test_guilty", "observed")
+    assert stacks_show(result.finding, "forever")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("mechanism", ["unjoined-thread", "unjoined-process"])
+def test_a_signal_that_ends_the_hang_before_the_supervisor_can_look(project, mechanism, number):
+    source, basis, function = HANGS[mechanism]
+    project.suite(f"{source}\ndef test_after(): ready()")
+    running = start_until_stuck(project, "--sentinel-native-stacks=off")
+    child = running.wait_ready()
+    os.kill(running.pid, signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(running.pid).status() == psutil.STATUS_STOPPED)
+    os.killpg(running.pid, number)
+    wait_until(lambda: not is_running(child))
+    os.kill(running.pid, signal.SIGCONT)
+    hang = running.finish().finding
+    assert (hang["mechanism"], blamed(hang)) == (mechanism, ("test_guilty", basis))
+    assert number == signal.SIGINT or stacks_show(hang, function)
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_stopping_a_process_for_its_stacks_does_not_swallow_ctrl_c(project, traced):
+    project.suite(
+        """
+        for _ in range(8): threading.Thread(target=forever, daemon=True).start()
+        print(flush=True)
+        forever()
+        """,
+        "stuck.py",
+    )
+    project.suite(
+        f"""
+        import psutil
+        from pytest_teardown_sentinel.supervisor.linux import ptrace
+        # On one core and as a batch job, it cannot take its signal before we go on to stop it.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        stuck = subprocess.Popen([sys.executable, "stuck.py"], stdout=subprocess.PIPE)
+        stuck.stdout.readline()
+        while psutil.Process(stuck.pid).status() != "sleeping": time.sleep(0.01)
+        os.sched_setscheduler(stuck.pid, os.SCHED_BATCH, os.sched_param(0))
+        assert not {traced} or ptrace.attach(stuck.pid)
+        stuck.send_signal(signal.SIGINT)
+        with ptrace.Frozen(stuck.pid, {{}}): pass
+        print(stuck.wait())
+        """,
+        "freeze.py",
+    )
+    assert int(project.python("freeze.py").out) == -signal.SIGINT
+
+
+def test_a_signal_right_after_the_last_test_only_interrupts(project):
+    project.suite("def test_a(): atexit.register(forever); atexit.register(ready)")
+    running = project.start()
+    running.wait_ready()
+    os.kill(running.pid, signal.SIGTERM)
+    assert running.finish().ending == ("interrupted", -signal.SIGTERM)
+
+
+@pytest.mark.parametrize("whole_group", [True, False])
+def test_stopped_time_does_not_count(project, whole_group):
+    project.suite(f"""
+        def stop(): ready(); os.kill({0 if whole_group else "os.getpid()"}, signal.SIGSTOP)
+        def test_a(): atexit.register(stop)
+    """)
+    running = project.start("--sentinel-exit-timeout=3")
+    child = psutil.Process(running.wait_ready())
+    wait_until(lambda: child.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP))
+    with pytest.raises(psutil.TimeoutExpired):
+        child.wait(4)
+    os.killpg(running.pid, signal.SIGCONT)
+    assert running.finish().ending == ("passed", 0)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def test_a(): atexit.register(debug)",
+        "@pytest.fixture(scope='session')\ndef f(): yield; debug()\ndef test_a(f): pass",
+    ],
+    ids=["at exit", "in a teardown"],
+)
+def test_no_deadline_in_a_debugger(project, source):
+    project.suite("def debug():\n    import pdb; ready(); pdb.set_trace(); pass\n" + source)
+    running = project.start("-s", "--sentinel-exit-timeout=3", "--sentinel-teardown-timeout=3")
+    child = running.wait_ready()
+    with pytest.raises(psutil.TimeoutExpired):
+        psutil.Process(child).wait(5)
+    assert is_running(child)
+    assert running.finish(b"c\n").ending == ("passed", 0)
+
+
+def test_a_step_with_no_limit_is_shown_and_left_to_run(project):
+    project.suite(
+        "@pytest.fixture(scope='session')\ndef f(): yield; wait_here()\ndef test_a(f): pass"
+    )
+    project.suite((project.path / "test_it.py").read_text() + "\ndef wait_here(): sys.stdin.read()")
+    running = project.start("-s", way=shortened(project, "SHOW_SECONDS"))
+    running.wait_for_error_output("wait_here")
+    result = running.finish(b"")
+    assert "teardown of session fixture 'f'" in result.err
+    assert result.ending == ("passed", 0)
+
+
+def test_each_step_has_its_own_clock():
+    facts = Facts(AttemptInfo(1, "id", 0, 0, "", "", "", []))
+    facts.info.settings.teardown_timeout = 5
+    clock = Clock(facts.main)
+    for name in "abc":
+        facts.main.steps[:] = [events.Step("fixture", name)]
+        for _ in range(5):
+            clock.advance(facts, 1)
+        assert clock.overdue(facts) is None
+    clock.advance(facts, 1)
+    assert clock.overdue(facts) == 5
+
+
+def test_a_huge_suite_may_take_longer_to_free_before_we_remark_on_it():
+    facts = Facts(AttemptInfo(1, "", 0, 0, "", "", "", []))
+    clock = Clock(facts.main, exiting=6)
+    assert clock.is_slow_to_exit(facts)
+    facts.selected += ["test"] * 100_000
+    assert not clock.is_slow_to_exit(facts)
+
+
+def test_a_busy_hang_is_ended_too(project):
+    project.suite("""
+        def poll():
+            while subprocess.call("false"): pass
+        def test_guilty(): atexit.register(poll)
+    """)
+    assert project.run(SOON).ending == ("teardown-failure", 70)
