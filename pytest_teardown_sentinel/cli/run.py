@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..experiments.diagnose.search import Stopped
 from ..experiments.investigate import investigate
-from ..finish import close, publish
+from ..finish import publish
+from ..finish.announce import announce
 from ..folder import report_file
 from ..model import layout
 from ..model.errors import InputError
@@ -71,7 +72,7 @@ def handle(arguments: argparse.Namespace) -> int:
     if arguments.investigate and report.verdict not in ("passed", "interrupted"):
         _investigate(report, Path(info.folder), arguments)
     if info.settings.github == "auto":
-        close.announce(report, to_stderr=arguments.json)
+        announce(report, to_stderr=arguments.json)
     if arguments.json:
         show(report_file.dumps(report))
         return outcome.status

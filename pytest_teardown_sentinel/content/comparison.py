@@ -1,45 +1,34 @@
-"""Keeps each attempt's snapshot of the project, and checks a retry against the one before it."""
+"""Compares the project's files after an attempt with those after the attempts before it."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..journal.facts import Facts
 from ..model import layout
 from ..model.attempt import AttemptInfo
-from ..model.codec import decode, parse_json
-from ..model.errors import InputError
 from ..model.report import Attempt
-from ..model.structs import fields_of
-from ..system import files
 from . import alterations, edits, snapshot
-from .snapshot import Alteration, Snapshot
-
-
-def record_start(info: AttemptInfo, run_folder: str) -> None:
-    """Store what `run`'s first attempt begins with, as far as git could not tell us later."""
-    start = snapshot.take(info.rootdir, info.started, info.folder, whole=False)
-    _store(start, Path(run_folder, layout.SOURCE_AT_START))
+from .snapshot import Alteration
+from .stored import load_snapshot, store_snapshot
 
 
 class Content:
     """The project's files at the end of one attempt."""
 
-    def __init__(self, facts: Facts, run_folder: Path) -> None:
+    def __init__(self, facts: Facts, attempt_folder: Path) -> None:
         self._facts = facts
-        self._folder = run_folder
+        self._folder = attempt_folder
         self._now = snapshot.take(facts.info.rootdir, facts.info.started, facts.info.folder)
-        self._before = _load(run_folder / layout.SOURCE_AT_START)
+        self._before = load_snapshot(attempt_folder / layout.SOURCE_AT_START)
         self._earlier_alterations: list[Alteration] = []
 
     def edit_since(self, earlier_folder: Path, earlier: AttemptInfo) -> str | None:
         """Name something that the user has changed since that run."""
         if self._now is None:
             return None
-        if before := _load(earlier_folder / layout.SOURCE):
+        if before := load_snapshot(earlier_folder / layout.SOURCE):
             return edits.first_edit(before, self._now, self._facts.reads)
         return edits.code_newer_than(self._now, earlier.started, self._facts.reads)
 
@@ -47,7 +36,7 @@ class Content:
         """Note in the attempt which files it used that those earlier ones had altered."""
         used = []
         for run_id in earlier_run_ids:
-            if before := _load(self._folder.parent / run_id / layout.SOURCE):
+            if before := load_snapshot(self._folder.parent / run_id / layout.SOURCE):
                 self._before = before
                 self._earlier_alterations += before.alterations
                 used += alterations.used_by(self._facts, before, self._now)
@@ -60,10 +49,11 @@ class Content:
         if self._now is not None:
             own = alterations.find(self._before, self._now, self._facts)
             self._now.alterations = [*self._earlier_alterations, *own]
-        _store(self._now, self._folder / layout.SOURCE)
+        store_snapshot(self._now, self._folder / layout.SOURCE)
 
 
 def _explanation(used: Sequence[Alteration]) -> str:
+    """Return the note that says why a retry that used these files clears nothing."""
     first = used[0]
     others = len({alteration.path for alteration in used}) - 1
     what = f"{first.path} and {others:,} more files" if others else first.path
@@ -72,15 +62,3 @@ def _explanation(used: Sequence[Alteration]) -> str:
         "If the new content is right, commit it or generate it before the tests. If it is only a "
         "cache or scratch data, have git ignore it or use tmp_path. Then run again, without --lf."
     )
-
-
-def _load(path: Path) -> Snapshot | None:
-    try:
-        return decode(Snapshot, parse_json(path.read_bytes()))
-    except (OSError, InputError):
-        return None
-
-
-def _store(taken: Snapshot | None, path: Path) -> None:
-    with contextlib.suppress(OSError):
-        files.write_atomically(path, json.dumps(taken, default=fields_of))

@@ -1,15 +1,20 @@
-"""Links a retry to the attempt before it, among all the invocations that share the folder."""
+"""Makes one attempt's own report, and combines a retry with the attempts before it.
+
+A retry that `run` started names the attempt before it. One that the user started with --lf does
+not, so we look for it among all the invocations that share the report folder.
+"""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..analysis.assemble import analyse
 from ..analysis.usage import name_sole_users
+from ..content.comparison import Content
 from ..folder import report_file
-from ..folder.listing import infos, is_alive, place_of
+from ..folder.listing import has_ended, readable_attempts, report_folder_of, setting_of
+from ..identity.fault import digest
 from ..journal import events
 from ..journal.facts import Facts
 from ..journal.reader import read_facts
@@ -17,124 +22,169 @@ from ..markers.advice import marker_advice
 from ..model import layout
 from ..model.attempt import AttemptInfo
 from ..model.errors import InputError
-from ..model.report import AttemptResult, Report
+from ..model.report import Attempt, AttemptResult, Finding, Report
 from ..model.verdicts import GREEN
 from ..quarantine.cover import cover
 from ..system.real import read_file
 from ..verdict.ledger import report_of, restore_debts
-
-if TYPE_CHECKING:
-    from ..content.comparison import Content
+from ..verdict.retries import combine
+from ..verdict.shards import join
 
 
 def own_report(facts: Facts) -> Report:
-    """Of that attempt alone."""
+    """Return the report of one attempt, as if there had been none before it."""
+    info = facts.info
+
+    def read_source(file: str) -> bytes:
+        return read_file(os.path.join(info.rootdir, file))
+
     result = analyse(facts)
-    if facts.info.quarantine:
-        result = cover(result, facts.info.quarantine)
-    result = name_sole_users(result, lambda file: read_file(os.path.join(facts.info.rootdir, file)))
+    if info.quarantine:
+        result = cover(result, info.quarantine)
+    result = name_sole_users(result, read_source)
     if result.findings or facts.markers:
         result.markers = marker_advice(facts, result)
-    return report_of(result, facts.info.settings.exit_code)
+    return report_of(result, info.settings.exit_code)
 
 
-def recover(run_folder: Path) -> tuple[Report, Report, Facts]:
-    """The run's report, the attempt's own and its facts, for one that was killed outright."""
-    facts = read_facts(run_folder)
-    if facts.main.done and not facts.info.unsupervised and facts.main.exit is None:
+def recover(attempt_folder: Path) -> tuple[Report, Report, Facts]:
+    """Rebuild from its journals an attempt that was killed before it had written its report.
+
+    Return the report of its whole run, its own report, and its facts.
+    """
+    facts = read_facts(attempt_folder)
+    if facts.main.done and facts.main.exit is None and facts.info.supervision != "none":
         facts.main.exit = events.Exit()  # pytest returned, but nobody saw the process end
     own = own_report(facts)
-    return _combined(own, facts.info, run_folder, None), own, facts
+    return _combined(own, facts.info, attempt_folder, None), own, facts
 
 
-def stored_report(run_folder: Path, *, with_tests: bool = True) -> Report:
-    path = run_folder / layout.REPORT
-    return (
-        report_file.load(path, with_tests=with_tests) if path.exists() else recover(run_folder)[0]
-    )
+def stored_report(attempt_folder: Path, *, with_tests: bool = True) -> Report:
+    """Return the report of a run up to this attempt, from its file or else from its journals."""
+    path = attempt_folder / layout.REPORT
+    if path.exists():
+        return report_file.load(path, with_tests=with_tests)
+    report, _, _ = recover(attempt_folder)
+    return report
 
 
-def with_earlier_attempts(own: Report, facts: Facts, run_folder: Path) -> Report:
-    """The report over all attempts. It also prepares for a retry of this one."""
+def with_earlier_attempts(own: Report, facts: Facts, attempt_folder: Path) -> Report:
+    """Return the report over all attempts so far.
+
+    If that still has open debts, store a snapshot of the project, against which a retry is checked.
+    """
     info = facts.info
-    if info.role == "trial" or not (info.last_failed or info.previous or own.open_debts):
+    if info.role == "trial":
         return own
-    from ..content.comparison import Content
-
-    content = Content(facts, run_folder)
-    report = _combined(own, info, run_folder, content)
+    if not info.may_be_retry and not own.open_debts:
+        return own
+    content = Content(facts, attempt_folder)
+    report = _combined(own, info, attempt_folder, content)
     if report.open_debts:
         content.store()
     return report
 
 
-def _combined(own: Report, info: AttemptInfo, run_folder: Path, content: Content | None) -> Report:
-    if not info.previous and not info.last_failed:
-        return own
-    from ..verdict.retries import combine
-    from ..verdict.shards import join
+def _combined(own: Report, info: AttemptInfo, folder: Path, content: Content | None) -> Report:
+    """Combine an attempt with those that it retries, if there are any.
 
-    attempt = own.attempts[0]
+    `content` is None when an attempt is recovered later, since the files may have changed by then.
+    """
+    if not info.may_be_retry:
+        return own
     try:
         if info.previous:
-            earlier = [stored_report(run_folder.parent / info.previous)]
+            earlier = [stored_report(folder.parent / info.previous)]
         else:
-            earlier = _first_attempts(own, info, run_folder, content)
+            earlier = _runs_retried_by_last_failed(own, info, folder, content)
     except InputError as error:  # what we cannot read stays a debt
-        earlier = [_unreadable(own, error)]
+        earlier = [_lost_attempt(error)]
     if not earlier:
         return own
     for report in earlier:
         restore_debts(report)
+
+    attempt = own.attempts[0]
     if content:
         content.check_retry(attempt, [report.run_id for report in earlier])
-    if info.previous and own.verdict == "no-tests":  # 5 is a status that scripts forgive
+    if info.previous and own.verdict == "no-tests":
         attempt.notes.append("The retry found none of its tests. Do their ids vary between runs?")
-        attempt.status = earlier[0].exit_code or 1
-    elif attempt.whole and not info.previous and earlier[0].counts.passed and own.tests:
+        attempt.status = earlier[0].exit_code or 1  # and not pytest's 5, which scripts forgive
+    elif not info.previous and attempt.whole and earlier[0].counts.passed and own.tests:
         attempt.notes.append("--lf reran every test, because pytest had no failure on record.")
-    return combine(join(earlier) if earlier[1:] else earlier[0], own, info.settings.exit_code)
+    so_far = join(earlier) if len(earlier) > 1 else earlier[0]
+    return combine(so_far, own, info.settings.exit_code)
 
 
-def _first_attempts(
-    own: Report, info: AttemptInfo, run_folder: Path, content: Content | None
+def _runs_retried_by_last_failed(
+    own: Report, info: AttemptInfo, folder: Path, content: Content | None
 ) -> list[Report]:
-    """The latest run of the same selection, or else of each whose tests --lf has now run."""
-    latest: dict[object, tuple[Path, AttemptInfo]] = {}
-    for folder, other in infos(run_folder.parent.parent):
-        if folder.name < run_folder.name and place_of(other) == place_of(info):
-            finished = (folder / layout.REPORT).exists() or not is_alive(folder)
-            if finished:
-                latest.setdefault((other.cwd, *other.selection), (folder, other))
-    same = latest.get((info.cwd, *info.selection))
-    ran, covered, found = {test.nodeid for test in own.tests}, set[str](), []
-    for folder, other in [same] if same else latest.values():
-        if folder.name in covered:
+    """Return the red runs that this `--lf` retries, oldest first.
+
+    That is the latest run of the same selection. If there is none, as when one --lf follows several
+    shards, it is the latest run of each selection whose tests it has now run. There is none at all
+    if the user has edited the project since, for then this is a new run.
+    """
+    latest = _latest_of_each_selection(info, folder)
+    same_selection = latest.get((info.cwd, *info.selection))
+    candidates = [same_selection] if same_selection else list(latest.values())
+    tests_run = {test.nodeid for test in own.tests}
+    # Nobody mends the code within one CI job, so there a change is some step's output.
+    in_ci_job = bool(info.job and info.build.run)
+    seen_attempts: set[str] = set()
+    retried = []
+    for other_folder, other_info in candidates:
+        if other_folder.name in seen_attempts:
             continue
-        report = stored_report(folder)
-        covered.update(attempt.run_id for attempt in report.attempts)
-        owes = report.open_debts if report.debts else (folder / layout.SOURCE).exists()
-        if report.verdict in GREEN or not owes:
+        report = stored_report(other_folder)
+        seen_attempts.update(attempt.run_id for attempt in report.attempts)
+        if not _awaits_retry(report, other_folder):
             continue
-        if not same and ran.isdisjoint(test.nodeid for test in report.tests):
+        if not same_selection and tests_run.isdisjoint(test.nodeid for test in report.tests):
             continue
-        # Nobody mends the code within one job, so there a change is a step's output.
-        in_ci_job = info.job and info.build.run
-        if content and not in_ci_job and (change := content.edit_since(folder, other)):
-            note = f"This counts as a new run and not as a retry: {change} changed since the last."
-            own.attempts[0].notes.append(note)
-            own.notes.append(note)
+        if content and not in_ci_job and (edit := content.edit_since(other_folder, other_info)):
+            own.add_note(
+                f"This counts as a new run and not as a retry: {edit} changed since the last."
+            )
             return []
-        own.attempts[0].whole &= bool(same)
-        found.append(report)
-    return found[::-1]
+        if not same_selection:
+            own.attempts[0].whole = False
+        retried.append(report)
+    retried.reverse()
+    return retried
 
 
-def _unreadable(own: Report, error: InputError) -> Report:
-    from ..identity.fault import digest
-    from ..model.report import Attempt, Finding
+def _latest_of_each_selection(
+    info: AttemptInfo, folder: Path
+) -> dict[tuple[str, ...], tuple[Path, AttemptInfo]]:
+    """Return the last attempt before this one for each selection of tests, newest first."""
+    latest: dict[tuple[str, ...], tuple[Path, AttemptInfo]] = {}
+    for other_folder, other in readable_attempts(report_folder_of(folder)):
+        is_older = other_folder.name < folder.name
+        if is_older and setting_of(other) == setting_of(info) and has_ended(other_folder):
+            latest.setdefault((other.cwd, *other.selection), (other_folder, other))
+    return latest
 
-    summary = f"The results of the attempt before this one are lost: {error}"
-    lost = Finding("early-exit", "error", summary, phase="unknown", signature=digest("lost"))
-    lost.mid_run, lost.advice = True, "Run the whole suite again."
+
+def _awaits_retry(report: Report, attempt_folder: Path) -> bool:
+    """Return True if a stored run is red in a way that a retry could change."""
+    if report.verdict in GREEN:
+        return False
+    if report.debts:
+        return bool(report.open_debts)
+    # 0.1.0 listed no debts, but like us it stored a snapshot only where it had any.
+    return (attempt_folder / layout.SOURCE).exists()
+
+
+def _lost_attempt(error: InputError) -> Report:
+    """Return a red report to stand for an earlier attempt that cannot be read."""
+    lost = Finding(
+        "early-exit",
+        "error",
+        f"The results of the attempt before this one are lost: {error}",
+        phase="unknown",
+        signature=digest("lost"),
+        advice="Run the whole suite again.",
+        mid_run=True,
+    )
     return report_of(AttemptResult(attempt=Attempt("incomplete"), findings=[lost]))

@@ -1,4 +1,8 @@
-"""The runs that one job has left in a report folder. No one of them may hide another."""
+"""Finds the runs that one CI job has left in a report folder, so that none hides another.
+
+A job may run pytest several times, say for unit tests and then for integration tests. The files at
+the top of the folder then describe all of those runs, and not only the last.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,7 @@ import os
 import shlex
 from pathlib import Path
 
-from ..folder.listing import infos, is_alive
-from ..model import layout
+from ..folder.listing import has_ended, readable_attempts, report_folder_of
 from ..model.attempt import AttemptInfo
 from ..model.errors import InputError
 from ..model.paths import relative
@@ -19,46 +22,69 @@ from ..model.verdicts import worst_first
 from ..render import words
 from .attempts import stored_report
 
+_LONGEST_NAME = 120
+
 
 class JobRun(Struct):
+    """One of a job's runs, with the info and folder of its latest attempt."""
+
     report: Report
     info: AttemptInfo
     folder: Path
 
     @property
     def name(self) -> str:
-        info, args = self.info, self.report.attempts[0].args if self.report.attempts else []
-        shown = " ".join(shlex.join(["pytest", *args]).split(" -p teardown_sentinel"))
-        place = relative(info.cwd, os.path.dirname(info.folder))
-        prefix = " ".join(filter(None, (info.name, "" if place == "." else f"in {place}")))
-        return first_line(f"{prefix}: " * bool(prefix) + " ".join(shown.split()), 120)
+        """What tells it from the job's other runs, such as "py312 in api: pytest tests/unit"."""
+        args = self.report.attempts[0].args if self.report.attempts else []
+        command = shlex.join(["pytest", *args]).replace(" -p teardown_sentinel", " ")
+        name = " ".join(command.split())
+        labels = []
+        if self.info.name:
+            labels.append(self.info.name)
+        place = relative(self.info.cwd, os.path.dirname(self.info.folder))
+        if place != ".":
+            labels.append(f"in {place}")
+        if labels:
+            name = f"{' '.join(labels)}: {name}"
+        return first_line(name, _LONGEST_NAME)
 
-    def with_tests(self) -> Report:
+    def report_with_tests(self) -> Report:
+        """Return its whole report, reading the tests that `runs_of_job` may have left out."""
         counts = self.report.counts
-        bare = not self.report.tests and (counts.passed or counts.skipped)
-        return stored_report(self.folder) if bare else self.report
+        if not self.report.tests and (counts.passed or counts.skipped):
+            return stored_report(self.folder)
+        return self.report
 
 
-def of_job(own: JobRun) -> list[JobRun]:
-    """The worst first, and each with its latest attempt. A green one comes without its tests."""
-    found, covered = [own], {attempt.run_id for attempt in own.report.attempts}
-    for folder, info in infos(own.folder.parent.parent) if own.info.job else ():
-        if info.job != own.info.job or folder.name in covered or folder == own.folder:
+def runs_of_job(own: JobRun) -> list[JobRun]:
+    """Return this run and the others of its job that have ended, the worst first.
+
+    Another run that has passed comes without its tests, which are rarely needed and may be many.
+    """
+    if not own.info.job:
+        return [own]
+    runs = [own]
+    seen_attempts = {own.folder.name, *(attempt.run_id for attempt in own.report.attempts)}
+    for folder, info in readable_attempts(report_folder_of(own.folder)):
+        if info.job != own.info.job or folder.name in seen_attempts:
             continue
-        if not (folder / layout.REPORT).exists() and is_alive(folder):
-            continue  # it will show them all when it ends
+        if not has_ended(folder):  # it will show them all when it does
+            continue
         with contextlib.suppress(InputError):
             report = stored_report(folder, with_tests=False)
-            report = report if report.verdict == "passed" else stored_report(folder)
-            covered.update(attempt.run_id for attempt in report.attempts)
-            found.append(JobRun(report, info, folder))
-    return sorted(found, key=lambda one: (worst_first(one.report.verdict), one.folder.name))
+            if report.verdict != "passed":
+                report = stored_report(folder)
+            seen_attempts.update(attempt.run_id for attempt in report.attempts)
+            runs.append(JobRun(report, info, folder))
+    return sorted(runs, key=lambda run: (worst_first(run.report.verdict), run.folder.name))
 
 
-def listed(siblings: list[JobRun]) -> list[Invocation]:
-    """For report.json. Empty for a run that is alone."""
-    return [
-        Invocation(r.run_id, one.name, r.verdict, r.exit_code, words.headline(r))
-        for one in siblings
-        if (r := one.report) and siblings[1:]
-    ]
+def as_invocation(run: JobRun) -> Invocation:
+    """Return a run's entry for the list `invocations` in report.json."""
+    return Invocation(
+        run_id=run.report.run_id,
+        name=run.name,
+        verdict=run.report.verdict,
+        exit_code=run.report.exit_code,
+        summary=words.headline(run.report),
+    )

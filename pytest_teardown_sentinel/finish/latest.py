@@ -1,4 +1,4 @@
-"""Finds the report that a command is asked about, finishing it from its journal if need be."""
+"""Finds the report that a command is asked about, and finishes it from its journals if need be."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from pathlib import Path
 
 from ..analysis.assemble import in_progress
 from ..folder import report_file
-from ..folder.listing import is_alive, list_runs
+from ..folder.listing import attempt_folders, is_alive, report_folder_of
 from ..journal.reader import read_facts
 from ..model import layout
 from ..model.errors import InputError
 from ..model.report import Report
 from ..model.verdicts import worst_first
 from ..system.output import warn
-from . import publish
 from .attempts import recover
+from .publish import PublishError, publish
 
 
 def default_folder() -> Path:
-    """The report folder is in the rootdir, which may be above the working directory."""
+    """Return the nearest report folder. It is in the rootdir, which may be above where we are."""
     for parent in (Path(), *Path.cwd().parents):
         if (parent / layout.DEFAULT_FOLDER).is_dir():
             return parent / layout.DEFAULT_FOLDER
@@ -27,7 +27,7 @@ def default_folder() -> Path:
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
-    """The report of any release, from a report folder, one run's folder in it, or a report.json.
+    """Read the report of any release, from a report folder, a folder in its runs/, or a file.
 
     It changes no file. Raises InputError, which names the cause.
     """
@@ -35,14 +35,21 @@ def load_report(path: str | os.PathLike[str]) -> Report:
 
 
 def latest_report(path: Path, *, store: bool = True) -> Report:
-    """`path` is a report folder, one run's folder inside it, or a report.json."""
+    """Return the report at a path, which is any that `load_report` takes.
+
+    If the latest attempt was killed before it had finished its report, that is done now. With
+    `store`, the folder's files are then brought up to date too.
+    """
     file = path if os.path.isfile(path) else path / layout.REPORT
     if os.path.isfile(file):
         report = report_file.load(file)
-        runs = [run for run in list_runs(file.parent) if run.name == report.run_id]
-        return _finish(runs[0], store=store) if report.verdict == "incomplete" and runs else report
+        if report.verdict == "incomplete":
+            for attempt_folder in attempt_folders(file.parent):
+                if attempt_folder.name == report.run_id:
+                    return _finish_late(attempt_folder, store=store)
+        return report
     if os.path.isfile(path / layout.RUN_INFO):
-        return _finish(path, store=False)
+        return _finish_late(path, store=False)
     raise InputError(
         f"there is no report in {path}. Run `pytest -p teardown_sentinel` first, "
         "or name the folder that holds report.json"
@@ -50,27 +57,31 @@ def latest_report(path: Path, *, store: bool = True) -> Report:
 
 
 def job_reports(latest: Report, path: Path) -> list[Report]:
-    """That report, and those of the other invocations of its job that are still in the folder."""
-    runs = {run.name: run for run in list_runs(path if path.is_dir() else path.parent)}
-    others = (one.run_id for one in latest.invocations if one.run_id != latest.run_id)
-    return [latest, *(latest_report(runs[name]) for name in others if name in runs)]
+    """Return the latest report, and those of its job's other runs that are still in the folder."""
+    report_folder = path if path.is_dir() else path.parent
+    folders = {folder.name: folder for folder in attempt_folders(report_folder)}
+    reports = [latest]
+    for invocation in latest.invocations:
+        if invocation.run_id != latest.run_id and invocation.run_id in folders:
+            reports.append(latest_report(folders[invocation.run_id]))
+    return reports
 
 
 def worst_report(path: Path) -> Report:
-    """The latest, unless another invocation of the same job did worse."""
-    return min(
-        job_reports(latest_report(path), path), key=lambda report: worst_first(report.verdict)
-    )
+    """Return the latest report, unless another run of the same job did worse."""
+    reports = job_reports(latest_report(path), path)
+    return min(reports, key=lambda report: worst_first(report.verdict))
 
 
-def _finish(run_folder: Path, *, store: bool) -> Report:
-    if is_alive(run_folder):
-        return in_progress(read_facts(run_folder))
-    report, own, facts = recover(run_folder)
+def _finish_late(attempt_folder: Path, *, store: bool) -> Report:
+    """Make the report of an attempt that has none: a final one, or one so far if it is alive."""
+    if is_alive(attempt_folder):
+        return in_progress(read_facts(attempt_folder))
+    report, own, facts = recover(attempt_folder)
     if store:
-        at_home = Path(facts.info.folder).resolve() == run_folder.parent.parent.resolve()
+        at_home = Path(facts.info.folder).resolve() == report_folder_of(attempt_folder).resolve()
         try:
-            publish.publish(report, own, facts, run_folder, at_home=at_home)
-        except publish.PublishError as error:
+            publish(report, own, facts, attempt_folder, at_home=at_home)
+        except PublishError as error:
             warn(f"{error}.")
     return report

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..analysis.commands import add_commands
 from ..folder import real_args, report_file
-from ..folder.listing import list_runs, prune
+from ..folder.listing import attempt_folders, prune, report_folder_of
 from ..folder.opening import sidecar_path
 from ..journal import events
 from ..journal.facts import Facts
@@ -22,11 +23,10 @@ from ..render import junit, markdown
 from ..render.html import report_page
 from ..system import files
 from ..verdict.ledger import forget_green_orders
-from . import jobs
-from .jobs import JobRun
+from .jobs import JobRun, as_invocation, runs_of_job
 
-#: None for a file that must not exist.
-Contents = dict[Path, str | bytes | Report | None]
+#: What to write at each path. None is for a file that must not exist.
+_Contents = dict[Path, str | bytes | Report | None]
 
 
 class PublishError(Exception):
@@ -34,100 +34,167 @@ class PublishError(Exception):
 
 
 def publish(
-    report: Report, own: Report | None, facts: Facts, run_folder: Path, *, at_home: bool = True
+    report: Report, own: Report | None, facts: Facts, attempt_folder: Path, *, at_home: bool = True
 ) -> None:
-    """`own` is this attempt alone, which is what pytest's XML would have held.
+    """Write a run's files, after adding to its findings the commands that repeat them.
 
-    A folder that is not `at_home` came from another machine, so the paths in it mean nothing.
+    `own` is the report of this attempt alone. If it is given, it stands in for the JUnit XML that
+    pytest died before writing. A folder that is not `at_home` came from another machine, so the
+    paths in it mean nothing, and nothing is written outside it.
     """
-    folder, info = run_folder.parent.parent, facts.info
-    xml = (facts.junit or events.Junit(info.junit, info.junit_stamp)) if at_home else events.Junit()
-    lists = {}
-    if report.errors:
-        from ..analysis.commands import add_commands
-
-        lists = add_commands(report, info)
+    info = facts.info
+    folder = report_folder_of(attempt_folder)
+    contents: _Contents = {}
+    test_lists = add_commands(report, info) if report.errors else {}
     if info.role != "trial":
         forget_green_orders(report)
-    contents: Contents = {Path(path): text for path, text in lists.items() if at_home}
-    expected = own and own.verdict != "usage-error" and not info.previous
-    if own and xml.path and expected and not _pytest_wrote(xml.path, xml.stamp):
-        contents[Path(xml.path)] = junit.render(own)
-    contents[folder / layout.MARKERS] = contents[folder / layout.PATCH] = None
-    if report.markers:
-        contents.update(_marker_files(report, folder, facts.gate))
-    with _held(folder):  # so that of two runs that end at once, the later one sees the other
-        siblings = jobs.of_job(JobRun(report, info, run_folder))
-        sharing = [one for one in siblings if one.info.junit == info.junit]
-        sidecar = junit.sidecar([(one.name, one.report) for one in sharing])
-        for path in {xml.path, *(_earlier_junit(report, info) if at_home else ())}:
-            contents[Path(sidecar_path(str(folder), path))] = sidecar
-        others = [(one.name, one.report) for one in siblings if one.info.junit is None]
-        if xml.path and others and siblings[1:]:
-            contents[folder / layout.SIDECAR] = junit.sidecar(others)
-        if any(one.info.is_managed or one.report.was_retried for one in siblings):
-            whole = [(one.name, one.with_tests()) for one in siblings]
-            contents[folder / layout.MERGED] = junit.merged(whole)
-        contents[run_folder / layout.REPORT] = report
-        _write(contents | _describe(report, siblings, folder))
-    if info.masked and report.verdict == "passed":
+
+    pytests_xml = events.Junit()
+    if at_home:
+        pytests_xml = facts.junit or events.Junit(info.junit, info.junit_stamp)
+        for path, tests in test_lists.items():
+            contents[Path(path)] = tests
+    if own and pytests_xml.path and _lacks_its_xml(own, info, pytests_xml):
+        contents[Path(pytests_xml.path)] = junit.render(own)
+    contents |= _marker_files(report, folder, facts.gate)
+
+    junit_paths = {pytests_xml.path}
+    if at_home and info.last_failed:
+        # A retry may write other files than its first attempt, whose sidecar must not stay behind.
+        junit_paths |= _earlier_junit_paths(report, info)
+    with _locked(folder):  # so that of two runs that end at once, the later one sees the other
+        runs = runs_of_job(JobRun(report, info, attempt_folder))
+        contents |= _sidecars(runs, info, junit_paths, folder)
+        if pytests_xml.path and len(runs) > 1:
+            contents |= _default_sidecar_for_others(runs, folder)
+        if any(run.info.is_managed or run.report.was_retried for run in runs):
+            whole_reports = [(run.name, run.report_with_tests()) for run in runs]
+            contents[folder / layout.MERGED] = junit.merged(whole_reports)
+        contents[attempt_folder / layout.REPORT] = report
+        contents |= _top_files(report, runs, folder)
+        _write(contents)
+    if info.masked and report.verdict == "passed":  # nobody will want to repeat it
         real_args.discard(info.run_id)
-    prune(run_folder, info.job)
-
-
-def _earlier_junit(report: Report, info: AttemptInfo) -> Iterator[str]:
-    """A retry may write other files than its first attempt, whose sidecar must not stay behind."""
-    for attempt in report.attempts[:-1] if info.last_failed else ():
-        with contextlib.suppress(InputError):
-            if path := read_info(Path(info.folder, layout.RUNS, attempt.run_id)).junit:
-                yield path
+    prune(attempt_folder, info.job)
 
 
 def amend(report: Report, path: Path) -> None:
-    """Store a report that has been added to. The top of its folder stays the latest run's."""
-    if (path.parent / layout.RUN_INFO).exists():  # one run's own, inside runs/
-        top_file = path.resolve().parent.parent.parent / path.name
-        path = top_file if top_file.exists() else path
-    folder, stored = path.parent, replace(report, invocations=[])
-    runs = {run_folder.name: run_folder for run_folder in list_runs(folder)}
-    with _held(folder):
-        if report.run_id in runs:
-            _write({runs[report.run_id] / layout.REPORT: stored})
-        top = report_file.load(path)
-        top = report if top.run_id == report.run_id else top
-        if path.name != layout.REPORT or not (folder / layout.SUMMARY).exists():
-            _write({path: stored} if top is report else {})
-        elif top is report or any(one.run_id == report.run_id for one in top.invocations):
-            siblings = []
-            with contextlib.suppress(KeyError, InputError):
-                run_folder = runs[top.run_id]
-                siblings = jobs.of_job(JobRun(top, read_info(run_folder), run_folder))
-            _write(_describe(top, siblings, folder))
+    """Store a report again after `bisect` or `diagnose` has added to it.
+
+    `path` is the report.json that it was read from, or the one at the top of its folder. The files
+    at the top go on describing the latest run, and change only if this is one of that run's job.
+    """
+    if (path.parent / layout.RUN_INFO).exists():  # an attempt's own, inside runs/
+        top_path = report_folder_of(path.resolve().parent) / path.name
+        if top_path.exists():
+            path = top_path
+    folder = path.parent
+    stored = replace(report, invocations=[])
+    attempts = {attempt.name: attempt for attempt in attempt_folders(folder)}
+    with _locked(folder):
+        if report.run_id in attempts:
+            _write({attempts[report.run_id] / layout.REPORT: stored})
+        latest = report_file.load(path)
+        is_latest = latest.run_id == report.run_id
+        is_report_folder = path.name == layout.REPORT and (folder / layout.SUMMARY).exists()
+        if not is_report_folder:  # a lone file, as after a download
+            if is_latest:
+                _write({path: stored})
+        elif is_latest:
+            _rewrite_top_files(report, attempts.get(report.run_id), folder)
+        elif any(invocation.run_id == report.run_id for invocation in latest.invocations):
+            _rewrite_top_files(latest, attempts.get(latest.run_id), folder)
 
 
-def _describe(report: Report, siblings: list[JobRun], folder: Path) -> Contents:
-    """The files at the top of the report folder. report.json stays that of the latest run."""
-    named = [(one.name, one.report) for one in siblings] or [("", report)]
-    if siblings[1:]:
-        report = replace(report, invocations=jobs.listed(siblings))
+def _rewrite_top_files(latest: Report, attempt_folder: Path | None, folder: Path) -> None:
+    """Describe the latest run again, with the other runs of its job as they now stand."""
+    runs = []
+    if attempt_folder:
+        with contextlib.suppress(InputError):
+            runs = runs_of_job(JobRun(latest, read_info(attempt_folder), attempt_folder))
+    _write(_top_files(latest, runs, folder))
+
+
+def _top_files(latest: Report, runs: Sequence[JobRun], folder: Path) -> _Contents:
+    """Return the summary and the page for all of a job's runs, and the latest one's report.json."""
+    named_reports = [(run.name, run.report) for run in runs] or [("", latest)]
+    if len(runs) > 1:
+        latest = replace(latest, invocations=[as_invocation(run) for run in runs])
     return {
-        folder / layout.SUMMARY: markdown.summaries(named),
-        folder / layout.PAGE: report_page.render_all(named),
-        folder / layout.REPORT: report,
+        folder / layout.SUMMARY: markdown.summaries(named_reports),
+        folder / layout.PAGE: report_page.render_all(named_reports),
+        folder / layout.REPORT: latest,
     }
 
 
-def _marker_files(report: Report, folder: Path, gate: events.Gate) -> Contents:
+def _sidecars(
+    runs: Sequence[JobRun], info: AttemptInfo, junit_paths: set[str | None], folder: Path
+) -> _Contents:
+    """Return the sidecar for each of these paths. It covers every run that has our --junitxml."""
+    sharing = [(run.name, run.report) for run in runs if run.info.junit == info.junit]
+    sidecar = junit.sidecar(sharing)
+    return {Path(sidecar_path(str(folder), path)): sidecar for path in junit_paths}
+
+
+def _default_sidecar_for_others(runs: Sequence[JobRun], folder: Path) -> _Contents:
+    """Return sentinel.xml for the job's runs without --junitxml, since our start has removed it."""
+    others = [(run.name, run.report) for run in runs if run.info.junit is None]
+    if not others:
+        return {}
+    return {folder / layout.SIDECAR: junit.sidecar(others)}
+
+
+def _earlier_junit_paths(report: Report, info: AttemptInfo) -> set[str]:
+    """Return where the earlier attempts of a run had pytest write its XML."""
+    paths = set()
+    for attempt in report.attempts[:-1]:
+        with contextlib.suppress(InputError):
+            earlier = read_info(Path(info.folder, layout.RUNS, attempt.run_id))
+            if earlier.junit:
+                paths.add(earlier.junit)
+    return paths
+
+
+def _marker_files(report: Report, folder: Path, gate: events.Gate) -> _Contents:
+    """Return markers.md and markers.patch, or None for each that this run does not have."""
+    contents: _Contents = {folder / layout.MARKERS: None, folder / layout.PATCH: None}
+    if not report.markers:
+        return contents
+    # Editing needs tomlkit, whose import would double what a healthy run pays for its report.
     from ..markers.files import make_patch, render
 
     patch, by_hand = make_patch(report.markers, Path(report.rootdir), gate)
-    return {
-        folder / layout.MARKERS: render(report, gate, str(folder) if patch else None, by_hand),
-        folder / layout.PATCH: patch or None,
-    }
+    patch_folder = None
+    if patch:
+        contents[folder / layout.PATCH] = patch
+        patch_folder = str(folder)
+    contents[folder / layout.MARKERS] = render(report, gate, patch_folder, by_hand)
+    return contents
 
 
-def _write(contents: Contents) -> None:
+def _lacks_its_xml(own: Report, info: AttemptInfo, xml: events.Junit) -> bool:
+    """Return True if pytest should have written its JUnit XML in this attempt, but has not."""
+    if xml.path is None or own.verdict == "usage-error" or info.role == "retry":
+        return False
+    if files.stamp(xml.path) in (None, xml.stamp):
+        return True
+    try:
+        return not _ends_like_junit(xml.path)
+    except OSError:  # we must not overwrite what we cannot read
+        return False
+
+
+def _ends_like_junit(path: str) -> bool:
+    """Return True if a file ends by closing a suite, and so was not cut off half-way."""
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 4096, 0))
+        last_line = file.read().rstrip().rpartition(b"\n")[2]
+    return b"</testsuite" in last_line[-40:]
+
+
+def _write(contents: _Contents) -> None:
+    """Write every file that can be written, and then raise `PublishError` if any could not."""
     failures = []
     for path, content in contents.items():
         try:
@@ -144,20 +211,10 @@ def _write(contents: Contents) -> None:
 
 
 @contextlib.contextmanager
-def _held(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of the report folder, which is made again if a test has deleted it."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # each write then names its own failure
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(files.exclusively(folder))
         yield
-
-
-def _pytest_wrote(path: str, stamp_before: str | None) -> bool:
-    if files.stamp(path) in (None, stamp_before):
-        return False
-    try:
-        with open(path, "rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 4096, 0))
-            return b"</testsuite" in file.read().rstrip().rpartition(b"\n")[2][-40:]
-    except OSError:
-        return True

@@ -1,1 +1,4 @@
-"""The report folder. A `AttemptInfo` opens a run in it, and the run's facts close it with its files."""
+"""The report folder on disk: opening an attempt in it, listing and pruning them, and report.json.
+
+This package only stores. `model.layout` says where each file is, and `finish` what goes into it.
+"""

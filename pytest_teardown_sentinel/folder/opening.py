@@ -1,6 +1,6 @@
-"""Opens a run, with red files that stand while it is going and remain if everything is killed.
+"""Opens an attempt's folder, with red files that stand until it ends and remain if it is killed.
 
-This happens in the tested process, so those are fixed text and no renderer is loaded.
+This happens before the first test, so those files are fixed text and no renderer is loaded.
 """
 
 from __future__ import annotations
@@ -16,116 +16,129 @@ from ..model.structs import Struct, fields_of
 from ..system import files
 from ..system.real import read_file
 
-_TEXT = (
+_INCOMPLETE = (
     "This run has not finished, or it was killed together with its supervisor. "
     "Run `teardown-sentinel report` to recover its results from the journal."
 )
-_SIDECAR = os.path.join(os.path.dirname(__file__), "incomplete.xml")
+_INCOMPLETE_SIDECAR = os.path.join(os.path.dirname(__file__), "incomplete.xml")
 
 
 class OpenAttempt(Struct):
-    """A run that has its folder. It counts as alive until `release`, or the holder's death."""
+    """An attempt that has its folder. It counts as alive until `release`, or its holder's death."""
 
     folder: str
-    """runs/ID"""
+    """The path of runs/ID."""
     clock: float
+    """See `AttemptInfo.clock`."""
     lock: int | None = None
-    """A descriptor whose lock shows that the run is alive."""
+    """A descriptor whose lock shows that the attempt is alive."""
     supervisor: int | None = None
+    """The supervisor's pid, once there is one."""
+
+    @property
+    def run_id(self) -> str:
+        """The name of its folder."""
+        return os.path.basename(self.folder)
 
     @property
     def report_folder(self) -> str:
+        """The folder that holds runs/."""
         return os.path.dirname(os.path.dirname(self.folder))
 
 
+def new_run_id(started: float) -> str:
+    """Return the name for an attempt's folder. Names sort by time, down to the millisecond."""
+    date_and_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
+    milliseconds = int(started % 1 * 1000)
+    return f"{date_and_time}-{milliseconds:03}{os.urandom(3).hex()}"
+
+
 def sidecar_path(report_folder: str, junit: str | None) -> str:
+    """Return where our JUnit sidecar goes: beside pytest's own XML, if that is asked for."""
     if junit is None:
         return os.path.join(report_folder, layout.SIDECAR)
     return junit.removesuffix(".xml") + ".sentinel.xml"
 
 
-def new_id(started: float) -> str:
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(started))
-    return f"{stamp}-{int(started % 1 * 1000):03}{os.urandom(3).hex()}"
-
-
 def open_attempt(info: AttemptInfo) -> OpenAttempt:
     """Create runs/ID, and replace the last run's files with red ones that say `incomplete`."""
-    folder = info.folder
-    run_folder = os.path.join(folder, layout.RUNS, info.run_id)
-    _make_report_folder(folder)
-    with files.exclusively(folder):
-        os.makedirs(run_folder)
-        run = OpenAttempt(run_folder, info.clock, files.lock(run_folder))
-        outdated = [os.path.join(folder, name) for name in layout.DESCRIBE_LATEST]
+    folder = os.path.join(info.folder, layout.RUNS, info.run_id)
+    _make_report_folder(info.folder)
+    with files.exclusively(info.folder):
+        os.makedirs(folder)
+        attempt = OpenAttempt(folder, info.clock, files.lock(folder))
+        outdated = [os.path.join(info.folder, name) for name in layout.DESCRIBE_LATEST]
         try:
-            files.write_atomically(
-                os.path.join(run_folder, layout.RUN_INFO), json.dumps(info, default=fields_of)
-            )
-            fresh = {
-                os.path.join(folder, layout.REPORT): _incomplete_report(info),
-                os.path.join(
-                    folder, layout.SUMMARY
-                ): f"## teardown-sentinel: incomplete\n\n{_TEXT}\n",
-            }
-            for path, content in fresh.items():
+            stored_info = json.dumps(info, default=fields_of)
+            files.write_atomically(os.path.join(folder, layout.RUN_INFO), stored_info)
+            for name, content in _incomplete_files(info).items():
+                path = os.path.join(info.folder, name)
                 files.write_atomically(path, content)
                 outdated.remove(path)
         except OSError:
-            outdated.append(sidecar_path(folder, info.junit))
-            release(run)
+            outdated.append(sidecar_path(info.folder, info.junit))
+            release(attempt)
             raise
         finally:  # even on a full disk, no earlier run's green file may stay
             for path in outdated:
                 files.remove(path)
-        move_sidecar(run, info.junit, info.junit)
-    return run
+        move_sidecar(attempt, info.junit, info.junit)
+    return attempt
 
 
-def move_sidecar(run: OpenAttempt, old_junit: str | None, new_junit: str | None) -> None:
-    """If this fails, so will writing the final sidecar, which is when the user is told."""
-    old, new = (sidecar_path(run.report_folder, junit) for junit in (old_junit, new_junit))
+def move_sidecar(attempt: OpenAttempt, old_junit: str | None, new_junit: str | None) -> None:
+    """Put the red sidecar beside pytest's XML at its new path, and take it from the old one.
+
+    A failure is passed over: writing the final sidecar will fail too, and the user is told then.
+    """
+    old = sidecar_path(attempt.report_folder, old_junit)
+    new = sidecar_path(attempt.report_folder, new_junit)
     try:
-        files.write_atomically(new, read_file(_SIDECAR))
+        files.write_atomically(new, read_file(_INCOMPLETE_SIDECAR))
     except OSError:
         files.remove(new)
     if old != new:
         files.remove(old)
 
 
-def point_to(run: OpenAttempt, outer: str) -> None:
-    """Tell the run whose test has started this one where to find it."""
+def register_with_outer(attempt: OpenAttempt, outer_folder: str) -> None:
+    """Tell the attempt whose test has started this one where to find it."""
+    if not os.path.isdir(outer_folder):
+        return
+    pointer = os.path.join(outer_folder, layout.NESTED, attempt.run_id)
     with contextlib.suppress(OSError):
-        name = os.path.basename(run.folder)
-        if os.path.isdir(outer):
-            files.write_atomically(
-                os.path.join(outer, layout.NESTED, name), os.fsencode(run.folder)
-            )
+        files.write_atomically(pointer, os.fsencode(attempt.folder))
 
 
-def release(run: OpenAttempt) -> None:
-    if run.lock is not None:
+def release(attempt: OpenAttempt) -> None:
+    """Give up this process's share in the lock that shows the attempt to be alive."""
+    if attempt.lock is not None:
         with contextlib.suppress(OSError):
-            os.close(run.lock)
+            os.close(attempt.lock)
 
 
 def _make_report_folder(folder: str) -> None:
+    """Create the report folder if need be, and have git ignore it."""
     os.makedirs(folder, exist_ok=True)
     if not os.listdir(folder):  # never hide the files of a folder that is not ours alone
         files.write_atomically(os.path.join(folder, ".gitignore"), "*\n")
 
 
-def _incomplete_report(info: AttemptInfo) -> str:
-    data = {
+def _incomplete_files(info: AttemptInfo) -> dict[str, str]:
+    """Return report.json and summary.md for an attempt that has not ended, by their names."""
+    report = {
         "schema_version": layout.REPORT_VERSION,
         "run_id": info.run_id,
         "verdict": "incomplete",
         "exit_code": None,
-        "supervised": not info.unsupervised,
-        "counts": dict.fromkeys(("passed", "failed", "flaky", "skipped", "not_run"), 0),
-        "notes": [_TEXT],
+        "supervised": info.supervision != "none",
+        "counts": {"passed": 0, "failed": 0, "flaky": 0, "skipped": 0, "not_run": 0},
+        "notes": [_INCOMPLETE],
         "findings": [],
         "attempts": [],
         "tests": [],
     }
-    return json.dumps(data) + "\n"
+    return {
+        layout.REPORT: json.dumps(report) + "\n",
+        layout.SUMMARY: f"## teardown-sentinel: incomplete\n\n{_INCOMPLETE}\n",
+    }

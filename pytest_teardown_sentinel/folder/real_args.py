@@ -1,4 +1,8 @@
-"""A command line with its secrets, kept outside the report folder and for its owner alone."""
+"""Keeps a command line with its secrets, so that the run can be repeated.
+
+The report folder gets uploaded, so it holds only masked arguments. The real ones are kept outside
+it, in a file that only their owner can read.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from ..system import files
 from ..system.private_folder import ensure_private, private_path
 from ..system.secrets import MASK, secrets_behind
 
-#: After a run's id: the entry that holds the URL of its --sentinel-history.
+#: Append this to an attempt's id for the file that holds the URL of its --sentinel-history.
 HISTORY = ".history"
 
 
@@ -26,6 +30,7 @@ def _path(run_id: str) -> str:
 
 
 def store(run_id: str, args: list[str]) -> None:
+    """Keep an attempt's real arguments. If that fails, the user will be asked for them."""
     with contextlib.suppress(OSError):
         descriptor = os.open(_path(run_id), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with open(descriptor, "w", encoding="ascii") as file:
@@ -33,12 +38,14 @@ def store(run_id: str, args: list[str]) -> None:
 
 
 def load(run_id: str) -> list[str] | None:
+    """Return an attempt's real arguments, or None if this machine does not have them."""
     with contextlib.suppress(OSError, InputError), open(_path(run_id), "rb") as file:
         return decode(list[str], parse_json(file.read()))
     return None
 
 
 def discard(run_id: str) -> None:
+    """Delete an attempt's real arguments, if any are kept."""
     with contextlib.suppress(OSError):
         files.remove(_path(run_id))
 

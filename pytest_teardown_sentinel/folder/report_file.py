@@ -1,10 +1,13 @@
-"""report.json: the stored form of a Report."""
+"""Writes and reads report.json, the stored form of a `Report`.
+
+A run may have 100,000 tests, so they come last in the file and take one line each. `load` relies on
+that to read the rest without them.
+"""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
 
 from ..model.codec import ShapeError, decode, parse_json
@@ -12,39 +15,51 @@ from ..model.errors import InputError
 from ..model.layout import REPORT_VERSION
 from ..model.report import Case, Report
 from ..model.structs import fields_of
+from ..model.upgrade import upgrade_report
 
 MAX_BYTES = 512 * 2**20
-_BATCH = 1_000
+#: `pieces` writes exactly this before the tests, and `load` cuts the file there.
+_START_OF_TESTS = ',\n "tests": ['
+_TESTS_PER_PIECE = 1_000
+_quote = json.JSONEncoder().encode
 
 
 def dumps(report: Report) -> str:
+    """Return the text of report.json."""
     return "".join(pieces(report))
 
 
 def pieces(report: Report) -> Iterator[str]:
-    """Indented, except that each test takes one line: there may be 100,000 of them."""
+    """Yield the text of report.json in parts, so that a large one is never in memory whole."""
     head = fields_of(report)
     del head["tests"]
-    head["counts"] = {k: n for k, n in fields_of(report.counts).items() if n or k != "quarantined"}
-    opening = json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
-    yield f'{opening},\n "tests": [\n  '
-    for start in range(0, len(report.tests), _BATCH):
-        lines = map(_test_line, report.tests[start : start + _BATCH])
-        yield (",\n  " if start else "") + ",\n  ".join(lines)
+    head["counts"] = fields_of(report.counts)
+    if not report.counts.quarantined:
+        del head["counts"]["quarantined"]
+    yield json.dumps(head, default=fields_of, indent=1).removesuffix("\n}")
+    separator = f"{_START_OF_TESTS}\n  "
+    if not report.tests:
+        yield separator
+    for start in range(0, len(report.tests), _TESTS_PER_PIECE):
+        tests = report.tests[start : start + _TESTS_PER_PIECE]
+        yield separator + ",\n  ".join(map(_test_line, tests))
+        separator = ",\n  "
     yield "\n ]\n}\n"
 
 
 def _test_line(test: Case) -> str:
+    """Return one test as JSON. Most only passed, and those are built by hand, which is faster."""
     if test.attempts:
         return json.dumps(test, default=fields_of)
-    classname = "" if test.classname is None else f', "classname": {quote(test.classname)}'
-    return (
-        f'{{"nodeid": {quote(test.nodeid)}, "outcome": "{test.outcome}", '
-        f'"duration": {test.duration:.6f}{classname}}}'
-    )
+    line = f'{{"nodeid": {_quote(test.nodeid)}, "outcome": "{test.outcome}"'
+    line += f', "duration": {test.duration:.6f}'
+    if test.classname is not None:
+        line += f', "classname": {_quote(test.classname)}'
+    return line + "}"
 
 
 def from_data(data: object) -> Report:
+    """Build a report from the parsed JSON of any release so far, or raise `InputError`."""
     version = data.get("schema_version") if isinstance(data, dict) else None
     if type(version) is not int:
         raise InputError("it is not a teardown-sentinel report (no schema_version)")
@@ -57,19 +72,20 @@ def from_data(data: object) -> Report:
         report = decode(Report, data)
     except ShapeError as error:
         raise InputError(f"it is not a valid report ({error})") from None
-    for crash in (one for one in report.findings if one.kind == "crash" and not one.signal):
-        processes = report.attempt_of(crash).processes  # a report of 0.1.0 has it only here
-        crash.signal = next((one.signal for one in processes if one.name == crash.process), None)
+    upgrade_report(report)
     return report
 
 
 def load(path: Path, *, with_tests: bool = True) -> Report:
+    """Read a report.json, or raise an `InputError` that names it. Its tests may be left out."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
         data = path.read_bytes()
-        if not with_tests and (end := data.find(b',\n "tests": [')) > 0:
-            data = data[:end] + b"}"
+        if not with_tests:
+            head, found, _ = data.partition(_START_OF_TESTS.encode())
+            if found:
+                data = head + b"}"
         return from_data(parse_json(data))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

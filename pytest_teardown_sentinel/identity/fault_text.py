@@ -39,7 +39,7 @@ def fault_signature(finding: Finding) -> str | None:
 
 
 def stands_for_fault(written: str, finding: Finding) -> bool:
-    """Return True if a signature that was `written` for some earlier run stands for this finding."""
+    """Return True if a signature that was `written` for an earlier run stands for this finding."""
     signature = fault_signature(finding)
     if signature is None:
         return False

@@ -429,6 +429,6 @@ class Report(Struct, kw_only=True):
         return Attempt(self.verdict)
 
     def add_note(self, note: str) -> None:
-        """Add a remark on the last attempt. The run's notes are rebuilt from those after a retry."""
+        """Add a remark on the last attempt. The run's notes are rebuilt from these."""
         self.attempts[-1].notes.append(note)
         self.notes.append(note)

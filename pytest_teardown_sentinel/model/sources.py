@@ -203,7 +203,7 @@ class Sources:
         return self.location(frame.file, frame.line)
 
     def shortened(self, frames: Iterable[Frame]) -> list[Frame]:
-        """Return frames as a report holds them: with short paths, and marked with whose they are."""
+        """Return frames as a report holds them: with short paths, and each with its `whose`."""
         shortened = []
         for frame in frames:
             file = self.short(frame.file) if frame.file else frame.file

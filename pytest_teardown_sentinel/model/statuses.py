@@ -142,7 +142,7 @@ def code_and_signal(returncode: int) -> tuple[int | None, str | None]:
 
 
 def status_for_signal(signal: str) -> int:
-    """Return the status that a process is seen to exit with when this signal or NTSTATUS ends it."""
+    """Return the status that a process exits with when this signal or NTSTATUS ends it."""
     if signal.startswith("NTSTATUS "):
         return int(signal.rpartition(" ")[2], 16)
     for code, (name, _) in _WINDOWS.items():

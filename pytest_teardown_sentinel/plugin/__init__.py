@@ -1,6 +1,12 @@
-"""The pytest11 entry point. pytest's command line goes in, and a watched run comes out, if asked.
+"""The plugin's entry point: it registers the options, and starts watching if the user has asked.
 
-It loads in every pytest run, so only `start` may do real work. PYTEST_DONT_REWRITE
+pytest loads this module in every run once the package is installed, so the code loads in stages:
+
+1. *Idle*: this module, `options` and `switch`. Nothing else loads unless the plugin is named.
+2. *Watching*: `start` and the probe, before the first test.
+3. *Explaining*: `finish` and the analysis, in the supervisor while the tests run.
+
+tests/project/test_architecture.py says what each stage may load. PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations
@@ -17,34 +23,41 @@ with plain_imports():
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    """Declare our hook, so that a conftest may implement it even when we are off."""
     pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    """Register the options, and start watching if we are on.
+
+    This is the earliest hook there is. No conftest has started a thread yet, so forking is safe.
+    """
     options.register(parser)
     config = pluginmanager.get_plugin("pytestconfig")
     if not isinstance(config, pytest.Config):
         return
-    if (named := switch.is_named(config)) or switch.is_started_by_a_test():
-        # The earliest hook there is: no conftest has started a thread yet, so forking is safe.
-        nested = switch.is_nested()
-        with plain_imports():
-            from .start import activate
+    is_named = switch.is_named(config)
+    if not is_named and not switch.is_started_by_a_test():
+        return
+    with plain_imports():
+        from .start import activate  # the stage "watching" begins here
 
-            activate(config, parser, nested=nested, silent=not named)
+        activate(config, parser, is_named=is_named)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser
 ) -> Generator[None, object, object]:
+    """Register the leak gate's options, after pytest-threadleak has had its chance to."""
     try:
         return (yield)
-    finally:  # this late, pytest-threadleak has registered the same options if it ever will
+    finally:
         options.register_gate(early_config, parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Declare the markers, and say so if the user seems to expect us to be on when we are not."""
     config.addinivalue_line("markers", options.MARKER_HELP)
     config.addinivalue_line("markers", options.TIMEOUT_HELP)
     switch.explain_if_idle(config)

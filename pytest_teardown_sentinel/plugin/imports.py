@@ -15,22 +15,31 @@ from importlib.machinery import ModuleSpec, PathFinder
 _PREFIX = __name__.partition(".")[0] + "."
 
 
-class _Finder:
+class _PlainFinder:
+    """Finds our own modules before pytest's rewriting import hook can."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: object = None
     ) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, path) if name.startswith(_PREFIX) else None
+        """Return how Python itself would load one of our modules, and None for any other."""
+        if name.startswith(_PREFIX):
+            return PathFinder.find_spec(name, path)
+        return None
 
 
 @contextmanager
 def plain_imports() -> Iterator[None]:
-    """They make nothing but lasting objects, so the collector may rest meanwhile."""
-    finder, collecting = _Finder(), gc.isenabled()
+    """Load our modules without pytest's rewriting, for the length of a `with` block.
+
+    The garbage collector rests meanwhile, since imports make nothing but lasting objects.
+    """
+    finder = _PlainFinder()
+    was_collecting = gc.isenabled()
     gc.disable()
     sys.meta_path.insert(0, finder)
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
-        if collecting:
+        if was_collecting:
             gc.enable()

@@ -1,8 +1,7 @@
-"""`teardown-sentinel run`. pytest's arguments go in, and attempts follow until none would help."""
+"""Starts pytest for one attempt after another, until no further one would help."""
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 from collections.abc import Callable
@@ -16,51 +15,73 @@ from ..model.attempt import AttemptInfo, Build
 from ..model.errors import InputError
 from ..model.plan import Plan
 from ..model.report import Report
+from ..model.statuses import HIDDEN_FAILURE
 from ..system import builds
 from ..system.output import warn
+from ..verdict.decision import status_of_managed_run
 from ..verdict.retries import combine
-from .planner import NextAttempt, Planner, conclude
+from .conclusion import conclude
+from .planner import NextAttempt, Planner
 
 
 @dataclass
 class Limits:
+    """The options of `run` that decide how much is retried, and what is forgiven."""
+
     retries: int = 1
     replay_budget: float | None = None
     fail_on_flaky: bool = False
 
 
 @dataclass
-class Outcome:
-    """`report` and `info` are None if pytest recorded no run, as after --help."""
+class RunOutcome:
+    """How `run` has ended."""
 
     status: int
     report: Report | None = None
+    """None if pytest recorded no attempt, as after --help."""
     info: AttemptInfo | None = None
+    """The last attempt's settings, if its folder can still be read."""
 
 
-def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: bool) -> Outcome:
+def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: bool) -> RunOutcome:
+    """Run pytest with these arguments, retry as the planner says, and publish the final report.
+
+    `tell` gets one line before each attempt. With `quiet`, pytest's output goes to stderr.
+    """
     planner = Planner(limits.retries, limits.replay_budget)
     runner = Runner(lambda report: bool(report.open_debts), quiet_stdout=quiet)
-    under_tox = builds.environment_name(os.environ) and not builds.describe(os.environ, ".").run
-    job = builds.job_key(Build(), os.environ) if under_tox else None
-    plan: Plan | None = Plan(args=args, job=job)
-    report: Report | None = None
-    folder, purpose, began = Path(), "running pytest", time.monotonic()
-    for number in itertools.count(1):
-        if plan is None:
+    job = _tox_job()
+    began = time.monotonic()
+
+    tell("attempt 1: running pytest")
+    trial = runner.run(Plan(args=args, job=job))
+    if trial.report is None or trial.folder is None:
+        return RunOutcome(trial.status)
+    report = trial.report
+    folder = trial.folder
+    number = 1
+    while not trial.stop_request and (following := planner.after(report)):
+        number += 1
+        plan = following.plan
+        plan.args = args
+        plan.job = job
+        plan.previous = report.run_id
+        plan.spent = time.monotonic() - began
+        tell(f"attempt {number}: {_announcement(following)}")
+        trial = runner.run(plan)
+        if trial.report is None or trial.folder is None:
             break
-        tell(f"attempt {number}: {purpose}")
-        trial, plan = runner.run(plan), None
-        if trial.report and trial.folder:
-            report, folder = _whole_run(report, trial.report), trial.folder
-            if not trial.stop_request and (following := planner.after(report)):
-                plan = following.plan
-                purpose = _announcement(following)
-                plan.args, plan.job, plan.previous = args, job, report.run_id
-                plan.spent = time.monotonic() - began
-    if report is None:
-        return Outcome(trial.status)
+        report = _whole_run(report, trial.report)
+        folder = trial.folder
     return _finish(report, folder, trial, planner, limits)
+
+
+def _tox_job() -> str | None:
+    """Return the job's key under tox or nox outside CI, which only their direct child can tell."""
+    if builds.environment_name(os.environ) and not builds.describe(os.environ, ".").run:
+        return builds.job_key(Build(), os.environ)
+    return None
 
 
 def _announcement(attempt: NextAttempt) -> str:
@@ -79,26 +100,37 @@ def _roughly(seconds: float) -> str:
     return f"about {round(seconds / 60):,} min"
 
 
-def _whole_run(earlier: Report | None, latest: Report) -> Report:
-    """If a test cleaned the report folder away, the attempt could not find those before it."""
-    if earlier is None or latest.attempts[0].run_id == earlier.attempts[0].run_id:
+def _whole_run(so_far: Report, latest: Report) -> Report:
+    """Return the report over all attempts, which the latest one has normally made itself.
+
+    If a test has cleaned the report folder away, that attempt could not find those before it.
+    """
+    if latest.was_retried or latest.attempts[0].run_id == so_far.attempts[0].run_id:
         return latest
-    return latest if latest.attempts[1:] else combine(earlier, latest)
+    return combine(so_far, latest)
 
 
-def _finish(report: Report, folder: Path, last: Trial, planner: Planner, limits: Limits) -> Outcome:
-    stop = 128 + last.stop_request if last.stop_request else 0
+def _finish(
+    report: Report, folder: Path, last: Trial, planner: Planner, limits: Limits
+) -> RunOutcome:
+    """Give the run its final verdict, and write its files. `folder` is its last attempt's."""
+    unjudged = last.status if last.report is None else 0
     try:
         facts = read_facts(folder)
     except InputError as error:
         warn(f"{error}.")
-        return Outcome(report.exit_code or last.status or stop or 70, report)
-    policy = facts.info.settings.exit_code
-    cut_short = bool(stop) or last.report is None  # an attempt with no verdict clears nothing
-    conclude(report, None if cut_short else planner, policy, fail_on_flaky=limits.fail_on_flaky)
+        status = status_of_managed_run(report, unjudged=unjudged, stop_signal=last.stop_request)
+        return RunOutcome(status or last.status or HIDDEN_FAILURE, report)
+    was_cut_short = bool(last.stop_request) or last.report is None
+    conclude(
+        report,
+        None if was_cut_short else planner,
+        facts.info.settings.exit_code,
+        fail_on_flaky=limits.fail_on_flaky,
+    )
     try:
         publish.publish(report, None, facts, folder)
     except publish.PublishError as error:
         warn(f"{error}.")
-    status = last.status if last.report is None else 0
-    return Outcome(status or report.exit_code or stop, report, facts.info)
+    status = status_of_managed_run(report, unjudged=unjudged, stop_signal=last.stop_request)
+    return RunOutcome(status, report, facts.info)

@@ -17,15 +17,15 @@ else:
 StrPath = str | os.PathLike[str]
 #: Windows cannot lock a folder, so there this file in it is locked.
 _LOCK_FILE = ".lock"
-#: Nor does it replace a file that a reader, such as a virus scanner, has open.
+#: Windows does not replace a file that a reader, such as a virus scanner, has open.
 _READER_SECONDS = 2.0 if sys.platform == "win32" else 0.0
 
 
 def write_atomically(path: StrPath, content: str | bytes | Iterator[str]) -> None:
-    """Readers see the old file or the new one, whenever this process dies."""
+    """Write a file so that readers see the old content or the new, whenever this process dies."""
     path = os.path.realpath(path)
     pieces = [content] if isinstance(content, str | bytes) else content
-    data = (p if isinstance(p, bytes) else p.encode("utf-8", "backslashreplace") for p in pieces)
+    data = map(_as_bytes, pieces)
     if os.path.exists(path) and not os.path.isfile(path):  # /dev/null must stay a device
         with open(path, "wb") as file:
             file.writelines(data)
@@ -42,7 +42,14 @@ def write_atomically(path: StrPath, content: str | bytes | Iterator[str]) -> Non
         raise
 
 
+def _as_bytes(piece: str | bytes) -> bytes:
+    if isinstance(piece, bytes):
+        return piece
+    return piece.encode("utf-8", "backslashreplace")
+
+
 def _replace(draft: str, path: str) -> None:
+    """Move a draft into place. On Windows, wait a little for any reader of the old file."""
     deadline = real.clock() + _READER_SECONDS
     while True:
         try:
@@ -54,12 +61,13 @@ def _replace(draft: str, path: str) -> None:
 
 
 def remove(path: StrPath) -> None:
+    """Delete a file if it is there and can be deleted."""
     with contextlib.suppress(OSError):
         os.unlink(path)
 
 
 def stamp(path: StrPath) -> str | None:
-    """Changes whenever the file is written or replaced."""
+    """Return a text that changes whenever a file is written or replaced, or None for no file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -96,6 +104,7 @@ def lock(folder: StrPath, *, wait: float = 0.0) -> int | None:
 
 
 def _try_lock(descriptor: int) -> None:
+    """Take the lock, or raise BlockingIOError at once."""
     if sys.platform == "win32":
         try:  # past its end, so that the empty file can still be read and uploaded
             os.lseek(descriptor, 2**30, os.SEEK_SET)

@@ -7,7 +7,7 @@ import sys
 
 
 def silence() -> None:
-    """For the supervisor of a run whose output must stay as it would be without us."""
+    """Drop all that this process prints, for a run whose output must be as it is without us."""
     sys.stdout = sys.stderr = None
 
 
@@ -21,4 +21,5 @@ def say(text: str, *, error: bool = False) -> None:
 
 
 def warn(text: str) -> None:
+    """Print a warning of our own on standard error."""
     say(f"teardown-sentinel: warning: {text}", error=True)

@@ -1,12 +1,14 @@
 """Looks at other processes, ends them, and ties them to this one.
 
-psutil is slow to import, so /proc is read directly where there is one. What needs prctl does
-nothing outside Linux.
+The tested process uses this module too, and psutil and ctypes are slow to import. So /proc is read
+directly where there is one, and those two are imported only by the functions that need them. What
+needs prctl does nothing outside Linux.
 """
 
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import stat
@@ -24,39 +26,56 @@ from .secrets import masked_args, scrub
 if sys.platform == "win32":
     from . import win32
 
+#: How long a process may take to go after a signal, and to get through a call of exec.
 _TERMINATE_SECONDS = 1.0
 _EXEC_SECONDS = 0.25
+# Options of prctl(2).
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 _SET_PTRACER = 0x59616D61
+# Positions in `procfs.stat_fields`.
+_STATE = 0
+_PARENT = 1
+_THREAD_COUNT = 17
+_START_TIME = 19
 
 
-class Snapshot(Struct):
+class ProcessStatus(Struct):
+    """How a living process stood at one moment."""
+
     parent: int
     birth: float
     """With the pid, this identifies a process even after the pid has been reused."""
     state: str
+    """Linux's letter for it, such as "R" for running or "T" for stopped."""
 
 
-def look(pid: int) -> Snapshot | None:
-    """None once it has ended, even if nobody has reaped it."""
-    if procfs.PRESENT:
-        fields = procfs.stat_fields(pid)
-        if len(fields) < 20 or (fields[0] in b"ZX" and fields[17] == b"1"):
-            return None
-        return Snapshot(int(fields[1]), int(fields[19]), fields[0].decode())
+def look(pid: int) -> ProcessStatus | None:
+    """Return a process's status, or None once it has ended, even if nobody has reaped it."""
+    if not procfs.PRESENT:
+        return _look_with_psutil(pid)
+    fields = procfs.stat_fields(pid)
+    if len(fields) <= _START_TIME:
+        return None
+    # It also shows as a zombie when only its main thread has ended.
+    if fields[_STATE] in b"ZX" and fields[_THREAD_COUNT] == b"1":
+        return None
+    return ProcessStatus(int(fields[_PARENT]), int(fields[_START_TIME]), fields[_STATE].decode())
+
+
+def _look_with_psutil(pid: int) -> ProcessStatus | None:
     import psutil
 
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         if not is_gone(pid) and (status := process.status()) != psutil.STATUS_ZOMBIE:
             state = "T" if status == psutil.STATUS_STOPPED else "S"
-            return Snapshot(process.ppid(), process.create_time(), state)
+            return ProcessStatus(process.ppid(), process.create_time(), state)
     return None
 
 
 def is_gone(pid: int) -> bool:
-    """Much cheaper than `look`, and false where it cannot tell."""
+    """Return True if a process surely no longer exists. This is much cheaper than `look`."""
     if sys.platform == "win32":
         return win32.is_gone(pid)
     try:
@@ -67,10 +86,15 @@ def is_gone(pid: int) -> bool:
 
 
 def birth(pid: int) -> float:
-    """Known on Linux even for a child that has already died. Infinite if it is not known."""
-    if len(fields := procfs.stat_fields(pid)) >= 20:
-        return int(fields[19])
-    return snapshot.birth if (snapshot := look(pid)) else float("inf")
+    """Return when a process began, as `ProcessStatus.birth`, or infinity if that is not known.
+
+    On Linux it is known even for a child that has already died.
+    """
+    fields = procfs.stat_fields(pid)
+    if len(fields) > _START_TIME:
+        return int(fields[_START_TIME])
+    status = look(pid)
+    return status.birth if status else math.inf
 
 
 def command_line(pid: int) -> str:
@@ -79,6 +103,7 @@ def command_line(pid: int) -> str:
 
 
 def _arguments(pid: int) -> list[str]:
+    """Return a process's arguments, or only its name if it has wiped them."""
     if procfs.PRESENT:
         line = _read_after_exec(pid, "cmdline") or read_file(f"/proc/{pid}/comm")
         return line.decode(errors="replace").split("\0")
@@ -99,19 +124,21 @@ def _read_after_exec(pid: int, name: str) -> bytes:
         content = read_file(path)
         if content or not real.access(path, os.R_OK):
             return False
-        snapshot = look(pid)
-        return snapshot is not None and snapshot.state in "RD"
+        status = look(pid)
+        return status is not None and status.state in "RD"
 
     wait_while(may_be_in_exec, real.clock() + _EXEC_SECONDS, longest_pause=0.0005)
     return content or read_file(path)
 
 
 def variable(pid: int, name: str) -> str | None:
-    """The value that it was started with."""
+    """Return the value of an environment variable that a process was started with."""
     if procfs.PRESENT:
         content = _read_after_exec(pid, "environ")
         _, found, rest = (b"\0" + content).partition(f"\0{name}=".encode())
-        return rest.partition(b"\0")[0].decode(errors="surrogateescape") if found else None
+        if not found:
+            return None
+        return rest.partition(b"\0")[0].decode(errors="surrogateescape")
     import psutil
 
     with contextlib.suppress(psutil.Error, OSError):
@@ -120,7 +147,7 @@ def variable(pid: int, name: str) -> str | None:
 
 
 def handles(number: int) -> bool:
-    """Whether this process catches or ignores the signal, if only in native code."""
+    """Return True if this process catches or ignores the signal, if only in native code."""
     if procfs.PRESENT or sys.platform == "win32":
         return procfs.catches("self", number)
     import ctypes
@@ -131,7 +158,7 @@ def handles(number: int) -> bool:
 
 
 def output_pipes() -> set[tuple[int, int]]:
-    """Our standard output and error, where someone may be reading them to their end."""
+    """Return the device and inode of our stdout and stderr, if someone reads them to their end."""
     pipes = set()
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
@@ -142,17 +169,26 @@ def output_pipes() -> set[tuple[int, int]]:
 
 
 def holds_any(pid: int, pipes: set[tuple[int, int]]) -> bool:
-    with contextlib.suppress(OSError):
-        for name in real.listdir(f"/proc/{pid}/fd") if pipes else ():
-            with contextlib.suppress(OSError):
-                status = real.stat(f"/proc/{pid}/fd/{name}")
-                if (status.st_dev, status.st_ino) in pipes:
-                    return True
+    """Return True if a process has one of our `output_pipes` open. Only Linux can tell."""
+    if not pipes:
+        return False
+    try:
+        descriptors = real.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return False
+    for descriptor in descriptors:
+        with contextlib.suppress(OSError):
+            status = real.stat(f"/proc/{pid}/fd/{descriptor}")
+            if (status.st_dev, status.st_ino) in pipes:
+                return True
     return False
 
 
 def descendants(pid: int) -> list[Any]:
-    """As psutil.Process objects, which refuse to signal a process that has taken over the pid."""
+    """Return a process's living descendants, apart from this process.
+
+    They are `psutil.Process` objects, which refuse to signal a process that has taken over the pid.
+    """
     import psutil
 
     try:
@@ -163,26 +199,29 @@ def descendants(pid: int) -> list[Any]:
 
 
 def ancestors(pid: int) -> list[int]:
-    """Below this process, nearest first."""
+    """Return a process's parent, its parent and so on, stopping short of this process."""
     chain: list[int] = []
-    while (snapshot := look(pid)) and snapshot.parent not in (0, os.getpid(), *chain):
-        pid = snapshot.parent
-        chain.append(pid)
+    status = look(pid)
+    while status and status.parent not in (0, os.getpid(), *chain):
+        chain.append(status.parent)
+        status = look(status.parent)
     return chain
 
 
 def with_family(pid: int, born: float) -> list[Any]:
+    """Return a process and its `descendants`, or nothing if its pid has since been reused."""
     import psutil
 
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
-        if (snapshot := look(pid)) and snapshot.birth == born:
+        status = look(pid)
+        if status and status.birth == born:
             return [process, *descendants(pid)]
     return []
 
 
 def end(processes: Iterable[Any], *, gently: bool = True) -> None:
-    """Send SIGTERM, then SIGKILL to those that stay. Without `gently`, only SIGKILL."""
+    """End processes with SIGTERM, then SIGKILL for those that stay. Or not `gently`, at once."""
     import psutil
 
     staying = list(processes)
@@ -208,15 +247,19 @@ def await_exit(popen: Any, seconds: float | None) -> None:
 
 
 def bare_python() -> list[str]:
-    """The command for a Python that the user's environment and start-up files cannot disturb."""
-    flags = ["-S", "-s" if "PYTHONHOME" in os.environ else "-I", "-Wignore"]
-    inherited = {"-B": sys.dont_write_bytecode, "-Xutf8": sys.flags.utf8_mode}
-    flags += [flag for flag, is_set in inherited.items() if is_set]
-    return [sys.executable, *flags]
+    """Return the command for a Python that the user's settings cannot disturb."""
+    isolation = "-s" if "PYTHONHOME" in os.environ else "-I"  # with -I it would not find itself
+    command = [sys.executable, "-S", isolation, "-Wignore"]
+    if sys.dont_write_bytecode:
+        command.append("-B")
+    if sys.flags.utf8_mode:
+        command.append("-Xutf8")
+    return command
 
 
 @cache
 def _prctl() -> Any:
+    """Return the C function prctl, or None where it cannot be had."""
     if sys.platform != "linux":
         return None
     try:
@@ -229,27 +272,32 @@ def _prctl() -> Any:
     return function
 
 
-def _control(option: int, value: int) -> None:
+def _set_option(option: int, value: int) -> None:
+    """Set one of prctl's options for this process, where there is prctl."""
     if function := _prctl():
         function(option, value, 0, 0, 0)
 
 
 def exit_argument(status: int) -> int:
-    """What to give `exit`. Windows takes an NTSTATUS signed, and others would cut it short."""
+    """Return the number to pass to `exit` for a status, which may be an NTSTATUS."""
     if sys.platform == "win32":
-        return status - 2**32 * (status >= 2**31)
-    return decode_status(status).shell if status > 255 else status
+        return status - 2**32 if status >= 2**31 else status  # Windows takes it signed
+    if status > 255:  # the others would keep only its last byte
+        return decode_status(status).shell
+    return status
 
 
 def die_with_parent() -> None:
+    """Have Linux kill this process when its parent ends."""
     if sys.platform == "linux":
-        _control(_SET_PDEATHSIG, signal.SIGKILL)
+        _set_option(_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def adopt_orphans(adopt: bool = True) -> None:
-    _control(_SET_CHILD_SUBREAPER, adopt)
+    """Make this process the parent of each descendant whose own parent ends, or stop that."""
+    _set_option(_SET_CHILD_SUBREAPER, adopt)
 
 
 def allow_tracing_by(pid: int) -> None:
-    """Under Yama only ancestors may attach. This admits that process's helpers as well."""
-    _control(_SET_PTRACER, pid)
+    """Let a process and its children attach to this one. Yama admits only ancestors otherwise."""
+    _set_option(_SET_PTRACER, pid)

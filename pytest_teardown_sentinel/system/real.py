@@ -33,6 +33,7 @@ else:
 
 #: Tests that close every descriptor then reuse the lowest numbers, so ours sit above those.
 _HIGH_DESCRIPTOR = 200
+#: Without this flag, Windows translates line ends.
 BINARY = getattr(os, "O_BINARY", 0)
 _FIRST_PAUSE = 0.0002
 _CLOCK_MONOTONIC = 1  # Linux's number for it
@@ -52,6 +53,8 @@ _time = _unpatched_time_module()
 
 
 class real:
+    """The system's own functions, as they were before any test could replace them."""
+
     open = staticmethod(_os.open)
     read = staticmethod(_os.read)
     write = staticmethod(_os.write)
@@ -81,7 +84,7 @@ class real:
 
 
 def read_file(path: str) -> bytes:
-    """The whole file, or nothing if it cannot be read."""
+    """Return a file's content, or nothing if it cannot be read."""
     chunks = []
     with contextlib.suppress(OSError):
         descriptor = real.open(path, BINARY)
@@ -150,6 +153,7 @@ def wait_while(
 
 
 def exists(path: str) -> bool:
+    """Return True if a path exists, as `os.path.exists` does where no test has mocked it."""
     try:
         real.stat(path)
     except OSError:
@@ -158,7 +162,7 @@ def exists(path: str) -> bool:
 
 
 def duplicate_high(descriptor: int) -> int:
-    """A copy of the descriptor that tests are unlikely to collide with."""
+    """Return a copy of a descriptor, with a number that tests are unlikely to collide with."""
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             return real.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
@@ -166,7 +170,7 @@ def duplicate_high(descriptor: int) -> int:
 
 
 def open_high(path: str, flags: int = 0) -> int:
-    """For a file that stays open while tests run."""
+    """Open a file that is to stay open while tests run, with a descriptor out of their way."""
     if sys.platform == "win32":
         return win32.open_shared(path, flags)
     low = real.open(path, flags, 0o666)

@@ -14,17 +14,31 @@ from ctypes.wintypes import BOOL, BOOLEAN, DWORD, HANDLE, LPCWSTR, LPVOID
 from typing import Any
 
 _KERNEL = ctypes.WinDLL("kernel32", use_last_error=True)
-SYNCHRONIZE, QUERY, TERMINATE, SET_QUOTA = 0x100000, 0x1000, 0x1, 0x100
-_READ, _WRITE, _SHARE_ALL, _OPEN_EXISTING, _OPEN_ALWAYS = 0x80000000, 0x40000000, 7, 3, 4
-_SET_EVENT, _NO_SUCH_PROCESS, _FOREVER = 0x2, 87, 0xFFFFFFFF
+# Rights to a process, an event and a file.
+SYNCHRONIZE = 0x100000
+QUERY = 0x1000
+TERMINATE = 0x1
+SET_QUOTA = 0x100
+_SET_EVENT = 0x2
+_READ = 0x80000000
+_WRITE = 0x40000000
+# Other arguments of CreateFileW.
+_SHARE_ALL = 7
+_OPEN_EXISTING = 3
+_OPEN_ALWAYS = 4
+#: ERROR_INVALID_PARAMETER, which is what OpenProcess makes of a pid that is not in use.
+_NO_SUCH_PROCESS = 87
+_FOREVER = 0xFFFFFFFF
 _Callback = ctypes.WINFUNCTYPE(None, LPVOID, BOOLEAN)
 #: A callback may still be running when its wait is cancelled, so none is ever freed.
 _callbacks: list[object] = []
 
 
 def declare(name: str, result: Any, *arguments: Any, library: Any = _KERNEL) -> Any:
+    """Return a function of a DLL, with the types of its result and its arguments declared."""
     function = library[name]
-    function.restype, function.argtypes = result, arguments
+    function.restype = result
+    function.argtypes = arguments
     return function
 
 
@@ -44,29 +58,35 @@ _unregister_wait = declare("UnregisterWait", BOOL, HANDLE)
 
 
 def open_shared(path: str, flags: int) -> int:
-    """As os.open, but a test can still delete the file."""
-    access = _READ | _WRITE * bool(flags & (os.O_WRONLY | os.O_RDWR))
+    """Open a file as `os.open` does, but so that a test can still delete it."""
+    access = _READ
+    if flags & (os.O_WRONLY | os.O_RDWR):
+        access |= _WRITE
     creation = _OPEN_ALWAYS if flags & os.O_CREAT else _OPEN_EXISTING
     handle = _create_file(path, access, _SHARE_ALL, None, creation, 0, None)
     if handle == HANDLE(-1).value:
         raise ctypes.WinError(ctypes.get_last_error())
-    return msvcrt.open_osfhandle(handle, flags & os.O_APPEND | os.O_NOINHERIT)
+    return msvcrt.open_osfhandle(handle, (flags & os.O_APPEND) | os.O_NOINHERIT)
 
 
 def open_process(pid: int, access: int = 0) -> int | None:
-    """While the handle is open, no other process can get that pid."""
+    """Return a handle to a process, or None. While it is open, the pid cannot be reused."""
     handle: int | None = _open_process(SYNCHRONIZE | QUERY | access, False, pid)
     return handle
 
 
 def exit_code(process: int) -> int | None:
-    """None while it runs."""
+    """Return the exit code of the process with this handle, or None while it runs."""
+    if not wait_for_any([process], 0):
+        return None
     code = DWORD()
-    ended = wait_for_any([process], 0) and _exit_code(process, ctypes.byref(code))
-    return code.value if ended else None
+    if not _exit_code(process, ctypes.byref(code)):
+        return None
+    return code.value
 
 
 def is_gone(pid: int) -> bool:
+    """Return True if a process has surely ended."""
     if (process := open_process(pid)) is None:
         return ctypes.get_last_error() == _NO_SUCH_PROCESS
     try:
@@ -76,7 +96,7 @@ def is_gone(pid: int) -> bool:
 
 
 def wait_for_any(handles: Sequence[int], seconds: float) -> int | None:
-    """The first of them that is set, or has ended."""
+    """Wait for one of the events to be set or processes to end. Return its handle, or None."""
     array = (HANDLE * len(handles))(*handles)
     index: int = _wait(len(handles), array, False, max(int(seconds * 1000), 0))
     return handles[index] if index < len(handles) else None
@@ -87,13 +107,14 @@ def _event_name(pid: int, number: int) -> str:
 
 
 def own_event(number: int) -> int:
-    """Our stand-in for a signal: another process sets it by our pid and its number."""
+    """Create an event that stands in for a signal: others set it by our pid and its number."""
     if not (event := _create_event(None, False, False, _event_name(os.getpid(), number))):
         raise ctypes.WinError(ctypes.get_last_error())
     return int(event)
 
 
 def set_event(pid: int, number: int) -> bool:
+    """Set another process's `own_event`. Return False if it has none of this number."""
     if not (event := _open_event(_SET_EVENT, False, _event_name(pid, number))):
         return False
     _set_event(event)
@@ -102,9 +123,14 @@ def set_event(pid: int, number: int) -> bool:
 
 
 def on_event(number: int, action: Callable[[], object]) -> Callable[[], None]:
-    """Runs it on a thread of the system's pool, so none of ours waits. Returns the undoing."""
-    event, wait = own_event(number), HANDLE()
-    _callbacks.append(callback := _Callback(lambda *_: action()))
+    """Call `action` whenever our event of this number is set. Return a function that ends that.
+
+    It runs on a thread of the system's pool, so no thread of ours has to wait.
+    """
+    event = own_event(number)
+    wait = HANDLE()
+    callback = _Callback(lambda *_: action())
+    _callbacks.append(callback)
     _register_wait(ctypes.byref(wait), event, callback, None, _FOREVER, 0)
 
     def cancel() -> None:

@@ -1,56 +1,81 @@
-"""One report from those of several shards. Shards are not retries: every debt stands."""
+"""Joins the reports of several shards into one. Shards are not retries, so every debt stands."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..identity.fault import merge_alike
-from ..model.report import Case, Counts, Debt, Finding, Report, most_useful_first
-from ..model.statuses import HIDDEN_FAILURE
+from ..model.report import Case, Counts, Outcome, Report, most_useful_first
 from ..model.structs import replace
-from ..model.verdicts import GREEN, worst_first
-from .decision import decide_exit_code
+from ..model.verdicts import worst_first
+from .decision import decide
 
-_WORST_FIRST = ("failed", "not_run", "quarantined", "flaky", "passed", "skipped")
+#: A test that several shards ran keeps the outcome that comes first here.
+_WORST_OUTCOME_FIRST: tuple[Outcome, ...] = (
+    "failed",
+    "not_run",
+    "quarantined",
+    "flaky",
+    "passed",
+    "skipped",
+)
 
 
 def join(shards: Sequence[Report]) -> Report:
-    tests: dict[str, Case] = {}
-    findings: list[Finding] = []
-    debts: list[Debt] = []
-    offset = 0
-    for shard in shards:
-        for test in shard.tests:
-            if test.attempts:
-                renumbered = [replace(one, attempt=one.attempt + offset) for one in test.attempts]
-                test = replace(test, attempts=renumbered)
-            known = tests.setdefault(test.nodeid, test)
-            if _WORST_FIRST.index(test.outcome) < _WORST_FIRST.index(known.outcome):
-                tests[test.nodeid] = test
-        findings += [replace(one, attempt=one.attempt + offset) for one in shard.findings]
-        debts += [
-            replace(
-                d, attempt=d.attempt + offset, cleared_by=d.cleared_by and d.cleared_by + offset
-            )
-            for d in shard.debts
-        ]
-        offset += len(shard.attempts)
+    """Return one report with every shard's attempts in turn, and the worst shard's verdict."""
     worst = min(shards, key=lambda shard: worst_first(shard.verdict))
     report = replace(
         worst,
         supervised=all(shard.supervised for shard in shards),
-        counts=Counts.of(tests.values()),
-        notes=list(dict.fromkeys(note for shard in shards for note in shard.notes)),
-        findings=most_useful_first(merge_alike(findings)),
-        markers=[one for shard in shards for one in shard.markers if one.action != "remove"],
-        attempts=[attempt for shard in shards for attempt in shard.attempts],
-        debts=debts,
-        quarantine=[entry for shard in shards for entry in shard.quarantine],
-        history=[one for shard in shards for one in shard.history],
+        notes=[],
+        findings=[],
+        markers=[],
+        attempts=[],
+        debts=[],
+        quarantine=[],
+        history=[],
         invocations=[],
-        tests=list(tests.values()),
+        tests=[],
     )
-    report.exit_code = decide_exit_code(report, worst.exit_code or 0)
-    if worst.verdict not in GREEN:
-        report.exit_code = report.exit_code or HIDDEN_FAILURE
+    for shard in shards:
+        _append(report, shard)
+    report.tests = _worst_of_each(report.tests)
+    report.counts = Counts.of(report.tests)
+    report.notes = list(dict.fromkeys(report.notes))
+    report.findings = most_useful_first(merge_alike(report.findings))
+    decide(report, shards=shards).apply_to(report)
     return report
+
+
+def _append(report: Report, shard: Report) -> None:
+    """Add a shard's contents to a report, with its attempts numbered after those already there."""
+    offset = len(report.attempts)
+    for test in shard.tests:
+        if test.attempts:
+            executions = [replace(each, attempt=each.attempt + offset) for each in test.attempts]
+            test = replace(test, attempts=executions)
+        report.tests.append(test)
+    for finding in shard.findings:
+        report.findings.append(replace(finding, attempt=finding.attempt + offset))
+    for debt in shard.debts:
+        debt = replace(debt, attempt=debt.attempt + offset)
+        if debt.cleared_by:
+            debt.cleared_by += offset
+        report.debts.append(debt)
+    # A shard runs only some tests, so it cannot tell that a marker is unneeded.
+    report.markers += [advice for advice in shard.markers if advice.action != "remove"]
+    report.notes += shard.notes
+    report.attempts += shard.attempts
+    report.quarantine += shard.quarantine
+    report.history += shard.history
+
+
+def _worst_of_each(tests: Iterable[Case]) -> list[Case]:
+    """Keep one result for each node id: the worst."""
+    rank = _WORST_OUTCOME_FIRST.index
+    worst: dict[str, Case] = {}
+    for test in tests:
+        known = worst.get(test.nodeid)
+        if known is None or rank(test.outcome) < rank(known.outcome):
+            worst[test.nodeid] = test
+    return list(worst.values())
