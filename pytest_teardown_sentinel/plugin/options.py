@@ -113,7 +113,9 @@ VALUED_OPTIONS = (
         name="test_timeout",
         metavar="S",
         parse=_parse_seconds,
-        help="End a test, or the collection of a file, that takes longer; 0 is no limit (default: 0)",
+        help=(
+            "End a test, or the collection of a file, that takes longer; 0 is no limit (default: 0)"
+        ),
     ),
     ValuedOption(
         name="slow_after",

@@ -15,8 +15,8 @@ from pytest_teardown_sentinel.model.report import (
     Finding,
     Process,
 )
-from pytest_teardown_sentinel.retry.planner import Planner
 from pytest_teardown_sentinel.retry.conclusion import conclude
+from pytest_teardown_sentinel.retry.planner import Planner
 from pytest_teardown_sentinel.verdict.ledger import report_of
 from pytest_teardown_sentinel.verdict.retries import combine
 
