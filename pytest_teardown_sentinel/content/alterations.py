@@ -32,7 +32,7 @@ _EVIDENCE = (*OUTPUT, ".png", ".jpg", ".webm", ".mp4", ".zip", ".har", ".dump")
 _COLLECTION = ""
 
 
-class _Failure(Struct):
+class _FailedPhase(Struct):
     """When a test's failed phase ran, since the epoch, and what it said."""
 
     nodeid: str
@@ -41,6 +41,7 @@ class _Failure(Struct):
     message: str
 
     def wrote(self, file: File) -> bool:
+        """Return True if the file changed while this phase ran."""
         return self.began <= file.changed_at <= self.ended
 
     def missed(self, file: File) -> bool:
@@ -51,8 +52,12 @@ class _Failure(Struct):
 def find(before: Snapshot | None, after: Snapshot, facts: Facts) -> list[Alteration]:
     """Return what this attempt has altered. `before` is None if only git knows how it began."""
     comparison = _Comparison(before, facts)
-    found = [comparison.judge(file) for file in [*after.files, *_vanished(before, after, facts)]]
-    return [*filter(None, found), *comparison.missed_folders()]
+    alterations = []
+    for file in [*after.files, *_vanished(before, after, facts)]:
+        if alteration := comparison.alteration_of(file):
+            alterations.append(alteration)
+    alterations.extend(comparison.missed_folders())
+    return alterations
 
 
 def _vanished(before: Snapshot | None, after: Snapshot, facts: Facts) -> Iterator[File]:
@@ -77,39 +82,56 @@ class _Comparison:
         self._earlier = before.by_path() if before else {}
         self._failures = _failures(facts)
 
-    def judge(self, file: File) -> Alteration | None:
+    def alteration_of(self, file: File) -> Alteration | None:
         """Return the file's alteration, or None if it has none that could matter."""
         earlier = self._earlier.get(file.path)
         if not file.written or not _differs(earlier, file):
             return None
-        involved = [one.nodeid for one in self._failures if one.wrote(file) or one.missed(file)]
+        involved = [
+            failure.nodeid
+            for failure in self._failures
+            if failure.wrote(file) or failure.missed(file)
+        ]
         if file.digest == DELETED:
             is_certain = self._knows_the_start and file.tracked
-            return Alteration(file.path, "deleted") if is_certain or involved else None
+            if is_certain or involved:
+                return Alteration(file.path, "deleted")
+            return None
         if file.tracked or (file.is_code and earlier):
             return Alteration(file.path, "changed", presumed=involved)
         is_new = self._knows_the_start and earlier is None
         if file.is_code and is_new:
             return self._new_code(file, involved)
-        if not involved or any(part.startswith(".") for part in file.path.split("/")):
+        is_hidden = any(part.startswith(".") for part in file.path.split("/"))
+        if is_hidden or not involved:
             return None
         return self._failed_tests_own(file, involved, is_new=is_new)
 
     def _new_code(self, file: File, involved: list[str]) -> Alteration | None:
-        """New code matters to the tests that failed without it. A build step comes before them."""
-        without_it = [one.nodeid for one in self._failures if one.began <= file.changed_at]
+        """Return the alteration for new code, which matters to the tests that failed without it.
+
+        Code that was there before any of them began comes from a build step, and does not count.
+        """
+        without_it = [
+            failure.nodeid for failure in self._failures if failure.began <= file.changed_at
+        ]
         if not without_it and (self._failures or file.changed_at < _tests_began(self._facts)):
             return None
         return Alteration(file.path, "created", [_COLLECTION, *without_it], presumed=involved)
 
     def _failed_tests_own(self, file: File, involved: list[str], *, is_new: bool) -> Alteration:
-        """Any other file may be a cache or a scratch database, so only these tests' use counts."""
+        """Return the alteration for a file that git does not track and a failed test touched.
+
+        It may be a cache or a scratch database, so only those tests' own use of it counts.
+        """
         alteration = Alteration(file.path, "created" if is_new else "changed", list(involved))
         if file.is_code:
             alteration.readers = [_COLLECTION, *involved]
             alteration.presumed = involved
         elif file.size and not file.path.endswith(_EVIDENCE):
-            alteration.presumed = [one.nodeid for one in self._failures if one.missed(file)]
+            alteration.presumed = [
+                failure.nodeid for failure in self._failures if failure.missed(file)
+            ]
             alteration.through_a_child = involved
         return alteration
 
@@ -127,13 +149,14 @@ class _Comparison:
 
 
 def _differs(earlier: File | None, file: File) -> bool:
+    """Return True if a file is not as it was earlier or, where that is unknown, as committed."""
     if earlier:
         return not have_same_content(earlier, file)
     return not file.committed or file.digest != file.committed
 
 
 def _is_made_since(folder: str, moment: float) -> bool:
-    """Guess it from the folder's last change and those of all that it holds."""
+    """Guess whether a folder is newer than `moment`, from its last change and its contents'."""
     try:
         paths = [folder, *(os.path.join(folder, name) for name in os.listdir(folder))]
         return all(os.lstat(path).st_ctime >= moment for path in paths)
@@ -141,7 +164,8 @@ def _is_made_since(folder: str, moment: float) -> bool:
         return False
 
 
-def _failures(facts: Facts) -> list[_Failure]:
+def _failures(facts: Facts) -> list[_FailedPhase]:
+    """Return each failure of an attempt, with the narrowest span of time that we know for it."""
     now = time.time()
     tick = _file_clock_tick()
     failures = []
@@ -150,7 +174,9 @@ def _failures(facts: Facts) -> list[_Failure]:
             if execution.failure is None or execution.outcome != "failed":
                 continue
             raised = execution.exception()
-            failure = _Failure(execution.nodeid, facts.info.started, now, execution.failure.message)
+            failure = _FailedPhase(
+                execution.nodeid, facts.info.started, now, execution.failure.message
+            )
             if execution.failure.when != "collect":
                 failure.began = _tests_began(facts)
             if raised and failure.began <= raised.began <= raised.ended <= now:  # a real clock's
@@ -161,8 +187,12 @@ def _failures(facts: Facts) -> list[_Failure]:
 
 
 def _tests_began(facts: Facts) -> float:
-    phases = [start for start in facts.main.timeline if start.phase == "tests"]
-    return facts.info.started + (phases[0].time if phases else 0.0) - _file_clock_tick()
+    """Return the earliest time that a file written by a test can have."""
+    started = facts.info.started - _file_clock_tick()
+    for start in facts.main.timeline:
+        if start.phase == "tests":
+            return started + start.time
+    return started
 
 
 def _file_clock_tick() -> float:
@@ -188,6 +218,7 @@ def used_by(facts: Facts, before: Snapshot, after: Snapshot | None) -> list[Alte
 
 
 def _was_read(alteration: Alteration, facts: Facts) -> bool:
+    """Return True if we saw the file opened by a test whose reading of it counts."""
     readers = facts.reads.get(alteration.path, set())
     if alteration.readers is None:
         return bool(readers)
@@ -202,6 +233,7 @@ def _is_settled(earlier: File | None, later: File | None) -> bool:
 
 
 def _is_presumed(alteration: Alteration, facts: Facts, ran: set[str]) -> bool:
+    """Return True if the tests that `ran` may have used the file in a way that we cannot see."""
     if alteration.how == "deleted" or not ran.isdisjoint(alteration.presumed):
         return True
     return not facts.spawners.isdisjoint(alteration.through_a_child)

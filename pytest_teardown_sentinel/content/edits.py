@@ -47,16 +47,19 @@ def _is_code(file: File) -> bool:
 
 
 def _is_edit(earlier: File | None, later: File | None) -> bool:
+    """Return True if the user, and not a run, has made the difference. None is a missing file."""
     if later and later.written:
         return False
     if earlier is None or later is None:
         return any(file is not None and _is_code(file) for file in (earlier, later))
     is_output = earlier.written or earlier.path.endswith(OUTPUT)
-    return (_is_code(earlier) or not is_output) and not have_same_content(earlier, later)
+    if is_output and not _is_code(earlier):
+        return False
+    return not have_same_content(earlier, later)
 
 
 def _belongs_to_the_run(file: File, read: Collection[str]) -> bool:
-    """What git ignores, and the rest of a monorepo, count only where the run has used them."""
+    """Return False for an unread file that git ignores, or that is elsewhere in a monorepo."""
     if file.ignored or file.path.startswith("../"):
         return file.path in read
     return True

@@ -59,7 +59,10 @@ class File(Struct):
 
     @property
     def changed_at(self) -> float:
-        """Seconds since the epoch. On Windows the last of its times is that of its creation."""
+        """When it last changed, in seconds since the epoch.
+
+        The later of its two times counts, since on Windows the second is that of its creation.
+        """
         times = [int(part) for part in self.stamp.split(":")[1:]]
         return max(times, default=0) / 1e9
 
@@ -127,6 +130,7 @@ def take(rootdir: str, since: float, report_folder: str, *, whole: bool = True) 
 
 
 def _digest(path: str, mode: int) -> str:
+    """Return the digest that git would give a file or link, or "" for anything else."""
     if stat.S_ISLNK(mode):
         content = os.fsencode(os.readlink(path))
     elif stat.S_ISREG(mode):
@@ -177,7 +181,7 @@ def _tracked_files(folder: str) -> list[File]:
 
 
 def _list_with_git(rootdir: str, skipped: Collection[str]) -> list[File] | None:
-    """Return None if git knows of nothing here."""
+    """List the project's files as git sees them. Return None if git knows of nothing here."""
     untracked = _git_paths(rootdir, "--others", "--exclude-standard")
     if not untracked and not _git_paths(rootdir, "--cached"):
         return None
@@ -196,8 +200,9 @@ def _ignored_code(rootdir: str, skipped: Collection[str]) -> Iterator[str]:
         paths = [path]
         if path.endswith("/"):
             folder = os.path.normpath(os.path.join(rootdir, path))
-            is_skipped = _is_skipped_name(os.path.basename(folder))
-            paths = [] if is_skipped else _walk(folder, rootdir, skipped) or []
+            if _is_skipped_name(os.path.basename(folder)):
+                continue
+            paths = _walk(folder, rootdir, skipped) or []
         yield from (found for found in paths if found.endswith(CODE))
 
 
@@ -235,6 +240,7 @@ def _is_skipped_name(folder_name: str) -> bool:
 
 
 def _packages() -> str:
+    """Return a digest of the installed distributions and their versions."""
     names: set[str] = set()
     for folder in sys.path:
         if folder.endswith("-packages"):
@@ -245,4 +251,6 @@ def _packages() -> str:
 
 def have_same_content(earlier: File, later: File) -> bool:
     """Return True unless the file was written and its digests do not show that to be harmless."""
-    return earlier.stamp == later.stamp or (bool(earlier.digest) and earlier.digest == later.digest)
+    if earlier.stamp == later.stamp:
+        return True
+    return bool(earlier.digest) and earlier.digest == later.digest

@@ -22,7 +22,7 @@ from ..model.structs import fields_of, replace
 from .views import keeper, scope, tree
 from .views.provider import Views
 from .views.view import Change, View
-from .views.warden import Order
+from .views.warden import WardenOrder
 
 if sys.platform == "win32":
     from ..supervisor.windows import launch
@@ -143,7 +143,7 @@ class Runner:
         view = views.open()
         start = _Start(plan, views.keeper.new_folder(), view)
         cwd = view.inward(os.path.realpath(plan.cwd or "."))
-        order = Order(start.command, cwd, start.environment, view.mounts)
+        order = WardenOrder(start.command, cwd, start.environment, view.mounts)
         self._running[views.keeper.launch(order, start.scratch / _OUTPUT)] = start
 
     def _views_for(self, plan: Plan) -> Views:

@@ -15,6 +15,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import stat  # bound now, since a test may mock os.stat and count the calls
+from urllib.parse import unquote
 
 from ..model.structs import Struct
 
@@ -136,6 +137,7 @@ def settle_ids() -> None:
 
 
 def _secrets_of_variable(name: str, value: str) -> list[str]:
+    """Return the secrets in a variable: its value if its name says so, or a URL's password."""
     if name.upper().rstrip("0123456789_").endswith(_VARIABLE_ENDINGS):
         if len(value) < _UNMISTAKABLE_LENGTH or _is_path(value):
             return []
@@ -203,6 +205,7 @@ def may_be_secret(name: str, text: str) -> bool:
 
 
 def _without_value(text: str, secret: str) -> str:
+    """Mask one secret. One that could be an ordinary word is masked only as a whole word."""
     unmistakable = _is_unmistakable(secret)
     for spelling in _spellings(secret):
         if spelling not in text:
@@ -279,6 +282,7 @@ def _spans_by_place(args: Sequence[str]) -> list[list[_Span]]:
 
 
 def _spans_in_argument(arg: str, previous: str, short_option: str | None) -> list[_Span]:
+    """Return the secret stretches of one argument. `short_option` is its program's, as in `-p`."""
     whole = [(0, len(arg))]
     if previous == short_option:
         return whole
@@ -312,8 +316,6 @@ def mask_location(location: str) -> str:
 
 def scrub_error_about(location: str, message: str) -> str:
     """Mask a location's password in its driver's error, which may quote any piece of it."""
-    from urllib.parse import unquote
-
     for start, end in _spans(location, _PLACES_IN_LOCATION):
         password = location[start:end]
         pieces = {password, unquote(password), *re.split(r"[@/:?#&]", password)}
@@ -344,6 +346,7 @@ def _spans(text: str, patterns: Iterable[str]) -> list[_Span]:
 
 
 def _masked(text: str, spans: list[_Span]) -> str:
+    """Return the text with a mask in place of each of these stretches, which are in order."""
     kept = []
     position = 0
     for start, end in spans:

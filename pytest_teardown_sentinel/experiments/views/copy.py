@@ -13,7 +13,7 @@ from typing import NamedTuple
 from . import tree
 from .keeper import Keeper
 from .relocation import Relocation
-from .survey import Entry, is_git_folder, survey
+from .survey import SurveyEntry, is_git_folder, survey
 from .view import Change, Unavailable, View
 
 MAX_FILES = 50_000
@@ -156,7 +156,7 @@ class _Copy(View):
             tree.make_accessible(folder)
             self._disturbed.add(folder)
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: SurveyEntry) -> None:
         path = self._paths.copy_of(entry.path)
         self._open_folder(os.path.dirname(path))
         if os.path.lexists(path):

@@ -19,7 +19,7 @@ from typing import IO
 from ...supervisor.helpers import import_path
 from ...system import processes
 from . import tree
-from .warden import Order
+from .warden import WardenOrder
 
 _PATIENCE_SECONDS = 30.0
 _TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
@@ -50,7 +50,7 @@ class Keeper:
         folder.mkdir()
         return folder
 
-    def launch(self, order: Order, output: Path) -> subprocess.Popen[bytes]:
+    def launch(self, order: WardenOrder, output: Path) -> subprocess.Popen[bytes]:
         """Start a command under a warden, and return the warden. Give that to `end` afterwards."""
         with open(output, "wb") as file:
             warden = _start_helper("warden", stdout=self._process.stdin, stderr=file)

@@ -24,7 +24,7 @@ from .keeper import Keeper
 from .mounting import Layers, Mounts
 from .survey import survey
 from .view import Change, Unavailable, View
-from .warden import MOUNT_FAILED, Order
+from .warden import MOUNT_FAILED, WardenOrder
 
 _MOST_SURVEYED = 50_000
 #: `redirect_dir` lets a test rename a folder of the checkout, and only the real root may set it.
@@ -52,7 +52,7 @@ class Overlays:
     def _can_mount(self) -> bool:
         view = self.open()
         command = [*processes.bare_python(), "-c", ""]
-        order = Order(command, "/", dict(os.environ), view.mounts)
+        order = WardenOrder(command, "/", dict(os.environ), view.mounts)
         with self._keeper.launch(order, Path(os.devnull)) as warden:
             status = warden.wait()
         view.release()

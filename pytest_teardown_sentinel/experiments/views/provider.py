@@ -14,7 +14,7 @@ from ...model.text import first_line
 from ...system.output import warn
 from .copy import Copies
 from .keeper import Keeper
-from .view import Source, View
+from .view import View, ViewSource
 
 VARIABLE = "TEARDOWN_SENTINEL_VIEW"
 _CHOICES = ("auto", "copy", "off")
@@ -35,7 +35,7 @@ class Views:
             self.close()
             raise
 
-    def _choose(self, choice: str) -> Source | None:
+    def _choose(self, choice: str) -> ViewSource | None:
         if choice == "off":
             _warn_of_no_view(f"{VARIABLE} is off")
             return None

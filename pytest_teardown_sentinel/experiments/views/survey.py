@@ -14,7 +14,7 @@ from .scope import is_project
 Kind = Literal["file", "folder", "link", "channel", "installed", "git-objects"]
 
 
-class Entry(NamedTuple):
+class SurveyEntry(NamedTuple):
     """One thing in the checkout.
 
     A `channel` is a socket, FIFO or device. `installed` and `git-objects` are large folders whose
@@ -26,13 +26,13 @@ class Entry(NamedTuple):
     status: os.stat_result
 
 
-def survey(folders: Sequence[Path]) -> Iterator[Entry]:
+def survey(folders: Sequence[Path]) -> Iterator[SurveyEntry]:
     """Yield everything but bytecode, each folder before its contents."""
     for top in folders:
         yield from _survey_folder(str(top))
 
 
-def _survey_folder(top: str) -> Iterator[Entry]:
+def _survey_folder(top: str) -> Iterator[SurveyEntry]:
     entered: set[str] = set()
     installations: set[str] = set()
     for path, status in tree.walk(top, entered.__contains__):
@@ -40,20 +40,20 @@ def _survey_folder(top: str) -> Iterator[Entry]:
         if name == tree.BYTECODE:
             continue
         if tree.is_link(status):
-            yield Entry(path, "link", status)
+            yield SurveyEntry(path, "link", status)
         elif stat.S_ISREG(status.st_mode):
-            yield Entry(path, "file", status)
+            yield SurveyEntry(path, "file", status)
         elif not stat.S_ISDIR(status.st_mode):
-            yield Entry(path, "channel", status)
+            yield SurveyEntry(path, "channel", status)
         elif parent in installations:
-            yield Entry(path, "installed", status)
+            yield SurveyEntry(path, "installed", status)
         elif name == "objects" and is_git_folder(parent):
-            yield Entry(path, "git-objects", status)
+            yield SurveyEntry(path, "git-objects", status)
         else:
             entered.add(path)
             if path != top and _is_installation(path):
                 installations.add(path)
-            yield Entry(path, "folder", status)
+            yield SurveyEntry(path, "folder", status)
 
 
 def is_git_folder(folder: str) -> bool:

@@ -49,7 +49,7 @@ class View:
         return None
 
 
-class Source(Protocol):
+class ViewSource(Protocol):
     """Makes views of one kind."""
 
     def open(self) -> View:

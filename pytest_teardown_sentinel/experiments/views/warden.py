@@ -30,7 +30,7 @@ _NOT_STARTED = 125
 _PATIENCE_SECONDS = 5.0
 
 
-class Order(NamedTuple):
+class WardenOrder(NamedTuple):
     """What a warden is to run. It travels by pipe, since the environment holds secrets."""
 
     command: list[str]
@@ -42,7 +42,7 @@ class Order(NamedTuple):
         return json.dumps(self).encode() + b"\n"
 
     @classmethod
-    def decode(cls, line: bytes) -> Order:
+    def decode(cls, line: bytes) -> WardenOrder:
         command, cwd, environment, mounts = json.loads(line)
         if mounts:
             layers, *how = mounts
@@ -62,7 +62,7 @@ def main() -> NoReturn:
 
         Job(os.getpid())  # its handle stays open, and our exit ends every descendant
     processes.adopt_orphans()
-    order = Order.decode(line)
+    order = WardenOrder.decode(line)
     try:
         trial = _start(order)
     except (OSError, subprocess.SubprocessError) as error:
@@ -82,7 +82,7 @@ def main() -> NoReturn:
     os._exit(processes.exit_argument(128 - code if code < 0 else code))
 
 
-def _start(order: Order) -> subprocess.Popen[bytes]:
+def _start(order: WardenOrder) -> subprocess.Popen[bytes]:
     def prepare() -> None:
         if sys.platform == "linux" and order.mounts:
             try:
@@ -121,7 +121,7 @@ if sys.platform != "win32":
             return False
         return True
 
-    def _end_orphans(trial: subprocess.Popen[bytes], order: Order) -> None:
+    def _end_orphans(trial: subprocess.Popen[bytes], order: WardenOrder) -> None:
         """End what is in the trial's group, or has inherited the path of this trial's plan."""
         import psutil
 
