@@ -1,8 +1,6 @@
-"""From the facts of one attempt to its report."""
+"""Puts the result of one attempt together: its tests, findings, exit status and notes."""
 
 from __future__ import annotations
-
-import time
 
 from ..journal.facts import Facts, ProcessFacts
 from ..model.layout import MAIN
@@ -15,63 +13,63 @@ from ..model.report import (
     Report,
     most_useful_first,
 )
+from ..model.sources import Sources
 from ..model.statuses import HIDDEN_FAILURE, status_for_signal
+from ..model.structs import replace
 from ..model.text import count_of
+from ..model.times import format_time
 from ..model.verdicts import Verdict
 from .cases import collect_cases
 from .errors import unexplained_status
+from .exits.last_moment import LastMoment
 from .findings import findings_and_tests
-from .progress import missing_stacks_note, phase_of, was_interrupted
+from .progress import exit_code_of, is_hosted, is_remote, returned_status, was_interrupted
 
 #: How Windows's C runtime may end a process that calls abort().
-_ABORTED = ("SIGABRT", 3)
-_BY_STATUS: dict[int | None, Verdict] = {4: "usage-error", 5: "no-tests"}
+_WINDOWS_ABORT_CODE = 3
+#: pytest's statuses for failed tests. xdist gives 2 for -x, and so does pytest for an error in
+#: collection.
+_STATUSES_OF_FAILED_TESTS = (1, 2)
+_USAGE_ERROR = 4
+_NO_TESTS = 5
+#: Seconds since the epoch. A damaged file may hold a later time than can be formatted.
+_LATEST_START = 2**35
+#: What to say for each `Dump.obstacle` that the user can remove.
+_OBSTACLE_NOTES = {
+    "no-tool": "For native stacks, install pystack (our `native` extra) or gdb.",
+    "refused": (
+        "ptrace was refused, so there are no native stacks. Allow it, as with "
+        "`docker run --cap-add SYS_PTRACE`."
+    ),
+    "off": "For native stacks, leave --sentinel-native-stacks at auto.",
+    "terminal": (
+        "There are no native stacks, because stopping the host for them would send it to "
+        "the shell's background. For those, run pytest itself."
+    ),
+}
 
 
 def analyse(facts: Facts) -> AttemptResult:
-    info, main = facts.info, facts.main
-    findings, tests = findings_and_tests(facts)
-    counts, interrupted = Counts.of(tests), was_interrupted(facts)
+    """Return what happened in an attempt that has ended. `facts` is left as it is."""
+    # Reading `Facts.main` adds that process if no journal mentions it, so we read it from a copy.
+    facts = replace(facts, processes=dict(facts.processes))
+    sources = facts.sources()
+    info = facts.info
 
-    hung = any(p.hang and p.hang.ended and p.hang.mid_run for p in facts.processes.values())
-    status = HIDDEN_FAILURE if hung or facts.deadline else own_status(main)
-    stopped = _how_stopped(facts, findings, interrupted)
-    explained = stopped or any(finding.severity == "error" for finding in findings)
-    # xdist gives 2 for -x, and so does pytest for an error in collection.
-    if status and not explained and not (counts.failed and (status in (1, 2) or _hosted(main))):
+    findings, tests = findings_and_tests(facts, sources)
+    counts = Counts.of(tests)
+    status = _attempt_status(facts)
+    stopped = _how_stopped(facts, findings)
+    if status and not stopped and not _is_explained(status, facts.main, findings, counts):
         findings.append(unexplained_status(status))
-    findings = most_useful_first(findings)
 
-    uneventful = not (status or stopped or findings or counts.failed or counts.flaky)
-    with_tests = not uneventful or info.may_be_retry or info.role == "trial"
-    attempt = Attempt(
-        "incomplete",
-        main.done.status if main.done else None,
-        [_process(process, with_tests=with_tests) for process in facts.processes.values()],
-        info.run_id,
-        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(info.started, 0), 2**35))),
-        _last_moment(main),
-        info.args,
-        facts.selection.paths,
-        facts.selection.seed,
-        _notes(facts),
-        status,
-        facts.arguments.options,
-        info.masked,
-        planned=info.role == "retry",
-        whole=facts.selection.whole,
-        distribution=facts.arguments.distribution,
-        gates=list(facts.policies),
-        hidden_gates=[policy.name for policy in facts.policies.values() if not policy.judged],
-        configured=facts.arguments.configured,
-        hash_seed=info.hash_seed,
-        timezone=info.timezone,
-        subtests=[one for process in facts.processes.values() for one in process.subtests],
-    )
+    # Retries and experiments need the order of the tests. A clean run is spared those long lists.
+    is_eventful = bool(status or stopped or findings or counts.failed or counts.flaky)
+    with_tests = is_eventful or info.may_be_retry or info.role == "trial"
     return AttemptResult(
-        attempt=attempt,
+        attempt=_attempt(facts, sources, status, with_tests=with_tests),
         tests=tests,
-        findings=findings,
+        findings=most_useful_first(findings),
         stopped=stopped,
         supervised=info.supervision != "none",
         rootdir=info.rootdir,
@@ -80,12 +78,9 @@ def analyse(facts: Facts) -> AttemptResult:
     )
 
 
-def _hosted(main: ProcessFacts) -> bool:
-    return bool(main.start and main.start.hosted)
-
-
 def in_progress(facts: Facts) -> Report:
-    tests = collect_cases(facts, {})
+    """Return a report on an attempt that is still running, with its tests' results so far."""
+    tests = collect_cases(facts, deaths={})
     return Report(
         run_id=facts.info.run_id,
         verdict="incomplete",
@@ -96,71 +91,162 @@ def in_progress(facts: Facts) -> Report:
     )
 
 
-def own_status(main: ProcessFacts) -> int | None:
-    """As a shell would show it."""
-    if main.hang and main.hang.ended:
+def _attempt_status(facts: Facts) -> int | None:
+    """Return the attempt's exit status as a shell would show it, or None if it is not known."""
+    if facts.deadline:
         return HIDDEN_FAILURE
-    if main.fault and main.exit and not main.exit.signal:
-        aborted = (main.fault.name, main.exit.code) == _ABORTED
-        return main.exit.code if aborted else status_for_signal(main.fault.name)
-    if main.exit is None or (_hosted(main) and main.done and not main.exit.signal):
-        return main.done.status if main.done else None
-    return main.exit.code or (
-        status_for_signal(main.exit.signal) if main.exit.signal else main.exit.code
+    for process in facts.processes.values():
+        hang = process.hang
+        if hang and hang.ended and (hang.mid_run or process.name == MAIN):
+            return HIDDEN_FAILURE
+    return _main_status(facts.main)
+
+
+def _main_status(main: ProcessFacts) -> int | None:
+    """Return the status of a main process that we did not end ourselves."""
+    end = main.exit
+    if end is None:
+        return returned_status(main)
+    if end.signal:
+        return end.code or status_for_signal(end.signal)
+    if main.fault:  # another thread exited before the fault could end the process
+        if main.fault.name == "SIGABRT" and end.code == _WINDOWS_ABORT_CODE:
+            return end.code
+        return status_for_signal(main.fault.name)
+    if is_hosted(main) and main.done:  # the host's own status says nothing about the tests
+        return main.done.status
+    return exit_code_of(main)
+
+
+def _has_error(findings: list[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def _how_stopped(facts: Facts, findings: list[Finding]) -> Verdict | None:
+    """Return the verdict for a pytest that was interrupted, was used wrongly or had no tests."""
+    if was_interrupted(facts):
+        return "interrupted"
+    intended = facts.main.tests_status
+    if intended is None or _has_error(findings):
+        return None
+    if intended.status == _USAGE_ERROR:
+        return "usage-error"
+    if intended.status == _NO_TESTS:
+        return "no-tests"
+    return None
+
+
+def _is_explained(status: int, main: ProcessFacts, findings: list[Finding], counts: Counts) -> bool:
+    """Return True if a finding or a failed test accounts for a status other than 0."""
+    if _has_error(findings):
+        return True
+    if not counts.failed:
+        return False
+    return status in _STATUSES_OF_FAILED_TESTS or is_hosted(main)
+
+
+def _attempt(facts: Facts, sources: Sources, status: int | None, *, with_tests: bool) -> Attempt:
+    """Return the record of how pytest was asked to run, and how its processes ended."""
+    info = facts.info
+    processes = []
+    subtests = []
+    for process in facts.processes.values():
+        processes.append(_process(LastMoment(facts, process, sources), with_tests=with_tests))
+        subtests += process.subtests
+    return Attempt(
+        verdict="incomplete",
+        pytest_exit_code=returned_status(facts.main),
+        processes=processes,
+        run_id=info.run_id,
+        started=format_time(min(max(info.started, 0), _LATEST_START)),
+        duration=_last_seen(facts.main),
+        args=info.args,
+        paths=facts.selection.paths,
+        random_seed=facts.selection.seed,
+        notes=_notes(facts),
+        status=status,
+        options=facts.arguments.options,
+        masked=info.masked,
+        planned=info.role == "retry",
+        whole=facts.selection.whole,
+        distribution=facts.arguments.distribution,
+        gates=list(facts.policies),
+        hidden_gates=[policy.name for policy in facts.policies.values() if not policy.judged],
+        configured=facts.arguments.configured,
+        hash_seed=info.hash_seed,
+        timezone=info.timezone,
+        subtests=subtests,
     )
 
 
-def _how_stopped(facts: Facts, findings: list[Finding], interrupted: bool) -> Verdict | None:
-    main = facts.main
-    intended = main.tests_status.status if main.tests_status else None
-    ended_normally = all(finding.severity != "error" for finding in findings)
-    if intended in _BY_STATUS and ended_normally and not interrupted:
-        return _BY_STATUS[intended]
-    return "interrupted" if interrupted else None
+def _process(last: LastMoment, *, with_tests: bool) -> Process:
+    """Return the report's record of one process."""
+    process = last.process
+    return Process(
+        name=process.name,
+        exit_code=exit_code_of(process),
+        signal=process.exit.signal if process.exit else None,
+        phase=last.phase,
+        timeline=process.timeline,
+        ended=_last_seen(process),
+        tests=_tests_run_by(process) if with_tests else [],
+    )
 
 
-def _last_moment(process: ProcessFacts) -> float:
+def _last_seen(process: ProcessFacts) -> float:
+    """Return the latest time that is recorded for a process, in seconds from the start."""
     times = [start.time for start in process.timeline]
-    times += [event.t for event in (process.done, process.exit) if event]
+    if process.done:
+        times.append(process.done.t)
+    if process.exit:
+        times.append(process.exit.t)
     return max(times, default=0.0)
 
 
-def _process(process: ProcessFacts, *, with_tests: bool) -> Process:
-    end = process.exit
-    ran = (run for run in process.executions if not (run.failure and run.failure.when == "collect"))
-    return Process(
-        process.name,
-        end.code if end else None,
-        end.signal if end else None,
-        _last_phase(process),
-        process.timeline,
-        _last_moment(process),
-        list(dict.fromkeys(run.nodeid for run in ran)) if with_tests else [],
-    )
-
-
-def _last_phase(process: ProcessFacts) -> str:
-    if not process.dumps:
-        return phase_of(process)
-    from .exits.mechanisms import past_python
-    from .threads import threads_of
-
-    return "native-exit" if past_python(process, threads_of(process)) else phase_of(process)
+def _tests_run_by(process: ProcessFacts) -> list[str]:
+    """Return a process's tests in order, each once, without the files that it failed to collect."""
+    tests = []
+    for execution in process.executions:
+        if execution.failure and execution.failure.when == "collect":
+            continue
+        tests.append(execution.nodeid)
+    return list(dict.fromkeys(tests))
 
 
 def _notes(facts: Facts) -> list[str]:
+    """Return the remarks on an attempt, which mostly say what we could not see."""
+    processes = facts.processes.values()
     notes = list(facts.notes)
-    notes += [f"Stopped by {p.interrupt}." for p in facts.processes.values() if p.interrupt]
-    notes += filter(None, map(missing_stacks_note, facts.processes.values()))
+    for process in processes:
+        if process.interrupt:
+            notes.append(f"Stopped by {process.interrupt}.")
+    for process in processes:
+        if note := _missing_stacks_note(process):
+            notes.append(note)
     if facts.info.unsupervised:
         notes.append(f"The exit was not watched, because {facts.info.unsupervised}.")
-    if any(p.start and not p.start.local for p in facts.processes.values() if p.name != MAIN):
+    if any(is_remote(process) for process in processes if process.name != MAIN):
         notes.append("The exit of remote xdist workers was not watched.")
-    died = (p for p in facts.processes.values() if p.exit and not p.tests_status and p.executions)
-    if facts.arguments.coverage and any(died):
+    if facts.arguments.coverage and any(_died_among_its_tests(process) for process in processes):
         notes.append(
             "A crash lost coverage data: that of the tests before it, until they run again."
         )
     if facts.unreadable:
         notes.append(f"{count_of(facts.unreadable, 'line')} of the journal could not be read.")
     return list(dict.fromkeys(notes))
+
+
+def _missing_stacks_note(process: ProcessFacts) -> str | None:
+    """Return advice on how to get native stacks, if the process was dumped without any."""
+    for dump in process.dumps:
+        if any(thread.native for thread in dump.threads):
+            return None
+    for dump in process.dumps:
+        if dump.obstacle in _OBSTACLE_NOTES:
+            return _OBSTACLE_NOTES[dump.obstacle]
+    return None
+
+
+def _died_among_its_tests(process: ProcessFacts) -> bool:
+    """Return True if a process ran tests, and ended before its session began to finish."""
+    return bool(process.exit and process.executions and not process.tests_status)

@@ -1,107 +1,98 @@
-"""Blame, in one place: who is behind a thread, a handler or a library, and how sure we can be.
+"""Says who is behind a thread, a process, an exit handler or a signal, and how sure we can be.
 
-`observed` means that we saw this test do it, and that no other could have. So it is for
+A culprit is *observed* if we saw this test do it, and no other test could have. That holds for
 what a test leaves behind (a thread, a process, a job, an exit handler), and for a death that it
-asks for. Code that crashes on memory, or waits for something, may be an earlier test's victim.
-Whoever started a shared worker need not be who gave it the job.
+asks for. Any other culprit is only *suspected*: code that crashes on memory, or waits for
+something, may be an earlier test's victim.
+
+For example, `test_a` starts a thread that reads jobs from a queue, and the exit hangs on it:
+
+- If we saw `test_b` put the last job on that queue, the culprit is `test_b`, observed.
+- Otherwise, if other tests ran after `test_a`, any of them may have given it the job that blocks.
+  The culprit is `test_a`, suspected.
+- If `test_a` was the last test, it is observed.
+
+The evidence is always an `Origin`: the test, fixture or import that was running when the probe saw
+something happen, with the stack at that moment.
 """
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Iterable, Sequence
 
-from ..journal import events
-from ..journal.events import Step, Survivor, ThreadDump
+from ..journal.events import Origin, Sent, StateLeft, Step, Survivor, ThreadDump
 from ..journal.facts import ProcessFacts
 from ..model import nodeids
-from ..model.report import Culprit, Finding
+from ..model.report import Culprit
 from ..model.sources import Frame, Sources, is_plumbing, library_name, portable
-from .threads import living, survivor_for
+from .threads import living_survivors, survivor_for
 
-_MACHINERY = ("threading.py", "subprocess.py", "process.py", "context.py")
+#: The standard library's files that start a thread or a process on behalf of their caller.
+_STARTING_FILES = ("threading.py", "subprocess.py", "process.py", "context.py")
+#: The most characters of a thread's name or a process's command line that a summary shows.
+LONGEST_NAME = 70
 
 
-def culprit_for(
-    origin: events.Origin, sources: Sources, reason: str, *, observed: bool
-) -> Culprit | None:
-    own_file = [frame for frame in origin.frames if frame.file == origin.file][:1]
-    frame = sources.user_frame(origin.frames) or next(iter(own_file), None)
-    location = sources.location(frame.file, frame.line) if frame else None
-    culprit = Culprit(
-        origin.test if origin.kind == "test" else None,
-        origin.fixture,
-        location or sources.location(origin.file, origin.line),
-        "observed" if observed and origin.certain else "suspected",
-        reason,
-    )
+# From an origin to a culprit
+
+
+def culprit_for(origin: Origin, sources: Sources, reason: str, *, observed: bool) -> Culprit | None:
+    """Return the culprit for an origin, or None if that names no test, fixture or line.
+
+    Even with `observed`, it is only suspected if the origin itself leaves room for doubt.
+    """
+    if not origin.certain:
+        observed = False
     if origin.shared:
-        culprit.basis = "suspected"
-        culprit.reason += ", by way of a worker that other tests can use too"
-    if any(frame.function == "<module>" for frame in origin.frames):
-        culprit.reason += ", on import"
+        observed = False
+        reason += ", by way of a worker that other tests can use too"
+    if _happened_on_import(origin):
+        reason += ", on import"
         if origin.test:  # it only happened to be the first to import that module
-            culprit.basis = "suspected"
-    return culprit if culprit.nodeid or culprit.fixture or culprit.location else None
-
-
-def starter_file(origin: events.Origin, sources: Sources) -> str:
-    """The file whose code did it, not counting the standard library's part in that."""
-    files = (frame.file or "" for frame in origin.frames)
-    return next((f for f in files if sources.is_users(f) or not f.endswith(_MACHINERY)), "")
-
-
-def origin_of(process: ProcessFacts, survivor: events.Survivor) -> events.Origin | None:
-    """For a pool's worker this is whoever submitted its job, and None if that is not known."""
-    if not survivor.pooled:
-        return process.handovers.get(survivor.key, survivor.origin)
-    if survivor.ident in process.jobs:
-        return process.jobs[survivor.ident]
-    judgement = process.judgements.get(survivor.key)
-    return judgement.job if judgement else None
-
-
-def describe(survivor: events.Survivor) -> str:
-    noun = "native thread" if survivor.kind == "native" else survivor.kind
-    name = survivor.name if len(survivor.name) <= 70 else survivor.name[:67] + "..."
-    return f"{noun} '{name}'"
-
-
-def owner_of(
-    process: ProcessFacts, survivor: Survivor, sources: Sources, role: str, *, observed: bool
-) -> Culprit | None:
-    """`role` completes "..., which": what the thread or process did."""
-    origin = origin_of(process, survivor)
-    if origin is None:
-        return None
-    act = "submitted the job of" if survivor.pooled else "started"
-    if survivor.key in process.handovers:
-        act = "handed the last piece of work to"
-    elif observed and not survivor.pooled and _may_work_for_others(process, survivor, sources):
-        observed, role = False, f"{role}; a later test may have given it the work"
-    return culprit_for(
-        origin, sources, f"it {act} {describe(survivor)}, which {role}", observed=observed
+            observed = False
+    culprit = Culprit(
+        nodeid=origin.test if origin.kind == "test" else None,
+        fixture=origin.fixture,
+        location=_location_of(origin, sources),
+        basis="observed" if observed else "suspected",
+        reason=reason,
     )
+    return culprit if culprit.name else None
 
 
-def _may_work_for_others(process: ProcessFacts, survivor: Survivor, sources: Sources) -> bool:
-    """Return whether a test other than its starter may have given it its work."""
-    origin = survivor.origin
-    last = process.executions[-1].nodeid if process.executions else None
-    if origin.kind == "test" and origin.test == last:
-        return False
-    if survivor.serves:
-        return True
-    # Work reaches a process in more ways than we can see, so a helper's may be anyone's.
-    return survivor.kind == "process" and not _is_from_test_itself(origin, sources)
+def _happened_on_import(origin: Origin) -> bool:
+    return any(frame.function == "<module>" for frame in origin.frames)
 
 
-def _is_from_test_itself(origin: events.Origin, sources: Sources) -> bool:
-    """Return whether the line that did it is in the test's own function, and not in a helper."""
-    frame = sources.user_frame(origin.frames)
-    if frame is None or origin.kind != "test":
-        return False
-    return frame.function == function_of(origin.test or "")
+def _frames_in_own_file(origin: Origin) -> list[Frame]:
+    """Return an origin's frames that are in the file of its test, fixture or import."""
+    return [frame for frame in origin.frames if frame.file == origin.file]
+
+
+def _location_of(origin: Origin, sources: Sources) -> str | None:
+    """Return the line that did it, or else where its test or fixture is defined."""
+    if location := sources.user_location(origin.frames):
+        return location
+    if own_frames := _frames_in_own_file(origin):  # as for a plugin's fixture
+        return sources.location(own_frames[0].file, own_frames[0].line)
+    return sources.location(origin.file, origin.line)
+
+
+def starter_file(origin: Origin, sources: Sources) -> str:
+    """Return the file whose code started something, leaving out the standard library's part."""
+    for frame in origin.frames:
+        file = frame.file or ""
+        if sources.is_users(file) or not file.endswith(_STARTING_FILES):
+            return file
+    return ""
+
+
+def telling_frame(frames: Sequence[Frame], sources: Sources) -> Frame | None:
+    """Return the innermost frame in the project's code, or else the innermost of all."""
+    if not frames:
+        return None
+    return sources.user_frame(frames) or frames[0]
 
 
 def function_of(nodeid: str) -> str:
@@ -109,21 +100,25 @@ def function_of(nodeid: str) -> str:
     return nodeids.without_parameters(nodeid).rpartition("::")[2]
 
 
+# Reasons to doubt that the running test did it
+
+
 def is_first_test(process: ProcessFacts) -> bool:
-    """Return whether the process has begun no other test than its latest."""
+    """Return True if a process has begun no other test than its latest."""
     return len({execution.nodeid for execution in process.executions}) <= 1
 
 
-def suspects_victim(finding: Finding) -> bool:
-    """Return whether the test that was running is also named, but only as a suspect."""
-    culprit = finding.culprit
-    if culprit is None or finding.victim is None:
-        return False
-    return culprit.basis == "suspected" and culprit.nodeid == finding.victim
+def state_left(process: ProcessFacts) -> dict[str, StateLeft]:
+    """Return what tests have changed in a process and nobody has put back, by its name."""
+    latest = {change.name: change for change, _ in process.state_changes}
+    return {name: change for name, change in latest.items() if change.in_force}
 
 
-def may_be_interjected(process: ProcessFacts, frames: Sequence[Frame]) -> bool:
-    """Return whether this stack may be in a finalizer or signal handler of an earlier test's."""
+def may_be_earlier_tests_code(process: ProcessFacts, frames: Sequence[Frame]) -> bool:
+    """Return True if a stack may be in a finalizer or signal handler that an earlier test left.
+
+    Python runs those in the middle of whichever test it finds.
+    """
     if is_first_test(process):
         return False
     if any(name == "alarm" or name.startswith("SIG") for name in state_left(process)):
@@ -135,23 +130,24 @@ def _is_finalizer(frame: Frame) -> bool:
     return frame.function == "__del__" or portable(frame.file or "") == "weakref.py"
 
 
-def had_company(process: ProcessFacts, test: str | None) -> bool:
-    """Return whether a thread that an earlier test leaked may have been at work during `test`."""
-    leakers = set()
+def ran_beside_leaked_thread(process: ProcessFacts, test: str | None) -> bool:
+    """Return True if a thread that an earlier test leaked may have been at work during `test`."""
+    leaking_tests = set()
     for survivor in process.survivors.values():
-        if _is_leaked_thread(process, survivor):
-            leakers.add(survivor.origin.test)
-    if not leakers:
+        if _is_busy_leaked_thread(process, survivor):
+            leaking_tests.add(survivor.origin.test)
+    if not leaking_tests:
         return False
     for execution in process.executions:
         if execution.nodeid == test:
             return False
-        if execution.nodeid in leakers:
+        if execution.nodeid in leaking_tests:
             return True
     return False
 
 
-def _is_leaked_thread(process: ProcessFacts, survivor: Survivor) -> bool:
+def _is_busy_leaked_thread(process: ProcessFacts, survivor: Survivor) -> bool:
+    """Return True for a thread that a test leaked, unless we know that it does nothing."""
     if survivor.kind != "thread" or survivor.origin.kind != "test":
         return False
     if judgement := process.judgements.get(survivor.key):
@@ -161,21 +157,69 @@ def _is_leaked_thread(process: ProcessFacts, survivor: Survivor) -> bool:
     return survivor.key not in process.gone and not survivor.pooled
 
 
-def sole_leak(process: ProcessFacts, sources: Sources, kind: str) -> Culprit | None:
-    """The one earlier test that has left a thread or a process behind, if there is just one."""
-    leaks = [one for one in living(process) if one.kind == kind and one.origin.kind == "test"]
-    if len({one.origin.test for one in leaks}) != 1:
-        return None
-    return owner_of(process, leaks[0], sources, "was still alive", observed=False)
+# Who is behind one thread or process
 
 
-def state_left(process: ProcessFacts, before: float = math.inf) -> dict[str, events.StateLeft]:
-    """What earlier tests have changed in the process, and nobody has put back.
+def describe_survivor(survivor: Survivor) -> str:
+    """Return a phrase such as "thread 'poller'"."""
+    noun = "native thread" if survivor.kind == "native" else survivor.kind
+    name = survivor.name
+    if len(name) > LONGEST_NAME:
+        name = name[: LONGEST_NAME - len("...")] + "..."
+    return f"{noun} '{name}'"
 
-    `before` is the number of an execution, from 1.
+
+def origin_of_work(process: ProcessFacts, survivor: Survivor) -> Origin | None:
+    """Return who last gave a survivor work, or else who started it.
+
+    Who started a pool's worker means nothing, so this is None for one without a known job.
     """
-    latest = {change.name: change for change, count in process.state_changes if count < before}
-    return {name: change for name, change in latest.items() if change.in_force}
+    if not survivor.pooled:
+        return process.handovers.get(survivor.key, survivor.origin)
+    if survivor.ident in process.jobs:
+        return process.jobs[survivor.ident]
+    judgement = process.judgements.get(survivor.key)
+    return judgement.job if judgement else None
+
+
+def owner_of(
+    process: ProcessFacts, survivor: Survivor, sources: Sources, role: str, *, observed: bool
+) -> Culprit | None:
+    """Name who is behind a survivor. `role` says what that did, as in "blocks the exit"."""
+    origin = origin_of_work(process, survivor)
+    if origin is None:
+        return None
+    if survivor.key in process.handovers:
+        act = "handed the last piece of work to"
+    elif survivor.pooled:
+        act = "submitted the job of"
+    else:
+        act = "started"
+        if observed and _may_work_for_others(process, survivor, sources):
+            observed = False
+            role += "; a later test may have given it the work"
+    reason = f"it {act} {describe_survivor(survivor)}, which {role}"
+    return culprit_for(origin, sources, reason, observed=observed)
+
+
+def _may_work_for_others(process: ProcessFacts, survivor: Survivor, sources: Sources) -> bool:
+    """Return True if a test other than its starter may have given a survivor its work."""
+    origin = survivor.origin
+    last_test = process.executions[-1].nodeid if process.executions else None
+    if origin.kind == "test" and origin.test == last_test:
+        return False
+    if survivor.serves:
+        return True
+    # Work reaches a process in more ways than we can see, so a helper's may be anyone's.
+    return survivor.kind == "process" and not _is_from_test_itself(origin, sources)
+
+
+def _is_from_test_itself(origin: Origin, sources: Sources) -> bool:
+    """Return True if the line that did it is in the test's own function, and not in a helper."""
+    frame = sources.user_frame(origin.frames)
+    if frame is None or origin.kind != "test":
+        return False
+    return frame.function == function_of(origin.test or "")
 
 
 def owner_of_faulting(
@@ -186,85 +230,138 @@ def owner_of_faulting(
     *,
     may_be_victim: bool = False,
 ) -> Culprit | None:
-    """Name who is behind a thread's fault. One that shared code started may do any test's work."""
-    origin = origin_of(process, survivor)
+    """Name who is behind a thread that crashed or keeps the GIL.
+
+    One that shared code started may do any test's work, so its starter is only suspected.
+    """
+    origin = origin_of_work(process, survivor)
     if origin is None:
         return None
     if may_be_victim or survivor.kind != "thread":
-        own_work = False
+        is_own_work = False
     elif survivor.pooled or survivor.key in process.handovers:
-        own_work = True
+        is_own_work = True
     else:
-        own_work = starter_file(origin, sources) == origin.file
-    return owner_of(process, survivor, sources, role, observed=own_work)
+        is_own_work = starter_file(origin, sources) == origin.file
+    return owner_of(process, survivor, sources, role, observed=is_own_work)
 
 
-def registrant(step: Step, sources: Sources, *, may_be_victim: bool = False) -> Culprit | None:
-    """Name who registered an atexit handler. Shared code does so for its first user."""
-    origin = step.origin
+# Who is behind an exit handler, a signal or a library
+
+
+def registrant(handler: Step, sources: Sources, *, may_be_victim: bool) -> Culprit | None:
+    """Name who registered an atexit handler.
+
+    Shared code registers one for whoever uses it first, so that user is only suspected. Nobody is
+    named for a handler that a library registers when it is imported.
+    """
+    origin = handler.origin
     if origin is None or not sources.user_frame(origin.frames):
         return None
-    imported = any(frame.function == "<module>" for frame in origin.frames)
-    if imported and not sources.is_users(origin.frames[0].file):
+    innermost = origin.frames[0]
+    on_import = _happened_on_import(origin)
+    if on_import and not sources.is_users(innermost.file):
         return None
-    in_file = [frame for frame in origin.frames if frame.file == origin.file]
-    own_code = origin.kind == "import" or (not imported and in_file == origin.frames[:1])
-    reason = f"it registered atexit handler {step.name}"
-    return culprit_for(origin, sources, reason, observed=own_code and not may_be_victim)
+    registered_it_directly = not on_import and _frames_in_own_file(origin) == [innermost]
+    is_own_code = origin.kind == "import" or registered_it_directly
+    reason = f"it registered atexit handler {handler.name}"
+    return culprit_for(origin, sources, reason, observed=is_own_code and not may_be_victim)
 
 
-def first_user(
-    process: ProcessFacts, names: Iterable[str], sources: Sources, act: str
-) -> Culprit | None:
-    for name in names:
-        if origin := process.first_uses.get(name):
-            return culprit_for(origin, sources, act.format(library_name(name)), observed=False)
+def signal_sent_to_itself(process: ProcessFacts, signal: str, sources: Sources) -> Sent | None:
+    """Return the last time that a process sent itself this signal, if it began no test since."""
+    for sent, executions_begun in reversed(process.sent):
+        if sent.name != signal or executions_begun != len(process.executions):
+            continue
+        if re.search(r"execnet[/\\]gateway_base\.py$", starter_file(sent.origin, sources)):
+            continue  # that is how execnet stops an xdist worker whose controller has let it go
+        return sent
     return None
 
 
-def loader(process: ProcessFacts, frames: Sequence[Frame], sources: Sources) -> Culprit | None:
-    libraries = [frame.library for frame in frames if frame.library and not is_plumbing(frame)]
-    return first_user(process, libraries[:1], sources, "it was the first to load {}")
+def sender(process: ProcessFacts, sent: Sent, sources: Sources) -> Culprit | None:
+    """Name who sent a signal to its own process."""
+    origin = sent.origin
+    is_running = process.running is not None and process.running.nodeid == origin.test
+    is_doubtful = is_running and may_be_earlier_tests_code(process, origin.frames)
+    return culprit_for(origin, sources, "it sent the signal", observed=not is_doubtful)
 
 
-def leaked_thread(
-    process: ProcessFacts,
-    threads: Sequence[ThreadDump],
-    frames: Sequence[Frame],
-    sources: Sources,
-    *,
-    related_only: bool,
+def first_loader(
+    process: ProcessFacts, frames: Iterable[Frame], sources: Sources
 ) -> Culprit | None:
-    """The owner of the leaked threads that share code with `frames`, or else of all of them.
-
-    Several owners would make it a guess, so then there is none.
-    """
-    code = {_code(frame) for frame in frames if not is_plumbing(frame)} - {"threading.py"}
-    related = [
-        survivor
-        for thread in threads
-        if (survivor := survivor_for(process, thread))
-        and code & {_code(frame) for frame in (*thread.python, *thread.native)}
-    ]
-    role = "was in the same code"
-    if not related_only:
-        related, role = living(process), "was still alive"
-    leaks = [
-        one
-        for one in related
-        if one.kind in ("thread", "native") and _may_matter(process, one, related_only)
-    ]
-    culprits = [owner_of(process, one, sources, role, observed=False) for one in leaks]
-    owners = {(one.nodeid, one.fixture) for one in culprits if one}
-    return next(filter(None, culprits)) if len(owners) == 1 else None
+    """Suspect whoever first loaded the innermost library on a native stack."""
+    libraries = [frame.library for frame in frames if frame.library and not is_plumbing(frame)]
+    if not libraries or libraries[0] not in process.first_uses:
+        return None
+    reason = f"it was the first to load {library_name(libraries[0])}"
+    return culprit_for(process.first_uses[libraries[0]], sources, reason, observed=False)
 
 
-def _code(frame: Frame) -> str:
+# Suspects among the leaks, for a fault with no better evidence. Several would make it a guess, so
+# each of these names nobody unless there is exactly one.
+
+
+def only_leaking_test(process: ProcessFacts, kind: str, sources: Sources) -> Culprit | None:
+    """Suspect the one test that has left a survivor of this kind, "thread" or "process"."""
+    leaks = []
+    for survivor in living_survivors(process):
+        if survivor.kind == kind and survivor.origin.kind == "test":
+            leaks.append(survivor)
+    if len({leak.origin.test for leak in leaks}) != 1:
+        return None
+    return owner_of(process, leaks[0], sources, "was still alive", observed=False)
+
+
+def owner_of_related_threads(
+    process: ProcessFacts, threads: Iterable[ThreadDump], frames: Iterable[Frame], sources: Sources
+) -> Culprit | None:
+    """Suspect the one owner of the leaked threads that share a file or library with `frames`."""
+    code = {_file_or_library(frame) for frame in frames if not is_plumbing(frame)}
+    code.discard("threading.py")  # every thread is in it
+    related = []
+    for thread in threads:
+        survivor = survivor_for(process, thread)
+        if survivor is None or survivor.kind not in ("thread", "native"):
+            continue
+        if code.isdisjoint(_file_or_library(frame) for frame in thread.python + thread.native):
+            continue
+        judgement = process.judgements.get(survivor.key)
+        if judgement is None:
+            may_matter = survivor.origin.kind == "test"
+        else:
+            # A library's own pool is no leak, but it counts once the fault is in that library.
+            may_matter = judgement.harmless is None or survivor.kind == "native"
+        if may_matter:
+            related.append(survivor)
+    return _only_owner(process, related, sources, "was in the same code")
+
+
+def _file_or_library(frame: Frame) -> str:
     return frame.library or portable(frame.file or "")
 
 
-def _may_matter(process: ProcessFacts, survivor: Survivor, related: bool) -> bool:
-    judgement = process.judgements.get(survivor.key)
-    if judgement is None:
-        return survivor.origin.kind == "test" and (related or survivor.kind == "thread")
-    return judgement.harmless is None or (related and survivor.kind == "native")
+def owner_of_living_threads(process: ProcessFacts, sources: Sources) -> Culprit | None:
+    """Suspect the one owner of all the leaked threads that were still alive."""
+    leaks = []
+    for survivor in living_survivors(process):
+        judgement = process.judgements.get(survivor.key)
+        if judgement is None:
+            may_matter = survivor.kind == "thread" and survivor.origin.kind == "test"
+        else:
+            may_matter = survivor.kind in ("thread", "native") and judgement.harmless is None
+        if may_matter:
+            leaks.append(survivor)
+    return _only_owner(process, leaks, sources, "was still alive")
+
+
+def _only_owner(
+    process: ProcessFacts, survivors: Iterable[Survivor], sources: Sources, role: str
+) -> Culprit | None:
+    """Suspect the owner of these survivors, if they all have the same one."""
+    culprits = []
+    for survivor in survivors:
+        if culprit := owner_of(process, survivor, sources, role, observed=False):
+            culprits.append(culprit)
+    owners = {(culprit.nodeid, culprit.fixture) for culprit in culprits}
+    return culprits[0] if len(owners) == 1 else None

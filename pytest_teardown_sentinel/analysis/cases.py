@@ -1,106 +1,161 @@
-"""One result per test, from all of its executions in all processes."""
+"""Gives each test one result, from all of its executions in all processes.
+
+A test is executed more than once if a plugin reruns it, or if it was selected twice. For example,
+one that crashes worker gw0 and then passes on gw1 under pytest-rerunfailures has two executions,
+a failure with the crash as its message and a pass. Its outcome is "flaky".
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..journal.facts import ExecutionFacts, Facts, ProcessFacts
-from ..model.report import Case, Execution, Outcome
-from .progress import unfinished_test
+from ..model.report import Case, Execution
+from .progress import as_phase, is_remote, unfinished_test
 
-#: Of one execution, which may have thousands of subtests.
+#: For one execution, which may have thousands of subtests.
 _MOST_SIGNATURES = 100
+_BEST_TO_WORST = ("skipped", "passed", "failed")
+
+#: The executions of one test, each with the process that it ran in.
+_Executions = list[tuple[ExecutionFacts, ProcessFacts]]
 
 
-def collect_cases(facts: Facts, deaths: dict[str, str]) -> list[Case]:
-    """`deaths` says what ended each process that died before its tests were done."""
-    last: dict[str, ExecutionFacts | None] = dict.fromkeys(facts.selected)
-    # Kept apart from the tests that passed in their only execution, which may be 100,000.
-    eventful: dict[str, list[tuple[ExecutionFacts, ProcessFacts]]] = {}
+def collect_cases(facts: Facts, deaths: Mapping[str, str]) -> list[Case]:
+    """Return the result of each test that was selected or ran, in the order of selection.
+
+    `deaths` says what ended each process that died before its tests were done, by its name.
+    """
+    latest: dict[str, ExecutionFacts | None] = dict.fromkeys(facts.selected)
     for process in facts.processes.values():
-        for run in process.executions:
-            simply_passed = run.outcome == "passed" and run.finished and not run.teardown_error
-            if last.get(run.nodeid) or not simply_passed:
-                eventful[run.nodeid] = []
-            last[run.nodeid] = run
-    for process in facts.processes.values():
-        for run in process.executions:
-            if run.nodeid in eventful:
-                eventful[run.nodeid].append((run, process))
+        for execution in process.executions:
+            latest[execution.nodeid] = execution
+    eventful = _eventful_tests(facts)
     crash_reports = {report.id: report for report in facts.crash_reports}
     rescheduled = {report.id for report in facts.crash_reports if report.outcome != "failed"}
-    remote = any(process.start and not process.start.local for process in facts.processes.values())
+    has_remote_workers = any(is_remote(process) for process in facts.processes.values())
 
     cases = []
-    for nodeid, only in last.items():
+    for nodeid, only_execution in latest.items():
         if nodeid in eventful:
-            cases.append(_case(nodeid, eventful[nodeid], deaths, nodeid in rescheduled))
-        elif only:
-            cases.append(Case(nodeid, "passed", only.duration, []))
-        elif remote and nodeid in crash_reports:  # it died before it could send us anything
-            attempt = Execution("failed", message=crash_reports[nodeid].message)
-            cases.append(Case(nodeid, "failed", 0.0, [attempt]))
+            case = _case(nodeid, eventful[nodeid], deaths, was_rescheduled=nodeid in rescheduled)
+        elif only_execution:
+            case = Case(nodeid, "passed", duration=only_execution.duration)
+        elif has_remote_workers and nodeid in crash_reports:
+            # Its worker died before it could send us anything, so we have only xdist's word.
+            failure = Execution("failed", message=crash_reports[nodeid].message)
+            case = Case(nodeid, "failed", attempts=[failure])
         else:
-            cases.append(Case(nodeid, "not_run"))
+            case = Case(nodeid, "not_run")
+        cases.append(case)
     return cases
 
 
+def _eventful_tests(facts: Facts) -> dict[str, _Executions]:
+    """Return the executions of each test that did anything other than pass once.
+
+    The others may be 100,000, so we keep no list for them.
+    """
+    eventful: dict[str, _Executions] = {}
+    seen = set()
+    for process in facts.processes.values():
+        for execution in process.executions:
+            if execution.nodeid in seen or not _simply_passed(execution):
+                eventful[execution.nodeid] = []
+            seen.add(execution.nodeid)
+    for process in facts.processes.values():
+        for execution in process.executions:
+            if execution.nodeid in eventful:
+                eventful[execution.nodeid].append((execution, process))
+    return eventful
+
+
+def _simply_passed(execution: ExecutionFacts) -> bool:
+    return execution.outcome == "passed" and execution.finished and not execution.teardown_error
+
+
 def _case(
-    nodeid: str,
-    executions: list[tuple[ExecutionFacts, ProcessFacts]],
-    deaths: dict[str, str],
-    rescheduled: bool,
+    nodeid: str, executions: _Executions, deaths: Mapping[str, str], *, was_rescheduled: bool
 ) -> Case:
-    earlier: list[Execution] = []
-    final: list[Execution] = []
-    for index, (execution, process) in enumerate(executions):
+    """Return a test's result. `was_rescheduled` says that xdist ran it again after a crash."""
+    retried = []
+    final = []
+    for number, (execution, process) in enumerate(executions, start=1):
         death = deaths.get(process.name) if execution is unfinished_test(process) else None
-        if attempt := _attempt(execution, process, death):
-            unreported = not execution.outcome and index + 1 < len(executions) and not death
-            retried = execution.retried or unreported or (death and rescheduled)
-            (earlier if retried else final).append(attempt)
+        result = _result_of(execution, process, death)
+        if result is None:
+            continue
+        if execution.retried:
+            was_retried = True
+        elif death:
+            was_retried = was_rescheduled
+        else:  # some plugins rerun a test without reporting the earlier tries
+            was_retried = not execution.outcome and number < len(executions)
+        if was_retried:
+            retried.append(result)
+        else:
+            final.append(result)
     # A test that was selected twice is not retried by its twin: the worse result stands.
-    final.sort(key=lambda attempt: ("skipped", "passed", "failed").index(attempt.outcome))
-    attempts = earlier + final
-    if not attempts:
+    final.sort(key=lambda result: _BEST_TO_WORST.index(result.outcome))
+    results = retried + final
+    if not results:
         return Case(nodeid, "not_run")
-    # pytest accepts a skip on a rerun, and we never overrule it within one run.
-    outcome: Outcome = attempts[-1].outcome
-    if outcome == "passed" and any(attempt.outcome == "failed" for attempt in attempts):
-        outcome = "flaky"
-    return Case(nodeid, outcome, attempts[-1].duration, [] if outcome == "passed" else attempts)
+
+    last = results[-1]
+    if last.outcome != "passed":
+        # pytest accepts a skip on a rerun, and we never overrule it within one attempt.
+        return Case(nodeid, last.outcome, duration=last.duration, attempts=results)
+    if any(result.outcome == "failed" for result in results):
+        return Case(nodeid, "flaky", duration=last.duration, attempts=results)
+    return Case(nodeid, "passed", duration=last.duration)
 
 
-def _attempt(
+def _result_of(
     execution: ExecutionFacts, process: ProcessFacts, death: str | None
 ) -> Execution | None:
-    attempt = Execution("failed", process=process.name, duration=round(execution.duration, 6))
-    outcome, failure = execution.outcome or execution.expected, execution.failure
+    """Return the report's record of one execution, or None if that came to no result.
+
+    `death` says what ended the process, if that happened during this execution.
+    """
+    result = Execution("failed", process=process.name, duration=round(execution.duration, 6))
+    outcome = execution.outcome or execution.expected
+    failure = execution.failure
+    # A quarantine entry covers the failure, but not a death that follows it.
     if failure and outcome == "failed" and not (death and failure.quarantined):
-        attempt.phase, attempt.message, attempt.text = failure.when, failure.message, failure.text
-        attempt.quarantined = failure.quarantined
-        _add_exceptions(attempt, execution)
+        result.phase = as_phase(failure.when)
+        result.message = failure.message
+        result.text = failure.text
+        result.quarantined = failure.quarantined
+        _add_exceptions(result, execution)
     elif death:
-        attempt.phase, attempt.message = process.phase, death
+        result.phase = process.phase
+        result.message = death
     elif error := execution.teardown_error:
-        attempt.phase, attempt.text, attempt.exception = "teardown", error.text, error.exception
-        attempt.message = f"{error.exception}: {error.message}"
+        result.phase = "teardown"
+        result.message = f"{error.exception}: {error.message}"
+        result.text = error.text
+        result.exception = error.exception
     elif outcome == "failed":
-        attempt.message = "It failed, but pytest never reported how."
+        result.message = "It failed, but pytest never reported how."
     elif outcome == "skipped":
-        attempt.outcome, attempt.message = "skipped", failure.message if failure else ""
-        attempt.xfail = bool(failure and failure.xfail)
+        result.outcome = "skipped"
+        if failure:
+            result.message = failure.message
+            result.xfail = failure.xfail
     elif outcome == "passed":
-        attempt.outcome = "passed"
+        result.outcome = "passed"
     else:
         return None
-    return attempt
+    return result
 
 
-def _add_exceptions(attempt: Execution, execution: ExecutionFacts) -> None:
+def _add_exceptions(result: Execution, execution: ExecutionFacts) -> None:
+    """Fill in what a failed execution raised, with the exception behind its failure first."""
     first = execution.exception()
     if first is None:
         return
-    attempt.exception = first.exception
-    attempt.function = first.function
-    attempt.site = first.site
-    signatures = (raised.signature for raised in (first, *execution.raised) if raised.signature)
-    attempt.signatures = list(dict.fromkeys(signatures))[:_MOST_SIGNATURES]
+    result.exception = first.exception
+    result.function = first.function
+    result.site = first.site
+    signatures = [raised.signature for raised in (first, *execution.raised) if raised.signature]
+    result.signatures = list(dict.fromkeys(signatures))[:_MOST_SIGNATURES]

@@ -1,85 +1,120 @@
-"""Gathers the findings of one attempt. A healthy run does not load this, or what it imports."""
+"""Gathers all the findings of one attempt, together with the results of its tests.
+
+The two depend on each other. A *death*, which is the finding for how a process ended, fails the
+test in which it struck. If that test then passed in another worker, the death is only a warning.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ..identity.fault import merge_alike
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.events import Hang
+from ..journal.facts import Facts
 from ..model.report import Case, Execution, Finding
 from ..model.sources import Sources
-from ..model.structs import replace
 from .cases import collect_cases
 from .children import child_findings
-from .errors import error_findings, own_fault, status_findings
-from .exits.deaths import Death
-from .exits.stuck import deadline_finding, plugin_timeouts
+from .errors import error_findings, probe_error_finding
+from .exits.deaths import death_finding
+from .exits.killed import self_interrupt_finding
+from .exits.last_moment import LastMoment
+from .exits.timeouts import deadline_finding, survived_timeout_findings
+from .gates import gate_findings
 from .leaks import leak_groups
 from .progress import was_interrupted
-from .state import blame_state, state_findings
+from .state_leaks import blame_state_for_death, state_findings
 
-#: A test that the deadline finds sooner than this was merely unlucky.
+#: A test that had run for fewer seconds than this when the deadline came was merely unlucky.
 _LONG_ENOUGH_TO_HANG = 5
 
 
-def findings_and_tests(facts: Facts) -> tuple[list[Finding], list[Case]]:
-    """They come together, since a death fails the test in which it struck."""
-    sources = facts.sources()
-    for dump in (dump for process in facts.processes.values() for dump in process.dumps):
-        for frame in (frame for one in dump.threads for frame in (*one.python, *one.native)):
-            frame.whose = sources.whose(frame)
-    ends = (Death(facts, process, sources).explain() for process in facts.processes.values())
-    deaths = [finding for finding in ends if finding]
-    errors = list(error_findings(facts, sources))
-    for finding in (*deaths, *errors):
-        blame_state(finding, facts.process(finding.process), sources)
-    for death in deaths if facts.deadline else ():
-        stuck = facts.process(death.process).hang
-        if stuck and stuck.mid_run and not stuck.ended and stuck.seconds < _LONG_ENOUGH_TO_HANG:
-            death.severity = "note"
-    interrupted = was_interrupted(facts)
-    grave = [death for death in deaths if death.mid_run and death.severity != "note"]
-    fatal = {d.process: d.summary for d in grave if not (interrupted and d.kind == "killed")}
-    tests = collect_cases(facts, fatal)
-    for death in (one for one in grave if one.kind == "hang"):
-        _count_as_failed(death, facts, tests)
-    _mark_rescheduled(deaths, tests)
-    findings = [
-        *deaths,
-        *([deadline_finding(facts, facts.deadline.seconds)] if facts.deadline else ()),
-        *errors,
-        *(f for one in facts.processes.values() for f in _of_process(facts, one, sources)),
-        *child_findings(facts, tests, sources),
-        *status_findings(facts, sources, tests),
-        *(group.finding for group in leak_groups(facts, sources)),
-        *map(own_fault, facts.own_faults),
-    ]
+def findings_and_tests(facts: Facts, sources: Sources) -> tuple[list[Finding], list[Case]]:
+    """Return an attempt's findings, with those that are alike merged, and its tests' results."""
+    deaths = _deaths(facts, sources)
+    tests = _tests(facts, list(deaths.values()))
+    _mark_rescheduled(list(deaths.values()), tests)
+
+    findings = list(deaths.values())
+    if facts.deadline:
+        findings.append(deadline_finding(facts, facts.deadline.seconds, sources))
+    findings += error_findings(facts, sources)
+    for process in facts.processes.values():
+        last = LastMoment(facts, process, sources)
+        if interrupt := self_interrupt_finding(last):
+            findings.append(interrupt)
+        findings += survived_timeout_findings(last, deaths.get(process.name))
+        findings += state_findings(process, sources)
+    findings += child_findings(facts, tests, sources)
+    findings += gate_findings(facts, tests, sources)
+    findings += [group.finding for group in leak_groups(facts, sources)]
+    findings += [probe_error_finding(cause) for cause in facts.own_faults]
     return merge_alike(findings), tests
 
 
-def _of_process(facts: Facts, process: ProcessFacts, sources: Sources) -> Iterator[Finding]:
-    if process.sent and (interrupt := Death(facts, process, sources).own_interrupt()):
-        yield interrupt
-    yield from plugin_timeouts(facts, process, sources)
-    if process.state_changes or process.growth:
-        yield from state_findings(process, sources)
+def _deaths(facts: Facts, sources: Sources) -> dict[str, Finding]:
+    """Return the finding for each process that did not end in good order, by the process's name."""
+    deaths = {}
+    for process in facts.processes.values():
+        death = death_finding(LastMoment(facts, process, sources))
+        if death is None:
+            continue
+        blame_state_for_death(death, process, sources)
+        if facts.deadline and _had_only_just_begun(process.hang):
+            death.severity = "note"
+        deaths[process.name] = death
+    return deaths
 
 
-def _count_as_failed(hang: Finding, facts: Facts, tests: list[Case]) -> None:
-    """Ctrl-C lets pytest leave a hung test in good order, without a result."""
-    stuck = facts.process(hang.process).hang
-    for test in (one for one in tests if one.nodeid == hang.victim):
-        if test.outcome == "not_run" or (test.outcome == "passed" and stuck and stuck.ended):
-            failure = Execution("failed", process=hang.process, phase=hang.phase)
-            test.outcome, test.attempts = "failed", [replace(failure, message=hang.summary)]
+def _had_only_just_begun(hang: Hang | None) -> bool:
+    """Return True if a request to stop came upon a test that had not been running for long."""
+    if hang is None or hang.ended or not hang.mid_run:
+        return False
+    return hang.seconds < _LONG_ENOUGH_TO_HANG
+
+
+def _tests(facts: Facts, deaths: list[Finding]) -> list[Case]:
+    """Return the result of each test. One that a death struck in has failed."""
+    interrupted = was_interrupted(facts)
+    fatal = []
+    for death in deaths:
+        if not death.mid_run or death.severity == "note":
+            continue
+        if interrupted and death.kind == "killed":
+            continue  # whoever stopped the run has no complaint about the test
+        fatal.append(death)
+
+    tests = collect_cases(facts, deaths={death.process: death.summary for death in fatal})
+    for death in fatal:
+        if death.kind == "hang":
+            _fail_hung_test(death, facts, tests)
+    return tests
+
+
+def _fail_hung_test(death: Finding, facts: Facts, tests: list[Case]) -> None:
+    """Fail the test that hung, where pytest has not. Ctrl-C lets it leave one without a result."""
+    hang = facts.processes[death.process].hang
+    we_ended_it = hang is not None and hang.ended
+    for test in tests:
+        if test.nodeid != death.victim:
+            continue
+        if test.outcome == "not_run" or (test.outcome == "passed" and we_ended_it):
+            test.outcome = "failed"
+            test.attempts = [
+                Execution("failed", process=death.process, phase=death.phase, message=death.summary)
+            ]
 
 
 def _mark_rescheduled(deaths: list[Finding], tests: list[Case]) -> None:
-    """pytest-rerunfailures runs a test again after it has taken its worker down."""
+    """Record on each death what its test did when it ran again within this attempt.
+
+    pytest-rerunfailures runs a test again after it has taken its xdist worker down.
+    """
     rerun = {test.nodeid: test for test in tests if len(test.attempts) > 1}
+    victims = [death.victim for death in deaths]
     for death in deaths:
-        test = rerun.get(death.tests[0]) if death.mid_run and death.tests else None
-        if test and test.outcome == "flaky":
-            death.retry, death.severity = "not-reproduced", "warning"
-        elif test and sum(other.tests[:1] == death.tests[:1] for other in deaths) > 1:
+        if not death.mid_run or death.victim not in rerun:
+            continue
+        if rerun[death.victim].outcome == "flaky":
+            death.retry = "not-reproduced"
+            death.severity = "warning"
+        elif victims.count(death.victim) > 1:
             death.retry = "reproduced"

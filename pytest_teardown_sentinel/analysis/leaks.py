@@ -1,227 +1,337 @@
-"""Findings for leaked threads and processes: one for each line that leaks."""
+"""Findings for leaked threads, processes, tasks and resources: one for each line that leaks.
+
+The evidence comes from two sides. Inside pytest, the probe records a `Survivor` for whatever is
+alive when its test or fixture ends, and a `Judgement` if it then outlives that owner for good.
+After pytest has exited, the supervisor records a `Leftover` for each process that is still there.
+
+For example, three tests call a helper that starts a server, and each server starts a worker. The
+three servers have one line as their origin, and the workers, which only the supervisor sees, take
+that of their parents. The result is one finding with a count of six.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ..identity.fault import digest
 from ..identity.varying import mask_for_digest
-from ..journal import events
+from ..journal.events import Judgement, Leftover, Origin, Survivor
 from ..journal.facts import Facts, ProcessFacts
+from ..model.kinds import FindingKind
 from ..model.leak_rules import POOL_WORKER, Traits, judge
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
 from ..model.sources import Sources
 from ..model.structs import Struct, field, replace
 from ..model.text import first_line
-from .blame import culprit_for, describe, had_company
-from .progress import sentence, tests_were_done
+from .blame import culprit_for, describe_survivor, ran_beside_leaked_thread, telling_frame
+from .progress import capitalized, tests_were_done
 
 _MOST_NAMES = 10
+#: The probe numbers its survivors from 1. This stands for a process that it never saw.
+_NO_KEY = 0
 
 
 class Leaked(Struct):
+    """One thread, process, task or resource that outlived its owner."""
+
     process: ProcessFacts
-    survivor: events.Survivor
-    judgement: events.Judgement
+    """The pytest process that it was started from."""
+    survivor: Survivor
+    judgement: Judgement
     reaped: bool = False
+    """--sentinel-reap has ended it."""
 
     @property
-    def origin(self) -> events.Origin:
+    def origin(self) -> Origin:
+        """Who submitted its job, or else who started it."""
         return self.judgement.job or self.survivor.origin
 
     @property
     def lasted(self) -> bool:
-        """It was still alive when the journal ends."""
+        """Whether it was still alive when the journal ends."""
         return self.survivor.key not in self.process.gone
 
     @property
     def failed_gate(self) -> bool:
-        theirs = self.origin.kind == "test" and self.origin.test in self.process.gate_failures
-        return self.judgement.gated or (theirs and self.survivor.kind == "thread")
+        """Whether it fails the threadleak gate: ours, or that of pytest-threadleak."""
+        if self.judgement.gated:
+            return True
+        if self.survivor.kind != "thread" or self.origin.kind != "test":
+            return False
+        return self.origin.test in self.process.gate_failures
+
+    @property
+    def severity(self) -> Severity:
+        """How much it matters."""
+        if self.failed_gate:
+            return "error"
+        if self.judgement.harmless or self.judgement.accepted:
+            return "note"
+        return "warning"
 
 
 class LeakGroup(Struct):
+    """A leak's finding, with all that it stands for."""
+
     finding: Finding
     members: list[Leaked] = field(default_factory=list)
+    """Empty if only pytest-threadleak saw the leak."""
 
 
 def leak_groups(facts: Facts, sources: Sources) -> list[LeakGroup]:
+    """Return an attempt's leaks, grouped by the line that started them and by their severity."""
     by_line: dict[tuple[str, Severity], list[Leaked]] = {}
     for leaked in _all_leaked(facts):
-        key = _signature(leaked, sources), _severity(leaked)
+        key = (_signature(leaked, sources), leaked.severity)
         by_line.setdefault(key, []).append(leaked)
-    groups = [
-        LeakGroup(_finding(members, *key, sources), members) for key, members in by_line.items()
-    ]
-    explained = {test for g in groups if g.finding.severity == "error" for test in g.finding.tests}
+
+    groups = []
+    tests_with_errors = set()
+    for (signature, severity), members in by_line.items():
+        finding = _leak_finding(members, signature, sources)
+        groups.append(LeakGroup(finding, members))
+        if severity == "error":
+            tests_with_errors.update(finding.tests)
     for process in facts.processes.values():
         for test, message in process.gate_failures.items():
-            if test not in explained:
-                groups.append(LeakGroup(_threadleak_failure(process, test, message)))
+            if test not in tests_with_errors:
+                groups.append(LeakGroup(_threadleak_finding(process, test, message)))
     return groups
 
 
-def _all_leaked(facts: Facts) -> Iterator[Leaked]:
+# Joining what the probe saw with what the supervisor saw
+
+
+def _all_leaked(facts: Facts) -> list[Leaked]:
+    """Return all that leaked: first what the probe saw, then what only the supervisor did."""
     leftovers = {leftover.pid: leftover for leftover in facts.leftovers}
-    known: dict[int | None, Leaked] = {}
-    workers = {process.start.pid for process in facts.processes.values() if process.start}
+    pytest_pids = {process.start.pid for process in facts.processes.values() if process.start}
+    leaks = []
     for process in facts.processes.values():
-        for key, survivor in process.survivors.items():
-            left = leftovers.get(survivor.os_id or 0) if survivor.kind == "process" else None
-            judgement = process.judgements.get(key)
-            if survivor.kind == "process" and survivor.os_id in workers:
-                continue
-            if judgement is None and left and key not in process.gone:
-                judgement = events.Judgement(key, harmless=_harmless(left, facts))
-                if not tests_were_done(process):  # its owner never had the chance to end it
-                    survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
-                    if process.hang:
-                        judgement.harmless = "its test hung, and so could not end it"
-            if judgement and left and _outlived_its_pool(process, survivor, judgement):
-                judgement = replace(judgement, harmless=_harmless(left, facts))
-            if judgement:
-                survivor = replace(survivor, name=judgement.name or survivor.name)
-                if facts.main.exit and process.start and process.start.local:
-                    judgement.holds_output = bool(left and left.holds_output)  # after the exit
-                leaked = Leaked(process, survivor, judgement, bool(left and left.reaped))
-                known[survivor.os_id] = leaked
-                yield leaked
-    for left in leftovers.values():
-        if left.pid not in known and left.pid not in workers:
-            parent = next((known[pid] for pid in left.ancestors if pid in known), None)
-            origin = parent.origin if parent else events.Origin("session", [], certain=False)
-            reason = _harmless(left, facts) or (parent.judgement.harmless if parent else None)
-            yield Leaked(
-                parent.process if parent else facts.main,
-                events.Survivor(0, "process", left.command, origin, os_id=left.pid),
-                events.Judgement(0, harmless=reason, holds_output=left.holds_output),
-                left.reaped,
-            )
+        for survivor in process.survivors.values():
+            leftover = None
+            if survivor.kind == "process" and survivor.os_id is not None:
+                if survivor.os_id in pytest_pids:
+                    continue  # an xdist worker
+                leftover = leftovers.get(survivor.os_id)
+            if leaked := _leak_of_survivor(facts, process, survivor, leftover):
+                leaks.append(leaked)
+
+    seen_by_probe = {leaked.survivor.os_id: leaked for leaked in leaks}
+    for leftover in leftovers.values():
+        if leftover.pid not in seen_by_probe and leftover.pid not in pytest_pids:
+            leaks.append(_leak_of_leftover(facts, leftover, seen_by_probe))
+    return leaks
 
 
-def _outlived_its_pool(
-    process: ProcessFacts, survivor: events.Survivor, judgement: events.Judgement
-) -> bool:
-    """Return whether a leftover was started by a pool's job, and the pool's end did not end it."""
+def _leak_of_survivor(
+    facts: Facts, process: ProcessFacts, survivor: Survivor, leftover: Leftover | None
+) -> Leaked | None:
+    """Return the leak that a survivor is, if any. `leftover` is the supervisor's record of it."""
+    judgement = process.judgements.get(survivor.key)
+    if judgement is None:
+        if leftover is None or survivor.key in process.gone:
+            return None
+        # pytest ended before the probe could judge this process.
+        judgement = Judgement(survivor.key, harmless=_why_harmless(leftover, facts))
+        if not tests_were_done(process):  # its owner never had the chance to end it
+            survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
+            if process.hang:
+                judgement.harmless = "its test hung, and so could not end it"
+    elif leftover and _outlived_its_pool(process, survivor, judgement):
+        judgement = replace(judgement, harmless=_why_harmless(leftover, facts))
+
+    if facts.main.exit and process.start and process.start.local:
+        # The supervisor has looked since the exit, so it knows better than the probe did.
+        judgement = replace(judgement, holds_output=leftover is not None and leftover.holds_output)
+    return Leaked(
+        process=process,
+        survivor=replace(survivor, name=judgement.name or survivor.name),
+        judgement=judgement,
+        reaped=leftover is not None and leftover.reaped,
+    )
+
+
+def _leak_of_leftover(
+    facts: Facts, leftover: Leftover, seen_by_probe: dict[int | None, Leaked]
+) -> Leaked:
+    """Return the leak for a process that the probe never saw. It takes after a leaked ancestor."""
+    harmless = _why_harmless(leftover, facts)
+    ancestors = [seen_by_probe[pid] for pid in leftover.ancestors if pid in seen_by_probe]
+    if ancestors:
+        nearest = ancestors[0]
+        process = nearest.process
+        origin = nearest.origin
+        harmless = harmless or nearest.judgement.harmless
+    else:
+        process = facts.main
+        origin = Origin(kind="session", frames=[], certain=False)
+    return Leaked(
+        process=process,
+        survivor=Survivor(
+            key=_NO_KEY, kind="process", name=leftover.command, origin=origin, os_id=leftover.pid
+        ),
+        judgement=Judgement(_NO_KEY, harmless=harmless, holds_output=leftover.holds_output),
+        reaped=leftover.reaped,
+    )
+
+
+def _outlived_its_pool(process: ProcessFacts, survivor: Survivor, judgement: Judgement) -> bool:
+    """Return True if a leftover was started by a pool's job, and the pool's end did not end it."""
     if not survivor.indirect or judgement.harmless != POOL_WORKER:
         return False
     ended_in_order = process.exit is not None and process.exit.signal is None
     return ended_in_order and process.done is not None
 
 
-def _harmless(left: events.Leftover, facts: Facts) -> str | None:
-    traits = Traits("process", left.command, marks=["child"])
+def _why_harmless(leftover: Leftover, facts: Facts) -> str | None:
+    """Return the reason why the leak rules call a leftover harmless, if they do."""
+    traits = Traits("process", leftover.command, marks=["child"])
     return judge(traits, facts.info.settings.harmless).harmless
 
 
-def _severity(leaked: Leaked) -> Severity:
-    if leaked.failed_gate:
-        return "error"
-    return "note" if leaked.judgement.harmless or leaked.judgement.accepted else "warning"
+# The finding for a group
 
 
 def _signature(leaked: Leaked, sources: Sources) -> str:
-    origin, kind = leaked.origin, leaked.survivor.kind
-    frame = sources.user_frame(origin.frames) or next(iter(origin.frames), None)
-    if frame is None:
-        owner = origin.fixture or origin.test or sources.portable(origin.file)
-        return digest("leak", kind, owner, mask_for_digest(leaked.survivor.name))
-    return digest("leak", kind, sources.portable(frame.file), frame.function, frame.line)
+    """Return the digest of the line that started a leak, or else of its owner and its name."""
+    origin = leaked.origin
+    kind = leaked.survivor.kind
+    if frame := telling_frame(origin.frames, sources):
+        return digest("leak", kind, sources.portable(frame.file), frame.function, frame.line)
+    owner = origin.fixture or origin.test or sources.portable(origin.file)
+    return digest("leak", kind, owner, mask_for_digest(leaked.survivor.name))
 
 
-def _finding(members: list[Leaked], identity: str, severity: Severity, sources: Sources) -> Finding:
-    first = min(members, key=lambda leaked: (not leaked.origin.certain, leaked.origin.shared))
-    survivor, judgement, origin = first.survivor, first.judgement, first.origin
+def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Finding:
+    """Return one finding for leaks that are alike. The one with the surest owner speaks for all."""
+    example = min(members, key=lambda leaked: (not leaked.origin.certain, leaked.origin.shared))
+    names = [leaked.survivor.name for leaked in members]
+    processes = [leaked.process.name for leaked in members]
+    tests = [leaked.origin.test for leaked in members if leaked.origin.test]
     leak = Leak(
-        list(dict.fromkeys(leaked.survivor.name for leaked in members))[:_MOST_NAMES],
-        survivor.kind == "native",
-        all(leaked.survivor.daemon for leaked in members),
-        any(leaked.judgement.holds_output for leaked in members),
-        any(leaked.reaped for leaked in members),
+        names=list(dict.fromkeys(names))[:_MOST_NAMES],
+        native=example.survivor.kind == "native",
+        daemon=all(leaked.survivor.daemon for leaked in members),
+        holds_output=any(leaked.judgement.holds_output for leaked in members),
+        reaped=any(leaked.reaped for leaked in members),
     )
-    stacks = [
-        Stack(survivor.name, "python", sources.shortened(judgement.frames), focus=True),
-        Stack(survivor.name, "creation", sources.shortened(origin.frames)),
-    ]
     return Finding(
-        "thread-leak" if survivor.kind == "native" else f"{survivor.kind}-leak",
-        severity,
-        _summary(first, len(members), leak, severity),
-        first.process.name,
-        "tests" if origin.test else "collection",
-        identity,
-        _culprit(first, severity, sources),
-        [stack for stack in stacks if stack.frames],
-        advice="" if severity == "note" else _advice(first, leak),
-        processes=list(dict.fromkeys(leaked.process.name for leaked in members)),
+        kind=_finding_kind(example.survivor),
+        severity=example.severity,
+        summary=_summary(example, len(members), leak),
+        process=example.process.name,
+        phase="tests" if example.origin.test else "collection",
+        signature=signature,
+        culprit=_culprit(example, sources),
+        stacks=_stacks(example, sources),
+        advice=_advice(example, leak),
+        processes=list(dict.fromkeys(processes)),
         count=len(members),
-        time=survivor.t or None,
-        deliberate=severity == "error",
-        tests=list(dict.fromkeys(leaked.origin.test for leaked in members if leaked.origin.test)),
+        time=example.survivor.t or None,
+        deliberate=example.failed_gate,
+        tests=list(dict.fromkeys(tests)),
         leak=leak,
     )
 
 
-def _culprit(leaked: Leaked, severity: Severity, sources: Sources) -> Culprit | None:
+def _finding_kind(survivor: Survivor) -> FindingKind:
+    """Return the kind of finding for a survivor that leaked."""
+    if survivor.kind in ("thread", "native"):
+        return "thread-leak"
+    if survivor.kind == "process":
+        return "process-leak"
+    if survivor.kind == "task":
+        return "task-leak"
+    return "resource-leak"
+
+
+def _stacks(leaked: Leaked, sources: Sources) -> list[Stack]:
+    """Return where a leak was when it was judged, and where it was started."""
+    name = leaked.survivor.name
+    stacks = []
+    if leaked.judgement.frames:
+        stacks.append(Stack(name, "python", sources.shortened(leaked.judgement.frames), focus=True))
+    if leaked.origin.frames:
+        stacks.append(Stack(name, "creation", sources.shortened(leaked.origin.frames)))
+    return stacks
+
+
+def _culprit(leaked: Leaked, sources: Sources) -> Culprit | None:
+    """Name the owner of a leak. That of a harmless or accepted one is only suspected."""
     origin = leaked.origin
-    observed = severity != "note"
     if not origin.certain:
         reason = "it was running when that appeared"
     elif leaked.judgement.job:
         reason = "it submitted the job"
     else:
         reason = "it started it"
-    # We do not see a resource being taken, but only in whose turn it appears.
-    if leaked.survivor.kind == "resource" and had_company(leaked.process, origin.test):
+    observed = leaked.severity != "note"
+    # We do not see a resource being taken, but only during which test it appears.
+    if leaked.survivor.kind == "resource" and ran_beside_leaked_thread(leaked.process, origin.test):
         observed = False
     return culprit_for(origin, sources, reason, observed=observed)
 
 
-def _summary(first: Leaked, count: int, leak: Leak, severity: Severity) -> str:
-    owner = {"test": "its test", "fixture": "its fixture"}.get(first.origin.kind, "the session")
-    text = sentence(describe(first.survivor))
+def _summary(example: Leaked, count: int, leak: Leak) -> str:
+    """Return a line such as "Thread 'a' and 2 more from the same line outlived their test"."""
+    origin = example.origin
+    summary = capitalized(describe_survivor(example.survivor))
     if count > 1:
-        text += f" and {count - 1:,} more " + (
-            "from the same line" if first.origin.frames else "like it"
-        )
-        owner = owner.replace("its", "their")
-    text += f" outlived {owner}"
-    if severity == "note":
-        return f"{text}: {first.judgement.harmless or first.judgement.accepted}"
-    if severity == "error":
-        text += ", which fails the threadleak gate"
+        likeness = "from the same line" if origin.frames else "like it"
+        summary += f" and {count - 1:,} more {likeness}"
+    if origin.kind in ("test", "fixture"):
+        pronoun = "their" if count > 1 else "its"
+        summary += f" outlived {pronoun} {origin.kind}"
+    else:
+        summary += " outlived the session"
+
+    if example.severity == "note":
+        return f"{summary}: {example.judgement.harmless or example.judgement.accepted}"
+    if example.failed_gate:
+        summary += ", which fails the threadleak gate"
     if leak.holds_output:
-        text += ", holding pytest's output open"
-    return text + (" (ended by --sentinel-reap)" if leak.reaped else "")
+        summary += ", holding pytest's output open"
+    if leak.reaped:
+        summary += " (ended by --sentinel-reap)"
+    return summary
 
 
-def _advice(first: Leaked, leak: Leak) -> str:
-    if first.survivor.kind == "process":
+def _advice(example: Leaked, leak: Leak) -> str:
+    """Return how to end a leak of this kind, or nothing if it is only a note."""
+    if example.severity == "note":
+        return ""
+    kind = example.survivor.kind
+    if kind == "process":
         advice = "Terminate it and wait for it, in a fixture's teardown."
         if leak.holds_output and not leak.reaped:
             advice += " Until it ends, CI waits for the end of the output; --sentinel-reap ends it."
         return advice
-    if first.survivor.kind == "task":
+    if kind == "task":
         return "Cancel it and await it before its owner ends, or make it in a TaskGroup."
-    if first.survivor.kind == "resource":
+    if kind == "resource":
         return "Release it before its owner ends, for example in a fixture's teardown."
-    if first.judgement.job:
+    if example.judgement.job:
         return "Wait for the future, or give the job a way to stop: a timeout does not cancel it."
-    if leak.native:
+    if kind == "native":
         return "Close or shut down the native object that owns it."
     return "Stop it and join it before its owner ends, for example in a fixture's teardown."
 
 
-def _threadleak_failure(process: ProcessFacts, test: str, message: str) -> Finding:
-    """It judges at the end of the call, so it also fails tests that clean up after that."""
+def _threadleak_finding(process: ProcessFacts, test: str, message: str) -> Finding:
+    """Return the finding for a test that pytest-threadleak failed, although we saw no leak.
+
+    That plugin looks at the end of the call, so it also fails tests that clean up after that.
+    """
+    complaint = first_line(message.removeprefix("Failed: "))
     return Finding(
-        "thread-leak",
-        "error",
-        f"pytest-threadleak failed this test: {first_line(message.removeprefix('Failed: '))}",
-        process.name,
-        "call",
-        digest("threadleak", test),
-        Culprit(test, basis="suspected", reason="the thread ended later, or was not yet judged"),
+        kind="thread-leak",
+        severity="error",
+        summary=f"pytest-threadleak failed this test: {complaint}",
+        process=process.name,
+        phase="call",
+        signature=digest("threadleak", test),
+        culprit=Culprit(
+            nodeid=test, basis="suspected", reason="the thread ended later, or was not yet judged"
+        ),
         advice="Join the thread inside the test, or disable the gate for it.",
         deliberate=True,
         tests=[test],

@@ -1,4 +1,9 @@
-"""Joins the dumps of a process's threads with each other, and with what the probe knows."""
+"""Joins the dumps of a process's threads with each other, and with what the probe knows.
+
+One thread may be dumped twice: by faulthandler, which knows it by Python's *ident*, and by a
+debugger, which knows it by the kernel's id. The probe records both ids for the main thread and for
+each *survivor*, a thread or process that was still alive when its test or fixture ended.
+"""
 
 from __future__ import annotations
 
@@ -7,51 +12,92 @@ from collections.abc import Collection, Iterable
 from ..journal.events import Survivor, ThreadDump
 from ..journal.facts import ProcessFacts
 from ..model.report import Stack
-from ..model.sources import Sources
+from ..model.sources import Frame, Sources
 from ..model.structs import replace
 
+#: Only the main thread has these on its stack: pytest's loop, and our caller of exit handlers.
+_MAIN_THREAD_FILES = ("/_pytest/main.py", "sentinel/probe/shutdown.py")
 
-def living(process: ProcessFacts) -> list[Survivor]:
-    return [one for key, one in process.survivors.items() if key not in process.gone]
+
+def living_survivors(process: ProcessFacts) -> list[Survivor]:
+    """Return the survivors that were still there when the journal ends, oldest first."""
+    return [survivor for key, survivor in process.survivors.items() if key not in process.gone]
 
 
 def survivor_for(process: ProcessFacts, thread: ThreadDump) -> Survivor | None:
-    """Idents are reused, so the latest match is the one."""
-    matches = [one for one in living(process) if thread.os_id and one.os_id == thread.os_id]
-    return min(matches[::-1], key=lambda one: one.kind != "thread", default=None)
+    """Return the survivor that a dumped thread is.
 
-
-def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDump]:
-    """faulthandler knows a thread by its ident, and debuggers by the kernel's id."""
-    os_ids = {one.ident: one.os_id for one in living(process) if one.ident}
-    if process.start:
-        os_ids[process.start.ident] = process.start.main_thread
-    threads: dict[object, ThreadDump] = {}
-    for dump in dumps:
-        os_id = dump.os_id or os_ids.get(dump.ident or 0)
-        if dump.current and process.fault and process.fault.os_id:
-            os_id = os_id or process.fault.os_id
-        if process.start and not (os_id or dump.ident) and _runs_pytest(dump):
-            os_id = process.start.main_thread
-        known = threads.setdefault(os_id or dump.ident, replace(dump, os_id=os_id))
-        known.python = known.python or dump.python
-        known.current |= dump.current
-        known.collecting |= dump.collecting
-    return list(threads.values())
-
-
-def _runs_pytest(thread: ThreadDump) -> bool:
-    """Or an exit handler. A free-threaded Python does not say which thread it dumps."""
-    files = ((frame.file or "").replace("\\", "/") for frame in thread.python)
-    return any(file.endswith(("/_pytest/main.py", "sentinel/probe/shutdown.py")) for file in files)
-
-
-def threads_of(process: ProcessFacts) -> list[ThreadDump]:
-    return merged(process, (thread for dump in process.dumps for thread in dump.threads))
+    Ids are reused, so the latest match is the one. A Python thread goes before any other kind.
+    """
+    if not thread.os_id:
+        return None
+    matches = [survivor for survivor in living_survivors(process) if survivor.os_id == thread.os_id]
+    for survivor in reversed(matches):
+        if survivor.kind == "thread":
+            return survivor
+    return matches[-1] if matches else None
 
 
 def is_main(process: ProcessFacts, thread: ThreadDump) -> bool:
+    """Return True for the thread that runs the tests."""
     return process.start is not None and thread.os_id == process.start.main_thread
+
+
+def threads_of(process: ProcessFacts, sources: Sources) -> list[ThreadDump]:
+    """Return a copy of each thread in a process's dumps, with `Frame.whose` filled in."""
+    dumped = []
+    for dump in process.dumps:
+        dumped += dump.threads
+    threads = merged(process, dumped)
+    for thread in threads:
+        thread.python = _with_whose(thread.python, sources)
+        thread.native = _with_whose(thread.native, sources)
+    return threads
+
+
+def _with_whose(frames: list[Frame], sources: Sources) -> list[Frame]:
+    return [replace(frame, whose=sources.whose(frame)) for frame in frames]
+
+
+def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDump]:
+    """Return one new `ThreadDump` for each thread, with the kernel's id wherever that is known."""
+    os_ids = {}
+    for survivor in living_survivors(process):
+        if survivor.ident:
+            os_ids[survivor.ident] = survivor.os_id
+    if process.start:
+        os_ids[process.start.ident] = process.start.main_thread
+
+    threads: dict[int | None, ThreadDump] = {}
+    for dump in dumps:
+        os_id = dump.os_id or os_ids.get(dump.ident or 0) or _infer_os_id(process, dump)
+        key = os_id or dump.ident
+        if key not in threads:
+            threads[key] = replace(dump, os_id=os_id)
+            continue
+        known = threads[key]
+        known.python = known.python or dump.python
+        known.current = known.current or dump.current
+        known.collecting = known.collecting or dump.collecting
+    return list(threads.values())
+
+
+def _infer_os_id(process: ProcessFacts, dump: ThreadDump) -> int | None:
+    """Return the kernel's id for a dumped thread that the probe has no record of."""
+    if dump.current and process.fault and process.fault.os_id:
+        return process.fault.os_id
+    # A free-threaded Python does not say which thread it dumps.
+    if process.start and not dump.ident and _looks_like_main_thread(dump):
+        return process.start.main_thread
+    return None
+
+
+def _looks_like_main_thread(thread: ThreadDump) -> bool:
+    """Return True if a Python stack holds code that only the main thread runs."""
+    for frame in thread.python:
+        if frame.file and frame.file.replace("\\", "/").endswith(_MAIN_THREAD_FILES):
+            return True
+    return False
 
 
 def to_stacks(
@@ -60,13 +106,25 @@ def to_stacks(
     sources: Sources,
     focus: Collection[int | None] = (),
 ) -> list[Stack]:
-    """Those in focus come first."""
+    """Return dumped threads as a report's stacks, with those in focus first.
+
+    `focus` holds the kernel's ids of the threads that matter. One that faulted always does.
+    """
     stacks = []
     for thread in merged(process, threads):
-        survivor = survivor_for(process, thread)
-        name = survivor.name if survivor else f"thread {thread.os_id or hex(thread.ident or 0)}"
-        name = "MainThread" if is_main(process, thread) else name
+        name = _thread_name(process, thread)
         in_focus = thread.current or (thread.os_id is not None and thread.os_id in focus)
-        stacks.append(Stack(name, "native", sources.shortened(thread.native), in_focus))
-        stacks.append(Stack(name, "python", sources.shortened(thread.python), in_focus))
-    return sorted((stack for stack in stacks if stack.frames), key=lambda stack: not stack.focus)
+        if thread.native:
+            stacks.append(Stack(name, "native", sources.shortened(thread.native), focus=in_focus))
+        if thread.python:
+            stacks.append(Stack(name, "python", sources.shortened(thread.python), focus=in_focus))
+    return sorted(stacks, key=lambda stack: not stack.focus)
+
+
+def _thread_name(process: ProcessFacts, thread: ThreadDump) -> str:
+    """Return what to call a dumped thread: its name if we know that, else its id."""
+    if is_main(process, thread):
+        return "MainThread"
+    if survivor := survivor_for(process, thread):
+        return survivor.name
+    return f"thread {thread.os_id or hex(thread.ident or 0)}"

@@ -1,6 +1,21 @@
-"""Suspects the one test whose code uses the native library that a fault lies in.
+"""Finds a suspect for a fault after the last test, where the journals name no test or fixture.
 
-It reads the tests' source after the fault, so a healthy run pays nothing for it.
+If the fault lies in a native library and the code of only one test uses that library, that test
+is the suspect. We read the tests' source after the fault, so a healthy run pays nothing for this.
+
+For example, the exit crashes in a library under site-packages/lmdb, and the test file is::
+
+    import lmdb
+
+    @pytest.fixture
+    def store():
+        return lmdb.open("data")
+
+    def test_a(store): ...
+    def test_b(): ...
+
+`lmdb` is imported, `store` mentions `lmdb`, and `test_a` mentions `store`. So `test_a` uses the
+library, and `test_b` does not.
 """
 
 from __future__ import annotations
@@ -10,16 +25,25 @@ import re
 from collections.abc import Callable, Iterator
 
 from ..model import nodeids
-from ..model.report import AttemptResult, Culprit, Finding
+from ..model.report import AttemptResult, Culprit, Finding, Process
 from ..model.structs import replace
 
+#: We do not parse more test files than this.
 _MOST_FILES = 500
+#: The packages that call any C library, by the names of their extension modules.
 _BRIDGES = {"_ctypes": "ctypes", "_cffi_backend": "cffi"}
-_LEAKED_MEMORY = 23
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_LEAK_SANITIZER_STATUS = 23
+#: Such as "pytest-3/popen-gw0/test_name0/". The group is the part that comes from the test's name.
+_TMP_PATH = r"pytest-\d+[/\\](?:popen-\w+[/\\])?(\w+?)\d[/\\]"
+#: pytest cuts a test's name to this length for its tmp_path.
+_TMP_PATH_NAME_LENGTH = 30
+
+#: Returns the content of a file, from its path within the rootdir.
+ReadSource = Callable[[str], bytes]
 
 
-def name_sole_users(result: AttemptResult, read: Callable[[str], bytes]) -> AttemptResult:
+def name_sole_users(result: AttemptResult, read: ReadSource) -> AttemptResult:
+    """Return a copy of a result, with suspects for the errors that named no test or fixture."""
     result = replace(result, findings=[replace(finding) for finding in result.findings])
     for finding in result.errors:
         culprit = finding.culprit
@@ -28,75 +52,130 @@ def name_sole_users(result: AttemptResult, read: Callable[[str], bytes]) -> Atte
         process = result.attempt.process_named(finding.process)
         if process is None:
             continue
-        if test := _by_temporary_folder(finding, process.tests):
-            finding.culprit = Culprit(test, reason="the error names its tmp_path")
-            continue
-        sanitized = finding.kind == "status-changed" and process.exit_code == _LEAKED_MEMORY
-        packages = set(_BRIDGES.values()) if sanitized else _packages_in(finding)
-        users = _users(process.tests, packages, read) if packages else []
-        if len({nodeids.without_parameters(nodeid) for nodeid in users}) == 1:
-            reason = f"it is the only test whose code uses {' or '.join(sorted(packages))}"
-            finding.culprit = Culprit(users[0], reason=reason)
+        suspect = _owner_of_tmp_path(finding, process) or _sole_user(finding, process, read)
+        if suspect:
+            finding.culprit = suspect
     return result
 
 
-def _by_temporary_folder(finding: Finding, tests: list[str]) -> str | None:
-    """pytest names each test's tmp_path after it."""
-    folders = set(re.findall(r"pytest-\d+[/\\](?:popen-\w+[/\\])?(\w+?)\d[/\\]", finding.detail))
-    named = [
-        t for t in tests if folders and re.sub(r"\W", "_", nodeids.split(t)[-1])[:30] in folders
-    ]
-    return named[0] if len(named) == 1 and finding.kind == "hook-error" else None
+def _owner_of_tmp_path(finding: Finding, process: Process) -> Culprit | None:
+    """Suspect the one test whose tmp_path a hook's traceback names."""
+    if finding.kind != "hook-error":
+        return None
+    folders = set(re.findall(_TMP_PATH, finding.detail))
+    owners = [test for test in process.tests if _tmp_path_name(test) in folders]
+    if len(owners) != 1:
+        return None
+    return Culprit(nodeid=owners[0], reason="the error names its tmp_path")
 
 
-def _packages_in(finding: Finding) -> set[str]:
-    """The innermost one on the stack that faulted or blocks."""
-    for stack in (one for one in finding.stacks if one.focus and one.kind == "native"):
-        for library in filter(None, (frame.library for frame in stack.frames)):
-            name = library.rpartition("/")[2].partition(".")[0]
-            installed = re.search(r"-packages/([^/.]+)", library)
-            if name in _BRIDGES or installed:
-                return {_BRIDGES.get(name) or (installed[1] if installed else "")}
-    return set()
+def _tmp_path_name(nodeid: str) -> str:
+    name = nodeids.split(nodeid)[-1]
+    return re.sub(r"\W", "_", name)[:_TMP_PATH_NAME_LENGTH]
 
 
-def _users(tests: list[str], packages: set[str], read: Callable[[str], bytes]) -> list[str]:
-    files = list(dict.fromkeys(nodeids.split(nodeid)[0] for nodeid in tests))
-    using = {}
-    for file in files if len(files) <= _MOST_FILES else ():
+def _sole_user(finding: Finding, process: Process, read: ReadSource) -> Culprit | None:
+    """Suspect the one test function whose code uses the package that a fault lies in."""
+    if finding.kind == "status-changed" and process.exit_code == _LEAK_SANITIZER_STATUS:
+        packages = set(_BRIDGES.values())  # we have no stack, but these let a test call malloc
+    elif package := _faulting_package(finding):
+        packages = {package}
+    else:
+        return None
+    users = _tests_using(packages, process.tests, read)
+    if len({nodeids.without_parameters(nodeid) for nodeid in users}) != 1:
+        return None
+    names = " or ".join(sorted(packages))
+    return Culprit(nodeid=users[0], reason=f"it is the only test whose code uses {names}")
+
+
+def _faulting_package(finding: Finding) -> str | None:
+    """Return the innermost Python package on the native stack that faulted or blocks."""
+    for stack in finding.stacks:
+        if not stack.focus or stack.kind != "native":
+            continue
+        for frame in stack.frames:
+            if frame.library and (package := _package_of(frame.library)):
+                return package
+    return None
+
+
+def _package_of(library: str) -> str | None:
+    """Return the name under which a test would import a shared library, if its path tells."""
+    module = library.rpartition("/")[2].partition(".")[0]
+    if module in _BRIDGES:
+        return _BRIDGES[module]
+    if installed := re.search(r"-packages/([^/.]+)", library):
+        return installed[1]
+    return None
+
+
+def _tests_using(packages: set[str], tests: list[str], read: ReadSource) -> list[str]:
+    """Return those of the tests whose code leads to one of the packages, within its own file."""
+    files = {nodeids.file_of(nodeid) for nodeid in tests}
+    if len(files) > _MOST_FILES:
+        return []
+    names_by_file = {}
+    for file in files:
         try:
-            using[file] = _names_using(ast.parse(read(file)), packages)
+            names_by_file[file] = _names_using(packages, ast.parse(read(file)))
         except (SyntaxError, ValueError, RecursionError):
-            using[file] = set()
-    parts = ((nodeid, nodeids.split(nodeids.without_parameters(nodeid))) for nodeid in tests)
-    return [nodeid for nodeid, names in parts if names[-1] in using.get(names[0], ())]
+            names_by_file[file] = set()
+
+    users = []
+    for nodeid in tests:
+        function = nodeids.split(nodeids.without_parameters(nodeid))[-1]
+        if function in names_by_file[nodeids.file_of(nodeid)]:
+            users.append(nodeid)
+    return users
 
 
-def _names_using(module: ast.Module, packages: set[str]) -> set[str]:
-    """The module's names that lead to those packages: imports, and what is made from them."""
-    tainted: set[str] = set()
+def _names_using(packages: set[str], module: ast.Module) -> set[str]:
+    """Return a module's names that lead to the packages: imports, and what is made from them."""
+    using = _names_imported_from(packages, module)
+    definitions = [(name, _names_mentioned(node)) for name, node in _definitions(module.body)]
+    while True:
+        reached = {name for name, mentioned in definitions if mentioned & using}
+        if reached <= using:
+            return using
+        using.update(reached)
+
+
+def _names_imported_from(packages: set[str], module: ast.Module) -> set[str]:
+    """Return the names that imports of these packages bind, anywhere in a module."""
+    names = set()
     for node in ast.walk(module):
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            source = (getattr(node, "module", None) or alias.name).partition(".")[0]
-            if source in packages:
-                tainted.add(alias.asname or alias.name.partition(".")[0])
-    definitions = [(name, _mentioned(node)) for name, node in _definitions(module.body)]
-    while new := {name for name, used in definitions if used & tainted} - tainted:
-        tainted |= new
-    return tainted
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        for alias in node.names:
+            source = alias.name
+            if isinstance(node, ast.ImportFrom) and node.module:
+                source = node.module
+            if source.partition(".")[0] in packages:
+                names.add(alias.asname or alias.name.partition(".")[0])
+    return names
 
 
 def _definitions(body: list[ast.stmt]) -> Iterator[tuple[str, ast.AST]]:
+    """Yield the name and code of each function, class, method and variable in a module or class."""
     for node in body:
-        if isinstance(node, _Function | ast.ClassDef):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             yield node.name, node
-        if isinstance(node, ast.ClassDef):
+        elif isinstance(node, ast.ClassDef):
+            yield node.name, node
             yield from _definitions(node.body)
         elif isinstance(node, ast.Assign):
-            yield from ((t.id, node.value) for t in node.targets if isinstance(t, ast.Name))
+            for target in node.targets:
+                if isinstance(target, ast.Name):
+                    yield target.id, node.value
 
 
-def _mentioned(node: ast.AST) -> set[str]:
-    """A parameter counts, since it may be a fixture."""
-    inner = (one for one in ast.walk(node) if isinstance(one, ast.Name | ast.arg))
-    return {one.id if isinstance(one, ast.Name) else one.arg for one in inner}
+def _names_mentioned(code: ast.AST) -> set[str]:
+    """Return the names in a piece of code. A parameter counts, since it may be a fixture."""
+    names = set()
+    for node in ast.walk(code):
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+    return names

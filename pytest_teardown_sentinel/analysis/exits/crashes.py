@@ -1,254 +1,138 @@
-"""The finding for a process that a fault ended."""
+"""The finding for a process that a fault ended: where it struck, and what identifies it."""
 
 from __future__ import annotations
 
-import re
-
-from ...journal.events import Survivor, ThreadDump
+from ...journal.events import Sent, ThreadDump
 from ...model import nodeids
-from ...model.report import Culprit, Finding, Stack
-from ...model.sources import Frame, Sources, is_plumbing, library_name, short_symbol
+from ...model.kinds import Mechanism
+from ...model.report import Finding, Stack
+from ...model.sources import Frame
 from .. import blame
 from ..progress import current_step, unfinished_test
-from ..threads import is_main, living, survivor_for, to_stacks
+from ..threads import is_main, to_stacks
+from .crash_blame import crash_culprit
 from .last_moment import LastMoment
 from .mechanisms import FIXES, crash_mechanism
-
-_UNKNOWN_SYMBOLS = ("???", "??", "")
-#: How a fault is raised, as opposed to where it lies.
-_RAISING = r"raise|abort|pthread_kill|faulthandler|restore_rt|[Ff]atal_?[Ee]rror|^\?*$"
-_LIBRARY_VERSION = r"(?:-[0-9a-f]{8,})?(?:\.cp[^.]*|\.abi3)?\.(?:so|pyd|dll|dylib)\b.*"
-_CPU_VARIANT = r"^__|_(?:avx|sse|ssse|evex|asimd|sve)\w*$"
-#: faulthandler lists this many threads. The one that crashed may be older.
-_MOST_DUMPED = 100
-#: A thread that is asleep makes no fault, so the signal was sent to it.
-_ASLEEP = (
-    r"sleep|select|poll|futex|sem_|_wait|wait4|waitpid|pause|^(__GI_)?_*(libc_)?(read|recv|accept)"
+from .stack_names import (
+    NATIVE_NAMES_IN_SIGNATURE,
+    native_identity,
+    native_site,
+    python_identity,
+    runtime_functions,
+    without_plumbing,
 )
-ADVICE_FOR_SUSPECT = (
+
+_ADVICE_FOR_SUSPECT = (
     "An earlier test may have freed or damaged the memory that this one used. "
     "If it passes alone, `teardown-sentinel bisect` finds that test."
 )
-_HEAP = r"double free|free\(\): |malloc\(\): |corrupted "
 
 
-def crash_finding(last: LastMoment, signal: str) -> Finding:
-    process, sources = last.process, last.sources
-    fault_id = process.fault.os_id if process.fault else None
-    thread = next(
-        (t for t in last.threads if t.current or (fault_id and t.os_id == fault_id)), None
-    )
-    if thread is None and fault_id:
-        thread = ThreadDump(os_id=fault_id)
-    mechanism = crash_mechanism(process, thread)
-    site = _site(last, thread) if thread else None
-    summary = f"{signal} in {site} ended {last.who}" if site else f"{signal} ended {last.who}"
-    on_main = thread is not None and is_main(process, thread)
-    if thread and not on_main:
-        summary += ", from a background thread,"
-    identity = (thread and _identity(last, thread, mechanism)) or last.place()
-    finding = last.finding("crash", f"{summary} {last.where}", signal, *identity)
-    finding.stacks = to_stacks(process, last.threads, sources, {thread.os_id} if thread else ())
-    finding.signal = signal
-    if not finding.stacks and "::" in (finding.victim or "") and process.phase == "call":
-        # Where two threads fault at once, the second ends the process before any dump is written.
-        file, *_, name = nodeids.split(nodeids.without_parameters(finding.victim or ""))
-        finding.stacks = [Stack("MainThread", "python", [Frame(name, file, whose="user")])]
-    if signal == "SIGBUS" and last.mid_run and not mechanism:
+def crash_finding(last: LastMoment, signal: str, sent: Sent | None) -> Finding:
+    """Return the finding for a crash. `sent` is set if the process sent itself that signal."""
+    thread = _faulting_thread(last)
+    mechanism = crash_mechanism(last.process, thread)
+    if mechanism is None and signal == "SIGBUS" and last.mid_run:
         mechanism = "truncated-mapping"
-    finding.mechanism, finding.advice = mechanism, FIXES.get(mechanism or "", "")
-    if thread and not on_main:
-        finding.culprit = _behind_thread(last, thread)
-    elif thread or len(last.threads) < _MOST_DUMPED:
-        finding.culprit = _behind_main(last, thread or ThreadDump(), finding)
-    if not finding.advice and blame.suspects_victim(finding):
-        finding.advice = ADVICE_FOR_SUSPECT
+
+    finding = last.new_finding(
+        "crash",
+        _summary(last, signal, thread),
+        identity=[signal, *_crash_identity(last, thread, mechanism)],
+    )
+    finding.signal = signal
+    finding.mechanism = mechanism
+    finding.stacks = _stacks(last, thread)
+    if sent:
+        finding.culprit = blame.sender(last.process, sent, last.sources)
+    else:
+        finding.culprit = crash_culprit(last, signal, thread)
+    if mechanism:
+        finding.advice = FIXES[mechanism]
+    elif not sent and _suspects_its_victim(finding):
+        finding.advice = _ADVICE_FOR_SUSPECT
     return finding
 
 
-def telling(frames: list[Frame]) -> list[Frame]:
-    return [frame for frame in frames if not is_plumbing(frame)]
-
-
-def native_site(last: LastMoment, thread: ThreadDump) -> str | None:
-    """The first frame that is not plumbing, its library, and the distribution that ships that."""
-    frames = telling(thread.native)
-    if not frames:
-        return None
-    library = frames[0].library or ""
-    named = (f for f in frames if f.library == library and f.function not in _UNKNOWN_SYMBOLS)
-    shipped = (one for dump in last.process.dumps for one in dump.shipped)
-    source = next((f", from {one.name}" for one in shipped if one.library == library), "")
-    symbol = next((short_symbol(frame.function) for frame in named), "an unnamed function")
-    return f"{symbol} ({library_name(library)}{source})"
-
-
-def _site(last: LastMoment, thread: ThreadDump) -> str | None:
-    if site := native_site(last, thread):
-        return site
-    for frame in telling(thread.python)[:1]:
-        return f"{frame.function} ({last.sources.portable(frame.file)}:{frame.line})"
-    return next(iter(_runtime_functions(last, thread)), None)
-
-
-def _runtime_functions(last: LastMoment, thread: ThreadDump) -> list[str]:
-    """The last resort: the runtime's symbols vary with its build, so a named step says more."""
-    if current_step(last.process):
-        return []
-    names = (short_symbol(f.function) for f in thread.native if not re.search(_RAISING, f.function))
-    return [re.sub(_CPU_VARIANT, "", name) for name in names]
-
-
-def stack_identity(thread: ThreadDump, sources: Sources, *, native: bool) -> list[object]:
-    """Names only: addresses, line numbers and library versions differ between machines."""
-    parts: list[object] = [
-        (
-            re.sub(_LIBRARY_VERSION, "", library_name(f.library or "")),
-            short_symbol(f.function).strip("?"),
-        )
-        for f in telling(thread.native)
-        if native
-    ]
-    python = telling(thread.python)
-    own = [frame for frame in python if sources.is_users(frame.file)]
-    names = [(sources.portable(frame.file), frame.function) for frame in python[:1] + own[:1]]
-    return [*list(dict.fromkeys(parts))[:3], *names]
-
-
-def _identity(last: LastMoment, thread: ThreadDump, mechanism: str | None) -> list[object]:
-    """Native stacks exist only from the last teardown on, so a mid-run crash goes without."""
-    parts = stack_identity(thread, last.sources, native=not last.mid_run)
-    if parts:
-        return parts
-    if mechanism == "buffered-stream-lock":
-        return [mechanism]
-    return list(_runtime_functions(last, thread)[:3])
-
-
-def _behind_thread(last: LastMoment, thread: ThreadDump) -> Culprit | None:
-    process, sources = last.process, last.sources
-    if survivor := survivor_for(process, thread):
-        if survivor.kind == "native" and (caller := _caller_of_pool(last, thread)):
-            return caller
-        victim = _may_be_victim(last, survivor)
-        return blame.owner_of_faulting(process, survivor, sources, "crashed", may_be_victim=victim)
-    if last.mid_run:  # the thread is younger than the last boundary between tests
-        reason = "the thread that crashed began while it ran"
-        test = unfinished_test(process)
-        return (
-            Culprit(test.nodeid, reason=reason)
-            if test
-            else last.running_code(reason, observed=False)
-        )
-    return blame.loader(process, thread.native, sources)
-
-
-def _caller_of_pool(last: LastMoment, worker: ThreadDump) -> Culprit | None:
-    """Name the running code if it is inside the library whose own thread has crashed.
-
-    A library starts its pool for its first user, and works for whoever is calling it now.
-    """
-    if not last.mid_run:
-        return None
-    libraries = {frame.library for frame in telling(worker.native)} - {None, *_UNKNOWN_SYMBOLS}
+def _faulting_thread(last: LastMoment) -> ThreadDump | None:
+    """Return the thread that crashed, if we know which did. It may have no frames."""
+    fault = last.process.fault
+    os_id = fault.os_id if fault else None
     for thread in last.threads:
-        if not is_main(last.process, thread):
-            continue
-        if any(frame.library in libraries for frame in thread.native):
-            reason = "it was calling the library whose thread crashed"
-            return last.running_code(reason, observed=False, name_test=True)
+        if thread.current or (os_id and thread.os_id == os_id):
+            return thread
+    return ThreadDump(os_id=os_id) if os_id else None
+
+
+def _summary(last: LastMoment, signal: str, thread: ThreadDump | None) -> str:
+    """Return a line such as "SIGSEGV in close (libdb.so) ended pytest during collection"."""
+    summary = signal
+    if thread and (site := _crash_site(last, thread)):
+        summary += f" in {site}"
+    summary += f" ended {last.who}"
+    if thread and not is_main(last.process, thread):
+        summary += ", from a background thread,"
+    return f"{summary} {last.where}"
+
+
+def _crash_site(last: LastMoment, thread: ThreadDump) -> str | None:
+    """Return the most telling function on the stack that crashed."""
+    if site := native_site(last.process, thread):
+        return site
+    if frames := without_plumbing(thread.python):
+        innermost = frames[0]
+        return f"{innermost.function} ({last.sources.portable(innermost.file)}:{innermost.line})"
+    if names := _last_resort_names(last, thread):
+        return names[0]
     return None
 
 
-def _may_be_victim(last: LastMoment, survivor: Survivor) -> bool:
-    """Return whether the thread was doing its owner's work in good time, after other tests.
+def _last_resort_names(last: LastMoment, thread: ThreadDump) -> list[str]:
+    """Return the runtime's own functions on a stack, unless a fixture, hook or handler was running.
 
-    One that runs on after its test is that test's fault, whoever freed the memory under it.
+    Those functions vary with the runtime's build, so the name of such a step says more.
     """
-    origin = blame.origin_of(last.process, survivor)
-    if origin is None or not last.mid_run:
-        return False
-    if origin.kind != "test":
-        return bool(last.process.executions)
-    running = unfinished_test(last.process)
-    is_running = running is not None and running.nodeid == origin.test
-    return is_running and not blame.is_first_test(last.process)
+    if current_step(last.process):
+        return []
+    return runtime_functions(thread)
 
 
-def _may_have_been_sent(last: LastMoment, thread: ThreadDump) -> bool:
-    """By another process, or by the handler of an alarm that some earlier test set."""
+def _crash_identity(
+    last: LastMoment, thread: ThreadDump | None, mechanism: Mechanism | None
+) -> list[object]:
+    """Return what tells this crash from others, for its signature."""
+    if thread is None:
+        return last.place()
+    names = python_identity(thread, last.sources)
+    # Native stacks are not always taken before the last teardown, so a mid-run crash goes without.
     if not last.mid_run:
+        names = native_identity(thread) + names
+    if names:
+        return names
+    if mechanism == "buffered-stream-lock":
+        return [mechanism]
+    if functions := _last_resort_names(last, thread):
+        return list(functions[:NATIVE_NAMES_IN_SIGNATURE])
+    return last.place()
+
+
+def _stacks(last: LastMoment, thread: ThreadDump | None) -> list[Stack]:
+    """Return every thread's stack, with that of the crash first."""
+    focus = {thread.os_id} if thread else set()
+    if stacks := to_stacks(last.process, last.threads, last.sources, focus):
+        return stacks
+    # Where two threads fault at once, the second ends the process before any dump is written.
+    # We still know which function the main thread was in.
+    test = unfinished_test(last.process)
+    if test is None or "::" not in test.nodeid or last.process.phase != "call":
+        return []
+    frame = Frame(blame.function_of(test.nodeid), nodeids.file_of(test.nodeid), whose="user")
+    return [Stack("MainThread", "python", [frame])]
+
+
+def _suspects_its_victim(finding: Finding) -> bool:
+    """Return True if the test that was running is also the culprit, but only as a suspect."""
+    culprit = finding.culprit
+    if culprit is None or finding.victim is None:
         return False
-    if "alarm" in blame.state_left(last.process):
-        return True
-    below = [f for f in thread.native if not re.search(f"{_RAISING}|signal|^_*kill", f.function)]
-    if thread.native and not any(re.search(r"abort", f.function) for f in thread.native):
-        return any(re.search(_ASLEEP, frame.function) for frame in below[:1])
-    children = (one for one in living(last.process) if one.kind == "process")
-    return not thread.native and any(one.origin.kind == "test" for one in children)
-
-
-def _was_bound_to_crash(last: LastMoment) -> bool:
-    """Return whether the test, fixture, hook or handler that was running crashes in any process."""
-    dumps = last.process.dumps
-    step = current_step(last.process)
-    if dumps and dumps[0].bound_to_crash is None:  # an older journal reads as it always has
-        return step is not None and step.kind == "atexit"
-    functions = {name for dump in dumps for name in dump.bound_to_crash or ()}
-    if step:
-        return step.name in functions or step.name.rpartition(".")[2] in functions
-    if test := unfinished_test(last.process):
-        return blame.function_of(test.nodeid) in functions
-    return False
-
-
-def _came_first(last: LastMoment) -> bool:
-    """Return whether no other test has run in this process before the code that crashed."""
-    process = last.process
-    if not process.executions:
-        return True
-    if not blame.is_first_test(process):
-        return False
-    if process.phase == "atexit":  # we name who registered the handler
-        return True
-    if current_step(process):  # a fixture's teardown comes after its own test
-        return process.phase == "setup"
-    return unfinished_test(process) is not None
-
-
-def _running_culprit(
-    last: LastMoment, thread: ThreadDump, finding: Finding, *, sent: bool
-) -> Culprit | None:
-    """Name the code that the main thread was in, as firmly as the evidence allows."""
-    process = last.process
-    stack_is_known = bool(thread.python) or process.phase == "atexit"
-    if _was_bound_to_crash(last) or (_came_first(last) and stack_is_known and not sent):
-        return last.running_code("it crashed", observed=True)
-    # What a collection destroys, or a damaged heap, may be any earlier test's doing.
-    inherited = thread.collecting or re.search(_HEAP, finding.detail) or not thread.python
-    others = any(one.origin.kind == "test" and one.kind == "thread" for one in living(process))
-    if inherited or others or sent:
-        return last.running_code("it was running at the time", observed=False)
-    reason = "its code crashed, but an earlier test may have caused that"
-    return last.running_code(reason, observed=False, name_test=True)
-
-
-def _behind_main(last: LastMoment, thread: ThreadDump, finding: Finding) -> Culprit | None:
-    """Name who is behind a crash of the main thread."""
-    process, sources = last.process, last.sources
-    # A mapped file that shrank gives SIGBUS, and anyone may have done that.
-    sent = _may_have_been_sent(last, thread) or finding.signal == "SIGBUS"
-    if culprit := _running_culprit(last, thread, finding, sent=sent):
-        if process.phase != "atexit":
-            culprit.location = sources.user_location(thread.python) or culprit.location
-        return culprit
-    if last.mid_run and unfinished_test(process):
-        return blame.sole_leak(process, sources, "process" if sent else "thread")
-    frames = [*thread.native, *thread.python]
-    loader = blame.loader(process, thread.native, sources)
-    return (
-        blame.leaked_thread(process, last.threads, frames, sources, related_only=True)
-        or (loader if loader and (loader.nodeid or loader.fixture) else None)
-        or blame.leaked_thread(process, last.threads, frames, sources, related_only=False)
-        or loader
-    )
+    return culprit.basis == "suspected" and culprit.nodeid == finding.victim

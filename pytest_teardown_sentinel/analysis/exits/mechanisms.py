@@ -1,4 +1,4 @@
-"""The common ways for an exit to crash or hang, each with its usual fix."""
+"""The common ways for an exit to crash or hang: their usual fixes, and their marks on a stack."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from ...journal.events import ThreadDump
 from ...journal.facts import ProcessFacts
+from ...model.kinds import Mechanism
 from ...model.sources import is_plumbing
 from ..threads import is_main
 
-FIXES = {
+#: The advice for each mechanism. That for "stuck-test" is in the module `stuck`.
+FIXES: dict[Mechanism, str] = {
     "buffered-stream-lock": (
         "A daemon thread was frozen while it held the lock of sys.stdout or sys.stderr, which "
         "Python needs for its last flush. Stop and join that thread before exit."
@@ -65,41 +67,51 @@ FIXES = {
     ),
 }
 
+#: The C runtime's functions that run exit handlers: on Linux, on macOS and on Windows.
 _EXIT_HANDLERS = (
     r"^(?:__GI_)?(?:exit|__run_exit_handlers|__cxa_finalize(?:_ranges)?|_dl_fini"
     r"|LdrShutdownProcess|_execute_onexit_table)\b"
 )
-_INTO_PYTHON = r"PyGILState_Ensure|closure_fcn|ffi_closure|cffi_call_python|take_gil"
+#: The functions through which native code calls Python.
+_CALLS_INTO_PYTHON = r"PyGILState_Ensure|closure_fcn|ffi_closure|cffi_call_python|take_gil"
 _FATAL_ERROR = r"_Py_FatalError|fatal_error"
-_BUFFERED = r"_enter_buffered_busy|buffered_flush|_io__Buffered|flush_std_files"
+_FLUSHES_A_STREAM = r"_enter_buffered_busy|buffered_flush|_io__Buffered|flush_std_files"
+#: A thread that waits for the GIL has `take_gil` within this many of its innermost frames.
+_GIL_WAIT_DEPTH = 8
 
 
-def _on_stack(thread: ThreadDump, pattern: str) -> bool:
-    return any(re.search(pattern, frame.function) for frame in thread.native)
+def _is_in(thread: ThreadDump, functions: str) -> bool:
+    """Return True if a function on a thread's native stack matches this regex."""
+    return any(re.search(functions, frame.function) for frame in thread.native)
 
 
-def past_python(process: ProcessFacts, threads: Sequence[ThreadDump]) -> bool:
-    """Whether the main thread has left the interpreter for the C library's exit."""
-    mains = (thread for thread in threads if is_main(process, thread))
-    return process.phase == "finalize" and any(_on_stack(one, _EXIT_HANDLERS) for one in mains)
+def has_left_python(process: ProcessFacts, threads: Sequence[ThreadDump]) -> bool:
+    """Return True if the main thread has left the interpreter for the C library's `exit`."""
+    if process.phase != "finalize":
+        return False
+    return any(is_main(process, thread) and _is_in(thread, _EXIT_HANDLERS) for thread in threads)
 
 
 def waits_for_gil(thread: ThreadDump) -> bool:
-    return any("take_gil" in frame.function for frame in thread.native[:8])
+    """Return True if a thread's native stack shows it waiting for the GIL."""
+    return any("take_gil" in frame.function for frame in thread.native[:_GIL_WAIT_DEPTH])
 
 
-def crash_mechanism(process: ProcessFacts, thread: ThreadDump | None) -> str | None:
-    """From the faulting thread's stack, and the phase."""
-    on_main = thread is None or is_main(process, thread)
-    if process.phase == "atexit" and on_main:
+def crash_mechanism(process: ProcessFacts, thread: ThreadDump | None) -> Mechanism | None:
+    """Return the mechanism of a crash at exit, from the phase and the faulting thread's stack."""
+    on_main_thread = thread is None or is_main(process, thread)
+    if process.phase == "atexit" and on_main_thread:
         return "atexit-handler"
     if process.phase != "finalize" or thread is None:
         return None
-    if not on_main:
+    if not on_main_thread:
         return "daemon-thread-in-native-code"
-    if _on_stack(thread, _FATAL_ERROR) and _on_stack(thread, _BUFFERED):
+    if _is_in(thread, _FATAL_ERROR) and _is_in(thread, _FLUSHES_A_STREAM):
         return "buffered-stream-lock"
-    if _on_stack(thread, _EXIT_HANDLERS):
-        calls_back = _on_stack(thread, _INTO_PYTHON)
-        return "callback-into-dead-interpreter" if calls_back else "static-destructor"
-    return "object-destructor" if not all(map(is_plumbing, thread.native)) else None
+    if _is_in(thread, _EXIT_HANDLERS):
+        if _is_in(thread, _CALLS_INTO_PYTHON):
+            return "callback-into-dead-interpreter"
+        return "static-destructor"
+    if all(is_plumbing(frame) for frame in thread.native):
+        return None
+    return "object-destructor"

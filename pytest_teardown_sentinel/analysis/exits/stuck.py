@@ -1,135 +1,179 @@
-"""The finding for a test, a fixture or an import that does not return in mid-run."""
+"""The finding for a test, a fixture or an import that hangs before the tests are done."""
 
 from __future__ import annotations
 
-from ...journal import events
+from ...journal.events import Hang, Survivor
 from ...journal.facts import ExecutionFacts, Facts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
-from ...model.sources import Sources, is_plumbing
-from ...model.structs import replace
+from ...model.sources import Frame, Sources
+from ...model.structs import Struct, replace
 from .. import blame
-from ..threads import is_main, living, to_stacks
+from ..threads import living_survivors, to_stacks
 from .last_moment import LastMoment
+from .stack_names import without_plumbing
 
 
-def stuck_finding(
-    facts: Facts, process: ProcessFacts, hang: events.Hang, sources: Sources
-) -> Finding:
-    then = replace(process, phase=hang.phase, steps=hang.steps, collecting=hang.collecting)
-    then.running, then.closing = ExecutionFacts(hang.test) if hang.test else None, None
-    last = LastMoment(facts, then, sources)
-    main = next((one for one in last.threads if is_main(then, one)), events.ThreadDump())
-    # Ctrl-C may have unwound the test before its stack could be read, but leaves a traceback.
-    python = (process.interrupted.frames if process.interrupted else []) or main.python
-    state, holder, certain = _state(then, hang)
-    own = sources.user_frame(python)
-    at = f", at {sources.location(own.file, own.line)}" if own else ""
-    summary = f"{last.who} hung for {hang.seconds:g} s {last.where}{at}{state}"
-    kind = "timeout" if hang.by_plugin else "hang"
-    finding = last.finding(kind, summary, *last.place())
-    finding.mid_run = True
-    focus = {process.start.main_thread if process.start else None, holder.os_id if holder else None}
-    finding.stacks = to_stacks(then, last.threads, sources, focus)
-    if python and python is not main.python:
-        own_stack = Stack("MainThread", "python", sources.shortened(python), True)
-        others = (s for s in finding.stacks if (s.thread, s.kind) != ("MainThread", "python"))
-        finding.stacks = [own_stack, *others]
-    finding.stacks += [*_tasks(then, sources), *_children(then, sources, finding)]
-    finding.mechanism = "stuck-test"
-    finding.culprit = _culprit(last, holder, certain, sources.user_location(python))
-    finding.advice = "Give the call that waits a timeout, or find who should have released it."
-    if hang.ended:
-        finding.advice += f" If it is only slow, raise {_how_to_allow_more(last, hang)}."
-    return finding
+class _Awaited(Struct, kw_only=True):
+    """What a blocked main thread is waiting for."""
+
+    text: str = ""
+    """Follows "waiting for". Empty if we do not know."""
+    holder: Survivor | None = None
+    """The leaked thread that has the lock."""
+    holder_is_certain: bool = False
+    """We know that it holds the lock, and not only that its code uses it."""
 
 
-def _how_to_allow_more(last: LastMoment, hang: events.Hang) -> str:
-    if last.was_in_own_wait():
-        return last.option_for(hang)
-    return "--sentinel-test-timeout or mark the test"
-
-
-def _state(process: ProcessFacts, hang: events.Hang) -> tuple[str, events.Survivor | None, bool]:
-    """Spinning or blocked; the thread that holds the lock; and whether that is certain."""
-    inside, start = process.inside, process.start
-    if hang.spinning:
-        return ": it is spinning", None, False
-    what, certain = hang.waits_for, True
-    holder = next(
-        (one for one in living(process) if hang.holder and one.os_id == hang.holder), None
+def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sources) -> Finding:
+    """Return the finding for a hang in mid-run, whether we or pytest-timeout found it."""
+    # A signal or pytest-timeout may have moved it on since, so we go back to where it was found.
+    at_hang = replace(
+        process,
+        phase=hang.phase,
+        steps=hang.steps,
+        collecting=hang.collecting,
+        running=ExecutionFacts(hang.test) if hang.test else None,
+        closing=None,
     )
-    itself = bool(start and hang.holder == start.main_thread)
-    known = hang.holder is not None
-    if inside and inside.lock:
-        what, certain, known = f"the lock {inside.lock}", inside.certain, inside.holder is not None
-        holder = next(
-            (one for one in living(process) if known and one.ident == inside.holder), None
-        )
-        if not known:
-            what += ", which no other thread is using, so earlier code may have left it locked"
-    if known:
-        name = blame.describe(holder) if holder else "another thread"
-        what += f", which {'the same thread' if itself else name} {'holds' if certain else 'uses'}"
-    if not what:
-        return ": it is blocked" * (hang.spinning is False), None, False
-    return f": it is blocked, waiting for {what}", holder, certain
+    last = LastMoment(facts, at_hang, sources)
+    awaited = _awaited(process, hang)
+    location = sources.user_location(_interrupted_frames(process) or last.main_thread.python)
 
-
-def _culprit(
-    last: LastMoment, holder: events.Survivor | None, certain: bool, location: str | None
-) -> Culprit | None:
-    if holder:
-        role = "holds the lock" if certain else "uses the lock"
-        # We did not see it take the lock, which any test since its start may have asked for.
-        own = last.process.running and holder.origin.test == last.process.running.nodeid
-        return blame.owner_of(
-            last.process, holder, last.sources, role, observed=certain and bool(own)
-        )
-    if culprit := last.running_code("it never returned", observed=False):
-        culprit.location = location or culprit.location
-    return culprit
-
-
-def _tasks(process: ProcessFacts, sources: Sources) -> list[Stack]:
-    tasks = process.inside.tasks if process.inside else []
-    return [
-        Stack(f"task {t.name}", "python", sources.shortened(t.frames)) for t in tasks if t.frames
-    ]
-
-
-def _children(process: ProcessFacts, sources: Sources, finding: Finding) -> list[Stack]:
-    stacks = []
+    advice = "Give the call that waits a timeout, or find who should have released it."
+    if hang.ended:
+        advice += f" If it is only slow, raise {_how_to_allow_more(last, hang)}."
+    finding = last.new_finding(
+        "timeout" if hang.by_plugin else "hang",
+        _summary(last, hang, awaited, location),
+        identity=last.place(),
+        advice=advice,
+    )
+    finding.mid_run = True
+    finding.mechanism = "stuck-test"
+    finding.culprit = _culprit(last, awaited, location)
+    finding.stacks = _thread_stacks(last, awaited.holder) + _task_stacks(last) + _child_stacks(last)
     for child in process.child_dumps:
         if child.waits_for:
             line = f"Child {child.pid} ({child.command}) waits for {child.waits_for}."
             finding.detail = f"{finding.detail}\n{line}".strip()
-        for thread in child.threads:
-            name = f"child {child.pid}" + f", thread {thread.os_id}" * (thread.os_id != child.pid)
-            stacks.append(Stack(name, "python", sources.shortened(thread.python)))
-            stacks.append(Stack(name, "native", sources.shortened(thread.native)))
-    return [stack for stack in stacks if not all(map(is_plumbing, stack.frames))]
-
-
-def plugin_timeouts(facts: Facts, process: ProcessFacts, sources: Sources) -> list[Finding]:
-    """pytest-timeout fails the test by itself, so these only add the evidence."""
-    findings = []
-    for hang, dump in process.timeouts:
-        for thread in dump.threads:  # without the handler that is waiting for us
-            inner = [n for n, f in enumerate(thread.python) if "pytest_timeout" in (f.file or "")]
-            handler = [n for n in inner if thread.python[n].function == "handler"]
-            thread.python = thread.python[handler[0] + 1 :] if handler else thread.python
-        finding = stuck_finding(facts, replace(process, dumps=[dump]), hang, sources)
-        finding.severity, finding.mid_run = "warning", False
-        findings.append(finding)
-    return findings
-
-
-def deadline_finding(facts: Facts, seconds: float) -> Finding:
-    last = LastMoment(facts, facts.main, facts.sources())
-    finding = last.finding(
-        "timeout", f"The run reached --sentinel-deadline, {seconds:g} s", "deadline"
-    )
-    finding.advice, finding.detail = "Raise it, or find what has become slow.", ""
-    finding.mid_run = finding.deliberate = True
-    finding.tests, finding.victim = [], None
     return finding
+
+
+def _interrupted_frames(process: ProcessFacts) -> list[Frame]:
+    """Return the traceback of a Ctrl-C, which may unwind a test before its stack can be read."""
+    return process.interrupted.frames if process.interrupted else []
+
+
+def _how_to_allow_more(last: LastMoment, hang: Hang) -> str:
+    """Return the words that follow "If it is only slow, raise"."""
+    if hang.limit_name:
+        hit_test_limit = hang.limit_name == "test"
+    else:  # an older journal does not say
+        hit_test_limit = not last.was_waiting_for_leaks()
+    if hit_test_limit:
+        return "--sentinel-test-timeout or mark the test"
+    return last.timeout_option(hang)
+
+
+def _summary(last: LastMoment, hang: Hang, awaited: _Awaited, location: str | None) -> str:
+    """Return a line such as "pytest hung for 60 s in test_a.py::test_b: it is spinning"."""
+    summary = f"{last.who} hung for {hang.seconds:g} s {last.where}"
+    if location:
+        summary += f", at {location}"
+    if hang.spinning:
+        summary += ": it is spinning"
+    elif awaited.text:
+        summary += f": it is blocked, waiting for {awaited.text}"
+    elif hang.spinning is False:  # None means that we could not tell
+        summary += ": it is blocked"
+    return summary
+
+
+def _awaited(process: ProcessFacts, hang: Hang) -> _Awaited:
+    """Return what the main thread waits for, and who holds that.
+
+    The process's own word on a Python lock goes before what the supervisor saw from outside.
+    """
+    if hang.spinning:
+        return _Awaited()
+    inside = process.inside
+    survivors = living_survivors(process)
+    if inside and inside.lock:
+        text = f"the lock {inside.lock}"
+        if inside.holder is None:
+            text += ", which no other thread is using, so earlier code may have left it locked"
+            return _Awaited(text=text)
+        holders = [survivor for survivor in survivors if survivor.ident == inside.holder]
+        is_certain = inside.certain
+    else:
+        text = hang.waits_for
+        if hang.holder is None:
+            return _Awaited(text=text)
+        holders = [survivor for survivor in survivors if survivor.os_id == hang.holder]
+        is_certain = True
+
+    holder = holders[0] if holders else None
+    if process.start and hang.holder == process.start.main_thread:
+        name = "the same thread"
+    elif holder:
+        name = blame.describe_survivor(holder)
+    else:
+        name = "another thread"
+    verb = "holds" if is_certain else "uses"
+    text += f", which {name} {verb}"
+    return _Awaited(text=text, holder=holder, holder_is_certain=is_certain)
+
+
+def _culprit(last: LastMoment, awaited: _Awaited, location: str | None) -> Culprit | None:
+    """Name who is behind the thread that has the lock, or else the code that never returned."""
+    process = last.process
+    if holder := awaited.holder:
+        role = "holds the lock" if awaited.holder_is_certain else "uses the lock"
+        # We did not see it take the lock, which any test since its start may have asked for.
+        running = process.running
+        started_by_running_test = running is not None and running.nodeid == holder.origin.test
+        observed = awaited.holder_is_certain and started_by_running_test
+        return blame.owner_of(process, holder, last.sources, role, observed=observed)
+    culprit = last.blame_running_code("it never returned", observed=False)
+    if culprit and location:
+        culprit.location = location
+    return culprit
+
+
+def _thread_stacks(last: LastMoment, holder: Survivor | None) -> list[Stack]:
+    """Return every thread's stack, with those of the main thread and the lock's holder first."""
+    focus = {last.main_thread_id}
+    if holder:
+        focus.add(holder.os_id)
+    stacks = to_stacks(last.process, last.threads, last.sources, focus)
+    if frames := _interrupted_frames(last.process):
+        traceback = Stack("MainThread", "python", last.sources.shortened(frames), focus=True)
+        others = [
+            stack for stack in stacks if stack.thread != "MainThread" or stack.kind != "python"
+        ]
+        return [traceback, *others]
+    return stacks
+
+
+def _task_stacks(last: LastMoment) -> list[Stack]:
+    """Return the stack of each asyncio task, which no dump of threads shows."""
+    if last.process.inside is None:
+        return []
+    stacks = []
+    for task in last.process.inside.tasks:
+        if task.frames:
+            stacks.append(Stack(f"task {task.name}", "python", last.sources.shortened(task.frames)))
+    return stacks
+
+
+def _child_stacks(last: LastMoment) -> list[Stack]:
+    """Return the stacks of the child processes, apart from those that are all plumbing."""
+    stacks = []
+    for child in last.process.child_dumps:
+        for thread in child.threads:
+            name = f"child {child.pid}"
+            if thread.os_id != child.pid:
+                name += f", thread {thread.os_id}"
+            stacks.append(Stack(name, "python", last.sources.shortened(thread.python)))
+            stacks.append(Stack(name, "native", last.sources.shortened(thread.native)))
+    return [stack for stack in stacks if without_plumbing(stack.frames)]
