@@ -27,10 +27,16 @@ def collect_cases(facts: Facts, deaths: Mapping[str, str]) -> list[Case]:
     `deaths` says what ended each process that died before its tests were done, by its name.
     """
     latest: dict[str, ExecutionFacts | None] = dict.fromkeys(facts.selected)
+    # The tests that did anything but pass once. The others may be 100,000, so they get no list.
+    eventful_ids = set()
     for process in facts.processes.values():
         for execution in process.executions:
+            passed = execution.outcome == "passed" and not execution.teardown_error
+            ran_before = latest.get(execution.nodeid) is not None
+            if ran_before or not passed or not execution.finished:
+                eventful_ids.add(execution.nodeid)
             latest[execution.nodeid] = execution
-    eventful = _eventful_tests(facts)
+    eventful = _executions_of(eventful_ids, facts)
     crash_reports = {report.id: report for report in facts.crash_reports}
     rescheduled = {report.id for report in facts.crash_reports if report.outcome != "failed"}
     has_remote_workers = any(is_remote(process) for process in facts.processes.values())
@@ -40,7 +46,7 @@ def collect_cases(facts: Facts, deaths: Mapping[str, str]) -> list[Case]:
         if nodeid in eventful:
             case = _case(nodeid, eventful[nodeid], deaths, was_rescheduled=nodeid in rescheduled)
         elif only_execution:
-            case = Case(nodeid, "passed", duration=only_execution.duration)
+            case = Case(nodeid, "passed", only_execution.duration)
         elif has_remote_workers and nodeid in crash_reports:
             # Its worker died before it could send us anything, so we have only xdist's word.
             failure = Execution("failed", message=crash_reports[nodeid].message)
@@ -51,27 +57,14 @@ def collect_cases(facts: Facts, deaths: Mapping[str, str]) -> list[Case]:
     return cases
 
 
-def _eventful_tests(facts: Facts) -> dict[str, _Executions]:
-    """Return the executions of each test that did anything other than pass once.
-
-    The others may be 100,000, so we keep no list for them.
-    """
-    eventful: dict[str, _Executions] = {}
-    seen = set()
+def _executions_of(nodeids: set[str], facts: Facts) -> dict[str, _Executions]:
+    """Return all the executions of each of these tests."""
+    executions: dict[str, _Executions] = {nodeid: [] for nodeid in nodeids}
     for process in facts.processes.values():
         for execution in process.executions:
-            if execution.nodeid in seen or not _simply_passed(execution):
-                eventful[execution.nodeid] = []
-            seen.add(execution.nodeid)
-    for process in facts.processes.values():
-        for execution in process.executions:
-            if execution.nodeid in eventful:
-                eventful[execution.nodeid].append((execution, process))
-    return eventful
-
-
-def _simply_passed(execution: ExecutionFacts) -> bool:
-    return execution.outcome == "passed" and execution.finished and not execution.teardown_error
+            if execution.nodeid in executions:
+                executions[execution.nodeid].append((execution, process))
+    return executions
 
 
 def _case(
