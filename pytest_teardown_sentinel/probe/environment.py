@@ -7,14 +7,14 @@ too late: `mock.patch.dict` has undone its change by then, and a crash leaves no
 from __future__ import annotations
 
 import os
-from os import fsdecode
+from os import fsdecode  # bound now, since a test may mock it
 from typing import Any
 
 from ..system import secrets
 from ..system.private_folder import share_secret
 from .context import Context
 
-#: pytest sets this three times for each test.
+#: pytest sets this three times for each test, so it is passed over at once.
 _CURRENT_TEST = "PYTEST_CURRENT_TEST"
 
 
@@ -29,9 +29,9 @@ def watch_environment(context: Context) -> None:
         if fsdecode(name) == _CURRENT_TEST:
             return
         with context.shield:
-            new = secrets.learn_variable(fsdecode(name), fsdecode(value))
-            if secrets_file:
-                for secret in new:
+            new_secrets = secrets.learn_variable(fsdecode(name), fsdecode(value))
+            if secrets_file:  # the run's other processes have to mask them too
+                for secret in new_secrets:
                     share_secret(secrets_file, secret)
 
     context.patches.replace_builtin(os, "putenv", putenv)

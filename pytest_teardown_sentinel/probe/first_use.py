@@ -1,4 +1,7 @@
-"""Notes who first loaded each shared library, replaced a standard stream, or took much memory."""
+"""Journals who first loaded each shared library, replaced a standard stream, or took much memory.
+
+A crash in a library at exit, or a kill for lack of memory, can then be traced back to a test.
+"""
 
 from __future__ import annotations
 
@@ -8,60 +11,78 @@ import sys
 from ..journal import events
 from ..system import procfs
 from ..system.stored_text import bounded_id
+from . import private
 from .context import Context
 from .owners import Origin, Owners
 
+#: Growth below this is not worth an event.
 _NOTEWORTHY_MEGABYTES = 16
-_PAGE = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 4096
+_MEGABYTE = 2**20
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 4096
 
 
-class FirstUse:
+class FirstUseRecorder:
+    """Compares the process with how it was at the last `check`, and journals what is new."""
+
     def __init__(self, context: Context, owners: Owners) -> None:
         self._journal = context.journal
         self._owners = owners
-        self._gauge = procfs.Gauge("/proc/self/statm")
-        self._moved = self._gauge.moved
+        # Its first number is the size of the address space, and its second the resident pages.
+        self._statm = procfs.Gauge("/proc/self/statm")
+        self._size_may_have_changed = self._statm.moved
         self._library_size = procfs.status("self", "VmLib")
         self._libraries = procfs.code_paths()
         self._megabytes = 0
-        self._streams: tuple[int, int] | None = None
+        self._stream_ids: tuple[int, int] | None = None
 
     def check(self) -> None:
-        """Loading a library changes the size of the address space, which is cheap to read."""
-        if self._moved() and self._gauge.read():
+        """Put whatever has changed since the last call down to the current owner.
+
+        This runs after every test. Loading a library or taking much memory changes the size of the
+        address space, which is cheap to read, so we look further only then.
+        """
+        if self._size_may_have_changed() and self._statm.read():
             self._check_libraries()
             self._check_memory()
-        streams = id(sys.stdout), id(sys.stderr)
-        if streams != self._streams:
-            self._streams = streams
+        stream_ids = (id(sys.stdout), id(sys.stderr))
+        if stream_ids != self._stream_ids:
+            self._stream_ids = stream_ids
             self._check_streams()
 
     def close(self) -> None:
-        self._gauge.close()
+        """Close the file that we keep open in /proc."""
+        self._statm.close()
 
     def _check_libraries(self) -> None:
+        """Journal the shared libraries that are new. Their total size is cheaper than a list."""
         library_size = procfs.status("self", "VmLib")
-        if library_size != self._library_size:
-            self._library_size = library_size
-            new = procfs.code_paths() - self._libraries
-            self._libraries |= new
-            self._write(sorted(new))
+        if library_size == self._library_size:
+            return
+        self._library_size = library_size
+        new_libraries = procfs.code_paths() - self._libraries
+        self._libraries |= new_libraries
+        self._record(sorted(new_libraries))
 
     def _check_memory(self) -> None:
-        """So that a kill for memory can name the tests in which it grew."""
-        megabytes, item = self._gauge.second() * _PAGE // 2**20, self._owners.stack[-1].item
-        grown = megabytes - self._megabytes
-        if item and grown >= _NOTEWORTHY_MEGABYTES:
-            self._journal.write(events.Growth("megabytes", grown, bounded_id(item.nodeid)))
-        if not item or not 0 <= grown < _NOTEWORTHY_MEGABYTES:
-            self._megabytes = megabytes
+        """Journal noteworthy growth in resident memory, if a test is running."""
+        megabytes = self._statm.second() * _PAGE_BYTES // _MEGABYTE
+        growth = megabytes - self._megabytes
+        test = self._owners.stack[-1].item
+        if test is not None and growth >= 0:
+            if growth < _NOTEWORTHY_MEGABYTES:
+                return  # keeping the old figure lets small steps add up
+            self._journal.write(events.Growth("megabytes", growth, bounded_id(test.nodeid)))
+        self._megabytes = megabytes
 
     def _check_streams(self) -> None:
-        modules = {name: type(getattr(sys, name)).__module__ for name in ("stdout", "stderr")}
-        usual = ("_io", "_pytest.capture")
-        self._write([f"sys.{name}" for name, module in modules.items() if module not in usual])
+        """Journal each standard stream that is now an object of some other library's."""
+        replaced = []
+        for name in ("stdout", "stderr"):
+            if not private.is_usual_stream(getattr(sys, name)):
+                replaced.append(f"sys.{name}")
+        self._record(replaced)
 
-    def _write(self, names: list[str]) -> None:
+    def _record(self, names: list[str]) -> None:
         if names:
-            origin = Origin(self._owners.current, [], certain=False)
+            origin = Origin(self._owners.current, stack=[], certain=False)
             self._journal.write(events.FirstUse(names, origin.data()))

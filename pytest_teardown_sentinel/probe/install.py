@@ -1,4 +1,8 @@
-"""Puts the parts of the probe together for one process."""
+"""Puts the parts of the probe together for one process, and takes them apart when pytest ends.
+
+Most parts are pytest plugins. pluggy calls the one that was registered last first, so the order of
+registration matters.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +18,34 @@ from ..journal import events
 from ..model.layout import OUTER_VARIABLE, WATCHED_VARIABLE
 from ..system import processes
 from ..system.real import real
-from . import xdist
+from . import private
 from .context import Context, ProbeConfig
-from .dumps import Dumps
+from .dumps import FaulthandlerControl
 from .environment import watch_environment
-from .first_use import FirstUse
+from .first_use import FirstUseRecorder
 from .fixtures import Fixtures
-from .invocation import Invocation
+from .invocation import InvocationRecorder
 from .leaks.watcher import LeakWatcher
 from .owners import Owners
+from .quarantine import Quarantine
+from .reads import ReadRecorder
 from .results import Results
-from .session import Session
-from .shutdown import Shutdown, watch_exit_handlers
+from .session import SessionRecorder
+from .shutdown import ShutdownRecorder, watch_exit_handlers
 from .signals import watch_signals
-from .stuck import Stuck
+from .stuck import StuckTestRecorder
+from .xdist import RemoteWorker, XdistController
+
+#: Takes pytest's status and any reason why the journal is behind. Returns the status to exit with.
+ReportInProcess = Callable[[int | None, Exception | None], int | None]
 
 
 class Probe:
-    """`report_in_process` stands in for a supervisor that is not the parent, or is missing."""
+    """Watches one process, from the moment when it is made.
+
+    A supervisor that is our parent makes the report after we have exited. If it stands beside us or
+    is missing, pass `report_in_process`, which is called to make the report as pytest returns.
+    """
 
     def __init__(
         self,
@@ -39,90 +53,125 @@ class Probe:
         link: ProbeConfig,
         *,
         in_worker: bool = False,
-        report_in_process: Callable[[int | None, Exception | None], int | None] | None = None,
+        report_in_process: ReportInProcess | None = None,
     ) -> None:
-        self.context = context = Context(config, link, in_worker=in_worker)
+        context = Context(config, link, in_worker=in_worker)
+        self.context = context
         self._report_in_process = report_in_process
         self._runs_folder = Path(link.journal).parent.parent if link.journal else None
-        self._outer_watcher = os.environ.get(WATCHED_VARIABLE)
-        os.environ[WATCHED_VARIABLE] = str(real.getpid())
-        self._outer_run = os.environ.get(OUTER_VARIABLE)
-        if link.journal and link.journal != os.devnull:
-            os.environ[OUTER_VARIABLE] = os.path.dirname(link.journal)
-        start = events.Start(real.getpid(), real.ident(), link.journal is not None)
-        start.libraries, start.runner = context.sources.libraries, list(context.sources.runner)
-        start.hosted = link.hosted
-        start.os_id = None if sys.platform == "linux" else threading.get_native_id()
-        context.journal.write(start)
+        self._outer_variables = _announce_to_nested_runs(link)
+        context.journal.write(_start_event(context))
         context.enter_phase("startup")
+
         watch_environment(context)
-        self._shutdown = Shutdown(context)
+        self._shutdown = ShutdownRecorder(context)
         owners = Owners(context.sources, hosted=link.hosted)
-        self._turns = LeakWatcher(context, owners, Fixtures(context))
-        self._dumps: Dumps | None = None
+        self._leak_watcher = LeakWatcher(context, owners, Fixtures(context))
+        self._faulthandler: FaulthandlerControl | None = None
+        """Only a supervised process has one."""
         with context.shield:
             watch_signals(context, owners)
         if link.supervisor and link.journal:
             with context.shield:
-                self._prepare_for_stacks(link.supervisor, link.journal, owners)
-        if link.quarantine:
-            from .quarantine import Quarantine
+                self._assist_supervisor(link.supervisor, link.journal, owners)
 
+        if link.quarantine:
             context.register(Quarantine(context, link.quarantine))
         if link.retry_started is not None and link.journal:
-            from .reads import Reads
-
-            context.register(Reads(context, link.retry_started))
+            context.register(ReadRecorder(context, link.retry_started))
         if not in_worker:
-            context.register(Invocation(context))
-        context.register(self, Session(context, self._conclude), self._turns)
+            context.register(InvocationRecorder(context))
+        context.register(self, SessionRecorder(context, self._conclude), self._leak_watcher)
 
-    def _prepare_for_stacks(self, supervisor: int, journal: str, owners: Owners) -> None:
+    def _assist_supervisor(self, supervisor: int, journal: str, owners: Owners) -> None:
+        """Install the parts whose evidence is of use only if a supervisor sees a crash or hang."""
         context = self.context
         if context.link.settings.native_stacks != "off":
             processes.allow_tracing_by(supervisor)
         watch_exit_handlers(context, owners)
-        first_use = FirstUse(context, owners)
-        self._turns.on_boundary = first_use.check
+        first_use = FirstUseRecorder(context, owners)
+        self._leak_watcher.on_boundary = first_use.check
         context.patches.on_undo.append(first_use.close)
-        self._dumps = Dumps(context, journal)
-        context.register(self._dumps, Stuck(context))
+        self._faulthandler = FaulthandlerControl(context, journal)
+        context.register(self._faulthandler, StuckTestRecorder(context))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        return collection_path == self._runs_folder or None
+        """Keep pytest from searching our own records for tests."""
+        if collection_path == self._runs_folder:
+            return True
+        return None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        """Registered this late, Results journals each report before the terminal shows it."""
+        """Register the parts that follow the tests' reports.
+
+        By being registered this late, `Results` journals each report before the terminal shows it.
+        """
         context = self.context
-        if context.config.pluginmanager.has_plugin("dsession"):
-            context.register(xdist.Controller(context))
+        if private.has_xdist_workers(context.config):
+            context.register(XdistController(context))
             return
         if context.link.journal is None:
-            context.register(xdist.RemoteWorker(context))
+            context.register(RemoteWorker(context))
         context.register(Results(context))
 
     def _conclude(self, status: int | None) -> int | None:
-        context, dumps = self.context, self._dumps
-        if dumps and not context.link.beside:
-            dumps.rearm()
-        self._turns.finish()
+        """Journal that pytest is done, and return the status to exit with."""
+        context = self.context
+        if self._faulthandler and not context.link.beside:
+            self._faulthandler.rearm()
+        self._leak_watcher.finish()
         context.journal.write(events.Done(status, context.journal.now()))
-        if self._report_in_process is None:
-            self._shutdown.leave_pytest(self._turns.left_running)
-            self._shutdown.await_hosts_exit(lambda: None)
-            return status
-        if dumps:
-            self._shutdown.leave_pytest(self._turns.left_running)
-            dumps.stand_down()
-        context.unpatch()
-        self._turns.close()
-        outer = {WATCHED_VARIABLE: self._outer_watcher, OUTER_VARIABLE: self._outer_run}
-        for name, value in outer.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
-        status = self._report_in_process(status, context.journal.failure)
-        if dumps:
-            self._shutdown.await_hosts_exit(dumps.take_over)
+        if self._report_in_process is not None:
+            return self._uninstall_and_report(self._report_in_process, status)
+        # Someone else will report, so the probe stays in place to watch the exit.
+        self._shutdown.leave_pytest(self._leak_watcher.left_running)
+        self._shutdown.await_hosts_exit(take_over=lambda: None)
         return status
+
+    def _uninstall_and_report(self, report: ReportInProcess, status: int | None) -> int | None:
+        """Leave the process as we found it, make the report, and return the status to exit with.
+
+        If a supervisor stands beside us, we come back to help it when the host begins to exit.
+        """
+        context = self.context
+        if self._faulthandler:
+            self._shutdown.leave_pytest(self._leak_watcher.left_running)
+            self._faulthandler.stand_down()
+        context.unpatch()
+        self._leak_watcher.close()
+        _restore_variables(self._outer_variables)
+        status = report(status, context.journal.failure)
+        if self._faulthandler:
+            self._shutdown.await_hosts_exit(take_over=self._faulthandler.take_over)
+        return status
+
+
+def _start_event(context: Context) -> events.Start:
+    """Return the first event of this process's journal."""
+    return events.Start(
+        pid=real.getpid(),
+        ident=real.ident(),
+        local=context.link.journal is not None,
+        libraries=context.sources.libraries,
+        runner=list(context.sources.runner),
+        hosted=context.link.hosted,
+        os_id=None if sys.platform == "linux" else threading.get_native_id(),
+    )
+
+
+def _announce_to_nested_runs(link: ProbeConfig) -> dict[str, str | None]:
+    """Set the variables that tell a pytest which a test starts about us. Return the old values."""
+    old_values = {name: os.environ.get(name) for name in (WATCHED_VARIABLE, OUTER_VARIABLE)}
+    os.environ[WATCHED_VARIABLE] = str(real.getpid())
+    if link.journal and link.journal != os.devnull:
+        os.environ[OUTER_VARIABLE] = os.path.dirname(link.journal)
+    return old_values
+
+
+def _restore_variables(values: dict[str, str | None]) -> None:
+    """Give environment variables these values. None unsets one."""
+    for name, value in values.items():
+        os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value

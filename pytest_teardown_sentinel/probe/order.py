@@ -13,33 +13,69 @@ from ..system.stored_text import bounded_id
 
 
 class Order:
-    """With None, the tests are those that the command line names."""
+    """A plugin that keeps only the tests whose ids are `wanted`, in that order.
+
+    With None, it wants the tests that the command line names. An id that matches no collected test
+    is passed over, and one that is repeated runs once.
+    """
 
     def __init__(self, wanted: list[str] | None) -> None:
         self._wanted = wanted
 
     @classmethod
     def from_option(cls, value: str) -> Order:
+        """Return the plugin for a value of --sentinel-order: "args", or a file of node ids."""
         if value == "args":
             return cls(None)
         try:
             with open(value, encoding="utf-8-sig", errors="replace") as file:
-                return cls([line.strip() for line in file if line.strip()])
+                lines = [line.strip() for line in file]
         except OSError as error:
             raise pytest.UsageError(f"--sentinel-order: {value}: {error.strerror}") from None
+        return cls([line for line in lines if line])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, Any, Any]:
-        """The outermost wrapper has the last word over plugins that shuffle or shard."""
-        wanted, by_id = self._wanted, {bounded_id(item.nodeid): item for item in items}
-        if wanted is None:
-            by_id = {f"{i.path}::{i.nodeid.partition('::')[2]}": i for i in items}
-            named = (str(arg).partition("::") for arg in config.args)
-            base = config.invocation_params.dir
-            wanted = [f"{os.path.abspath(base / file)}::{rest}" for file, _, rest in named if rest]
+        """Pick the tests, whatever other plugins do to shuffle or shard them.
+
+        As the outermost wrapper, this sees all the items first and has the last word.
+        """
+        if self._wanted is None:
+            wanted = _absolute_ids_of_args(config)
+            items_by_id = {_absolute_id(item): item for item in items}
+        else:
+            wanted = self._wanted
+            items_by_id = {bounded_id(item.nodeid): item for item in items}
+
         result = yield
-        found = (by_id.get(one) or by_id.get(without_group(one)) for one in wanted)
-        items[:] = dict.fromkeys(filter(None, found))
+
+        chosen = []
+        for nodeid in wanted:
+            # The ids above were taken before xdist added its "@group" to any.
+            item = items_by_id.get(nodeid) or items_by_id.get(without_group(nodeid))
+            if item is not None:
+                chosen.append(item)
+        items[:] = dict.fromkeys(chosen)
         return result
+
+
+def _absolute_id(item: pytest.Item) -> str:
+    """Return a test's node id with an absolute path, to compare it with an argument.
+
+    An argument is relative to the working directory, and a node id to the rootdir.
+    """
+    _, _, name = item.nodeid.partition("::")
+    return f"{item.path}::{name}"
+
+
+def _absolute_ids_of_args(config: pytest.Config) -> list[str]:
+    """Return each argument that is a node id, and not just a path, as `_absolute_id` would."""
+    ids = []
+    for arg in config.args:
+        file, _, name = str(arg).partition("::")
+        if name:
+            path = os.path.abspath(config.invocation_params.dir / file)
+            ids.append(f"{path}::{name}")
+    return ids

@@ -1,13 +1,22 @@
-"""Knows on whose behalf the code that is running now runs: a test, a fixture or an import."""
+"""Knows on whose behalf the running code runs: a test's, a fixture's or an import's.
+
+Whoever is running "has the turn". The turns nest, and `Owners.stack` lists them. While `test_a`
+sets up its fixture `server`, that is:
+
+    [session, test test_a, fixture server]
+
+If the fixture starts a thread, `Owners.origin()` gives an `Origin`: the top owner, with the stack
+of the call. If that thread later starts another, the turn says nothing about it, since any test may
+be running by then. The new thread takes its owner from the first one's origin instead.
+"""
 
 from __future__ import annotations
 
-import sys
 import threading
 import weakref
 from collections.abc import Callable
-from types import CodeType, FrameType
-from typing import Any
+from types import FrameType
+from typing import Any, Literal
 
 import pytest
 
@@ -16,7 +25,9 @@ from ..model.sources import Sources
 from ..model.structs import Struct, replace
 from ..system.real import real
 from ..system.stored_text import bounded_id
-from . import frames
+from . import frames, private
+
+OwnerKind = Literal["test", "fixture", "import", "session"]
 
 #: Starting a thread or process always goes through these, so they are not who started it.
 _MACHINERY = (
@@ -30,43 +41,55 @@ _MACHINERY = (
 class Owner:
     """A test, a fixture, an import or the session, for as long as its scope lasts."""
 
-    __slots__ = ("__weakref__", "_last_data", "ended", "fixture", "item", "kind", "node")
+    __slots__ = ("__weakref__", "_data_at_release", "ended", "fixture", "item", "kind", "node")
 
     def __init__(
-        self, kind: str, item: pytest.Item | None = None, fixture: Any = None, node: Any = None
+        self,
+        kind: OwnerKind,
+        item: pytest.Item | None = None,
+        fixture: Any = None,
+        node: Any = None,
     ) -> None:
         self.kind = kind
-        """test, fixture, import or session"""
         self.item = item
-        """For a fixture, the test that set it up."""
+        """The test. For a fixture, the test that set it up."""
         self.fixture = fixture
+        """pytest's `FixtureDef`."""
         self.node = node
         """The node that a fixture is scoped to, or the file that is being collected."""
         self.ended: float | None = None
-        self._last_data: events.Origin | None = None
+        """When its scope ended, by `real.clock`."""
+        self._data_at_release: events.Origin | None = None
 
     def release(self) -> None:
-        self._last_data = self.data()
-        self.item = self.fixture = self.node = None
+        """Let go of pytest's objects. `data` goes on giving the same answer."""
+        self._data_at_release = self.data()
+        self.item = None
+        self.fixture = None
+        self.node = None
 
     def data(self) -> events.Origin:
-        if self._last_data:
-            return self._last_data
-        data = events.Origin(self.kind, [])
+        """Return this owner as the journal stores it, with no frames."""
+        if self._data_at_release is not None:
+            return self._data_at_release
+        data = events.Origin(self.kind, frames=[])
         if self.item is not None:
             data.test = bounded_id(self.item.nodeid)
             data.file, data.line = frames.definition(getattr(self.item, "function", None))
         if self.fixture is not None:
-            data.fixture, data.scope = bounded_id(self.fixture.argname), self.fixture.scope
-            if (where := frames.definition(self.fixture.func))[0]:
-                data.file, data.line = where
+            data.fixture = bounded_id(self.fixture.argname)
+            data.scope = self.fixture.scope
+            file, line = frames.definition(self.fixture.func)
+            if file:
+                data.file = file
+                data.line = line
         elif self.node is not None:
             data.file = str(self.node.path)
         return data
 
 
 class Origin(Struct):
-    """Who started something, in the form that is cheapest to take. `data` is the journal's."""
+    """Who started something and from where, in the form that is cheapest to take."""
 
     owner: Owner
     stack: frames.RawStack
@@ -78,86 +101,140 @@ class Origin(Struct):
     """A worker that other tests can use did it, so `owner` is only the likeliest."""
 
     def full_stack(self) -> frames.RawStack:
-        return (self.stack + (self.parent.stack if self.parent else []))[: frames.MAX_FRAMES]
+        """Return the stack, continued by the one from which its thread was started."""
+        stack = self.stack
+        if self.parent is not None:
+            stack = stack + self.parent.stack
+        return stack[: frames.MAX_FRAMES]
 
     def starter_file(self) -> str:
-        files = (code.co_filename for code, _ in self.stack)
-        return next((f for f in files if not f.replace("\\", "/").endswith(_MACHINERY)), "")
+        """Return the file of the code that asked for the thread or process, or "" if unknown."""
+        for code, _ in self.stack:
+            if not code.co_filename.replace("\\", "/").endswith(_MACHINERY):
+                return code.co_filename
+        return ""
 
     def data(self) -> events.Origin:
+        """Return this origin as the journal stores it."""
         stack = frames.frame_data(self.full_stack())
         return replace(self.owner.data(), frames=stack, certain=self.certain, shared=self.shared)
 
 
-def _is_part_of(code: CodeType, owner: Owner) -> bool:
-    """Whether it is a function or lambda that was written inside that test."""
-    test = getattr(frames.unwrap(getattr(owner.item, "function", None)), "__code__", None)
-    return owner.kind == "test" and test is not None and any(code is one for one in test.co_consts)
-
-
 class Owners:
+    """The owners of one process. `leaks.watcher` keeps the stack of turns up to date."""
+
     def __init__(self, sources: Sources, *, hosted: bool) -> None:
         self.sources = sources
-        self._repeated: tuple[object, Origin] | None = None
-        self._main = real.ident()
         self.stack = [Owner("session")]
+        """The owners that have a turn, the innermost last."""
         self.host = Owner("session")
         """The program that called pytest, whose own threads go on meanwhile."""
-        self._hosts_threads = {one.ident for one in threading.enumerate()} if hosted else ()
         self.jobs: dict[int, Origin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
         self.last_process_job: Origin | None = None
         """Who last gave work to a pool's, a manager's or a queue's worker process."""
         self.thread_origin: Callable[[], Origin | None] = lambda: None
-        self._in_use: set[weakref.ref[Owner]] = set()
+        """Returns who started the calling thread. The detector of threads provides it."""
+        self._main_thread = real.ident()
+        self._hosts_threads: set[int | None] = set()
+        if hosted:
+            self._hosts_threads = {thread.ident for thread in threading.enumerate()}
+        self._handed_out: set[weakref.ref[Owner]] = set()
+        """The owners that someone may still hold, for `release`."""
+        self._last_repeated: tuple[object, Origin] | None = None
+        """The last place and answer of `repeated_origin`: one value, as any thread may set it."""
 
     @property
     def current(self) -> Owner:
+        """The owner whose turn it is. The caller may keep it."""
         owner = self.stack[-1]
-        self._in_use.add(weakref.ref(owner, self._in_use.discard))
+        self._handed_out.add(weakref.ref(owner, self._handed_out.discard))
         return owner
 
     def is_main_thread(self) -> bool:
-        return real.ident() == self._main
+        """Return True in the thread that runs the tests."""
+        return real.ident() == self._main_thread
 
     def has_turn(self, owner: Owner) -> bool:
-        """Return whether this is the owner that is running, or one of the running test's own."""
-        if owner is self.stack[-1] or owner in self.stack[1:]:
+        """Return True for the owner that is running, or one of the running test's own."""
+        if owner is self.stack[-1]:
+            return True
+        if owner in self.stack[1:]:  # the session has no turn while anyone else does
             return True
         fixture = owner.fixture
         return fixture is not None and fixture.scope == "function" and owner.ended is None
 
-    def release(self) -> None:
-        """Let go of pytest's objects, so that they are destroyed when they would be without us."""
-        for owner in (*self.stack, *filter(None, [held() for held in list(self._in_use)])):
-            owner.release()
+    def is_users(self, file: str, owner: Owner) -> bool:
+        """Return True for a file of the project's, or the one that holds this owner's test.
 
-    def repeated_origin(self, depth: int) -> Origin:
-        """Cheap for what one line does again and again, `depth` frames above our caller."""
-        frame, lines = sys._getframe(1), list[tuple[int, int]]()
-        while len(lines) <= depth + 1 and frame.f_back:
-            frame = frame.f_back
-            lines.append((id(frame.f_code), frame.f_lasti))
-        place, known = (
-            (self.stack[-1], real.ident(), lines, self.jobs.get(real.ident())),
-            self._repeated,
-        )
-        if known is None or known[0] != place:
-            known = self._repeated = place, self.origin()
-        return known[1]
+        Tests that are run from an installed package count as the user's code too.
+        """
+        if self.sources.is_users(file):
+            return True
+        return owner.item is not None and file == str(owner.item.path)
 
     def origin(self, frame: FrameType | None = None) -> Origin:
-        """Of whatever the calling thread is starting now."""
-        stack, ident = frames.take_stack(frame), real.ident()
-        if ident == self._main:
-            return Origin(self.current, stack)
-        if any(_is_part_of(code, self.stack[-1]) for code, _ in stack):
-            return Origin(self.current, stack)  # whoever started this thread, the test uses it
-        if parent := self.jobs.get(ident) or self.thread_origin():
-            # Keeping one generation shows a line of the owner's, and cannot grow without end.
-            return replace(parent, stack=stack, parent=parent.parent or parent)
-        return Origin(self.host if ident in self._hosts_threads else self.current, stack, False)
+        """Return the origin of whatever the calling thread is starting now.
 
-    def is_users(self, file: str, owner: Owner) -> bool:
-        """Tests that are run from an installed package count as the user's code too."""
-        return self.sources.is_users(file) or bool(owner.item and file == str(owner.item.path))
+        Its stack begins at `frame`, or else at the nearest caller that is not ours.
+        """
+        stack = frames.take_stack(frame)
+        ident = real.ident()
+        if ident == self._main_thread:
+            return Origin(self.current, stack)
+        if _runs_code_of_test(stack, self.stack[-1]):
+            return Origin(self.current, stack)  # whoever started this thread, the test uses it
+        parent = self.jobs.get(ident) or self.thread_origin()
+        if parent is not None:
+            # Keeping only the first generation shows a line of the owner's, and bounds the chain.
+            ancestor = parent.parent or parent
+            return replace(parent, stack=stack, parent=ancestor)
+        if ident in self._hosts_threads:
+            return Origin(self.host, stack, certain=False)
+        return Origin(self.current, stack, certain=False)
+
+    def repeated_origin(self, depth: int) -> Origin:
+        """Return `origin()`, cheaply for what one line does again and again, such as `queue.put`.
+
+        That line is expected `depth` frames above our caller. The last answer is reused if the
+        turn, the thread, its job, and the frames up to a little beyond that line are all the same.
+        """
+        positions: list[tuple[int, int]] = []
+        frame = private.frame_above(1).f_back
+        while frame is not None and len(positions) <= depth + 1:
+            positions.append((id(frame.f_code), frame.f_lasti))
+            frame = frame.f_back
+        ident = real.ident()
+        place = (self.stack[-1], ident, positions, self.jobs.get(ident))
+
+        last = self._last_repeated
+        if last is not None:
+            last_place, last_origin = last
+            if last_place == place:
+                return last_origin
+        origin = self.origin()
+        self._last_repeated = (place, origin)
+        return origin
+
+    def release(self) -> None:
+        """Let go of pytest's objects, so that they are destroyed when they would be without us."""
+        owners = list(self.stack)
+        for reference in list(self._handed_out):
+            owner = reference()
+            if owner is not None:
+                owners.append(owner)
+        for owner in owners:
+            owner.release()
+
+
+def _runs_code_of_test(stack: frames.RawStack, owner: Owner) -> bool:
+    """Return True if `owner` is a test, and a function written inside it is on this stack."""
+    if owner.kind != "test":
+        return False
+    function = frames.unwrap(getattr(owner.item, "function", None))
+    test_code = getattr(function, "__code__", None)
+    if test_code is None:
+        return False
+    # The code of a nested function or lambda is among the constants of the function around it.
+    nested = {id(constant) for constant in test_code.co_consts}
+    return any(id(code) in nested for code, _ in stack)

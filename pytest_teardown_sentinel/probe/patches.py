@@ -2,63 +2,96 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
+from ..model.structs import Struct
+from . import private
+
+#: Stands for the original of an attribute that we have added.
 _ABSENT = object()
 
 
+class _Patch(Struct):
+    """One attribute of a module or class that we have set."""
+
+    target: object
+    name: str
+    original: object
+    replacement: object
+
+    def undo(self) -> None:
+        """Put the original back, unless someone has wrapped or replaced our replacement since."""
+        if getattr(self.target, self.name, None) is not self.replacement:
+            return
+        if self.original is _ABSENT:
+            delattr(self.target, self.name)
+        else:
+            setattr(self.target, self.name, self.original)
+
+
 class Patches:
+    """Makes changes to the process, and remembers each so that `undo` can take it back."""
+
     def __init__(self) -> None:
-        self._made: list[tuple[object, str, object, object]] = []
-        self._fork_hooks: list[Any] = []
         self.on_undo: list[Callable[[], object]] = []
+        """Whatever else `undo` has to call. The last goes first."""
+        self._patches: list[_Patch] = []
+        self._fork_hooks: list[functools.partial[None]] = []
 
     def replace(self, owner: object, name: str, replacement: object) -> None:
-        self._made.append((owner, name, getattr(owner, name), replacement))
+        """Replace an attribute of a module or a class."""
+        original = getattr(owner, name)
+        self._patches.append(_Patch(owner, name, original, replacement))
         setattr(owner, name, replacement)
 
     def add(self, owner: type, name: str, attribute: object) -> None:
-        self._made.append((owner, name, vars(owner).get(name, _ABSENT), attribute))
+        """Set an attribute that a class may lack, or only inherit."""
+        original = vars(owner).get(name, _ABSENT)
+        self._patches.append(_Patch(owner, name, original, attribute))
         setattr(owner, name, attribute)
 
     def replace_builtin(self, module: Any, name: str, function: Callable[..., Any]) -> None:
-        self.replace(module, name, _Builtin(module.__name__, getattr(module, name), function))
+        """Replace a function that is written in C, with a wrapper that can pass for one."""
+        stand_in = _BuiltinStandIn(module.__name__, getattr(module, name), function)
+        self.replace(module, name, stand_in)
 
     def after_fork(self, function: Callable[[], None], *, in_child: bool) -> None:
-        """A fork hook cannot be removed, but a partial can be emptied."""
+        """Call `function` after each fork, in the child or else in the parent."""
         if sys.platform != "win32":
+            # A fork hook cannot be removed, but a partial can be emptied.
             hook = functools.partial(function)
             self._fork_hooks.append(hook)
-            os.register_at_fork(**{"after_in_child" if in_child else "after_in_parent": hook})
+            if in_child:
+                os.register_at_fork(after_in_child=hook)
+            else:
+                os.register_at_fork(after_in_parent=hook)
 
     def undo(self) -> None:
+        """Take back every change, the latest of each kind first."""
         while self.on_undo:
-            self.on_undo.pop()()
+            callback = self.on_undo.pop()
+            callback()
         while self._fork_hooks:
-            self._fork_hooks.pop().__setstate__((int, (), {}, None))
-        while self._made:
-            owner, name, original, replacement = self._made.pop()
-            if getattr(owner, name, None) is not replacement:  # someone has wrapped ours since
-                continue
-            if original is _ABSENT:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
+            private.empty_partial(self._fork_hooks.pop())
+        while self._patches:
+            self._patches.pop().undo()
 
 
-class _Builtin:
-    """Stands in for a C function: it pickles by name, and does not bind as a class attribute."""
+class _BuiltinStandIn:
+    """Calls `function` in place of a C function, and otherwise behaves as that did.
+
+    It has the same name and repr, it pickles by name, and unlike a Python function it does not
+    become a method when it is stored in a class.
+    """
 
     def __init__(self, module: str, original: Any, function: Callable[..., Any]) -> None:
         self.__module__ = module
-        self.__name__ = self.__qualname__ = getattr(original, "__name__", "")
+        self.__name__ = getattr(original, "__name__", "")
+        self.__qualname__ = self.__name__
         self.__doc__ = original.__doc__
         self.__wrapped__ = original
         self._function = function
@@ -72,59 +105,3 @@ class _Builtin:
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
-
-
-class OnImport:
-    """Patches a module when it is imported, so that a run which never needs it does not load it."""
-
-    def __init__(self, shield: contextlib.AbstractContextManager[None]) -> None:
-        self._shield = shield
-        self._patchers: dict[str, list[Callable[[Any], object]]] = {}
-        self._finding: set[str] = set()
-
-    def patch(self, name: str, patcher: Callable[[Any], object]) -> None:
-        if name in sys.modules:
-            patcher(sys.modules[name])
-            return
-        self._patchers.setdefault(name, []).append(patcher)
-        if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self._patchers or name in self._finding:
-            return None
-        self._finding.add(name)  # other hooks, like this one, may ask all finders again
-        try:
-            finders = (finder for finder in list(sys.meta_path) if hasattr(finder, "find_spec"))
-            spec = next(filter(None, (one.find_spec(name, path, target) for one in finders)), None)
-        finally:
-            self._finding.discard(name)
-        if spec and spec.loader:
-            spec.loader = _Loader(spec.loader, self._loaded)  # type: ignore[assignment]
-        return spec
-
-    def _loaded(self, module: ModuleType) -> None:
-        with self._shield:
-            for patcher in self._patchers.get(module.__name__, ()):
-                patcher(module)
-
-    def close(self) -> None:
-        self._patchers.clear()
-        with contextlib.suppress(ValueError):
-            sys.meta_path.remove(self)
-
-
-class _Loader:
-    def __init__(self, original: Any, loaded: Callable[[ModuleType], None]) -> None:
-        self._original = original
-        self._loaded = loaded
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._original
-        self._original.exec_module(module)
-        self._loaded(module)

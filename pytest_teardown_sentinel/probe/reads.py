@@ -1,6 +1,6 @@
 """Journals which of the project's files a retry reads, and which tests start other programs.
 
-`runs.alterations` needs that to tell a pass on unchanged files from one on files that the first
+`content.alterations` needs that to tell a pass on unchanged files from one on files that the first
 attempt has rewritten. An audit hook cannot be removed and slows some code down, so only a retry
 installs this.
 """
@@ -13,31 +13,38 @@ import sys
 from typing import Any
 
 from ..journal.events import Read, Spawn
+from ..model.sources import Sources
 from ..system.real import real
 from .context import Context
 
+#: The audit events with which another program starts.
 _SPAWNING = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"}
-#: For each event that uses a file's content, the position of the path among its arguments.
+#: For each audit event that uses a file's content, the position of the path among its arguments.
 _READING = {"open": 0, "os.rename": 0, "sqlite3.connect": 0, "ctypes.dlopen": 0, "import": 1}
-_NOT_READING = os.O_WRONLY | os.O_TRUNC
+#: With either of these flags, an `open` cannot see the file's old content.
+_BLIND_FLAGS = os.O_WRONLY | os.O_TRUNC
+#: Matches the end of "pkg/__pycache__/a.cpython-312.pyc". Reading that counts as reading pkg/a.py.
 _BYTECODE = r"__pycache__[/\\]([^./\\]+)\.[^/\\]*pyc$"
 
+# Bound now, since a test may mock them.
+_fsdecode = os.fsdecode
+_join = os.path.join
+_normpath = os.path.normpath
 
-class Reads:
-    """Sees each file once for each test. A file that this attempt has written does not count."""
+
+class ReadRecorder:
+    """An audit hook that journals each file once for each test, and each test's first spawn.
+
+    A file does not count if it has been written since the attempt `started`.
+    """
 
     def __init__(self, context: Context, started: float) -> None:
         self._context = context
         self._started = started
+        self._ignored_folders = _foreign_folders(context.sources)
         self._seen: set[str] = set()
         self._has_spawned = False
-        self._active = True
-        # A project may itself lie inside a library's folder.
-        rootdir = context.sources.rootdir
-        libraries = (*(context.sources.libraries or ()), *context.sources.runner, "/proc", "/dev")
-        self._libraries = tuple(
-            os.path.join(folder, "") for folder in libraries if not rootdir.startswith(folder)
-        )
+        self._is_active = True
         sys.addaudithook(self._audit)
         context.patches.on_undo.append(self._stop)
 
@@ -46,22 +53,24 @@ class Reads:
         self._has_spawned = False
 
     def _stop(self) -> None:
-        self._active = False
+        self._is_active = False
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event in _READING and self._active:
+        """Look at one audit event. Python calls this for every one of them, until it exits."""
+        if event in _READING and self._is_active:
             with self._context.shield:
-                if event != "open" or not (args[2] or 0) & _NOT_READING:
-                    self._note_read(args[_READING[event]])
-        elif event in _SPAWNING and self._active and not self._has_spawned:
+                if not _is_blind_open(event, args):
+                    self._record_read(args[_READING[event]])
+        elif event in _SPAWNING and self._is_active and not self._has_spawned:
             self._has_spawned = True
             self._context.journal.write(Spawn())
 
-    def _note_read(self, given: object) -> None:
-        if not isinstance(given, str | bytes | os.PathLike):
+    def _record_read(self, file: object) -> None:
+        """Journal a read of `file`, if that may be one of the project's from before the attempt."""
+        if not isinstance(file, str | bytes | os.PathLike):  # a descriptor, or None
             return
-        name = re.sub(_BYTECODE, r"\1.py", _fsdecode(given))
-        if name.startswith(self._libraries):
+        name = re.sub(_BYTECODE, r"\1.py", _fsdecode(file))
+        if name.startswith(self._ignored_folders):
             return
         try:
             path = _normpath(_join(real.getcwd(), name))
@@ -71,11 +80,24 @@ class Reads:
             status = real.stat(path)
         except (OSError, ValueError):
             return
-        if max(status.st_mtime, status.st_ctime) < self._started:
+        last_changed = max(status.st_mtime, status.st_ctime)
+        if last_changed < self._started:
             self._context.journal.write(Read(path))
 
 
-# Bound now, since a test may mock them.
-_fsdecode = os.fsdecode
-_join = os.path.join
-_normpath = os.path.normpath
+def _foreign_folders(sources: Sources) -> tuple[str, ...]:
+    """Return the folders that hold none of the project's files, each with a separator after it."""
+    libraries = sources.libraries or []
+    prefixes = []
+    for folder in (*libraries, *sources.runner, "/proc", "/dev"):
+        if not sources.rootdir.startswith(folder):  # a project may lie inside a library's folder
+            prefixes.append(os.path.join(folder, ""))
+    return tuple(prefixes)
+
+
+def _is_blind_open(event: str, args: tuple[Any, ...]) -> bool:
+    """Return True for an audit event that opens a file only to write to it."""
+    if event != "open":
+        return False
+    flags = args[2] or 0  # after the path and the mode
+    return bool(flags & _BLIND_FLAGS)

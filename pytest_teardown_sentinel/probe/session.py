@@ -14,66 +14,39 @@ from ..system import secrets
 from ..system.stored_text import bounded_id, prose
 from . import frames, private
 from .context import Context
+from .exit_status import as_exit_status
 from .failures import message_of
 from .finish_hooks import HookWatcher
 
+#: This bounds the length of a journal's line, however large the suite.
 _IDS_PER_EVENT = 2_000
+_USAGE_ERROR = int(pytest.ExitCode.USAGE_ERROR)
 
 
 def record_selection(context: Context, nodeids: Sequence[str]) -> None:
+    """Journal the ids of the tests that are to run."""
     for start in range(0, len(nodeids), _IDS_PER_EVENT):
         chunk = nodeids[start : start + _IDS_PER_EVENT]
         context.journal.write(events.Selected([bounded_id(nodeid) for nodeid in chunk]))
 
 
-class Session:
-    """`conclude` gets pytest's status, if it has one, and returns the status to exit with."""
+class SessionRecorder:
+    """A plugin that journals each phase of the session, and whatever cuts one short.
+
+    However pytest ends, `conclude` is then called once. It gets pytest's status, or None if pytest
+    has raised instead, and returns the status to exit with.
+    """
 
     def __init__(self, context: Context, conclude: Callable[[int | None], int | None]) -> None:
         self._context = context
         self._journal = context.journal
         self._conclude = conclude
         self._in_worker = context.role == "worker"
-        self._hooks: HookWatcher | None = None
-        self._reached_main = False
+        self._hook_watcher: HookWatcher | None = None
+        self._has_reached_main = False
         context.config.add_cleanup(self._end_if_startup_failed)
 
-    def _end_if_startup_failed(self) -> None:
-        if not self._reached_main:
-            self._end_on(sys.exc_info()[1])
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self) -> Generator[None, Any, Any]:
-        self._reached_main = True
-        try:
-            status = yield
-        except BaseException as error:
-            self._end_on(error)
-            raise
-        final = self._end(_as_status(status))
-        return status if final in (None, _as_status(status)) else final
-
-    def _end_on(self, error: BaseException | None) -> None:
-        if error is None:
-            self._end(None)
-        elif private.is_usage_error(error):
-            self._journal.write(events.TestsStatus(4))
-            self._end(4)
-        elif isinstance(error, KeyboardInterrupt):
-            if not self._in_worker:
-                self._journal.write(events.Interrupt("KeyboardInterrupt"))
-            self._end(None)
-        else:
-            self._context.record_error(error, None)
-            self._end(None)
-
-    def _end(self, status: int | None) -> int | None:
-        if not self._context.in_own_process:
-            return status
-        self._context.begin_closing()
-        self._context.invite_tracer()
-        self._context.forget_errors()
-        return self._conclude(status)
+    # Collection
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -81,15 +54,11 @@ class Session:
         try:
             return (yield)
         finally:
-            self._watch_hooks(session)
-
-    def _watch_hooks(self, session: pytest.Session) -> None:
-        with self._context.shield:
-            self._hooks = self._hooks or HookWatcher(self._context, session)
-            self._hooks.watch_all()
+            self._watch_finish_hooks(session)  # every conftest has been loaded by now
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        """Journal which file is being imported, in case the process dies or hangs in it."""
         if not isinstance(collector, pytest.File):
             return (yield)
         self._journal.write(events.Collecting(bounded_id(collector.nodeid)))
@@ -99,16 +68,25 @@ class Session:
             self._journal.write(events.Collected())
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.passed or self._in_worker:  # xdist hands these to the controller
+        """Journal a collector that has failed or was skipped."""
+        if report.passed or self._in_worker:  # xdist hands a worker's to the controller
             return
         with self._context.shield:
-            result = events.Result("collect", report.outcome, bounded_id(report.nodeid or "."))
-            result.message = message_of(report)
-            result.text = prose(str(report.longrepr)) if report.failed else ""
+            result = events.Result(
+                when="collect",
+                outcome=report.outcome,
+                id=bounded_id(report.nodeid or "."),
+                message=message_of(report),
+            )
+            if report.failed:
+                result.text = prose(str(report.longrepr))
             self._journal.write(result)
+
+    # The tests
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Journal the selected tests, and hold the first one back until the supervisor is ready."""
         if self._context.role != "controller":  # which has yet to hear from its workers
             secrets.settle_ids()
         if not self._in_worker:
@@ -118,14 +96,14 @@ class Session:
         return (yield)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """Journal a Ctrl-C or a call of `pytest.exit`."""
         error = excinfo.value
         if isinstance(error, pytest.exit.Exception):
-            self._journal.write(
-                events.Interrupt(f"pytest.exit: {first_line(prose(str(error.msg)))}")
-            )
-        elif type(error).__name__ != "Interrupted":  # pytest's and xdist's way to stop early
-            where = frames.raised(error, error).frames
-            self._journal.write(events.Interrupt("KeyboardInterrupt", where))
+            reason = first_line(prose(str(error.msg)))
+            self._journal.write(events.Interrupt(f"pytest.exit: {reason}"))
+        elif not private.is_early_stop(error):
+            stack = frames.traceback_frames(error)
+            self._journal.write(events.Interrupt("KeyboardInterrupt", stack))
 
     def pytest_enter_pdb(self) -> None:
         self._journal.write(events.EnterDebugger())
@@ -134,42 +112,103 @@ class Session:
         self._journal.write(events.LeaveDebugger())
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._context.record_error(excinfo.value, None)
+        self._context.record_error(excinfo.value, step=None)
+
+    # The finishing hooks
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(
         self, session: pytest.Session, exitstatus: int
     ) -> Generator[None, object, object]:
+        """Journal the status that the tests have earned, before any other hook can change it."""
         with self._context.shield:
-            if reason := _requested_stop(session):
+            reason = _reason_for_stopping(session)
+            if reason:
                 self._journal.write(events.Interrupt(first_line(prose(reason))))
-        self._journal.write(events.TestsStatus(_as_status(exitstatus)))
+        self._journal.write(events.TestsStatus(as_exit_status(exitstatus)))
         self._context.enter_phase("session-finish")
         self._context.begin_closing()
         self._context.invite_tracer()
-        self._watch_hooks(session)
+        self._watch_finish_hooks(session)
         try:
             return (yield)
         finally:
-            if self._hooks:
-                self._hooks.close(green=exitstatus == 0)
+            if self._hook_watcher and exitstatus == 0:
+                self._hook_watcher.record_gates_as_judged()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Generator[None, object, object]:
         self._context.enter_phase("unconfigure")
         return (yield)
 
+    def _watch_finish_hooks(self, session: pytest.Session) -> None:
+        with self._context.shield:
+            if self._hook_watcher is None:
+                self._hook_watcher = HookWatcher(self._context, session)
+            self._hook_watcher.watch_all()
 
-def _as_status(value: object) -> int:
-    """What sys.exit makes of the value."""
-    return int(value) if isinstance(value, int) else int(value is not None)
+    # The end of pytest
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self) -> Generator[None, Any, Any]:
+        """Conclude the run when pytest's main function returns or raises."""
+        self._has_reached_main = True
+        try:
+            result = yield
+        except BaseException as error:
+            self._end_without_status(error)
+            raise
+        status = as_exit_status(result)
+        final_status = self._end(status)
+        if final_status is None or final_status == status:
+            return result  # as it was, since a host may expect an `ExitCode`
+        return final_status
+
+    def _end_if_startup_failed(self) -> None:
+        """Conclude the run if pytest cleans up before its main hook, as after a bad conftest."""
+        if not self._has_reached_main:
+            _, error, _ = sys.exc_info()
+            self._end_without_status(error)
+
+    def _end_without_status(self, error: BaseException | None) -> None:
+        """Journal the exception, if any, that has kept pytest from returning, and conclude."""
+        if error is not None and private.is_usage_error(error):
+            self._journal.write(events.TestsStatus(_USAGE_ERROR))
+            self._end(_USAGE_ERROR)
+            return
+        if isinstance(error, KeyboardInterrupt):
+            if not self._in_worker:
+                self._journal.write(events.Interrupt("KeyboardInterrupt"))
+        elif error is not None:
+            self._context.record_error(error, step=None)
+        self._end(None)
+
+    def _end(self, status: int | None) -> int | None:
+        """Conclude the run, unless this is a forked child. Return the status to exit with."""
+        if not self._context.in_own_process:
+            return status
+        self._context.begin_closing()
+        self._context.invite_tracer()
+        self._context.forget_errors()
+        return self._conclude(status)
 
 
-def _requested_stop(session: pytest.Session) -> str | None:
-    """Why a plugin stopped the session, unless it stopped because tests had failed."""
+def _reason_for_stopping(session: pytest.Session) -> str | None:
+    """Return why a plugin has stopped the session, unless that was because tests had failed."""
     reason = session.shouldfail or session.shouldstop
-    option = session.config.getoption
-    limit = option("maxfail", 0) or option("stepwise", False)
-    if not reason or (limit and session.testsfailed >= limit):
+    if not reason:
+        return None
+    limit = _failure_limit(session.config)
+    if limit is not None and session.testsfailed >= limit:
         return None
     return str(reason)
+
+
+def _failure_limit(config: pytest.Config) -> int | None:
+    """Return the number of failed tests at which the user has asked pytest to stop, if any."""
+    maxfail: int | None = config.getoption("maxfail", 0)
+    if maxfail:
+        return maxfail
+    if config.getoption("stepwise", False):
+        return 1
+    return None

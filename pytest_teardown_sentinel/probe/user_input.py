@@ -11,6 +11,7 @@ from . import private
 
 
 def check_pattern(pattern: Any, source: str) -> None:
+    """Raise a `UsageError` unless `pattern` is a regex. `source` says where the user wrote it."""
     try:
         re.compile(pattern)
     except (re.error, TypeError) as error:
@@ -18,10 +19,15 @@ def check_pattern(pattern: Any, source: str) -> None:
 
 
 def ini(config: pytest.Config, name: str, *, any_type: bool = False) -> Any:
-    """With `any_type`, a TOML number does as well as a string."""
+    """Return an ini setting, or raise a `UsageError` that names it.
+
+    With `any_type`, a TOML number does as well as the string that pytest insists on.
+    """
     try:
         return config.getini(name)
     except (TypeError, ValueError, pytest.UsageError) as error:
-        if any_type and type(value := private.raw_ini(config, name)) in (int, float):
-            return value
+        if any_type:
+            value = private.raw_ini(config, name)
+            if type(value) in (int, float):  # and not a bool
+                return value
         raise pytest.UsageError(f"{name}: {error}") from None

@@ -1,7 +1,10 @@
-"""The two ends of an xdist run. Workers on this machine write their own journals.
+"""The two ends of an xdist run: the controller, and a worker on another machine.
 
-A remote worker cannot, so it sends its events along with its reports and the controller writes
-them. What such a worker does after its session has finished is not seen.
+A local worker writes its own journal. A remote one cannot, so it sends its events along with its
+reports and the controller writes them. What such a worker does after its session has finished is
+not seen. For both kinds, it is the controller that journals how a worker ended.
+
+A `node` is xdist's object for one worker, in the controller.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ import pytest
 from ..journal import events
 from ..journal.writer import Journal
 from ..model.codec import decode
+from ..model.kinds import TEST_PHASES
 from ..model.layout import FORKS, JOURNAL, MAIN, SUPERVISOR
 from ..model.statuses import code_and_signal
 from ..model.structs import fields_of, replace
@@ -29,124 +33,178 @@ from . import private
 from .context import Context, ProbeConfig
 from .session import record_selection
 
-KEY = "teardown_sentinel"
+#: Our key in a worker's input, in its output, and among the attributes of its reports.
+_KEY = "teardown_sentinel"
+#: How long the supervisor may take over a stuck worker's stacks, before xdist kills that after all.
 _STACK_SECONDS = 60
+#: How long a worker may take to be gone, once the controller has lost its connection to it.
+_DYING_SECONDS = 1
 
 
 def link_from(worker_input: dict[str, Any]) -> ProbeConfig | None:
-    if KEY not in worker_input:
+    """Return the `ProbeConfig` that the controller has sent, or None if that is not watched."""
+    if _KEY not in worker_input:
         return None
-    link = decode(ProbeConfig, json.loads(worker_input[KEY]))
-    # Another machine has another clock, so a remote worker is told the age of the run.
-    return link if link.journal else replace(link, clock=real.clock() - link.clock)
+    link = decode(ProbeConfig, json.loads(worker_input[_KEY]))
+    if not link.journal:
+        # Another machine has another clock, so a remote worker has been told the age of the run.
+        age_of_run = link.clock
+        link.clock = real.clock() - age_of_run
+    return link
 
 
-def _name(node: Any) -> str:
-    name = re.sub(r"[^\w.-]", "_", str(node.gateway.id))
-    return f"worker-{name}" if name in (MAIN, SUPERVISOR, FORKS) else name
+class XdistController:
+    """A plugin that sets each worker's probe up, relays remote events, and journals the exits."""
 
-
-class Controller:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._journal = context.journal
-        self._clock = context.link.clock
         self._unfinished: dict[str, Any] = {}
-        """The Popen of each local worker whose exit is not in the journal yet."""
-        self._selection_known = False
-
-    def _journal_path(self, node: Any) -> str:
-        own = self._context.link.journal or os.devnull
-        if own == os.devnull:
-            return own
-        return os.path.join(os.path.dirname(own), _name(node) + JOURNAL)
+        """The `Popen` of each local worker whose exit is not in the journal yet, by its name."""
+        self._has_recorded_selection = False
 
     def pytest_configure_node(self, node: Any) -> None:
-        spec = node.gateway.spec
-        local = bool(spec.popen and not spec.via)
-        if process := private.worker_process(node):
-            self._unfinished[_name(node)] = process
-        elif local:
+        """Send a new worker its `ProbeConfig`, and keep hold of its process if it is local."""
+        process = private.worker_process(node)
+        if process:
+            self._unfinished[_worker_name(node)] = process
+        elif private.is_local_worker(node):
             self._context.lose_feature("see how xdist workers exit")
-        journal = self._journal_path(node)
-        link = replace(self._context.link, journal=journal, hosted=False, beside=False)
-        if not local:
-            link = replace(link, journal=None, supervisor=None, clock=self._journal.now())
-            link.secrets_file = None
-        node.workerinput[KEY] = json.dumps(link, default=fields_of)
+        node.workerinput[_KEY] = json.dumps(self._config_for(node), default=fields_of)
 
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        if not self._selection_known:
-            self._selection_known = True
-            if self._context.link.secrets_file:  # only the workers have imported the tests
-                learn_shared_secrets(self._context.link.secrets_file)
-            secrets.settle_ids()
-            record_selection(self._context, ids)
+        """Journal the selected tests, as the first worker has collected them."""
+        if self._has_recorded_selection:
+            return
+        self._has_recorded_selection = True
+        secrets_file = self._context.link.secrets_file
+        if secrets_file:  # only the workers have imported the tests, and seen what those set
+            learn_shared_secrets(secrets_file)
+        secrets.settle_ids()
+        record_selection(self._context, ids)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if lines := report.__dict__.pop(KEY, None):
-            self._relay(report.__dict__["node"], lines)
-        if report.when not in ("setup", "call", "teardown"):
-            nodeid, message = bounded_id(report.nodeid), prose(str(report.longrepr))
-            self._journal.write(events.CrashReport(nodeid, report.outcome, message))
-
-    def _relay(self, node: Any, lines: bytes) -> None:
-        Journal(self._journal_path(node), self._clock, lambda: None).append(lines)
+        """Take a remote worker's events off its report, and journal a test whose worker died."""
+        lines = report.__dict__.pop(_KEY, None)
+        if lines:
+            self._relay(private.node_of_report(report), lines)
+        if report.when not in TEST_PHASES:  # xdist has made this report up
+            crash = events.CrashReport(
+                id=bounded_id(report.nodeid),
+                outcome=report.outcome,
+                message=prose(str(report.longrepr)),
+            )
+            self._journal.write(crash)
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        name = _name(node)
-        if lines := getattr(node, "workeroutput", {}).pop(KEY, None):
+        """Relay a remote worker's last events, and journal the end of any that has died."""
+        lines = getattr(node, "workeroutput", {}).pop(_KEY, None)
+        if lines:
             self._relay(node, lines)
-        if error is None or hasattr(node, "workeroutput"):
+        has_finished_its_session = hasattr(node, "workeroutput")
+        if error is None or has_finished_its_session:
             return
-        if name not in self._unfinished:
+        name = _worker_name(node)
+        if name in self._unfinished:
+            await_exit(self._unfinished[name], _DYING_SECONDS)
+            self._record_exit(name, overdue=False)
+        else:  # we cannot learn its status
             self._journal.write(events.Exit(name, t=self._journal.now()))
-            return
-        await_exit(self._unfinished[name], 1)
-        self._record_exit(name, overdue=False)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
-        limit = private.worker_exit_limit(self._context.config)
+        """Journal how each local worker exits, and whether xdist ran out of patience with it."""
+        xdist_limit = private.worker_exit_limit(self._context.config)
         if self._context.link.supervisor:
-            self._leave_to_supervisor(limit)
+            self._leave_stuck_workers_to_supervisor(xdist_limit)
         began = self._journal.now()
-        lingering = {name for name, worker in self._unfinished.items() if worker.poll() is None}
+        running = {name for name, process in self._unfinished.items() if process.poll() is None}
         try:
             return (yield)  # xdist stops its workers in here
         finally:
-            overdue = self._journal.now() - began >= limit
+            ran_out_of_time = self._journal.now() - began >= xdist_limit
             for name in list(self._unfinished):
-                self._record_exit(name, overdue=overdue and name in lingering)
+                self._record_exit(name, overdue=ran_out_of_time and name in running)
 
-    def _leave_to_supervisor(self, xdist_limit: float) -> None:
-        """It ends a stuck worker, by default when xdist would, but takes the stacks first."""
+    def _config_for(self, node: Any) -> ProbeConfig:
+        """Return the `ProbeConfig` for a worker."""
+        link = replace(self._context.link, hosted=False, beside=False)
+        if private.is_local_worker(node):
+            link.journal = self._journal_path(node)
+        else:
+            link.journal = None
+            link.supervisor = None
+            link.secrets_file = None
+            link.clock = self._journal.now()  # see `link_from`
+        return link
+
+    def _journal_path(self, node: Any) -> str:
+        """Return the path of a worker's journal, which lies beside our own."""
+        own_path = self._context.link.journal
+        if not own_path or own_path == os.devnull:
+            return os.devnull
+        return os.path.join(os.path.dirname(own_path), _worker_name(node) + JOURNAL)
+
+    def _relay(self, node: Any, lines: bytes) -> None:
+        """Append the lines that a remote worker has sent to its journal."""
+        journal = Journal(self._journal_path(node), self._context.link.clock, lambda: None)
+        journal.append(lines)
+
+    def _leave_stuck_workers_to_supervisor(self, xdist_limit: float) -> None:
+        """Hold back xdist's kill, so that the supervisor can take a stuck worker's stacks first.
+
+        The supervisor then ends the worker itself, by default just when xdist would have.
+        """
         limit = self._context.link.settings.exit_limit(xdist_limit)
-        for worker in self._unfinished.values():
-            private.delay_kill(worker, limit + _STACK_SECONDS if limit else None)
+        delay = limit + _STACK_SECONDS if limit else None  # a limit of 0 is none
+        for process in self._unfinished.values():
+            private.delay_kill(process, delay)
         self._journal.write(events.StopWorkers(limit))
 
     def _record_exit(self, name: str, *, overdue: bool) -> None:
-        code = self._unfinished[name].poll()
-        if code is not None:
-            del self._unfinished[name]
-            end = events.Exit(name, *code_and_signal(code), self._journal.now())
-            end.overdue = overdue and end.signal == "SIGKILL"
-            self._journal.write(end)
+        """Journal a local worker's exit if it has happened. xdist may kill one that's `overdue`."""
+        returncode = self._unfinished[name].poll()
+        if returncode is None:
+            return
+        del self._unfinished[name]
+        code, signal = code_and_signal(returncode)
+        killed_by_xdist = overdue and signal == "SIGKILL"
+        self._journal.write(
+            events.Exit(
+                name, code=code, signal=signal, t=self._journal.now(), overdue=killed_by_xdist
+            )
+        )
 
 
 class RemoteWorker:
+    """A plugin that sends a remote worker's journal to the controller, a piece at a time."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Registered before Results, so called after it: this report's event is included."""
-        report.__dict__[KEY] = self._context.journal.take()
+        """Attach the events so far to a report that xdist is about to send.
+
+        We are registered before `Results` and so are called after it: its event is included.
+        """
+        report.__dict__[_KEY] = self._context.journal.take()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
+        """Send the remaining events with the worker's output."""
         try:
             return (yield)
         finally:
-            self._context.config.__dict__["workeroutput"][KEY] = self._context.journal.take()
+            private.worker_output(self._context.config)[_KEY] = self._context.journal.take()
+
+
+def _worker_name(node: Any) -> str:
+    """Return a worker's name, in a form that is safe for its journal's file.
+
+    The user can choose any id with `--tx`, even one that another of the run's journals has.
+    """
+    name = re.sub(r"[^\w.-]", "_", private.worker_id(node))
+    if name in (MAIN, SUPERVISOR, FORKS):
+        return f"worker-{name}"
+    return name
