@@ -26,6 +26,10 @@ from .snapshot import DELETED, OUTPUT, Alteration, File, Snapshot, have_same_con
 #: Linux's CLOCK_REALTIME_COARSE, from which it takes the times of files.
 _FILE_CLOCK = 5
 _LONGEST_TICK_SECONDS = 0.016
+#: A busy virtual machine delivers some ticks late, so that clock may be several behind.
+_MOST_LATE_TICKS = 5
+#: It is never ahead, but a file system may round a time up.
+_ROUNDING_SECONDS = 0.005
 #: What tests leave behind for people to look at when they fail.
 _EVIDENCE = (*OUTPUT, ".png", ".jpg", ".webm", ".mp4", ".zip", ".har", ".dump")
 #: Among a file's readers, this stands for an import during collection.
@@ -167,7 +171,7 @@ def _is_made_since(folder: str, moment: float) -> bool:
 def _failures(facts: Facts) -> list[_FailedPhase]:
     """Return each failure of an attempt, with the narrowest span of time that we know for it."""
     now = time.time()
-    tick = _file_clock_tick()
+    lag = _file_clock_lag()
     failures = []
     for process in facts.processes.values():
         for execution in process.executions:
@@ -180,26 +184,26 @@ def _failures(facts: Facts) -> list[_FailedPhase]:
             if execution.failure.when != "collect":
                 failure.began = _tests_began(facts)
             if raised and failure.began <= raised.began <= raised.ended <= now:  # a real clock's
-                failure.began = raised.began - tick
-                failure.ended = raised.ended + tick
+                failure.began = raised.began - lag
+                failure.ended = raised.ended + _ROUNDING_SECONDS
             failures.append(failure)
     return failures
 
 
 def _tests_began(facts: Facts) -> float:
     """Return the earliest time that a file written by a test can have."""
-    started = facts.info.started - _file_clock_tick()
+    started = facts.info.started - _file_clock_lag()
     for start in facts.main.timeline:
         if start.phase == "tests":
             return started + start.time
     return started
 
 
-def _file_clock_tick() -> float:
+def _file_clock_lag() -> float:
     """Return by how much a file's time may lag behind the moment when it was written."""
     if sys.platform == "linux":
-        return time.clock_getres(_FILE_CLOCK) + 0.001
-    return _LONGEST_TICK_SECONDS
+        return _MOST_LATE_TICKS * time.clock_getres(_FILE_CLOCK)
+    return 2 * _LONGEST_TICK_SECONDS
 
 
 def used_by(facts: Facts, before: Snapshot, after: Snapshot | None) -> list[Alteration]:
