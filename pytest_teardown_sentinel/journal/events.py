@@ -7,6 +7,7 @@ journal holds it, unless its `process` names another. Each `t` counts from the s
 from __future__ import annotations
 
 import os
+from typing import Literal
 
 from ..model.options import Option
 from ..model.sources import Frame
@@ -503,6 +504,8 @@ class Hang(Event, tag="hang"):
     holder: int | None = None
     """The kernel's id of the thread that holds the native mutex which it waits for."""
     collecting: str | None = None
+    limit_name: Literal["", "test", "teardown", "exit"] = ""
+    """The limit that ran out. Empty if we did not end it, and in a journal of 0.2 or older."""
 
 
 class Task(Struct):
