@@ -1,24 +1,28 @@
-"""What the supervisor needs of an operating system. Each system's back end implements this."""
+"""What the supervisor needs from an operating system.
+
+A `Backend` reports what happens to the run, and an `Inspector` looks into one of its processes.
+`linux`, `macos`, `windows` and `generic` each provide both.
+"""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Literal, NoReturn, Protocol
 
 from ..journal import doorbell
 from ..journal.events import ThreadDump
 from ..journal.facts import Facts
 from ..model.structs import Struct
 from ..system import processes
-from ..system.real import real
+
+if TYPE_CHECKING:
+    import psutil
 
 TICK_SECONDS = 0.2
-_SAMPLE_SECONDS = 0.1
 
 
 class Ring(Struct):
-    """A journal has news."""
+    """A tested process has rung the doorbell: its journal has news, or it is crashing."""
 
 
 class Tick(Struct):
@@ -30,150 +34,186 @@ class JournalFailed(Struct):
 
 
 class StopRequest(Struct):
-    """Someone wants the run to stop. It reaches its target once the loop has dealt with this."""
+    """A signal such as SIGINT or SIGTERM asks the run to stop.
 
-    name: str
+    The back end passes it on only when the loop has handled this, so stacks can be read first.
+    """
+
+    signal: str
     pid: int | None = None
     """The tested process that is about to get it. None if it was sent to the supervisor."""
     sender: str | None = None
-    """The command line of the run's own process that sent it."""
+    """The sender's command line, if that is one of the run's own processes."""
 
 
 class Faulted(Struct):
-    """A thread got a fault that will end its process."""
+    """A thread got a fault, such as SIGSEGV, that will end its process."""
 
     pid: int
-    name: str
-    os_id: int
+    signal: str
+    thread_id: int
     held: bool
-    """The process waits until the loop has dealt with this, so its stacks can be read."""
+    """The process waits until the loop has handled this, so its stacks can be read."""
 
 
-class Ended(Struct):
-    """See `statuses.ending`. Neither is set if the system does not tell us."""
+class ProcessEnded(Struct):
+    """A process has ended. `code` and `signal` are both None if the system does not say how."""
 
     pid: int
     code: int | None
     signal: str | None
 
 
-Happening = Ring | Tick | JournalFailed | StopRequest | Faulted | Ended
+Happening = Ring | Tick | JournalFailed | StopRequest | Faulted | ProcessEnded
+
+#: Why a process's native stacks cannot be read.
+#:
+#: off          --sentinel-native-stacks is off.
+#: sanitizer    LeakSanitizer fails any run that is traced.
+#: refused      The system does not allow ptrace.
+#: no-tool      Neither pystack nor gdb is installed.
+#: terminal     Stopping a host would send it to its shell's background.
+#: unsupported  We cannot read stacks on this processor.
+StackObstacle = Literal["off", "sanitizer", "refused", "no-tool", "terminal", "unsupported"]
 
 
-class Wait(Struct):
-    """What a process's main thread is doing."""
+class MainThreadActivity(Struct):
+    """Whether a process's main thread is spinning or blocked, and on what."""
 
     spinning: bool | None = None
+    """None if that is not known."""
     waits_for: str = ""
+    """Words that complete "waiting for ...", or nothing if that is not known."""
     holder: int | None = None
+    """The id of the thread that holds the native mutex which it waits for."""
 
 
 class Inspector:
-    """Looks into one tested process. These defaults need only psutil and the doorbell."""
+    """Looks into one process. A back end overrides whatever its system can do better.
+
+    Every `deadline` is a time on `real.clock`.
+    """
 
     def __init__(self, pid: int, *, native: bool) -> None:
+        """`native` says whether the user wants native stacks."""
         self.pid = pid
-        self.obstacle: str | None = None if native else "off"
-        """Why there are no native stacks. See `events.Dump`."""
+        self.obstacle: StackObstacle | None = None if native else "off"
         self._birth = processes.birth(pid)
 
     def is_alive(self) -> bool:
+        """Return True if the process still runs. One that has reused its pid does not count."""
         snapshot = processes.look(self.pid)
         return snapshot is not None and snapshot.birth == self._birth
 
     def is_paused(self) -> bool:
-        """Stopped by job control, or held by a debugger."""
+        """Return True if job control has stopped the process, or a debugger holds it."""
         snapshot = processes.look(self.pid)
         return snapshot is not None and snapshot.state == "T"
 
     def thread_ids(self) -> list[int]:
+        """Return the kernel's ids of the living threads, or none if the system does not say."""
         return []
 
-    def prepare(self) -> None:
-        """Do now, while nobody waits for it, what `catch_faults` would have to."""
+    def activity(self) -> MainThreadActivity:
+        """Watch the main thread for a moment, and return what it is doing."""
+        return MainThreadActivity()
+
+    def kill(self) -> None:
+        """Kill the process and its descendants."""
+        processes.end(processes.with_family(self.pid, self._birth), gently=False)
+
+    # Stacks that are read from outside
 
     def catch_faults(self) -> None:
-        """From now on, hold the process at a fault."""
+        """From now on, hold the process at a fault, so that the back end reports `Faulted`."""
 
-    def native_stacks(self, deadline: float, wanted: int | None = None) -> list[ThreadDump]:
-        """It may stop the process for this. `wanted` is the thread that the answer must have."""
+    def native_stacks(
+        self, deadline: float, faulting_thread: int | None = None
+    ) -> list[ThreadDump]:
+        """Return each thread's native stack, and its Python stack if the same tool reads that.
+
+        The process may be stopped meanwhile. In a crash, the answer must have `faulting_thread`.
+        """
         return []
 
-    def peek(self, deadline: float) -> list[ThreadDump]:
-        """Python stacks, read while the process runs on undisturbed."""
+    def peek_at_stacks(self, deadline: float) -> list[ThreadDump]:
+        """Return the Python stacks, if they can be read without disturbing the process."""
         return []
+
+    # Stacks that the process is asked for
 
     def ask_for_dump(self) -> bool:
-        """Make faulthandler write every stack to the dump file. False if it cannot be asked."""
+        """Make faulthandler write every stack to the dump file. Return False if it cannot."""
         return self._ask(doorbell.DUMP_STACKS)
 
     def force_dump(self) -> bool:
-        """The same, if that needed the GIL and got no answer."""
+        """Get that dump by other means, on a system where `ask_for_dump` needs the GIL.
+
+        Return False if there are no other means.
+        """
         return False
-
-    def ask_inside(self) -> bool:
-        """Make it write `events.Inside`, which it can only while it runs Python."""
-        return self._ask(doorbell.LOOK_INSIDE)
-
-    def _ask(self, number: int) -> bool:
-        return self.is_alive() and doorbell.send(self.pid, number)
-
-    def wait(self) -> Wait:
-        import psutil
-
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            process.cpu_percent()
-            real.sleep(_SAMPLE_SECONDS)
-            return Wait(spinning=process.cpu_percent() > 20)
-        return Wait()
-
-    def kill(self) -> None:
-        """With its descendants."""
-        processes.end(processes.with_family(self.pid, self._birth), gently=False)
-
-    def captured(self) -> str:
-        """The end of the files that were followed `whole`."""
-        return ""
 
     def may_be_dumping(self) -> bool:
+        """Return True if more of the dump may be coming. The caller polls this while it waits."""
         return False
 
-    def follow_output(self, descriptor: int, *, whole: bool) -> None:
-        """Keep hold of a file that it writes to, for `last_words`."""
+    def ask_what_it_waits_for(self) -> bool:
+        """Ask for an `events.Inside`, which the process can write only while it runs Python.
 
-    def last_words(self, *, ended: bool) -> list[str]:
-        """What the runtime said as it died."""
+        Return False if it cannot be asked.
+        """
+        return self._ask(doorbell.LOOK_INSIDE)
+
+    def _ask(self, request: int) -> bool:
+        return self.is_alive() and doorbell.send(self.pid, request)
+
+    # Output
+
+    def follow_output(self, descriptor: int, *, is_capture: bool) -> None:
+        """Open the file behind one of the process's descriptors, to read it after a crash.
+
+        A file that holds pytest's capture is read from its start, and any other from its present
+        end.
+        """
+
+    def captured_output(self) -> str:
+        """Return the end of what pytest has captured from the running test."""
+        return ""
+
+    def stop_following_output(self) -> None:
+        """Search the followed files for `last_words` and close them, once the process has ended."""
+
+    def last_words(self) -> list[str]:
+        """Return what the runtime said as it died, such as "free(): invalid pointer"."""
         return []
 
 
 class Backend(Protocol):
-    """Watches the supervisor's child, and through `inspect` any of its descendants.
-
-    Beside a host, that is the `child`: it gets its own signals, and chooses its own status.
-    """
+    """Watches the supervisor's child, and through `inspect` any of its descendants."""
 
     child: int
+    """pytest's pid. Beside a host it is the host's, which gets its own signals and exit status."""
 
     def happenings(self) -> Iterator[Happening]:
-        """Until the child has ended. It passes the supervisor's signals on to the child."""
+        """Yield what happens until the child has ended, and pass our signals on to it."""
 
-    def inspect(self, pid: int, *, native: bool) -> Inspector: ...
+    def inspect(self, pid: int, *, native: bool) -> Inspector:
+        """Return an inspector for the child or one of its descendants."""
 
     def interrupt(self) -> None:
-        """As Ctrl-C would, for the child alone."""
+        """Interrupt the child as Ctrl-C would, but none of its descendants."""
 
     def stop_is_pending(self) -> bool:
-        """Whether a `StopRequest` is waiting its turn."""
+        """Return True if a `StopRequest` has arrived and has not been yielded yet."""
 
     def oom_kills(self) -> int:
-        """A count that rises when a process of ours is killed for memory."""
+        """Return a count that rises when one of our processes is killed for lack of memory."""
 
-    def leftovers(self, facts: Facts) -> list[Any]:
-        """Once the child has ended: its descendants that have not, as psutil's objects."""
+    def leftovers(self, facts: Facts) -> list[psutil.Process]:
+        """Return the descendants that have outlived the child."""
 
     def abandon(self) -> None:
-        """After a fault of ours: stop interfering, and wait for the child."""
+        """Stop interfering and wait for the child to end, after an error in the supervisor."""
 
     def exit(self, code: int | None) -> NoReturn:
-        """With this status, or else as the child did."""
+        """Exit with this status, or as the child did if it is None."""

@@ -1,31 +1,41 @@
-"""Parses the stack dumps of other programs, and finds who shipped the libraries in them."""
+"""Parses the stack dumps that every system has: faulthandler's text, and our helpers' JSON.
+
+faulthandler writes a crash like this, and a dump on request without the first line::
+
+    Fatal Python error: Segmentation fault
+
+    Current thread 0x00007f3a5c1b8740 (most recent call first):
+      File "test_it.py", line 7 in test_a
+"""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from ..journal.events import Shipped, ThreadDump
+from ..journal.events import ThreadDump
 from ..model.codec import decode, parse_json
 from ..model.errors import InputError
 from ..model.sources import Frame
 from ..model.text import clip
-from ..system.real import read_file
 
+#: How much of a native stack is kept.
 MAX_FRAMES = 128
-_THREAD = r"(Current thread|Thread) 0x([0-9a-f]+)\b|Stack \(most recent"
-_PYTHON_FRAME = r'  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)'
-_ESCAPE = r"\\x([0189a-f][0-9a-f]|7f)|\\u([0-9a-f]{4})|\\U(000[0-9a-f]{5})"
-_GDB_THREAD = r"Thread \d+ .*\b(?:LWP|process) (\d+)"
-_GDB_FRAME = r"#\d+ +(?:0x([0-9a-f]+) in )?(.+?) \((?:\.\.\.)?\)(?: at (.+):(\d+))?(?: from .*)?$"
-_SAMPLE_THREAD = r" +\d+ Thread_(\d{1,19})\b"
-_SAMPLE_FRAME = r"([ +!:|]+)\d+ (.+?)  \(in (.+?)\)(?:.*\]  (.+):(\d{1,9})$)?"
-_SAMPLE_IMAGE = r"(?m)^ +0x\w+ - +0x\w+ .*> +(/.*)$"
-_DEBUGGER = r"([/\\](python3\.\d+t?|[Ll]ib)[/\\][bp]db|[/\\]pydevd\w*)\.py$"
-FATAL_ERROR, WINDOWS_EXCEPTION = "Fatal Python error", "Windows fatal exception: "
-#: Those that faulthandler names. Of any other it gives the code.
-_EXCEPTIONS = {
+MAX_SYMBOL_LENGTH = 300
+_MAX_NAME_LENGTH = 500
+
+_FATAL_ERROR = "Fatal Python error"
+_WINDOWS_EXCEPTION = "Windows fatal exception: "
+#: A free-threaded Python dumps only the current thread, under the heading "Stack".
+_THREAD_HEADING = r"(?P<kind>Current thread|Thread) 0x(?P<ident>[0-9a-f]+)\b|Stack \(most recent"
+_PYTHON_FRAME = r'  File "(?P<file>.*)", line (?P<line>\d{1,9}|\?\?\?) in (?P<function>.*)'
+#: faulthandler escapes only what is not printable ASCII, so the `\x64` of a Windows path is text.
+_ESCAPE = r"\\x(?:[0189a-f][0-9a-f]|7f)|\\u[0-9a-f]{4}|\\U000[0-9a-f]{5}"
+#: The standard library's pdb.py and bdb.py, and the debugger of PyCharm and VS Code.
+_DEBUGGER_FILE = r"([/\\](python3\.\d+t?|[Ll]ib)[/\\][bp]db|[/\\]pydevd\w*)\.py$"
+
+#: The Windows exceptions that faulthandler has a name for. Of any other it prints the code.
+_WINDOWS_EXCEPTION_CODES = {
     "access violation": 0xC0000005,
     "page error": 0xC0000006,
     "float divide by zero": 0xC000008E,
@@ -34,105 +44,94 @@ _EXCEPTIONS = {
     "integer overflow": 0xC0000095,
     "stack overflow": 0xC00000FD,
 }
-
-
-def _unescaped(text: str) -> str:
-    return clip(re.sub(_ESCAPE, lambda found: chr(int(found[found.lastindex or 0], 16)), text), 500)
+_SIGNALS_BY_DESCRIPTION = {
+    "Segmentation fault": "SIGSEGV",
+    "Aborted": "SIGABRT",
+    "Bus error": "SIGBUS",
+    "Illegal instruction": "SIGILL",
+    "Floating": "SIGFPE",  # "Floating point" or "Floating-point", by Python's version
+}
 
 
 def parse_faulthandler(text: str) -> list[ThreadDump]:
+    """Return the threads of a faulthandler dump, each with its innermost frame first."""
     threads: list[ThreadDump] = []
     for line in text.splitlines():
-        if header := re.match(_THREAD, line):
-            ident = int(header[2], 16) if header[2] else None
-            threads.append(ThreadDump(ident=ident, current=header[1] != "Thread"))
-        elif threads and (frame := re.match(_PYTHON_FRAME, line)):
-            number = int(frame[2]) if frame[2].isdigit() else None
-            threads[-1].python.append(Frame(_unescaped(frame[3]), _unescaped(frame[1]), number))
-            # Without the GIL it names no thread, and does not say that a collection is under way.
-            threads[-1].collecting |= threads[-1].ident is None and frame[3] == "__del__"
-        elif threads and line.strip() == "Garbage-collecting":
-            threads[-1].collecting = True
+        if heading := re.match(_THREAD_HEADING, line):
+            ident = int(heading["ident"], 16) if heading["ident"] else None
+            threads.append(ThreadDump(ident=ident, current=heading["kind"] != "Thread"))
+        elif threads:
+            _add_line(threads[-1], line)
     return threads
 
 
-def parse_gdb(text: str, library_at: Callable[[int], str | None]) -> list[ThreadDump]:
-    threads: list[ThreadDump] = []
-    for line in text.splitlines():
-        if header := re.match(_GDB_THREAD, line):
-            threads.append(ThreadDump(os_id=int(header[1])))
-        elif threads and (frame := re.match(_GDB_FRAME, line)):
-            library = library_at(int(frame[1], 16)) if frame[1] else None
-            number = int(frame[4]) if frame[4] else None
-            threads[-1].native.append(Frame(clip(frame[2], 300), frame[3], number, library))
-    return threads
+def _add_line(thread: ThreadDump, line: str) -> None:
+    """Add what one line under a thread's heading says about it."""
+    if match := re.match(_PYTHON_FRAME, line):
+        number = int(match["line"]) if match["line"].isdigit() else None
+        thread.python.append(Frame(_unescape(match["function"]), _unescape(match["file"]), number))
+        # A free-threaded Python gives no ident, and does not say that it is collecting garbage.
+        if thread.ident is None and match["function"] == "__del__":
+            thread.collecting = True
+    elif line.strip() == "Garbage-collecting":
+        thread.collecting = True
 
 
-def parse_sample(text: str) -> list[ThreadDump]:
-    """It gives a tree for each thread, with the busiest branch first. We follow that one."""
-    paths = {path.rpartition("/")[2]: path for path in re.findall(_SAMPLE_IMAGE, text)}
-    threads: list[ThreadDump] = []
-    depth = 0.0
-    for line in text.partition("Call graph:")[2].lstrip("\n").partition("\n\n")[0].splitlines():
-        if header := re.match(_SAMPLE_THREAD, line):
-            threads.append(ThreadDump(os_id=int(header[1])))
-            depth = 0
-        elif threads and (found := re.match(_SAMPLE_FRAME, line)):
-            depth = len(found[1]) if len(found[1]) > depth else float("inf")
-            if depth == len(found[1]):
-                number, library = int(found[5]) if found[5] else None, paths.get(found[3], found[3])
-                threads[-1].native.append(Frame(clip(found[2], 300), found[4], number, library))
-    for thread in threads:
-        thread.native = thread.native[::-1][:MAX_FRAMES]
-    return threads
+def _unescape(name: str) -> str:
+    """Return a function's or a file's name with its non-ASCII characters restored."""
+
+    def character(escape: re.Match[str]) -> str:
+        digits = escape[0][2:]
+        return chr(int(digits, 16))
+
+    return clip(re.sub(_ESCAPE, character, name), _MAX_NAME_LENGTH)
 
 
-def parse_helper(output: bytes) -> list[ThreadDump]:
-    """The JSON of one of our own helpers, which may have crashed half-way."""
+def fatal_part(dump: str, exit_code: int | None) -> str:
+    """Return the part of a dump file that was written as the process died, or "".
+
+    On Windows faulthandler also writes the exceptions that were then handled. There the last one
+    was fatal only if the process has exited with its code.
+    """
+    _, heading, rest = dump.rpartition(_WINDOWS_EXCEPTION)
+    if heading and exit_code:
+        name = rest.partition("\n")[0].strip()
+        if _WINDOWS_EXCEPTION_CODES.get(name) == exit_code or f"{exit_code:08x}" in name:
+            return heading + rest
+    return _text_from(_FATAL_ERROR, dump)
+
+
+def windows_exceptions(dump: str) -> str:
+    """Return a dump file from its first Windows exception on, or "" if it has none."""
+    return _text_from(_WINDOWS_EXCEPTION, dump)
+
+
+def _text_from(heading: str, text: str) -> str:
+    _, found, rest = text.partition(heading)
+    return found + rest
+
+
+def fatal_signal(dump: str) -> str | None:
+    """Return the name of the signal that the first line of a dump describes, if any."""
+    first_line = dump.partition("\n")[0]
+    for description, name in _SIGNALS_BY_DESCRIPTION.items():
+        if description in first_line:
+            return name
+    return None
+
+
+def parse_helper_output(output: bytes) -> list[ThreadDump]:
+    """Return the threads that one of our helper programs printed, or none if it died half-way."""
     try:
         return decode(list[ThreadDump], parse_json(output))
     except InputError:
         return []
 
 
-def fatal_part(dump: str, exit_code: int | None) -> str:
-    """What faulthandler wrote as the process died. On Windows it also lists handled exceptions."""
-    _, found, last = dump.rpartition(WINDOWS_EXCEPTION)
-    name = last.partition("\n")[0].strip()
-    if found and exit_code and (_EXCEPTIONS.get(name) == exit_code or f"{exit_code:08x}" in name):
-        return found + last
-    return "".join(dump.partition(FATAL_ERROR)[1:])
-
-
-def in_debugger(threads: Iterable[ThreadDump]) -> bool:
-    return any(re.search(_DEBUGGER, frame.file or "") for one in threads for frame in one.python)
-
-
-def signal_in(dump: str) -> str | None:
-    """The one that faulthandler names in its first line."""
-    names = {
-        "Segmentation fault": "SIGSEGV",
-        "Aborted": "SIGABRT",
-        "Bus error": "SIGBUS",
-        "Illegal instruction": "SIGILL",
-        "Floating": "SIGFPE",
-    }
-    first = dump.partition("\n")[0]
-    return next((name for words, name in names.items() if words in first), None)
-
-
-def shipped_by(libraries: Iterable[str]) -> list[Shipped]:
-    """The Python distribution that installed each."""
-    by_site: dict[str, dict[bytes, str]] = {}
-    for library in libraries:
-        site, separator, inside = library.rpartition("-packages/")
-        if separator:
-            by_site.setdefault(site + separator, {})[b"\n" + os.fsencode(inside) + b","] = library
-    found = []
-    for site, wanted in by_site.items():
-        for entry in os.listdir(site) if os.path.isdir(site) else ():
-            if entry.endswith(".dist-info"):
-                record = b"\n" + read_file(f"{site}{entry}/RECORD")
-                name = entry.removesuffix(".dist-info").replace("-", " ")
-                found += [Shipped(path, name) for line, path in wanted.items() if line in record]
-    return found
+def is_in_debugger(threads: Iterable[ThreadDump]) -> bool:
+    """Return True if any thread is in a Python debugger, where it may wait as long as it likes."""
+    for thread in threads:
+        for frame in thread.python:
+            if re.search(_DEBUGGER_FILE, frame.file or ""):
+                return True
+    return False

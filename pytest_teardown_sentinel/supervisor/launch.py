@@ -1,7 +1,14 @@
-"""Splits this process in two: the child carries on as pytest, and we become its supervisor.
+"""Starts a supervisor on POSIX. `windows.launch` has the same public functions.
 
-We stay in this interpreter only if nothing but pytest has touched it, which saves starting another.
-Otherwise we exec a fresh one, so that nothing of coverage, a profiler or gevent runs twice.
+`split` makes this process the supervisor of a child that carries on as pytest:
+
+- The child is forked where that is safe. Otherwise the whole command is spawned again, and the
+  new pytest finds its attempt through `inherited_attempt`.
+- The supervisor stays in this interpreter if nothing but pytest has touched it, which saves
+  starting another. Otherwise it execs a fresh one, so that nothing of coverage, a profiler or
+  gevent runs twice.
+
+A program that has called `pytest.main()` cannot be split, and uses `start_beside`.
 """
 
 from __future__ import annotations
@@ -23,199 +30,239 @@ from ..model.signals import stop_requests, watched_signals
 from ..system import processes, procfs
 from ..system.real import HAS_LIBFAKETIME, real, time_may_be_faked
 from . import helpers
-from .relay import Relay
+from .main import load_supervisor
+from .relay import SignalRelay
 
 if TYPE_CHECKING:
     from .backend import Backend
 
-#: A run that takes longer to reach its first test can afford a supervisor that needs less memory.
+#: A run that takes longer to reach its first test can afford a fresh, smaller supervisor.
 _SHORT_START_SECONDS = 2.0
+_SIGNAL_POLL_SECONDS = 0.05
+#: A supervisor that starts beside a host writes its pid to this descriptor when it is ready.
 _PID_DESCRIPTOR = 3
+_DESCRIPTOR_LIMIT = 4096
+
+
+# In pytest's process
 
 
 def can_fork() -> bool:
+    """Return True if forking is safe: on Linux, with one thread and no sanitizer."""
     return len(procfs.thread_ids()) == 1 and not procfs.has_sanitizer()
 
 
 def split(run: OpenAttempt, *, may_fork: bool, pristine: bool = False) -> OpenAttempt:
-    """Returns only in a forked child. A spawned one starts over, and finds `inherited_attempt`."""
-    supervisor, fork = os.getpid(), may_fork and can_fork()
+    """Start a child that carries on as pytest, and become its supervisor.
+
+    This returns only in a forked child. If no child can be started, it raises OSError and leaves
+    the process as it was. `pristine` says that nothing but pytest has touched this interpreter.
+    """
+    supervisor = os.getpid()
+    will_fork = may_fork and can_fork()
+
     # With SIGCHLD ignored, the kernel would throw the child's exit status away.
-    ignored_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
-    if ignored_children:
+    ignored_sigchld = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+    if ignored_sigchld:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # Blocked from here on, no signal is lost while the supervisor starts.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
+    original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched_signals())
     processes.adopt_orphans()
-    handover = json.dumps([run.folder, run.clock, supervisor, ignored_children])
-    # This witness looks like pytest, so it must be older than the child not to count as a leak.
-    stays = fork and pristine and not time_may_be_faked()
-    relay = Relay(bound=True) if stays else None
-    if relay:
-        from ..journal import trap, writer  # noqa: F401 - once, for both processes
+
+    def restore_signals() -> None:
+        if ignored_sigchld:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_SETMASK, original_mask)
+
+    handover = json.dumps([run.folder, run.clock, supervisor, ignored_sigchld])
+    relay = None
+    if will_fork and pristine and not time_may_be_faked():
+        # We may stay in this interpreter. The relay's witness then has pytest's command line, so
+        # it must be older than the child not to be taken for a leak.
+        relay = SignalRelay(child_dies_with_us=True)
     try:
-        if fork:
-            child = posix.fork()
-        else:
-            environment = {**os.environ, HANDOVER_VARIABLE: handover}
-            environment.pop(WATCHED_VARIABLE, None)
-            argv = [sys.executable, *sys.orig_argv[1:]]
-            child = posix.posix_spawn(sys.executable, argv, environment, setsigmask=mask)
+        child = posix.fork() if will_fork else _spawn_pytest(handover, original_mask)
     except OSError:
         if relay:
             relay.close()
         processes.adopt_orphans(False)
-        _restore_signals(mask, ignored_children)
+        restore_signals()
         raise
     if child:
         _become_supervisor(run, child, relay)
+
+    # Only a forked child gets here.
     if relay:
-        relay.witness = None
+        relay.forget_witness()
         relay.close()
     release(run)
     os.environ[HANDOVER_VARIABLE] = handover
-    _bind_to(supervisor)
-    _restore_signals(mask, ignored_children)
+    _die_with(supervisor)
+    restore_signals()
     return OpenAttempt(run.folder, run.clock, supervisor=supervisor)
 
 
+def _spawn_pytest(handover: str, signal_mask: set[int]) -> int:
+    """Start this process's own command again, and return the child's pid."""
+    environment = {**os.environ, HANDOVER_VARIABLE: handover}
+    environment.pop(WATCHED_VARIABLE, None)
+    command = [sys.executable, *sys.orig_argv[1:]]
+    return posix.posix_spawn(sys.executable, command, environment, setsigmask=signal_mask)
+
+
 def inherited_attempt() -> OpenAttempt | None:
-    """For a spawned child, and for any that has replaced itself with a new pytest through exec."""
-    if (handover := os.environ.get(HANDOVER_VARIABLE)) is None:
+    """Return the attempt that this process's parent already supervises, if any.
+
+    There is one in a child that `split` has spawned, and in a child that has replaced itself with
+    a new pytest through exec.
+    """
+    handover = os.environ.get(HANDOVER_VARIABLE)
+    if handover is None:
         return None
-    folder, clock, supervisor, ignored_children = json.loads(handover)
-    if os.getppid() != supervisor:  # handed down by a test that has changed the environment
+    folder, clock, supervisor, ignored_sigchld = json.loads(handover)
+    if os.getppid() != supervisor:  # the variable was meant for an ancestor of ours
         return None
-    _bind_to(supervisor)
-    _restore_signals(None, ignored_children)
+    _die_with(supervisor)
+    if ignored_sigchld:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     return OpenAttempt(folder, clock, supervisor=supervisor)
 
 
-def _bind_to(supervisor: int) -> None:
+def _die_with(supervisor: int) -> None:
+    """Have this process killed if its parent, the supervisor, is."""
     processes.die_with_parent()
     if os.getppid() != supervisor:  # it was killed before that took effect
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _restore_signals(mask: set[int] | None, ignored_children: bool) -> None:
-    if ignored_children:
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    if mask is not None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _fresh_environment() -> dict[str, str]:
-    """Return the supervisor's environment, which preloads no sanitizer and no false clock."""
-    environment = dict(os.environ)
-    if HAS_LIBFAKETIME or procfs.has_sanitizer():
-        environment.pop("LD_PRELOAD", None)
-    return environment
-
-
-def _become_supervisor(run: OpenAttempt, child: int, relay: Relay | None) -> NoReturn:
-    command = helpers.python_command("launch", "as_parent", child, run.folder)
-    if relay:
-        from .main import leave_pytest, supervise
-
-        leave_pytest()
-        backend = _backend(child, relay.follow(child))
-        if _rings_soon():
-            supervise(backend, run.folder)
-        relay.close()
-    if run.lock is not None:
-        os.set_inheritable(run.lock, True)
-    with contextlib.suppress(OSError):
-        posix.execve(command[0], command, _fresh_environment())
-    as_parent(str(child), run.folder)
-
-
-def _rings_soon() -> bool:
-    """Whether any signal comes. It is left pending for the loop."""
-    from . import loop  # noqa: F401 - while the child is busy anyway
-
-    deadline = real.clock() + _SHORT_START_SECONDS
-    while real.clock() < deadline:
-        if sys.platform == "linux" and signal.sigtimedwait({signal.SIGURG}, 0.05):
-            return True
-        if signal.sigpending():
-            return True
-    return False
-
-
-def as_parent(child: str, run_folder: str) -> NoReturn:
-    relay = Relay(bound=True).follow(int(child))  # first, so that it witnesses as much as possible
-    from .main import supervise
-
-    supervise(_backend(int(child), relay), run_folder)
-
-
 def start_beside(run: OpenAttempt) -> int:
-    """Returns the pid of a supervisor for this process, which goes on as it is.
+    """Start a supervisor for this process, which goes on as it is. Return the supervisor's pid.
 
-    It is not our child, since a test may wait for all of those.
+    A test may wait for all of its process's children, so the supervisor must not be one. It is
+    the child of a starter that exits at once.
     """
-    command = helpers.python_command("launch", "beside", os.getpid(), run.folder)
-    reader, writer = os.pipe()
-    with open(reader, "rb") as answer:
+    command = helpers.python_command("launch", "_main_beside_host", os.getpid(), run.folder)
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb") as pipe:
         try:
             starter = posix.posix_spawn(
                 command[0],
                 command,
-                _fresh_environment(),
+                _supervisor_environment(),
                 file_actions=[
-                    (os.POSIX_SPAWN_DUP2, writer, _PID_DESCRIPTOR),
+                    (os.POSIX_SPAWN_DUP2, write_end, _PID_DESCRIPTOR),
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
                 ],
                 setsigmask=watched_signals(),
                 setsigdef=[signal.SIGCHLD],
             )
         finally:
-            os.close(writer)
-        pid = answer.readline()
+            os.close(write_end)
+        pid_line = pipe.readline()
     with contextlib.suppress(ChildProcessError):
         posix.waitpid(starter, 0)
-    if not pid:
+    if not pid_line:
         raise OSError(0, f"{command[0]} did not run it")
-    return int(pid)
+    return int(pid_line)
 
 
-def beside(host: str, run_folder: str) -> NoReturn:
-    os.closerange(_PID_DESCRIPTOR + 1, 4096)
-    if posix.fork():
-        os._exit(0)
-    from .main import supervise
+def _supervisor_environment() -> dict[str, str]:
+    """Return the environment for a fresh supervisor, which preloads no sanitizer or false clock."""
+    environment = dict(os.environ)
+    if HAS_LIBFAKETIME or procfs.has_sanitizer():
+        environment.pop("LD_PRELOAD", None)
+    return environment
 
-    backend = _backend(int(host), None)
-    os.write(_PID_DESCRIPTOR, b"%d\n" % os.getpid())
-    os.close(_PID_DESCRIPTOR)
-    supervise(backend, run_folder)
+
+# In a command that runs pytest
 
 
 def call(command: list[str], environment: dict[str, str], quiet: bool) -> tuple[int, int | None]:
-    """Its return code, and the signal that asked us to stop. `quiet` sends its output to stderr."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *stop_requests()})
+    """Run a command to its end, passing on any request to stop.
+
+    Return its return code, and the number of the last signal that asked us to stop, if any.
+    `quiet` sends its standard output to standard error.
+    """
+    original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *stop_requests()})
     try:
-        actions = [(os.POSIX_SPAWN_DUP2, 2, 1)] if quiet else []
+        file_actions = [(os.POSIX_SPAWN_DUP2, 2, 1)] if quiet else []
         child = os.posix_spawn(
-            command[0], command, environment, file_actions=actions, setsigmask=mask
+            command[0], command, environment, file_actions=file_actions, setsigmask=original_mask
         )
-        relay = Relay(bound=False).follow(child)
-        code = os.waitstatus_to_exitcode(relay.wait())
+        relay = SignalRelay(child_dies_with_us=False)
+        relay.set_child(child)
+        return_code = os.waitstatus_to_exitcode(relay.wait_for_child())
         relay.close()
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return code, relay.asked_to_stop
+        signal.pthread_sigmask(signal.SIG_SETMASK, original_mask)
+    return return_code, relay.last_stop_request
 
 
-def _backend(child: int, relay: Relay | None) -> Backend:
+# In the supervisor's process
+
+
+def _become_supervisor(run: OpenAttempt, child: int, relay: SignalRelay | None) -> NoReturn:
+    """Supervise the child, in this interpreter if there is a `relay` and pytest starts quickly."""
+    command = helpers.python_command("launch", "_main_as_parent", child, run.folder)
+    if relay:
+        helpers.clean_interpreter()
+        relay.set_child(child)
+        supervise = load_supervisor(_create_backend(child, relay), run.folder)
+        if _signal_comes_soon():
+            supervise()
+        relay.close()
+    if run.lock is not None:
+        os.set_inheritable(run.lock, True)
+    with contextlib.suppress(OSError):
+        posix.execve(command[0], command, _supervisor_environment())
+    _main_as_parent(str(child), run.folder)  # exec has failed, so this interpreter must do
+
+
+def _signal_comes_soon() -> bool:
+    """Return True if pytest rings before its first test, or anything else happens, in good time.
+
+    Only the ring (SIGURG) is consumed, which is harmless: the loop begins by reading the journals.
+    """
+    deadline = real.clock() + _SHORT_START_SECONDS
+    while real.clock() < deadline:
+        if sys.platform == "linux" and signal.sigtimedwait({signal.SIGURG}, _SIGNAL_POLL_SECONDS):
+            return True
+        if signal.sigpending():
+            return True
+    return False
+
+
+def _main_as_parent(child: str, attempt_folder: str) -> NoReturn:
+    """Supervise our child. A fresh interpreter starts here after `split`."""
+    # The relay comes first, so that its witness misses as few signals as possible.
+    relay = SignalRelay(child_dies_with_us=True)
+    relay.set_child(int(child))
+    supervise = load_supervisor(_create_backend(int(child), relay), attempt_folder)
+    supervise()
+
+
+def _main_beside_host(host: str, attempt_folder: str) -> NoReturn:
+    """Detach from the host, and supervise it. The starter of `start_beside` starts here."""
+    os.closerange(_PID_DESCRIPTOR + 1, _DESCRIPTOR_LIMIT)
+    if posix.fork():
+        os._exit(0)
+    backend = _create_backend(int(host), None)
+    os.write(_PID_DESCRIPTOR, b"%d\n" % os.getpid())
+    os.close(_PID_DESCRIPTOR)
+    supervise = load_supervisor(backend, attempt_folder)
+    supervise()
+
+
+def _create_backend(child: int, relay: SignalRelay | None) -> Backend:
+    """Return the back end for this system. A back end can be imported only on its own system."""
     if sys.platform == "linux" and procfs.PRESENT:
-        from .linux import Linux
+        from .linux.backend import LinuxBackend
 
-        return Linux(child, relay)
+        return LinuxBackend(child, relay)
     if sys.platform == "darwin":
-        from .macos import MacOS
+        from .macos.backend import MacOSBackend
 
-        return MacOS(child, relay)
-    from .posix import Posix
+        return MacOSBackend(child, relay)
+    from .generic import GenericBackend
 
-    return Posix(child, relay)
+    return GenericBackend(child, relay)

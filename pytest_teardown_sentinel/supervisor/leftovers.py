@@ -1,53 +1,65 @@
-"""The processes that are still there when pytest has exited."""
+"""Records the processes that outlive pytest, and ends them under --sentinel-reap."""
 
 from __future__ import annotations
 
 from ..journal.events import Leftover
 from ..journal.facts import Facts
 from ..system import processes
-from ..system.real import real
+from ..system.real import real, wait_while
 from ..system.stored_text import prose
 from .backend import Backend
-from .watched import Record
+from .journal import SupervisorJournal
 
 _GRACE_SECONDS = 0.4
 #: Resource trackers clean up as they end, so they get longer before they are reaped.
-_GRACE_BEFORE_REAPING = 1.0
+_GRACE_SECONDS_BEFORE_REAPING = 1.0
+_MAX_COMMAND_LENGTH = 300
 
 
-def record_leftovers(record: Record, backend: Backend) -> None:
-    facts, settings = record.facts, record.facts.info.settings
-    if not (found := backend.leftovers(facts)):
+def record_leftovers(journal: SupervisorJournal, backend: Backend) -> None:
+    """Give pytest's descendants a moment to end, and record those that stay."""
+    facts = journal.facts
+    reap = facts.info.settings.reap
+    leftovers = backend.leftovers(facts)
+    if not leftovers:
         return
-    judged = _judged_pids(facts)
-    # Leaks have had their grace period, and harmless helpers need none unless we would end them.
-    awaited = [
-        process
-        for process in found
-        if process.pid not in judged or (settings.reap and judged[process.pid])
-    ]
-    grace = _GRACE_BEFORE_REAPING if settings.reap else _GRACE_SECONDS
-    deadline = real.clock() + (0 if facts.signals else grace)
-    while any(processes.look(one.pid) for one in awaited) and real.clock() < deadline:
-        real.sleep(0.005)
+    if not facts.signals:  # whoever has asked the run to stop may not wait much longer
+        _give_time_to_end([process.pid for process in leftovers], facts)
 
-    pipes = processes.output_pipes()
-    found = backend.leftovers(facts)
-    for process in found:
-        command = prose(processes.command_line(process.pid), 300)
-        holds_output = processes.holds_any(process.pid, pipes)
-        ancestors = processes.ancestors(process.pid)
-        record.write(Leftover(process.pid, command, ancestors, holds_output, settings.reap))
-    if settings.reap:
-        processes.end(found)
+    output_pipes = processes.output_pipes()
+    leftovers = backend.leftovers(facts)
+    for process in leftovers:
+        event = Leftover(
+            pid=process.pid,
+            command=prose(processes.command_line(process.pid), _MAX_COMMAND_LENGTH),
+            holds_output=processes.holds_any(process.pid, output_pipes),
+            ancestors=processes.ancestors(process.pid),
+            reaped=reap,
+        )
+        journal.write(event)
+    if reap:
+        processes.end(leftovers)
         processes.end(backend.leftovers(facts), gently=False)  # any that those started meanwhile
 
 
-def _judged_pids(facts: Facts) -> dict[int | None, bool]:
-    """Whether each was found harmless."""
-    return {
-        process.survivors[key].os_id: judgement.harmless is not None
-        for process in facts.processes.values()
-        for key, judgement in process.judgements.items()
-        if key in process.survivors
-    }
+def _give_time_to_end(pids: list[int], facts: Facts) -> None:
+    """Wait briefly for those of the processes that may be about to end by themselves."""
+    reap = facts.info.settings.reap
+    is_harmless = _harmlessness_by_pid(facts)
+    awaited = []
+    for pid in pids:
+        # A leak has had its time already. A harmless helper needs some only if we would end it.
+        if pid not in is_harmless or (reap and is_harmless[pid]):
+            awaited.append(pid)
+    grace = _GRACE_SECONDS_BEFORE_REAPING if reap else _GRACE_SECONDS
+    wait_while(lambda: any(processes.look(pid) for pid in awaited), real.clock() + grace)
+
+
+def _harmlessness_by_pid(facts: Facts) -> dict[int | None, bool]:
+    """Return whether the probe found a process harmless, for each one that it has judged."""
+    is_harmless = {}
+    for process in facts.processes.values():
+        for key, judgement in process.judgements.items():
+            if key in process.survivors:
+                is_harmless[process.survivors[key].os_id] = judgement.harmless is not None
+    return is_harmless

@@ -1,77 +1,74 @@
-"""The programs that can read another process's stacks: pystack, and failing that gdb."""
+"""Reads another process's stacks with pystack, and failing that with gdb."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable
 from functools import cache
 
 from ...journal.events import ThreadDump
 from ...system import procfs
-from ..dumps import MAX_FRAMES, parse_gdb, parse_helper
+from ..dumps import parse_helper_output
 from ..helpers import output_of, python_command
-
-_GDB_SETTINGS = (
-    "auto-load off",
-    "debuginfod enabled off",
-    "width 0",
-    "print frame-arguments presence",
-)
+from . import gdb
 
 
-@cache
-def has_pystack() -> bool:
-    return importlib.util.find_spec("pystack") is not None
+def has_tool() -> bool:
+    """Return True if pystack or gdb is installed."""
+    return _has_pystack() or gdb.find_gdb() is not None
 
 
-@cache
-def _gdb() -> str | None:
-    paths = (os.path.join(folder, "gdb") for folder in os.get_exec_path() if os.path.isabs(folder))
-    return next((path for path in paths if os.access(path, os.X_OK)), None)
-
-
-def available() -> bool:
-    return has_pystack() or _gdb() is not None
-
-
-def native_stacks(pid: int, deadline: float, wanted: int | None) -> list[ThreadDump]:
-    """Of a stopped process. `wanted` is the thread without which the answer is useless."""
-
-    def useful(threads: list[ThreadDump]) -> bool:
-        return any(len(one.native) > 1 and wanted in (None, one.os_id) for one in threads)
-
-    threads = _pystack(pid, "native", deadline) if has_pystack() else []
-    if not useful(threads) and (from_gdb := _gdb_stacks(pid, deadline)):
-        python = {thread.os_id: thread.python for thread in threads}
-        threads = from_gdb
-        for thread in threads:
-            thread.python = python.get(thread.os_id, [])
-    code = {os.path.basename(mapping.path): mapping.path for mapping in procfs.code_files(pid)}
-    for frame in (frame for thread in threads for frame in thread.native):
-        frame.library = code.get(os.path.basename(frame.library or ""), frame.library)
+def read_native_stacks(pid: int, deadline: float, faulting_thread: int | None) -> list[ThreadDump]:
+    """Return the stacks of a stopped process. Only pystack reads Python frames as well."""
+    threads = _run_pystack("print_all_stacks", pid, deadline)
+    if not _has_native_stack(threads, faulting_thread):
+        gdb_threads = gdb.read_stacks(pid, deadline)
+        if gdb_threads:
+            _copy_python_frames(threads, gdb_threads)
+            threads = gdb_threads
+    _complete_library_paths(threads, pid)
     return threads
 
 
-def peek(pid: int, deadline: float) -> list[ThreadDump]:
-    """Python stacks, read from memory while the process runs on undisturbed."""
-    return _pystack(pid, "peek", deadline) if has_pystack() else []
+def peek_at_python_stacks(pid: int, deadline: float) -> list[ThreadDump]:
+    """Return the Python stacks, read from memory while the process runs on undisturbed."""
+    return _run_pystack("print_python_stacks", pid, deadline)
 
 
-def _pystack(pid: int, mode: str, deadline: float) -> list[ThreadDump]:
-    command = python_command("linux.pystack_helper", "main", pid, mode)
-    return parse_helper(output_of(command, deadline))
+@cache
+def _has_pystack() -> bool:
+    return importlib.util.find_spec("pystack") is not None
 
 
-def _gdb_stacks(pid: int, deadline: float) -> list[ThreadDump]:
-    if (gdb := _gdb()) is None:
+def _run_pystack(function: str, pid: int, deadline: float) -> list[ThreadDump]:
+    """Return what a function of `pystack_helper` prints, or nothing without pystack."""
+    if not _has_pystack():
         return []
-    settings = (*_GDB_SETTINGS, "print frame-info location-and-address")
-    command = [gdb, "-nx", "-batch", *(part for one in settings for part in ("-iex", f"set {one}"))]
-    command += ["-p", str(pid), "-ex", f"thread apply all -c bt {MAX_FRAMES}"]
-    return parse_gdb(output_of(command, deadline).decode(errors="replace"), _library_finder(pid))
+    command = python_command("linux.pystack_helper", function, pid)
+    return parse_helper_output(output_of(command, deadline))
 
 
-def _library_finder(pid: int) -> Callable[[int], str | None]:
-    code = procfs.code_files(pid)
-    return lambda address: next((one.path for one in code if one.start <= address < one.end), None)
+def _has_native_stack(threads: list[ThreadDump], thread_id: int | None) -> bool:
+    """Return True if this thread, or any if it is None, was unwound past its first frame."""
+    candidates = [thread for thread in threads if thread_id in (None, thread.os_id)]
+    return any(len(thread.native) > 1 for thread in candidates)
+
+
+def _copy_python_frames(sources: list[ThreadDump], targets: list[ThreadDump]) -> None:
+    frames_by_thread = {thread.os_id: thread.python for thread in sources}
+    for thread in targets:
+        thread.python = frames_by_thread.get(thread.os_id, [])
+
+
+def _complete_library_paths(threads: list[ThreadDump], pid: int) -> None:
+    """Give each frame the path at which the process has mapped its library.
+
+    Then pystack and gdb name a library alike.
+    """
+    paths_by_name = {}
+    for mapping in procfs.code_files(pid):
+        paths_by_name[os.path.basename(mapping.path)] = mapping.path
+    for thread in threads:
+        for frame in thread.native:
+            if frame.library:
+                frame.library = paths_by_name.get(os.path.basename(frame.library), frame.library)

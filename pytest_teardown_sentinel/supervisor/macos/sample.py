@@ -1,21 +1,93 @@
-"""Native stacks from sample(1), which needs neither root nor a debugger's entitlement."""
+"""Reads native stacks with sample(1), which needs neither root nor a debugger's entitlement.
+
+It is a profiler, and prints a tree of calls for each thread, with the busiest branch first::
+
+    Call graph:
+        10 Thread_501
+        + 10 main  (in Python) + 40  [0x1006abf00]  main.c:734
+        +   7 drain  (in libpool.dylib) + 112  [0x1006abcc8]
+        +   3 other  (in libpool.dylib) + 16  [0x10254fa28]
+
+We take that branch for the thread's stack: here `drain`, called by `main`.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 
 from ...journal.events import ThreadDump
+from ...model.sources import Frame
+from ...model.text import clip
 from ...system.real import read_file
-from ..dumps import parse_sample
+from ..dumps import MAX_FRAMES, MAX_SYMBOL_LENGTH
 from ..helpers import output_of
 
-_SECONDS, _MILLISECONDS_APART = "1", "100"
+_DURATION_SECONDS = 1
+_INTERVAL_MILLISECONDS = 100
+
+_THREAD_HEADING = r" +\d+ Thread_(?P<id>\d{1,19})\b"
+_CALL = (
+    r"(?P<indent>[ +!:|]+)\d+ (?P<function>.+?)  \(in (?P<library>.+?)\)"
+    r"(?:.*\]  (?P<file>.+):(?P<line>\d{1,9})$)?"
+)
+#: A line of the table "Binary Images", which ends with a library's whole path.
+_LIBRARY_PATH = r"(?m)^ +0x\w+ - +0x\w+ .*> +(/.*)$"
 
 
-def stacks(pid: int, deadline: float) -> list[ThreadDump]:
+def read_stacks(pid: int, deadline: float) -> list[ThreadDump]:
+    """Sample a process, and return the native stack of each thread."""
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "sample.txt")
-        options = ["-mayDie", "-fullPaths", "-file", path]
-        output_of(["sample", str(pid), _SECONDS, _MILLISECONDS_APART, *options], deadline)
+        command = ["sample", str(pid), str(_DURATION_SECONDS), str(_INTERVAL_MILLISECONDS)]
+        command += ["-mayDie", "-fullPaths", "-file", path]
+        output_of(command, deadline)
         return parse_sample(read_file(path).decode(errors="replace"))
+
+
+def parse_sample(text: str) -> list[ThreadDump]:
+    """Return the busiest branch of each thread in sample's report, innermost frame first."""
+    paths_by_name = {path.rpartition("/")[2]: path for path in re.findall(_LIBRARY_PATH, text)}
+    threads = []
+    for thread_id, lines in _trees(text):
+        frames = _busiest_branch(lines, paths_by_name)
+        frames.reverse()
+        threads.append(ThreadDump(os_id=thread_id, native=frames[:MAX_FRAMES]))
+    return threads
+
+
+def _trees(text: str) -> list[tuple[int, list[str]]]:
+    """Return each thread's id and the lines of its tree. The call graph ends at an empty line."""
+    after_heading = text.partition("Call graph:")[2].lstrip("\n")
+    call_graph = after_heading.partition("\n\n")[0]
+    trees: list[tuple[int, list[str]]] = []
+    lines: list[str] = []
+    for line in call_graph.splitlines():
+        if heading := re.match(_THREAD_HEADING, line):
+            lines = []
+            trees.append((int(heading["id"]), lines))
+        else:
+            lines.append(line)
+    return trees
+
+
+def _busiest_branch(lines: list[str], paths_by_name: dict[str, str]) -> list[Frame]:
+    """Return a tree's first branch, outermost call first. Each call is indented further."""
+    frames = []
+    indent = 0
+    for line in lines:
+        call = re.match(_CALL, line)
+        if call is None:
+            continue
+        if len(call["indent"]) <= indent:
+            break
+        indent = len(call["indent"])
+        frame = Frame(
+            function=clip(call["function"], MAX_SYMBOL_LENGTH),
+            file=call["file"],
+            line=int(call["line"]) if call["line"] else None,
+            library=paths_by_name.get(call["library"], call["library"]),
+        )
+        frames.append(frame)
+    return frames

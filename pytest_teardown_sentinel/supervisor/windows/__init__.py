@@ -1,4 +1,5 @@
-"""Windows's back end: a Job Object for the tree, a debugger's hold at a fault, dbghelp for stacks.
+"""The back end for Windows.
 
-`launch` loads in the tested process, so nothing is imported here.
+A Job Object knows pytest's descendants, the debugging API holds a process at a fault, and dbghelp
+reads its stacks. The tested process imports `launch`, so this file imports nothing.
 """

@@ -1,4 +1,4 @@
-"""A Job Object, which knows every descendant of a process, orphans and detached ones too."""
+"""A Job Object, which knows every descendant of a process, even orphans and detached ones."""
 
 from __future__ import annotations
 
@@ -11,18 +11,27 @@ from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPVOID
 
 from ...system import win32
 
-_PROCESS_LIST, _EXTENDED_LIMITS = 3, 9
-_KILL_ON_CLOSE, _BREAKAWAY_OK = 0x2000, 0x800
-_MOST_PROCESSES = 4096
+# The values of JOBOBJECTINFOCLASS for the two structures below.
+_BASIC_PROCESS_ID_LIST = 3
+_EXTENDED_LIMIT_INFORMATION = 9
 
-_create = win32.declare("CreateJobObjectW", HANDLE, LPVOID, LPCWSTR)
-_assign = win32.declare("AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
-_set = win32.declare("SetInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD)
-_query = win32.declare("QueryInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD, LPVOID)
+_LIMIT_KILL_ON_JOB_CLOSE = 0x2000
+#: Without this, a test that starts a process with CREATE_BREAKAWAY_FROM_JOB would fail.
+_LIMIT_BREAKAWAY_OK = 0x800
+_MAX_PROCESSES = 4096
+
+_CreateJobObjectW = win32.declare("CreateJobObjectW", HANDLE, LPVOID, LPCWSTR)
+_AssignProcessToJobObject = win32.declare("AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
+_SetInformationJobObject = win32.declare(
+    "SetInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD
+)
+_QueryInformationJobObject = win32.declare(
+    "QueryInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD, LPVOID
+)
 
 
-class _Limits(ctypes.Structure):
-    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION"""
+class _ExtendedLimitInformation(ctypes.Structure):
+    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION. We set only `flags`; the rest is lumped together."""
 
     _fields_ = (
         ("times", ctypes.c_int64 * 2),
@@ -34,29 +43,48 @@ class _Limits(ctypes.Structure):
     )
 
 
-class _Processes(ctypes.Structure):
-    _fields_ = (("assigned", DWORD), ("listed", DWORD), ("pids", ctypes.c_size_t * _MOST_PROCESSES))
+class _ProcessIdList(ctypes.Structure):
+    """JOBOBJECT_BASIC_PROCESS_ID_LIST, with room for the pids."""
+
+    _fields_ = (
+        ("assigned", DWORD),
+        ("listed", DWORD),
+        ("pids", ctypes.c_size_t * _MAX_PROCESSES),
+    )
 
 
-class Job:
-    """Its processes end if we are killed. Where no job can be made, it is empty."""
+class JobObject:
+    """A process and all that it starts from now on. Until `release`, they end when we do.
+
+    Where Windows refuses to make the job, it is empty.
+    """
 
     def __init__(self, pid: int) -> None:
-        self._handle = _create(None, None)
-        self._limit(_KILL_ON_CLOSE | _BREAKAWAY_OK)
-        if process := win32.open_process(pid, win32.SET_QUOTA | win32.TERMINATE):
-            _assign(self._handle, process)
+        self._handle = _CreateJobObjectW(None, None)
+        self._set_limits(_LIMIT_KILL_ON_JOB_CLOSE | _LIMIT_BREAKAWAY_OK)
+        process = win32.open_process(pid, win32.SET_QUOTA | win32.TERMINATE)
+        if process:
+            _AssignProcessToJobObject(self._handle, process)
             win32.close(process)
 
-    def _limit(self, flags: int) -> None:
-        limits = _Limits(flags=flags)
-        _set(self._handle, _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
-
     def pids(self) -> list[int]:
-        found = _Processes()
-        _query(self._handle, _PROCESS_LIST, ctypes.byref(found), ctypes.sizeof(found), None)
-        return list(found.pids[: found.listed])
+        """Return the pids of the processes that are in the job now."""
+        answer = _ProcessIdList()
+        _QueryInformationJobObject(
+            self._handle, _BASIC_PROCESS_ID_LIST, ctypes.byref(answer), ctypes.sizeof(answer), None
+        )
+        return list(answer.pids[: answer.listed])
 
     def release(self) -> None:
-        """They may outlive us."""
-        self._limit(_BREAKAWAY_OK)
+        """Let the job's processes outlive us."""
+        self._set_limits(_LIMIT_BREAKAWAY_OK)
+
+    def _set_limits(self, flags: int) -> None:
+        limits = _ExtendedLimitInformation(flags=flags)
+        _SetInformationJobObject(
+            self._handle, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+        )
+
+
+#: The name by which `experiments.views.warden` imports it.
+Job = JobObject
