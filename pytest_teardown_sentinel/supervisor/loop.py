@@ -68,6 +68,7 @@ class Supervisor:
             self._watched_by_pid,
             self._journal,
             backend,
+            self._waits,
             read_journals=self._read_journals,
             give_notice=self._give_notice,
         )

@@ -10,13 +10,11 @@ from ..system import processes
 from ..system.real import real
 from ..system.stored_text import prose
 from .backend import Backend
-from .deadlines import SlowNotice, TimeLimit
+from .deadlines import FixedWaits, SlowNotice, TimeLimit
 from .dumps import is_in_debugger
 from .journal import SupervisorJournal
 from .watched import WatchedProcess
 
-#: CI runners follow SIGTERM with SIGKILL, so this is all the time that stacks may then take.
-_HURRIED_SECONDS = 1.2
 #: How long pytest gets to stop in good order at --sentinel-deadline, before we kill it.
 _ORDERLY_STOP_SECONDS = 10.0
 #: How long a hung process gets to say which tasks and which lock it waits for.
@@ -38,6 +36,7 @@ class Watchdog:
         watched_by_pid: dict[int, WatchedProcess],
         journal: SupervisorJournal,
         backend: Backend,
+        waits: FixedWaits,
         *,
         read_journals: Callable[[], None],
         give_notice: Callable[[WatchedProcess, SlowNotice], None],
@@ -47,6 +46,7 @@ class Watchdog:
         self._journal = journal
         self._facts = journal.facts
         self._backend = backend
+        self._waits = waits
         self._read_journals = read_journals
         self._give_notice = give_notice
         self._run_seconds = 0.0
@@ -62,7 +62,7 @@ class Watchdog:
 
     def on_stop_request(self, pid: int | None) -> None:
         """Record the hang of a process that is asked to stop while stuck. None means every one."""
-        deadline = real.clock() + _HURRIED_SECONDS
+        deadline = real.clock() + self._waits.stacks_at_signal
         for watched in self._timed_processes():
             hang = self._stuck.get(watched.pid)
             if hang and pid in (None, watched.pid):
@@ -173,7 +173,7 @@ class Watchdog:
 
     def _record_busy_processes(self) -> None:
         """Record where the deadline has found each process that is stuck, testing or exiting."""
-        deadline = real.clock() + _HURRIED_SECONDS
+        deadline = real.clock() + self._waits.stacks_at_signal
         for watched in self._timed_processes():
             clock = watched.clock
             hang = self._stuck.get(watched.pid)

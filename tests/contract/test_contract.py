@@ -1,10 +1,9 @@
 """What every back end must do. This file needs no conftest, so that it runs on any system.
 
-On Linux each test runs a second time, on the macOS that `tests/macos` simulates.
+On Linux each test runs a second time, on the macOS that the folder `macos` simulates.
 """
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -34,10 +33,13 @@ def forever():
 def tell(name, pid): pathlib.Path("draft").write_text(str(pid)); os.replace("draft", name)
 SLEEPER = [sys.executable, "-c", "import time; time.sleep(120)"]
 """
+#: Every exit that is given this limit hangs, a moment after pytest has returned.
+SOON = "--sentinel-exit-timeout=2"
 HANG = "def test_a(): threading.Thread(target=forever).start()\ndef test_b(): pass"
 
 
 def wait_until(condition):
+    """Return the condition's value once it is true."""
     deadline = time.monotonic() + 120
     while not (value := condition()):
         assert time.monotonic() < deadline, "the awaited state never came"
@@ -52,8 +54,12 @@ def is_running(pid):
 
 
 class System:
+    """A project in which to run Python, on this operating system or a simulated one."""
+
     def __init__(self, path, name):
-        self.path, self.name, self.python = path, name, sys.executable
+        self.path = path
+        self.name = name
+        self.python = sys.executable
         skipped = ("PYTEST_", "GITHUB_", "TEARDOWN_", "TOX_", "CI")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(skipped)}
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -68,7 +74,7 @@ class System:
         (self.path / "test_it.py").write_text(PRELUDE + textwrap.dedent(source))
 
     def start(self, *args, **options):
-        """A file takes the output, since a leaked process would keep a pipe open."""
+        """Start Python. A file takes its output, since a leaked process would keep a pipe open."""
         with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as file:
             streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
             command = [self.python, *args]
@@ -78,6 +84,7 @@ class System:
         return process
 
     def run(self, *args):
+        """Run Python to its end, and return its status."""
         status = self.start(*args).wait(240)
         print(self.output)
         assert "internal error" not in self.output
@@ -97,10 +104,16 @@ class System:
         return finding
 
     def told(self, name):
-        return int(wait_until(lambda: (p := self.path / name).exists() and p.read_text()))
+        """Wait for the number that the suite passes to `tell`, and return it."""
+        path = self.path / name
+        wait_until(path.exists)
+        return int(path.read_text())
 
 
-@pytest.fixture(params=[sys.platform, *["simulated-macos"] * (sys.platform == "linux")])
+SYSTEMS = ["linux", "simulated-macos"] if sys.platform == "linux" else [sys.platform]
+
+
+@pytest.fixture(params=SYSTEMS)
 def system(request, tmp_path):
     (tmp_path / "my project").mkdir()
     made = System(tmp_path / "my project", request.param)
@@ -111,6 +124,7 @@ def system(request, tmp_path):
 
 
 def functions(finding, kind="python"):
+    """Return the names on the stacks that a finding is about."""
     stacks = (stack for stack in finding.stacks if stack.kind == kind and stack.focus)
     return [frame.function for stack in stacks for frame in stack.frames]
 
@@ -124,13 +138,18 @@ def test_a_healthy_run(system):
     """)
     assert system.run(*PYTEST) == 0
     report = system.report
-    assert (report.verdict, report.supervised, report.findings) == ("passed", True, [])
+    assert report.verdict == "passed"
+    assert report.supervised
+    assert report.findings == []
 
 
 def test_a_crash_at_exit(system):
     system.suite("def test_a(): atexit.register(crash)\ndef test_b(): pass")
-    assert system.run("-m", "pytest") == system.run(*PYTEST) != 0
-    assert (system.report.verdict, system.error.signal) == ("teardown-failure", FAULT)
+    plain_status = system.run("-m", "pytest")
+    assert plain_status != 0
+    assert system.run(*PYTEST) == plain_status
+    assert system.report.verdict == "teardown-failure"
+    assert system.error.signal == FAULT
     assert system.error.culprit.nodeid == "test_it.py::test_a"
     assert "crash" in functions(system.error)
 
@@ -138,43 +157,49 @@ def test_a_crash_at_exit(system):
 def test_a_crash_after_python_has_finished(system):
     system.suite("def test_a(): ctypes.pythonapi.Py_AtExit(ctypes.c_void_p(8))")
     assert system.run(*PYTEST) != 0
-    assert (system.report.verdict, system.error.signal) == ("teardown-failure", FAULT)
+    assert system.report.verdict == "teardown-failure"
+    assert system.error.signal == FAULT
 
 
 def test_abort_keeps_its_status(system):
     system.suite("def test_a(): os.abort()")
     assert system.run("-m", "pytest") == system.run(*PYTEST)
-    assert (system.error.kind, system.error.victim) == ("crash", "test_it.py::test_a")
+    assert system.error.kind == "crash"
+    assert system.error.victim == "test_it.py::test_a"
 
 
 def test_run_resumes_after_a_crash(system):
     system.suite("def test_a(): crash()\ndef test_b(): pass")
     assert system.run("-m", "pytest_teardown_sentinel", "run", "--retries=0") != 0
     assert [test.outcome for test in system.report.tests] == ["failed", "passed"]
-    assert (system.report.verdict, functions(system.error)[-1:] != []) == ("aborted", True)
+    assert system.report.verdict == "aborted"
+    assert "crash" in functions(system.error)
 
 
 def test_a_clean_exit_in_mid_run(system):
     system.suite("def test_a(): os._exit(0)\ndef test_b(): pass")
-    assert (system.run(*PYTEST), system.report.verdict) == (70, "aborted")
+    assert system.run(*PYTEST) == 70
+    assert system.report.verdict == "aborted"
 
 
 def test_a_hang_at_exit(system):
     system.suite(HANG)
-    assert system.run(*PYTEST, "--sentinel-exit-timeout=1") == 70
+    assert system.run(*PYTEST, SOON) == 70
     culprit = system.error.culprit
-    assert (culprit.nodeid, culprit.basis) == ("test_it.py::test_a", "observed")
+    assert culprit.nodeid == "test_it.py::test_a"
+    assert culprit.basis == "observed"
     assert "forever" in functions(system.error)
 
 
 def test_a_hang_that_holds_the_gil(system):
     system.suite("""
-        @pytest.mark.sentinel_timeout(1)
+        @pytest.mark.sentinel_timeout(2)
         def test_a():
             while True:
                 ctypes.PyDLL("kernel32").Sleep(10**6) if os.name == "nt" else sum(range(10**12))
     """)
-    assert (system.run(*PYTEST), system.error.victim) == (70, "test_it.py::test_a")
+    assert system.run(*PYTEST) == 70
+    assert system.error.victim == "test_it.py::test_a"
     assert "test_a" in functions(system.error)
     if system.name == "simulated-macos":
         expected = ["__psynch_cvwait", "pool::drain(int)", "Py_BytesMain", "start"]
@@ -186,7 +211,7 @@ def test_a_hang_that_holds_the_gil(system):
 def test_a_hang_names_its_lock(system):
     system.suite("""
         LOCK = threading.Lock()
-        @pytest.mark.sentinel_timeout(1)
+        @pytest.mark.sentinel_timeout(2)
         def test_a():
             LOCK.acquire()
             LOCK.acquire()
@@ -199,7 +224,8 @@ def test_a_hang_names_its_lock(system):
 def test_a_workers_crash_at_exit(system):
     system.suite("def test_a(): atexit.register(crash)")
     assert system.run(*PYTEST, "-p", "xdist", "-n1") == 70
-    assert (system.error.process, system.error.signal) == ("gw0", FAULT)
+    assert system.error.process == "gw0"
+    assert system.error.signal == FAULT
 
 
 def test_a_childs_crash_is_a_warning(system):
@@ -207,7 +233,9 @@ def test_a_childs_crash_is_a_warning(system):
         def test_a(): subprocess.run([sys.executable, "-c", "import test_it; test_it.crash()"])
     """)
     assert system.run(*PYTEST) == 0
-    assert [(one.kind, one.signal) for one in system.report.findings] == [("crash", FAULT)]
+    (finding,) = system.report.findings
+    assert finding.kind == "crash"
+    assert finding.signal == FAULT
 
 
 def test_reap_ends_a_child_and_an_orphan(system):
@@ -218,8 +246,9 @@ def test_reap_ends_a_child_and_an_orphan(system):
             subprocess.run([sys.executable, "-c", code])
     """)
     assert system.run(*PYTEST, "--sentinel-reap") == 0
-    assert not any(is_running(system.told(name)) for name in ("child", "orphan"))
-    assert {one.kind for one in system.report.findings} == {"process-leak"}
+    assert not is_running(system.told("child"))
+    assert not is_running(system.told("orphan"))
+    assert {finding.kind for finding in system.report.findings} == {"process-leak"}
 
 
 def test_without_reap_a_child_lives_on(system):
@@ -239,6 +268,11 @@ def test_pytest_dies_with_its_supervisor(system):
     assert wait_until(lambda: system.report.verdict == "aborted")
 
 
+def restore_sigint():
+    """Undo the ignoring of SIGINT that a background job inherits."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_ctrl_c(system):
     system.suite("""
         @pytest.fixture
@@ -251,11 +285,11 @@ def test_ctrl_c(system):
         press += "k.SetConsoleCtrlHandler(None, 1); k.GenerateConsoleCtrlEvent(0, 0)"
         system.run("-c", f"import ctypes; k = ctypes.windll.kernel32; {press}")
     else:
-        restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        running = system.start(*PYTEST, start_new_session=True, preexec_fn=restore)
+        running = system.start(*PYTEST, start_new_session=True, preexec_fn=restore_sigint)
         system.told("pid")
         os.killpg(running.pid, signal.SIGINT)
-    assert (running.wait(60), system.report.verdict) == (2, "interrupted")
+    assert running.wait(60) == 2
+    assert system.report.verdict == "interrupted"
     assert system.told("stopped")
 
 
@@ -267,7 +301,8 @@ def test_the_deadline(system):
 
 def test_a_test_may_delete_the_reports(system):
     system.suite("def test_a(): shutil.rmtree('sentinel-reports', True)\ndef test_b(): pass")
-    assert (system.run(*PYTEST), system.report.counts.passed) == (0, 2)
+    assert system.run(*PYTEST) == 0
+    assert system.report.counts.passed == 2
 
 
 def test_a_hosts_crash_at_exit(system):
@@ -279,7 +314,7 @@ def test_a_hosts_crash_at_exit(system):
 
 def test_a_hosts_hang_at_exit(system):
     system.suite(HANG)
-    assert system.run(*HOST, "--sentinel-exit-timeout=1") != 0
+    assert system.run(*HOST, SOON) != 0
     wait_until(lambda: system.report.verdict == "teardown-failure")
     assert system.error.culprit.nodeid == "test_it.py::test_a"
 
@@ -296,14 +331,15 @@ def test_a_handled_exception_is_shown_and_blames_nobody(system):
     """)
     system.run(*PYTEST)
     assert system.output.count("Windows fatal exception") == 1
-    assert "test_a" not in json.dumps([functions(system.error), repr(system.error.culprit)])
+    assert "test_a" not in functions(system.error)
+    assert "test_a" not in repr(system.error.culprit)
 
 
 @windows_only
 def test_the_native_stack_of_a_crash_at_exit(system):
     system.suite("def test_a(): atexit.register(crash)")
     system.run(*PYTEST)
-    (stack,) = (one for one in system.error.stacks if one.kind == "native" and one.focus)
+    (stack,) = [stack for stack in system.error.stacks if stack.kind == "native" and stack.focus]
     # Wine's dbghelp names the system's functions, but none of Python's.
     assert "RaiseException" in functions(system.error, "native")
     assert any(f"python3{sys.version_info.minor}" in str(frame.library) for frame in stack.frames)
@@ -317,4 +353,5 @@ def test_a_virtual_environment(system):
     system.python = system.path / "env/Scripts/python.exe"
     system.suite("def test_a(): assert sys.prefix.endswith('env'); atexit.register(crash)")
     assert system.run(*PYTEST) == 0xC0000005
-    assert (system.report.verdict, system.report.counts.passed) == ("teardown-failure", 1)
+    assert system.report.verdict == "teardown-failure"
+    assert system.report.counts.passed == 1

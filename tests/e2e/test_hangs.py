@@ -1,5 +1,10 @@
-"""Exits and teardowns that never end."""
+"""Exits, teardowns and tests that never end, and signals that find them so.
 
+A test here waits for the supervisor to say what it has seen, and never assumes that a healthy
+process is quick. `tests/unit/supervisor` has the arithmetic of the limits.
+"""
+
+import json
 import os
 import signal
 import sys
@@ -7,43 +12,43 @@ import sys
 import native
 import psutil
 import pytest
-from harness import ON, XDIST, blamed, both_ways, is_running, wait_until
+from harness import PATIENCE, XDIST, blamed, both_ways, is_running, wait_until
 
-from pytest_teardown_sentinel.journal import events
-from pytest_teardown_sentinel.journal.facts import Facts
-from pytest_teardown_sentinel.model.attempt import AttemptInfo
-from pytest_teardown_sentinel.supervisor import deadlines
-from pytest_teardown_sentinel.supervisor.deadlines import Clock
+from pytest_teardown_sentinel.supervisor.deadlines import WAITS_VARIABLE
 
-#: Far longer than a healthy exit takes on a loaded machine, since that must not be cut short.
+#: Every exit that is given this limit hangs, a moment after pytest has returned.
 SOON = "--sentinel-exit-timeout=2"
+NO_EXIT_LIMIT = "--sentinel-exit-timeout=0"
 THREAD = "def test_guilty(): threading.Thread(target=forever, name='listener').start()\n"
 AROUND = "def test_before(): pass\n{}\ndef test_after(): pass"
 
 
 def stacks_show(finding, function):
-    live = (stack for stack in finding["stacks"] if stack["kind"] != "creation")
-    return any(function in frame["function"] for stack in live for frame in stack["frames"])
+    """Return True if a function is on a stack that was read from the live process."""
+    live_stacks = [stack for stack in finding["stacks"] if stack["kind"] != "creation"]
+    return any(function in frame["function"] for stack in live_stacks for frame in stack["frames"])
 
 
-def shortened(project, deadline):
-    """A way in that cuts one of the supervisor's fixed waits to a second."""
-    change = f"import {deadlines.__name__} as d; d.{deadline} = 1; main("
-    project.write(
-        "shorten.py",
-        f"""
-        from pytest_teardown_sentinel.supervisor import helpers
-        helpers._BOOT = helpers._BOOT.replace("main(", {change!r})
-        """,
-    )
-    return ("-p", "shorten", *ON)
+def fixed_waits(**seconds):
+    """Return the environment that changes some of the supervisor's `FixedWaits`."""
+    return {WAITS_VARIABLE: json.dumps(seconds)}
+
+
+#: A process counts as stuck before any notice about it, and a busy machine has time for its stacks.
+SOON_STUCK = fixed_waits(stuck=1, stacks_at_signal=PATIENCE / 2)
 
 
 def start_until_stuck(project, *args):
-    """The live line then shows that the supervisor's own clock has reached a hang."""
-    running = project.start(*args, way=shortened(project, "STUCK_SECONDS"))
+    """Start pytest, and return when the supervisor's own clock has found its exit stuck."""
+    running = project.start(NO_EXIT_LIMIT, *args, env=SOON_STUCK)
     running.wait_for_error_output("has not exited")
     return running
+
+
+def assert_outlives(pid, seconds):
+    with pytest.raises(psutil.TimeoutExpired):
+        psutil.Process(pid).wait(seconds)
+    assert is_running(pid)
 
 
 HANGS = {
@@ -78,7 +83,8 @@ def test_each_mechanism(project, mechanism):
     result = project.run(SOON)  # it returns, so no descendant still holds the output
     assert result.ending == ("teardown-failure", 70)
     hang = result.finding
-    assert (hang["kind"], hang["mechanism"]) == ("hang", mechanism)
+    assert hang["kind"] == "hang"
+    assert hang["mechanism"] == mechanism
     assert blamed(hang) == ("test_guilty", basis)
     assert stacks_show(hang, function)
     assert all(advice["action"] == "fix" for advice in result.report["markers"])
@@ -95,7 +101,8 @@ def test_python_stacks_need_no_tool(project, way):
 def test_a_native_destructor(project, library):
     project.suite(AROUND.format(f"def test_guilty(): ctypes.CDLL('{library}').arm({native.HANG})"))
     hang = project.run(SOON).finding
-    assert (hang["phase"], blamed(hang)) == ("native-exit", ("test_guilty", "suspected"))
+    assert hang["phase"] == "native-exit"
+    assert blamed(hang) == ("test_guilty", "suspected")
     assert "Link::drain()" in hang["summary"]
 
 
@@ -114,7 +121,8 @@ def test_a_thread_that_holds_the_gil(project, library, tools):
     hang = project.run(SOON, f"--sentinel-native-stacks={tools}").finding
     assert stacks_show(hang, "grab")
     if tools == "auto":
-        assert (hang["mechanism"], blamed(hang)) == ("gil-holder", ("test_guilty", "observed"))
+        assert hang["mechanism"] == "gil-holder"
+        assert blamed(hang) == ("test_guilty", "observed")
 
 
 def test_a_worker_is_ended_when_xdist_would_have_killed_it(project):
@@ -127,8 +135,17 @@ def test_a_worker_is_ended_when_xdist_would_have_killed_it(project):
 
 
 def test_a_worker_that_waits_for_the_others_is_not_hung(project):
-    project.suite("def test_quick(): pass\ndef test_slow(): time.sleep(4)")
-    assert project.run(*XDIST, "--sentinel-exit-timeout=3").ending == ("passed", 0)
+    project.suite("""
+        import psutil
+        told = pathlib.Path(os.environ["SCRATCH"], "pid")
+        def test_quick(): told.symlink_to(str(os.getpid()))
+        def test_slow():
+            while not told.is_symlink(): time.sleep(0.01)
+            time.sleep(4)
+            assert psutil.Process(int(os.readlink(told))).status() != psutil.STATUS_ZOMBIE
+    """)
+    result = project.run(*XDIST, SOON)
+    assert result.outcomes == {"test_quick": "passed", "test_slow": "passed"}
 
 
 @pytest.mark.parametrize(
@@ -146,15 +163,41 @@ def test_the_teardown_timeout(project, source, conftest, verdict, fixture):
     result = project.run("--sentinel-teardown-timeout=2")
     assert result.ending == (verdict, 70)
     culprit = result.finding["culprit"]
-    assert (culprit["nodeid"], culprit["fixture"]) == (None, fixture)
+    assert culprit["nodeid"] is None
+    assert culprit["fixture"] == fixture
     assert culprit["location"] == project.line_of("forever", "conftest.py")
+
+
+@pytest.mark.parametrize(
+    ("limit_name", "source"),
+    [
+        ("test", "@pytest.mark.sentinel_timeout(2)\ndef test_a(): forever()"),
+        ("teardown", "@pytest.fixture\ndef f(): yield; forever()\ndef test_a(f): pass"),
+        ("exit", "def test_a(): atexit.register(forever)"),
+    ],
+)
+def test_the_journal_names_the_limit_that_ran_out(project, limit_name, source):
+    project.suite(source)
+    project.run(SOON, "--sentinel-teardown-timeout=2", "--sentinel-native-stacks=off")
+    (journal,) = project.reports.glob("runs/*/supervisor.jsonl")
+    events = [json.loads(line) for line in journal.read_text().splitlines() if line]
+    (hang,) = [event for event in events if event["e"] == "hang"]
+    assert hang["limit_name"] == limit_name
+
+
+def test_the_limits_work_even_if_no_report_can_be_written(project):
+    project.suite("@pytest.mark.sentinel_timeout(1)\ndef test_a(): forever()")
+    (project.scratch / "junitparser.py").write_text("raise ImportError('broken install')")
+    result = project.run("--sentinel-native-stacks=off")
+    assert result.status == -signal.SIGKILL
+    assert "broken install" in result.err
 
 
 def test_the_live_line_and_a_slow_exit_that_passes(project):
     project.suite(
         "def test_guilty(): threading.Thread(target=sys.stdin.read, name='reader').start()"
     )
-    running = project.start("-s", "--sentinel-exit-timeout=0")
+    running = project.start("-s", NO_EXIT_LIMIT)
     running.wait_for_error_output("waiting for thread 'reader', from test_it.py::test_guilty")
     result = running.finish(b"")
     assert result.ending == ("passed", 0)
@@ -181,6 +224,20 @@ def test_a_signal_into_a_hang(project, send, number, tools, status):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_the_group_finds_the_hang(project, number):
+    project.suite("def test_a(): ready(); time.sleep(999)")
+    running = project.start("--sentinel-slow-after=2", env=SOON_STUCK)
+    running.wait_ready()
+    # A stack with the test in it proves nothing: a notice about a slow start may show one too.
+    running.wait_for_error_output("test_it.py::test_a. Still waiting")
+    os.killpg(running.pid, number)
+    result = running.finish()
+    assert result.report["verdict"] == "interrupted"
+    assert result.outcomes == {"test_a": "failed"}
+    assert stacks_show(result.finding, "test_a")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 @pytest.mark.parametrize("mechanism", ["unjoined-thread", "unjoined-process"])
 def test_a_signal_that_ends_the_hang_before_the_supervisor_can_look(project, mechanism, number):
     source, basis, function = HANGS[mechanism]
@@ -193,8 +250,10 @@ def test_a_signal_that_ends_the_hang_before_the_supervisor_can_look(project, mec
     wait_until(lambda: not is_running(child))
     os.kill(running.pid, signal.SIGCONT)
     hang = running.finish().finding
-    assert (hang["mechanism"], blamed(hang)) == (mechanism, ("test_guilty", basis))
-    assert number == signal.SIGINT or stacks_show(hang, function)
+    assert hang["mechanism"] == mechanism
+    assert blamed(hang) == ("test_guilty", basis)
+    if number == signal.SIGTERM:  # only that makes the process dump its stacks as it dies
+        assert stacks_show(hang, function)
 
 
 @pytest.mark.parametrize("traced", [True, False])
@@ -219,7 +278,7 @@ def test_stopping_a_process_for_its_stacks_does_not_swallow_ctrl_c(project, trac
         os.sched_setscheduler(stuck.pid, os.SCHED_BATCH, os.sched_param(0))
         assert not {traced} or ptrace.attach(stuck.pid)
         stuck.send_signal(signal.SIGINT)
-        with ptrace.Frozen(stuck.pid, {{}}): pass
+        with ptrace.stopped_and_untraced(stuck.pid, {{}}): pass
         print(stuck.wait())
         """,
         "freeze.py",
@@ -229,7 +288,7 @@ def test_stopping_a_process_for_its_stacks_does_not_swallow_ctrl_c(project, trac
 
 def test_a_signal_right_after_the_last_test_only_interrupts(project):
     project.suite("def test_a(): atexit.register(forever); atexit.register(ready)")
-    running = project.start()
+    running = project.start(NO_EXIT_LIMIT, env=fixed_waits(stuck=2 * PATIENCE))
     running.wait_ready()
     os.kill(running.pid, signal.SIGTERM)
     assert running.finish().ending == ("interrupted", -signal.SIGTERM)
@@ -237,17 +296,19 @@ def test_a_signal_right_after_the_last_test_only_interrupts(project):
 
 @pytest.mark.parametrize("whole_group", [True, False])
 def test_stopped_time_does_not_count(project, whole_group):
+    target = "0" if whole_group else "os.getpid()"
     project.suite(f"""
-        def stop(): ready(); os.kill({0 if whole_group else "os.getpid()"}, signal.SIGSTOP)
+        def stop(): ready(); os.kill({target}, signal.SIGSTOP); forever()
         def test_a(): atexit.register(stop)
     """)
-    running = project.start("--sentinel-exit-timeout=3")
+    running = project.start(SOON)
     child = psutil.Process(running.wait_ready())
     wait_until(lambda: child.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP))
-    with pytest.raises(psutil.TimeoutExpired):
-        child.wait(4)
+    assert_outlives(child.pid, 3)
     os.killpg(running.pid, signal.SIGCONT)
-    assert running.finish().ending == ("passed", 0)
+    result = running.finish()
+    assert result.ending == ("teardown-failure", 70)
+    assert stacks_show(result.finding, "forever")  # it was allowed to go on
 
 
 @pytest.mark.parametrize(
@@ -259,46 +320,26 @@ def test_stopped_time_does_not_count(project, whole_group):
     ids=["at exit", "in a teardown"],
 )
 def test_no_deadline_in_a_debugger(project, source):
-    project.suite("def debug():\n    import pdb; ready(); pdb.set_trace(); pass\n" + source)
+    project.suite("def debug():\n    ready(); pdb.set_trace(); forever()\nimport pdb\n" + source)
     running = project.start("-s", "--sentinel-exit-timeout=3", "--sentinel-teardown-timeout=3")
-    child = running.wait_ready()
-    with pytest.raises(psutil.TimeoutExpired):
-        psutil.Process(child).wait(5)
-    assert is_running(child)
-    assert running.finish(b"c\n").ending == ("passed", 0)
+    assert_outlives(running.wait_ready(), 5)
+    result = running.finish(b"c\n")
+    assert result.ending == ("teardown-failure", 70)
+    assert stacks_show(result.finding, "forever")  # the limit counts again after the prompt
 
 
 def test_a_step_with_no_limit_is_shown_and_left_to_run(project):
-    project.suite(
-        "@pytest.fixture(scope='session')\ndef f(): yield; wait_here()\ndef test_a(f): pass"
-    )
-    project.suite((project.path / "test_it.py").read_text() + "\ndef wait_here(): sys.stdin.read()")
-    running = project.start("-s", way=shortened(project, "SHOW_SECONDS"))
+    project.suite("""
+        def wait_here(): sys.stdin.read()
+        @pytest.fixture(scope='session')
+        def f(): yield; wait_here()
+        def test_a(f): pass
+    """)
+    running = project.start("-s", env=fixed_waits(step_notice=1))
     running.wait_for_error_output("wait_here")
     result = running.finish(b"")
     assert "teardown of session fixture 'f'" in result.err
     assert result.ending == ("passed", 0)
-
-
-def test_each_step_has_its_own_clock():
-    facts = Facts(AttemptInfo(1, "id", 0, 0, "", "", "", []))
-    facts.info.settings.teardown_timeout = 5
-    clock = Clock(facts.main)
-    for name in "abc":
-        facts.main.steps[:] = [events.Step("fixture", name)]
-        for _ in range(5):
-            clock.advance(facts, 1)
-        assert clock.overdue(facts) is None
-    clock.advance(facts, 1)
-    assert clock.overdue(facts) == 5
-
-
-def test_a_huge_suite_may_take_longer_to_free_before_we_remark_on_it():
-    facts = Facts(AttemptInfo(1, "", 0, 0, "", "", "", []))
-    clock = Clock(facts.main, exiting=6)
-    assert clock.is_slow_to_exit(facts)
-    facts.selected += ["test"] * 100_000
-    assert not clock.is_slow_to_exit(facts)
 
 
 def test_a_busy_hang_is_ended_too(project):

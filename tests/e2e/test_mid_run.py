@@ -1,13 +1,11 @@
 """Hangs and deaths in the middle of a run, and what earlier tests leave for later ones."""
 
 import json
-import os
-import signal
 import sys
 
 import pytest
 from harness import ON, XDIST, blamed
-from test_hangs import shortened, stacks_show
+from test_hangs import stacks_show
 
 LIMIT = "@pytest.mark.sentinel_timeout(1)\n"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -80,17 +78,6 @@ def test_the_deadline_accuses_no_worker_of_how_xdist_stops_it(project):
     result = project.run("--sentinel-deadline=6", *XDIST)
     assert result.ending == ("interrupted", 70)
     assert all(one["kind"] != "killed" and one["phase"] != "thread-join" for one in result.findings)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_to_the_group_finds_the_hang(project, number):
-    project.suite("def test_a(): time.sleep(999)")
-    running = project.start("--sentinel-slow-after=2", way=shortened(project, "STUCK_SECONDS"))
-    running.wait_for_error_output("test_a (test_it.py")
-    os.killpg(running.pid, number)
-    result = running.finish()
-    assert (result.report["verdict"], result.outcomes) == ("interrupted", {"test_a": "failed"})
-    assert stacks_show(result.finding, "test_a")
 
 
 def test_pytest_timeout_keeps_its_result_and_gains_the_stacks(project):

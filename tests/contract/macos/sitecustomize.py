@@ -28,6 +28,8 @@ del os.waitid
 
 
 def without_proc(function):
+    """Wrap a function that takes a path, so that it finds nothing under /proc or /sys."""
+
     def call(path=".", *args, **kwargs):
         if str(path).startswith(("/proc", "/sys")):
             raise FileNotFoundError(2, "No such file or directory", path)
@@ -40,6 +42,8 @@ for name in ("open", "stat", "listdir", "access", "readlink"):
     setattr(posix, name, without_proc(getattr(posix, name)))
 ctypes.CDLL.ptrace = ctypes.CDLL.prctl = property(lambda _: os.abort())
 
-select.KQ_NOTE_EXIT, select.KQ_FILTER_PROC, select.KQ_EV_ADD = 0x80000000, -5, 1
+select.KQ_NOTE_EXIT = 0x80000000
+select.KQ_FILTER_PROC = -5
+select.KQ_EV_ADD = 1
 select.kevent = lambda ident, filter, flags, fflags: None
 select.kqueue = lambda: types.SimpleNamespace(control=lambda changes, most, timeout=None: [])
