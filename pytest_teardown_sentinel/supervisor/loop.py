@@ -133,6 +133,7 @@ class Supervisor:
         return _crashed_or_hung(main) and not _was_in_hosts_own_work(main)
 
     def _handle(self, happening: Happening) -> None:
+        """Act on one happening. The back end goes on with it only when this returns."""
         match happening:
             case Ring():
                 self._on_ring()
@@ -183,6 +184,7 @@ class Supervisor:
             watched.record_crash(fault.thread_id)
 
     def _on_process_ended(self, ended: ProcessEnded) -> None:
+        """Record the exit, if it is that of pytest or of a worker."""
         if ended.pid == self._backend.child:
             name = layout.MAIN
         elif ended.pid in self._watched_by_pid:

@@ -132,6 +132,7 @@ class LinuxBackend(PosixBackend):
         return Faulted(inspector.pid, signal_name(number), received.sender, held=False)
 
     def _on_traced_stop(self, thread_id: int, status: int) -> Iterator[Happening]:
+        """Resume a stopped thread. At a fatal fault or a request to stop, yield that first."""
         number = ptrace.pending_signal(status)
         if not number:
             if inspector := self._inspector_of_thread(thread_id):

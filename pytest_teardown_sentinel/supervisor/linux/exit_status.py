@@ -43,6 +43,7 @@ class ExitStatusReader:
         return self._status_from_pidfd()
 
     def _status_from_pidfd(self) -> int | None:
+        """Return the wait status that the kernel keeps for holders of a pidfd, if it does."""
         if self._pidfd is None:
             return None
         try:

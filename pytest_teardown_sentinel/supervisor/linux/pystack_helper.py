@@ -37,6 +37,7 @@ def _print_threads(threads: Any) -> None:
 
 
 def _thread_fields(thread: Any) -> dict[str, Any]:
+    """Return one of pystack's threads as the fields of a `ThreadDump`."""
     python = [_python_frame_fields(frame) for frame in thread.frames]
     native = [_native_frame_fields(frame) for frame in thread.native_frames]
     # pystack lists the outermost frame first.

@@ -51,7 +51,7 @@ class MacOSBackend(GenericBackend):
         exits = self._host_exit_queue.control(None, 1, _EXIT_EVENT_SECONDS)
         if not exits:
             return None
-        return exits[0].data & _WAIT_STATUS_MASK
+        return int(exits[0].data) & _WAIT_STATUS_MASK
 
 
 def _subscribe_to_exit(pid: int) -> select.kqueue:

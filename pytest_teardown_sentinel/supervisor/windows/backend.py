@@ -108,6 +108,7 @@ class WindowsBackend:
         os._exit(processes.exit_argument(code))
 
     def _happenings_while_child_runs(self) -> Iterator[Happening]:
+        """Wait again and again, and yield whatever has become due after each wait."""
         next_tick = real.clock() + TICK_SECONDS
         signalled = None
         while signalled != self._child_handle:

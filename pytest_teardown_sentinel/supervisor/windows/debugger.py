@@ -139,6 +139,7 @@ class WindowsDebugger:
         return _DBG_EXCEPTION_NOT_HANDLED
 
     def _on_other_event(self, kind: int, pid: int, thread_id: int, file_handle: int) -> None:
+        """Do what an event other than an exception needs: close a file, or note an end."""
         if kind in (_CREATE_PROCESS_DEBUG_EVENT, _LOAD_DLL_DEBUG_EVENT):
             if file_handle:  # Windows opens the module's file for the debugger, who must close it
                 win32.close(file_handle)
