@@ -1,1 +1,5 @@
-"""Other programs' files. JUnit XML, job records and logs go in, and reports and runs come out."""
+"""Reads other programs' files: JUnit XML, CI job records, raw CI logs and CODEOWNERS.
+
+Any of them may be huge, cut off, in an odd encoding or not what its name says. A reader keeps what
+it can, and otherwise raises an `InputError` that says what is wrong.
+"""

@@ -1,4 +1,4 @@
-"""Who owns a file, by GitHub's or GitLab's CODEOWNERS."""
+"""Finds who owns a file, by GitHub's or GitLab's CODEOWNERS."""
 
 from __future__ import annotations
 
@@ -6,45 +6,84 @@ import re
 from pathlib import Path
 
 from ..model.errors import InputError
+from ..model.nodeids import file_of
+from ..system.git import repository_top
 from .text import read_text
 
+#: Where the file may be, from the repository's top. The first that exists counts.
 _PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
-_PIECES = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+#: GitLab's "^[Section][2] @owner", whose owners are the default for the rules below it.
+_SECTION = re.compile(r"\^?\[[^\]]+\](?:\[\d+\])?(?:\s+(?P<owners>.*))?")
+_UNESCAPED_SPACE = re.compile(r"(?<!\\)\s+")
+_WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?)")
+_ANY_FOLDERS = "(?:.*/)?"
+_REGEX_OF_WILDCARD = {"**/": _ANY_FOLDERS, "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 class CodeOwners:
-    """Those of the repository that `rootdir` is in."""
+    """The owners of the files in the repository that holds `rootdir`."""
 
     def __init__(self, rootdir: Path) -> None:
         rootdir = rootdir.resolve()
-        top = next((one for one in (rootdir, *rootdir.parents) if (one / ".git").exists()), rootdir)
-        self._prefix = rootdir.relative_to(top)
-        self._rules: list[tuple[re.Pattern[str], str]] = []
-        path = next((top / place for place in _PLACES if (top / place).is_file()), None)
-        try:
-            lines = read_text(path).splitlines() if path else []
-        except InputError as error:
-            raise InputError(f"cannot read {path}: {error}") from None
-        default = ""
-        for line in (line.partition(" #")[0].strip() for line in lines):
-            if section := re.match(r"\^?\[[^\]]+\](?:\[\d+\])?(?:\s+(.*))?$", line):
-                default = section[1] or ""
-            elif line and not line.startswith("#"):
-                pattern, *owners = re.split(r"(?<!\\)\s+", line)
-                self._rules.append((_compiled(pattern), " ".join(owners) or default))
+        top = Path(repository_top(str(rootdir)) or rootdir)
+        self._rootdir_from_top = rootdir.relative_to(top)
+        self._rules = _parse(_read_codeowners(top))
 
     def of(self, nodeid: str) -> str | None:
-        """The last rule that matches wins."""
-        return self.from_top((self._prefix / nodeid.partition("::")[0]).as_posix())
+        """Return the owners of a test or a file that is named from the rootdir."""
+        path = self._rootdir_from_top / file_of(nodeid)
+        return self.from_top(path.as_posix())
 
     def from_top(self, nodeid: str) -> str | None:
-        path = nodeid.partition("::")[0]
-        return next((who for rule, who in reversed(self._rules) if rule.match(path)), None) or None
+        """Return the owners of a test or a file that is named from the repository's top.
+
+        The last rule that matches wins, even if it names nobody.
+        """
+        path = file_of(nodeid)
+        for pattern, owners in reversed(self._rules):
+            if pattern.match(path):
+                return owners or None
+        return None
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.replace("\\ ", " ").strip("/"))
-    body = "".join(_PIECES.get(piece) or re.escape(piece) for piece in pieces)
-    anywhere = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
-    below = "/.*" if pattern.endswith("/") else "" if pattern.endswith("/*") else "(?:/.*)?"
-    return re.compile(f"{anywhere}{body}{below}$")
+def _read_codeowners(top: Path) -> str:
+    """Return the text of a repository's CODEOWNERS, which is empty if it has none."""
+    for place in _PLACES:
+        path = top / place
+        if path.is_file():
+            try:
+                return read_text(path)
+            except InputError as error:
+                raise InputError(f"cannot read {path}: {error}") from None
+    return ""
+
+
+def _parse(text: str) -> list[tuple[re.Pattern[str], str]]:
+    """Return each rule's pattern and its owners, in order."""
+    rules = []
+    default_owners = ""
+    for whole_line in text.splitlines():
+        line = whole_line.partition(" #")[0].strip()
+        if not line or line.startswith("#"):
+            continue
+        if section := _SECTION.fullmatch(line):
+            default_owners = section["owners"] or ""
+        else:
+            pattern, *owners = _UNESCAPED_SPACE.split(line)
+            rules.append((_compile(pattern), " ".join(owners) or default_owners))
+    return rules
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """Turn a pattern in the style of .gitignore into a regex for a path from the top."""
+    regex = ""
+    is_anchored = "/" in pattern.rstrip("/")
+    if not is_anchored:
+        regex += _ANY_FOLDERS
+    for piece in _WILDCARD.split(pattern.replace("\\ ", " ").strip("/")):
+        regex += _REGEX_OF_WILDCARD.get(piece, re.escape(piece))
+    if pattern.endswith("/"):  # only a folder
+        regex += "/.*"
+    elif not pattern.endswith("/*"):  # that would be a folder's own files, and none below
+        regex += "(?:/.*)?"
+    return re.compile(regex + "$")

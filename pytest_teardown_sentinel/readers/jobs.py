@@ -1,6 +1,7 @@
 """Reads CI job records: GitHub's REST, webhook and `gh` shapes, and Dr. CI's.
 
-Only the fields named here are taken, so an author's e-mail address never gets further.
+Each shape has its own names for the same things, so a value is looked for under all of them. Only
+the fields named here are taken, so an author's e-mail address never gets further.
 """
 
 from __future__ import annotations
@@ -13,117 +14,182 @@ from typing import Any, NamedTuple
 
 from ..model.errors import InputError
 from ..model.history import Conclusion, HistoryFailure, HistoryRun
-from ..model.text import clip
+from ..model.text import MAX_MESSAGE, clip
 from ..model.times import parse_time
 from ..system.stored_text import prose
 
-MAX_BROKEN = 200
-_MAX_DEPTH = 4
-_BETWEEN = re.compile(r"[\s,\[\]\x1e\x1a]*")
+_JsonObject = dict[str, Any]
+
+#: Each broken object may cost a pass over the rest of the text, so we give up after so many.
+_MOST_BROKEN_OBJECTS = 200
+#: No known shape nests its jobs deeper.
+_MOST_WRAPPERS = 4
+_LONGEST_FIELD = 500
+#: Python refuses to convert a huge number, and the database to store it.
+_MOST_ATTEMPT_DIGITS = 6
+#: Anything but what may stand between objects: spaces, an array's punctuation, the separator of
+#: JSON sequences, and Windows's mark for the end of a file.
+_CONTENT = re.compile(r"[^\s,\[\]\x1e\x1a]")
+#: The first of these that a record has is its time.
+_TIME_FIELDS = ("time", "created_at", "started_at", "startedAt", "completed_at", "completedAt")
+_RUNNER_FIELDS = ("runnerName", "runner_name")
+#: Any other word, such as "cancelled", and none at all count as pending.
 _CONCLUSIONS: dict[str, Conclusion] = {
     "success": "success",
-    **dict.fromkeys(("failure", "timed_out", "startup_failure"), "failure"),
-    **dict.fromkeys(("skipped", "neutral"), "skipped"),
+    "failure": "failure",
+    "timed_out": "failure",
+    "startup_failure": "failure",
+    "skipped": "skipped",
+    "neutral": "skipped",
 }
 
 
 class Salvage(NamedTuple):
-    objects: list[dict[str, Any]]
+    """What could be read of a text that should be JSON."""
+
+    objects: list[_JsonObject]
     skipped: int
-    """Characters that were not part of any whole object."""
+    """How many characters were not part of any whole object."""
 
 
 def whole_objects(text: str) -> Salvage:
-    """From one document, an array, JSON Lines, pages in a row, or any of those cut anywhere."""
-    decoder, objects = json.JSONDecoder(strict=False), []
-    position = skipped = broken = 0
-    while (position := _BETWEEN.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        if text[position] == "{":
+    """Return the outermost JSON objects that are whole in a text.
+
+    It may be one document, an array, JSON Lines or pages in a row, and may be cut anywhere. Where
+    no whole object begins, we skip to the next "{", which may be one inside the broken one.
+    """
+    decoder = json.JSONDecoder(strict=False)
+    objects = []
+    skipped = 0
+    broken = 0
+    position = 0
+    while content := _CONTENT.search(text, position):
+        start = content.start()
+        if content[0] == "{":
             try:
-                value, position = decoder.raw_decode(text, position)
-                objects.append(value)
-                continue
+                value, position = decoder.raw_decode(text, start)
             except (ValueError, RecursionError):
                 broken += 1
-                if broken > MAX_BROKEN:
-                    raise InputError(f"it has over {MAX_BROKEN} broken JSON objects") from None
-        following = text.find("{", position + 1)
-        following = len(text) if following < 0 else following
-        skipped, position = skipped + following - position, following
+            else:
+                objects.append(value)
+                continue
+        if broken > _MOST_BROKEN_OBJECTS:
+            raise InputError(f"it has over {_MOST_BROKEN_OBJECTS} broken JSON objects")
+        position = text.find("{", start + 1)
+        if position < 0:
+            position = len(text)
+        skipped += position - start
     return Salvage(objects, skipped)
 
 
-def job_runs(objects: list[dict[str, Any]], default_time: float) -> list[HistoryRun]:
-    return [_run(job, default_time) for value in objects for job in _jobs(value, {}, 0)]
+def job_runs(objects: list[_JsonObject], default_time: float) -> list[HistoryRun]:
+    """Return a run for each job record in or among these objects."""
+    runs = []
+    for value in objects:
+        runs += [_run_of(job, default_time) for job in _jobs_in(value, inherited={}, depth=0)]
+    return runs
 
 
-def _jobs(value: Any, outer: dict[str, Any], depth: int) -> Iterator[dict[str, Any]]:
-    if not isinstance(value, dict) or depth > _MAX_DEPTH:
+def _jobs_in(value: object, inherited: _JsonObject, depth: int) -> Iterator[_JsonObject]:
+    """Yield the job records in a value, each with the fields that its workflow run states."""
+    if not isinstance(value, dict) or depth > _MOST_WRAPPERS:
         return
-    if "workflow_job" in value:
-        yield from _jobs(value["workflow_job"], {}, depth + 1)
-    elif isinstance(value.get("jobs"), list):
+    if "workflow_job" in value:  # a webhook's payload
+        yield from _jobs_in(value["workflow_job"], {}, depth + 1)
+    elif isinstance(value.get("jobs"), list):  # a page of the REST API, or `gh run view`
         shared = {name: value.get(name) for name in ("headSha", "headBranch", "attempt")}
         shared["workflow_name"] = value.get("workflowName") or value.get("name")
         for job in value["jobs"]:
-            yield from _jobs(job, shared, depth + 1)
+            yield from _jobs_in(job, shared, depth + 1)
+    elif _is_job(value):
+        yield inherited | value
+
+
+def _is_job(value: _JsonObject) -> bool:
     # A step, salvaged from a job that was cut, has a name and a conclusion too, but also a number.
-    elif "conclusion" in value and "number" not in value and _text(value, "name", "jobName"):
-        yield {**outer, **value}
+    if "conclusion" not in value or "number" in value:
+        return False
+    return _field(value, "name", "jobName") is not None
 
 
-def _text(job: dict[str, Any], *names: str) -> str | None:
-    values = (job.get(name) for name in names)
-    values = (int(v) if type(v) is float and v.is_integer() else v for v in values)  # from pandas
-    found = next((v for v in values if type(v) in (str, int) and str(v).strip()), None)
-    return None if found is None else clip(str(found).strip(), 500)
+def _run_of(job: _JsonObject, default_time: float) -> HistoryRun:
+    """Return the run that one job record describes."""
+    name_parts = [_field(job, "workflow_name"), _field(job, "name", "jobName")]
+    name = " / ".join(part for part in name_parts if part)
+    conclusion = (_field(job, "conclusion") or "").lower()
+    time = _time_of(job)
+    commit = _field(job, "head_sha", "headSha")
+    attempt = _field(job, "run_attempt", "attempt") or ""
 
-
-def _lines(job: dict[str, Any], name: str) -> str:
-    value = job.get(name)
-    return prose(
-        " | ".join(v for v in (value if isinstance(value, list) else [value]) if type(v) is str),
-        1_000,
-    )
-
-
-def _run(job: dict[str, Any], default_time: float) -> HistoryRun:
-    name = " / ".join(filter(None, (_text(job, "workflow_name"), _text(job, "name", "jobName"))))
-    word = (_text(job, "conclusion") or "").lower()
-    names = ("time", "created_at", "started_at", "startedAt", "completed_at", "completedAt")
-    time = next(filter(None, (parse_time(job.get(one)) for one in names)), None)
-    commit = _text(job, "head_sha", "headSha")
-    attempt = _text(job, "run_attempt", "attempt") or ""
-    number = _text(job, "id", "databaseId")  # a rerun gets a new one
-    identity = ascii(
-        (number, job.get("jobName") or job.get("name"))
-        if number
-        else (name, commit, time, word, attempt)
-    )
+    identity: tuple[object, ...]
+    if number := _field(job, "id", "databaseId"):  # a rerun gets a new one
+        identity = (number, job.get("jobName") or job.get("name"))
+    else:
+        identity = (name, commit, time, conclusion, attempt)
     run = HistoryRun(
-        "job:" + hashlib.sha256(identity.encode()).hexdigest()[:32],
-        "job",
-        name,
-        _CONCLUSIONS.get(word, "pending"),
-        time or default_time,
-        commit and commit.lower(),
-        _text(job, "head_branch", "headBranch"),
-        int(attempt[:6]) if attempt.isdecimal() else 1,
-        "cancelled" if word == "cancelled" else None,
-        _text(job, "html_url", "url"),
-        pipeline=_text(job, "run_id"),
+        key="job:" + hashlib.sha256(ascii(identity).encode()).hexdigest()[:32],
+        source="job",
+        name=name,
+        conclusion=_CONCLUSIONS.get(conclusion, "pending"),
+        time=time or default_time,
+        commit=commit.lower() if commit else None,
+        branch=_field(job, "head_branch", "headBranch"),
+        attempt=int(attempt[:_MOST_ATTEMPT_DIGITS]) if attempt.isdecimal() else 1,
+        url=_field(job, "html_url", "url"),
+        pipeline=_field(job, "run_id"),
+        duration=_duration_of(job),
     )
-    began, ended = (
-        parse_time(job.get(f"{what}_at") or job.get(f"{what}At"))
-        for what in ("started", "completed")
-    )
-    run.duration = max(ended - began, 0.0) if began and ended else None
-    if run.conclusion == "failure":
-        captures, line = _lines(job, "failure_captures"), _lines(job, "failure_lines")
-        if captures or line:
-            run.failures.append(HistoryFailure("log", captures or line, captures or line, line))
-        runners = [field for field in ("runnerName", "runner_name") if field in job]
-        never_ran = runners and not _text(job, *runners) and not job.get("steps") and not line
-        run.verdict = "infra" if never_ran or word == "startup_failure" else None
-    run.completeness = bool(word) + bool(run.failures) + bool(commit)
+    if conclusion == "cancelled":
+        run.verdict = "cancelled"
+    elif run.conclusion == "failure":
+        line = _log_lines(job, "failure_lines")
+        if captured := _log_lines(job, "failure_captures") or line:
+            run.failures.append(HistoryFailure("log", key=captured, name=captured, message=line))
+        if conclusion == "startup_failure" or (not line and _never_got_a_runner(job)):
+            run.verdict = "infra"
+    # A job is recorded when it is queued, when it ends, and when its log has been classified.
+    known_parts = [part for part in (conclusion, run.failures, commit) if part]
+    run.completeness = len(known_parts)
     return run
+
+
+def _time_of(job: _JsonObject) -> float | None:
+    for name in _TIME_FIELDS:
+        if time := parse_time(job.get(name)):
+            return time
+    return None
+
+
+def _duration_of(job: _JsonObject) -> float | None:
+    started = parse_time(job.get("started_at") or job.get("startedAt"))
+    completed = parse_time(job.get("completed_at") or job.get("completedAt"))
+    if not started or not completed:
+        return None
+    return max(completed - started, 0.0)
+
+
+def _never_got_a_runner(job: _JsonObject) -> bool:
+    """Return True if a record has a field for its runner, but names none and has no steps."""
+    has_field = any(name in job for name in _RUNNER_FIELDS)
+    return has_field and not _field(job, *_RUNNER_FIELDS) and not job.get("steps")
+
+
+def _field(job: _JsonObject, *names: str) -> str | None:
+    """Return, as text, the first of these fields that holds a text or a whole number."""
+    for name in names:
+        value = job.get(name)
+        if isinstance(value, float) and value.is_integer():  # as pandas exports a number
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            continue
+        if text := str(value).strip():
+            return clip(text, _LONGEST_FIELD)
+    return None
+
+
+def _log_lines(job: _JsonObject, name: str) -> str:
+    """Return a field that holds one line of a log or a list of them, as one text."""
+    value = job.get(name)
+    items = value if isinstance(value, list) else [value]
+    lines = [item for item in items if isinstance(item, str)]
+    return prose(" | ".join(lines), MAX_MESSAGE)

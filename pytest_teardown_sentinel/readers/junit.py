@@ -1,48 +1,51 @@
-"""Reads any producer's JUnit XML. Counters are ignored: only the testcases are believed."""
+"""Reads the tests in any producer's JUnit XML.
+
+Only the testcases are believed, because producers disagree on what their counters mean.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
-from xml.etree.ElementTree import TreeBuilder
-from xml.parsers import expat
+from typing import Any, NamedTuple
 
 from junitparser import Attr, Skipped, TestCase, TestSuite
 from junitparser.xunit2 import FlakyFailure
 
-from ..model.errors import InputError
+from ..model.kinds import Phase
 from ..model.report import Case, Execution, Outcome
 from ..model.structs import replace
 from ..model.text import MAX_MESSAGE, clip, first_line
 from ..system.stored_text import bounded_id, prose
+from .junit_tree import parse_tree
 
-MAX_DEPTH = 100
-_DECLARATION = re.compile(r"[\s\ufeff]*(?:<\?xml\b[^>]*\?>)?")
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_CONTROL_REFERENCE = re.compile(
-    r"&#(?:x0*([0-8bcef]|1[0-9a-f])|0*([0-8]|1[124-9]|2\d|3[01]));", re.I
+#: Names the suite of our own sidecar, and the class of its one testcase.
+_SIDECAR = "teardown-sentinel"
+_PYTESTS_SUITE_NAMES = ("pytest", "pytest tests")
+#: pytest's message for an error in a fixture.
+_FIXTURE_ERROR = re.compile(
+    r'failed on (?P<phase>setup|teardown) with "(?P<message>.*)"', re.DOTALL
 )
-#: The elements that we read, each with the tag that it counts as.
-_RESULTS = {
-    **{tag: tag for tag in ("failure", "error", "skipped")},
-    **dict.fromkeys(("flakyFailure", "flakyError", "rerunFailure", "rerunError"), "flakyFailure"),
-}
-_CONTAINERS = {"testsuites": "testsuite", "testsuite": "testsuite", "testcase": "testcase"}
-_TAGS = {**_CONTAINERS, **_RESULTS, "properties": "properties", "property": "property"}
-_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored")
-_PYTEST_PHASE = re.compile(r'failed on (setup|teardown) with "(.*)"\Z', re.DOTALL)
-_CUT_OFF = {
-    expat.errors.codes[message]
-    for message in (
-        expat.errors.XML_ERROR_NO_ELEMENTS,
-        expat.errors.XML_ERROR_UNCLOSED_TOKEN,
-        expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
-        expat.errors.XML_ERROR_PARTIAL_CHAR,
-    )
-}
+#: Some producers give an outcome in an attribute, and have no child element for it.
+_WORDS_FOR_FAILED = ("fail", "failed", "failure", "error")
+_WORDS_FOR_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored")
+_WORST_OUTCOME_LAST: tuple[Outcome, ...] = ("skipped", "passed", "flaky", "failed")
+
+#: Leaves room for the test's own name within the limit of an id.
+_LONGEST_CLASSNAME = 900
+_LONGEST_PROPERTY = 4_000
+#: Python refuses to convert a huge number.
+_MOST_COUNT_DIGITS = 12
+#: Over 30 years, so a larger "duration" is a point in time, or nonsense.
+_MOST_SECONDS = 1e9
+
+
+class JunitRun(NamedTuple):
+    """The tests of one run, and the properties by which our own files identify it."""
+
+    properties: dict[str, str]
+    tests: list[Case]
 
 
 @dataclass
@@ -58,219 +61,243 @@ class JunitFile:
     also_in_teardown: list[Case] = field(default_factory=list)
     """The teardown errors of tests that had failed already."""
     properties: dict[str, str] = field(default_factory=dict)
-    """Those that our sidecar has."""
-    runs: list[tuple[dict[str, str], list[Case]]] = field(default_factory=list)
-    """For our merged.xml, the properties and the tests of each run in it."""
+    """The properties of our sidecar's suite."""
+    runs: list[JunitRun] = field(default_factory=list)
+    """For our own merged.xml, each of the runs in it."""
     timestamp: str | None = None
     session: Case | None = None
     """The testcase of our own sidecar, which is not a test."""
 
 
+class _SuiteElement(TestSuite):  # type: ignore[misc]
+    """A <testsuite>, with its count as written. junitparser would compute one that is missing."""
+
+    tests = Attr()
+
+
+class _CaseElement(TestCase):  # type: ignore[misc]
+    """A <testcase>, with its time as written and the attributes that some producers add."""
+
+    time = Attr()
+    status = Attr()
+    outcome = Attr()
+
+
+class _GoogleCaseElement(TestCase):  # type: ignore[misc]
+    """A <testcase> of GoogleTest. Its attribute hides junitparser's own `result`."""
+
+    result = Attr()
+
+
 def parse(text: str) -> JunitFile:
-    text = text.rstrip("\0\x1a")
+    """Return what a JUnit file's text says, or raise `InputError` if it is no such file."""
+    text = text.rstrip("\0\x1a")  # what a crash, or Windows's `copy`, may leave at the end
     if not text.strip():
         return JunitFile(damage="empty")
-    opening = _DECLARATION.match(text)
-    if opening:  # we have decoded it already, whatever it declares
-        text = "\n" * opening[0].count("\n") + text[opening.end() :]
-    text = _CONTROL.sub(lambda found: f"#x{ord(found[0]):02X}", text)
-    text = _CONTROL_REFERENCE.sub(lambda m: f"#x{int(m[1], 16) if m[1] else int(m[2]):02X}", text)
-    tree, file = _Tree(), JunitFile()
-    try:
-        tree.parser.Parse(text, True)
-    except expat.ExpatError as error:
-        if error.code not in _CUT_OFF:
-            raise InputError(f"it is not well-formed XML ({error})") from None
-        file.damage = "cut off"
-    declared = _read_suite(TestSuite.fromelem(tree.close()), file)
-    if len({test.nodeid for test in file.tests}) < len(file.tests):
-        if file.by_pytest:
-            file.also_in_teardown += _second_failures(file.tests)
-            file.tests = _merge_repeats(file.tests, reruns=len(file.tests) > declared > 0)
-        else:
-            _number_repeats(file.tests)
+    tree = parse_tree(text)
+    file = JunitFile(damage="cut off" if tree.is_cut_off else None)
+    root = _SuiteElement.fromelem(tree.root)
+    _read_suite(root, file)
+
+    distinct_ids = {test.nodeid for test in file.tests}
+    if len(distinct_ids) == len(file.tests):
+        return file
+    if file.by_pytest:
+        # pytest does not count reruns, so more testcases than it declares are the sign of them.
+        has_reruns = 0 < _declared_tests(root) < len(file.tests)
+        file.also_in_teardown += _repeated_teardown_errors(file.tests)
+        file.tests = _merge_repeats(file.tests, has_reruns=has_reruns)
+    else:
+        _number_repeats(file.tests)
     return file
 
 
 def seconds(text: str | None) -> float:
-    """Producers write 1e-3, 1,234.5, 0,5 and negative numbers."""
+    """Return a testcase's duration, or 0 if it makes no sense.
+
+    Producers write 1e-3, 1,234.5, 0,5, 2s and negative numbers.
+    """
     if not text:
         return 0.0
-    if "," in text:
-        decimal_comma = text.rfind(",") > text.rfind(".") and text.count(",") == 1
-        text = text.replace(".", "").replace(",", ".") if decimal_comma else text.replace(",", "")
+    has_decimal_comma = text.count(",") == 1 and text.rfind(",") > text.rfind(".")
+    if has_decimal_comma:
+        text = text.replace(".", "").replace(",", ".")
+    text = text.replace(",", "")  # any that is left separates thousands
     try:
         value = float(text.strip().removesuffix("s"))
     except ValueError:
         return 0.0
-    return value if 0 < value < 1e9 else 0.0
+    return value if 0 < value < _MOST_SECONDS else 0.0
 
 
-class _Tree:
-    """Builds the tree for junitparser, within our limits and as far as the file goes."""
-
-    def __init__(self) -> None:
-        self._builder = TreeBuilder()
-        self._builder.start("testsuite", {})
-        self._open: list[Any] = []
-        """The element for each open tag, or None for one that is left out."""
-        self.parser = parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler = self._start
-        parser.EndElementHandler = self._end
-        parser.StartDoctypeDeclHandler = self._refuse_doctype
-
-    def _refuse_doctype(self, *_: object) -> None:
-        raise InputError("it has a DOCTYPE, which JUnit does not need and whose entities we refuse")
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag = tag.rpartition(":")[2]
-        if len(self._open) >= MAX_DEPTH:
-            raise InputError(f"its elements are nested more than {MAX_DEPTH} deep")
-        if not self._open and tag not in _CONTAINERS:
-            raise InputError(f"it is not a JUnit file: its root element is <{tag[:40]}>")
-        if tag == "testsuite":
-            attributes["declared"] = attributes.get("tests", "")
-        elif "result" in attributes:  # junitparser has another use for that name
-            attributes["outcome"] = attributes["result"]
-        self._open.append(self._builder.start(_TAGS[tag], attributes) if tag in _TAGS else None)
-        if tag in _RESULTS:
-            self.parser.CharacterDataHandler = self._builder.data
-
-    def _end(self, _: str) -> None:
-        if (element := self._open.pop()) is not None:
-            self._builder.end(element.tag)
-            if element.tag in _RESULTS:
-                self.parser.CharacterDataHandler = None
-
-    def close(self) -> Any:
-        """A testcase that the file ends in may yet have failed, so it does not count."""
-        while self._open:
-            if self._open[-1] is not None and self._open[-1].tag == "testcase":
-                self._open[-1].set("unfinished", "yes")
-            self._end("")
-        return self._builder.end("testsuite")
+# Suites and testcases
 
 
-class _Suite(TestSuite):  # type: ignore[misc]
-    declared = Attr()
-
-
-class _Case(TestCase):  # type: ignore[misc]
-    time, status, outcome, unfinished = Attr(), Attr(), Attr(), Attr()
-
-
-def _read_suite(suite: Any, file: JunitFile) -> int:
-    """Returns how many tests it and the suites in it declare."""
-    name, declared = suite.name or "", _Suite.fromelem(suite).declared or ""
-    file.by_pytest |= name in ("pytest", "pytest tests")
+def _read_suite(suite: _SuiteElement, file: JunitFile) -> None:
+    """Add the tests and properties of a suite, and of the suites in it, to `file`."""
+    name = suite.name or ""
+    if name in _PYTESTS_SUITE_NAMES:
+        file.by_pytest = True
     file.timestamp = file.timestamp or suite.timestamp
-    properties = {one.name or "": (one.value or "")[:4_000] for one in suite.properties()}
-    before = len(file.tests)
-    for case in suite.iterchildren(_Case):
-        if not case.unfinished:
-            _read_case(case, name, file)
-    if name == "teardown-sentinel":
+
+    first_own_test = len(file.tests)
+    # Iterating over the suite itself would also give the testcases of the suites in it.
+    for case in suite.iterchildren(_CaseElement):
+        _read_case(case, name, file)
+
+    properties = {}
+    for entry in suite.properties():
+        properties[entry.name or ""] = (entry.value or "")[:_LONGEST_PROPERTY]
+    if name == _SIDECAR:
         file.properties |= properties
     elif "sentinel_run" in properties:
-        file.runs.append((properties, [replace(test) for test in file.tests[before:]]))
-    inner = sum(_read_suite(nested, file) for nested in suite.testsuites())
-    return inner + (int(declared[:12]) if declared.isdecimal() else 0)
+        # Copies, since the same test in two runs is about to be merged or renamed.
+        own_tests = [replace(test) for test in file.tests[first_own_test:]]
+        file.runs.append(JunitRun(properties, own_tests))
+
+    for nested in suite.iterchildren(_SuiteElement):
+        _read_suite(nested, file)
 
 
-def _read_case(case: Any, suite: str, file: JunitFile) -> None:
-    results, earlier = case.result, list(case.iterchildren(FlakyFailure))
-    if case.name is None and file.by_pytest and not results and not earlier:
+def _declared_tests(suite: _SuiteElement) -> int:
+    """Return how many tests a suite and the suites in it say that they have."""
+    total = sum(_declared_tests(nested) for nested in suite.iterchildren(_SuiteElement))
+    count = suite.tests or ""
+    if count.isdecimal():
+        total += int(count[:_MOST_COUNT_DIGITS])
+    return total
+
+
+def _read_case(case: _CaseElement, suite_name: str, file: JunitFile) -> None:
+    """Add one testcase to `file`."""
+    results = case.result
+    earlier_failures = [_execution_of(result) for result in case.iterchildren(FlakyFailure)]
+    if file.by_pytest and case.name is None and not results and not earlier_failures:
         file.interrupted = True
         return
-    default = "" if file.by_pytest else suite
-    classname = clip(default if case.classname is None else case.classname, 900)
+
+    classname = case.classname
+    if classname is None:
+        classname = "" if file.by_pytest else suite_name
+    classname = clip(classname, _LONGEST_CLASSNAME)
     name = case.name or "(unnamed)"
     nodeid = bounded_id(f"{classname}::{name}" if classname else name)
-    test = Case(nodeid, "passed", seconds(case.time), [], classname)
-    status = (case.status or "").lower(), (case.outcome or "").lower()
-    if results or earlier or any(status):
-        _judge(test, results, [_attempt(one) for one in earlier], status, file)
-    if (classname, name.partition(":")[0]) == ("teardown-sentinel", "session"):
-        file.session = file.session if file.session and file.session.attempts else test
-    else:
-        file.tests.append(test)
+    test = Case(nodeid, "passed", duration=seconds(case.time), classname=classname)
 
-
-def _judge(
-    test: Case,
-    results: list[Any],
-    earlier: list[Execution],
-    status: tuple[str, str],
-    file: JunitFile,
-) -> None:
-    attempts = [_attempt(result) for result in results]
-    failures = [attempt for attempt in attempts if attempt.outcome == "failed"]
-    if not failures and status[0] in ("fail", "failed", "failure", "error"):
+    executions = [_execution_of(result) for result in results]
+    failures = [execution for execution in executions if execution.outcome == "failed"]
+    if not failures and (case.status or "").lower() in _WORDS_FOR_FAILED:
         failures = [Execution("failed")]
-    if failures:  # several, as from subtests, are one execution
-        own = [one for one in failures if one.phase != "teardown"] or failures
-        test.outcome, test.attempts = "failed", [*earlier, own[0]]
-        if failures[-1].phase == "teardown" and failures[-1] is not own[0]:
-            file.also_in_teardown.append(replace(test, attempts=failures[-1:]))
+    if failures:
+        main_failure = _main_failure(failures)
+        test.outcome = "failed"
+        test.attempts = [*earlier_failures, main_failure]
+        last = failures[-1]
+        if last.phase == "teardown" and last is not main_failure:
+            file.also_in_teardown.append(replace(test, attempts=[last]))
     elif any(result.type == "not-run" for result in results):
         test.outcome = "not_run"
-    elif attempts or any(word in _NOT_RUN for word in status):
-        test.outcome, test.attempts = "skipped", attempts[:1] or [Execution("skipped")]
-    elif earlier:
-        test.outcome, test.attempts = "flaky", [*earlier, Execution("passed")]
+    elif executions:
+        test.outcome = "skipped"
+        test.attempts = [executions[0]]
+    elif _is_marked_as_not_run(case):
+        test.outcome = "skipped"
+        test.attempts = [Execution("skipped")]
+    elif earlier_failures:
+        test.outcome = "flaky"
+        test.attempts = [*earlier_failures, Execution("passed")]
+
+    is_our_session = classname == _SIDECAR and name.partition(":")[0] == "session"
+    if not is_our_session:
+        file.tests.append(test)
+    elif file.session is None or not file.session.attempts:  # a pass never hides a failed one
+        file.session = test
 
 
-def _attempt(result: Any) -> Execution:
-    text = (result.text or "").strip()
-    message, phase = result.message or first_line(prose(text)), "call"
-    if found := _PYTEST_PHASE.match(message):
-        phase, message = found[1], found[2]
+def _main_failure(failures: list[Execution]) -> Execution:
+    """Return the failure that stands for a testcase. Several, as from subtests, are one run."""
+    for failure in failures:
+        if failure.phase != "teardown":
+            return failure
+    return failures[0]
+
+
+def _is_marked_as_not_run(case: _CaseElement) -> bool:
+    """Return True if one of a testcase's attributes says that it was left out."""
+    outcome = _GoogleCaseElement.fromelem(case).result
+    if outcome is None:
+        outcome = case.outcome
+    return any(word.lower() in _WORDS_FOR_NOT_RUN for word in (case.status, outcome) if word)
+
+
+def _execution_of(result: Any) -> Execution:
+    """Return the execution for one of junitparser's results, such as a `Failure`."""
+    text = prose((result.text or "").strip())
+    message = result.message or first_line(text)
+    phase: Phase = "call"
+    if fixture_error := _FIXTURE_ERROR.fullmatch(message):
+        phase = "setup" if fixture_error["phase"] == "setup" else "teardown"
+        message = fixture_error["message"]
     elif message == "collection failure":
         phase = "collect"
     return Execution(
-        "skipped" if isinstance(result, Skipped) else "failed",
+        outcome="skipped" if isinstance(result, Skipped) else "failed",
         phase=phase,
         message=prose(message, MAX_MESSAGE),
-        text=prose(text),
+        text=text,
     )
 
 
-def _second_failures(tests: list[Case]) -> Iterator[Case]:
-    failed = set()
-    for test in (test for test in tests if test.outcome == "failed"):
-        if test.nodeid in failed and test.attempts[-1].phase == "teardown":
-            yield test
-        failed.add(test.nodeid)
+# Testcases that share a name
 
 
-def _merge_repeats(tests: list[Case], *, reruns: bool) -> list[Case]:
-    """pytest repeats a test that fails in two phases, and for each rerun, which it leaves empty.
+def _repeated_teardown_errors(tests: list[Case]) -> list[Case]:
+    """Return the testcases that pytest added for the teardown errors of tests that had failed."""
+    errors = []
+    failed_ids = set()
+    for test in tests:
+        if test.outcome != "failed":
+            continue
+        if test.nodeid in failed_ids and test.attempts[-1].phase == "teardown":
+            errors.append(test)
+        failed_ids.add(test.nodeid)
+    return errors
 
-    It does not count reruns, so more testcases than it declares are the evidence for them.
+
+def _merge_repeats(tests: list[Case], *, has_reruns: bool) -> list[Case]:
+    """Return one test for each id in a file of pytest's.
+
+    pytest repeats a test that fails in two phases, and then the worst outcome counts. It also adds
+    a testcase for each rerun, but leaves that empty, so that the failure looks like a pass.
     """
     merged: dict[str, Case] = {}
-    rank: tuple[Outcome, ...] = ("skipped", "passed", "flaky", "failed")
     for test in tests:
-        first = merged.setdefault(test.nodeid, test)
-        if first is test or "not_run" in (first.outcome, test.outcome):
+        earlier = merged.setdefault(test.nodeid, test)
+        if earlier is test or "not_run" in (earlier.outcome, test.outcome):
             continue
-        if reruns and first.outcome in ("passed", "flaky"):
-            hidden = Execution("failed", message="It was rerun. pytest's XML omits the failure.")
-            test.attempts = [
-                *first.attempts[:-1],
-                hidden,
-                *(test.attempts or [Execution("passed")]),
-            ]
-            test.outcome = "flaky" if test.outcome == "passed" else test.outcome
-            merged[test.nodeid] = test
-        elif rank.index(test.outcome) > rank.index(first.outcome):
+        if has_reruns and earlier.outcome in ("passed", "flaky"):
+            merged[test.nodeid] = _as_rerun(earlier, test)
+        elif _WORST_OUTCOME_LAST.index(test.outcome) > _WORST_OUTCOME_LAST.index(earlier.outcome):
             merged[test.nodeid] = test
     return list(merged.values())
 
 
+def _as_rerun(earlier: Case, rerun: Case) -> Case:
+    """Return a rerun with the executions before it, the last of which only seemed to pass."""
+    hidden_failure = Execution("failed", message="It was rerun. pytest's XML omits the failure.")
+    own_executions = rerun.attempts or [Execution("passed")]
+    return replace(
+        rerun,
+        outcome="flaky" if rerun.outcome == "passed" else rerun.outcome,
+        attempts=[*earlier.attempts[:-1], hidden_failure, *own_executions],
+    )
+
+
 def _number_repeats(tests: list[Case]) -> None:
-    """Mocha and TestNG give different tests one name, so a repeat proves no retry."""
+    """Add " #2" and so on to repeated ids.
+
+    Mocha and TestNG give different tests one name, so a repeat proves no retry.
+    """
     seen: Counter[str] = Counter()
     for test in tests:
         seen[test.nodeid] += 1

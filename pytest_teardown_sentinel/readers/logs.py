@@ -1,4 +1,12 @@
-"""Scans a raw CI log of any size, in constant memory."""
+"""Says why a CI job failed from its raw log, which may be of any size, in constant memory.
+
+The log is read in chunks of whole lines. Trying each rule's regex on each line would be slow, so
+a rule has *hints*: plain bytes, one of which is in every line that it matches. Only the lines in
+which a hint is found are decoded and tried.
+
+Two things are kept while reading: the last line that each rule matched, and a `LogState`, which
+follows the job's course. `_decide` makes the verdict from those when the log has ended.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +23,26 @@ from ..model.statuses import decode_status, parse_status
 from ..model.text import clip
 from ..system.decoding import encoding_of
 from . import log_rules
-from .log_course import Hit, LogState
+from .log_course import LogState, MatchedLine
 from .log_rules import Rule
 
-MAX_LINE = 4_000
-_CHUNK = 2**18
-_ESCAPES = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-_PREFIX = re.compile(
-    r"\ufeff?(?:[^\t]{0,200}\t[^\t]{0,200}\t\ufeff?)?"  # gh run view --log
+#: We read only so many bytes of a line.
+_LONGEST_LINE = 4_000
+_CHUNK_BYTES = 2**18
+_GZIP_HEADER = b"\x1f\x8b"
+#: `encoding_of` needs so many bytes.
+_ENCODING_BYTES = 4
+_NO_BREAK_SPACE = "\xa0".encode()
+_TERMINAL_ESCAPE = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+#: What a CI service puts before each line.
+_LINE_PREFIX = re.compile(
+    r"\ufeff?(?:[^\t]{0,200}\t[^\t]{0,200}\t\ufeff?)?"  # gh run view --log: the job and the step
     r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]? (?:[0-9a-f]{2}[OE][ +])?"  # GitHub, Jenkins, GitLab
-    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\] |\d\d:\d\d:\d\d(?:\.\d+)?  ?|\ufeff"
+    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\] |\d\d:\d\d:\d\d(?:\.\d+)?  ?"  # only the time of day
+    r"|\ufeff"
 )
-_BY_STATUS = {"timeout": "timeout", "crash": "aborted", "stopped": "interrupted"}
-_AFTER_GREEN_RUN = (
+_VERDICT_BY_STATUS_KIND = {"timeout": "timeout", "crash": "aborted", "stopped": "interrupted"}
+_FAILED_AFTER_GREEN_RUN = (
     "The last pytest run was green, yet its step failed. If no earlier failure or later command "
     "explains that, pytest failed as it ended: `pytest -p teardown_sentinel` will say why."
 )
@@ -35,8 +50,11 @@ _AFTER_GREEN_RUN = (
 
 @dataclass
 class Explanation:
+    """Why a job failed. The fields have the names that Dr. CI's job records use."""
+
     verdict: str
     failure_lines: list[str] = field(default_factory=list)
+    """The line that decided the verdict, if one did."""
     failure_captures: list[str] = field(default_factory=list)
     failure_context: list[str] = field(default_factory=list)
     """The shell commands before it, newest first."""
@@ -44,105 +62,171 @@ class Explanation:
 
 
 def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
-    rules, followed = [*own_rules, *log_rules.RULES], [*log_rules.COURSE, log_rules.CRASH]
-    hints = {hint for rule in (*rules, *followed, log_rules.TEST) for hint in rule.hints}
-    last: dict[Rule, Hit] = {}
-    course, notes, offset = LogState(), list[str](), 0
-    for chunk in _whole_lines(_bytes_of(stream, notes)):
-        present = {hint for hint in hints if hint in chunk}
-        found = [(r, hit) for r in followed for hit in _hits(r, chunk, offset, present, None)]
-        found += [
-            (r, h) for r in (*rules, log_rules.TEST) for h in _hits(r, chunk, offset, present)
-        ]
-        for rule, hit in sorted(found, key=lambda pair: pair[1].offset):
-            hit = last[rule] = hit._replace(context=course.commands)
-            if rule not in rules:
-                course.see(rule.verdict, hit)
-        offset += len(chunk)
-    verdict, deciding = _decide(own_rules, last, course)
-    if course.unfinished and course.test:
-        notes.append(f"pytest has no summary. The last test to begin was {course.test}.")
+    """Read a log, plain or gzip, and say why its job failed. `own_rules` come before ours."""
+    verdict_rules = [*own_rules, *log_rules.RULES]
+    last_matches: dict[Rule, MatchedLine] = {}
+    course = LogState()
+    notes: list[str] = []
+    offset = 0
+    for data in _whole_lines(_utf8_blocks(stream, notes)):
+        for rule, match in _matches_in(_Chunk(data, offset), verdict_rules):
+            line = match._replace(commands=course.commands)
+            last_matches[rule] = line
+            if rule not in verdict_rules:
+                course.see(rule.verdict, line)
+        offset += len(data)
+
+    verdict, deciding = _decide(own_rules, last_matches, course)
+    if offset == 0:
+        return Explanation(verdict, notes=["The log is empty."])
+    if course.is_unfinished and course.running_test:
+        notes.append(f"pytest has no summary. The last test to begin was {course.running_test}.")
     elif verdict == "incomplete":
         notes.append("The log ends before the job does.")
     if deciding is None:
-        return Explanation(verdict, notes=notes if offset else ["The log is empty."])
-    if verdict in ("test-failure", "unknown") and course.green and course.failed_after_green:
-        notes.append(_AFTER_GREEN_RUN)
-    return Explanation(verdict, [deciding.line], deciding.captures, [*deciding.context], notes)
+        return Explanation(verdict, notes=notes)
+    if verdict in ("test-failure", "unknown") and course.is_green and course.failed_after_green:
+        notes.append(_FAILED_AFTER_GREEN_RUN)
+    return Explanation(
+        verdict=verdict,
+        failure_lines=[deciding.text],
+        failure_captures=deciding.captures,
+        failure_context=list(deciding.commands),
+        notes=notes,
+    )
+
+
+# Deciding
 
 
 def _decide(
-    own_rules: Sequence[Rule], last: dict[Rule, Hit], course: LogState
-) -> tuple[str, Hit | None]:
+    own_rules: Sequence[Rule], last_matches: dict[Rule, MatchedLine], course: LogState
+) -> tuple[str, MatchedLine | None]:
+    """Return the verdict for a whole log, and the line that decides it if there is one."""
     for rule in own_rules:
-        if rule in last:
-            return rule.verdict, last[rule]
-    ruled = [(rule.verdict, last[rule]) for rule in log_rules.RULES if rule in last]
-    tests = [hit.offset for verdict, hit in ruled if verdict == "test-failure"]
-    if course.bad_exit and course.bad_exit.offset > max(tests, default=-1):
+        if rule in last_matches:
+            return rule.verdict, last_matches[rule]
+
+    matched = [rule for rule in log_rules.RULES if rule in last_matches]
+    failed_tests = [last_matches[rule] for rule in matched if rule.verdict == "test-failure"]
+    # Tests that failed before that green session have been retried since.
+    if course.bad_exit and all(line.offset < course.bad_exit.offset for line in failed_tests):
         return "teardown-failure", course.bad_exit
-    if course.succeeded and course.green and not tests:
+    if course.succeeded and course.is_green and not failed_tests:
         return "passed", None
-    if ruled:
-        return ruled[0]
-    if status := course.status:
-        kind = decode_status(parse_status(status.captures[0]), pytest=False).kind
-        killed = kind == "killed" and course.unfinished
-        return "aborted" if killed else _BY_STATUS.get(kind, "unknown"), status
+    if matched:
+        return matched[0].verdict, last_matches[matched[0]]
+
+    if course.status:
+        kind = decode_status(parse_status(course.status.captures[0]), pytest=False).kind
+        if kind == "killed" and course.is_unfinished:
+            return "aborted", course.status
+        return _VERDICT_BY_STATUS_KIND.get(kind, "unknown"), course.status
     if course.failure:
         return "unknown", course.failure
-    if course.unfinished or (course.cut_off and course.green):
+    if course.is_unfinished or (course.is_cut_off and course.is_green):
         return "incomplete", None
-    return "passed" if course.green else "unknown", None
+    if course.is_green:
+        return "passed", None
+    return "unknown", None
 
 
-def _hits(
-    rule: Rule, chunk: bytes, offset: int, present: set[bytes], most: int | None = 1
-) -> list[Hit]:
-    """The last lines that match."""
-    hits = {}
-    for hint in present.intersection(rule.hints) if rule.hints else (b"\n",):
-        before, count = len(chunk), 0
-        while count != most and (at := chunk.rfind(hint, 0, before)) >= 0:
-            before = chunk.rfind(b"\n", 0, at) + 1
-            line = chunk[before : chunk.find(b"\n", at)][:MAX_LINE].decode(errors="replace")
-            prefix = _PREFIX.match(line)
-            line = line[prefix.end() if prefix else 0 :].rstrip()
-            if found := rule.pattern.search(line):
-                captures = [clip(group) for group in found.groups() or [found[0]] if group]
-                hits[before], count = Hit(offset + before, line, captures), count + 1
-    return list(hits.values())
+# Matching
 
 
-def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    rest = b""
-    for block in blocks:
-        if b"\r" in block:  # CRLF then leaves an empty line, which no rule matches
-            block = block.replace(b"\r", b"\n")
-        lines, newline, rest = (rest + block).rpartition(b"\n")
-        rest = rest[:MAX_LINE]
-        if newline:
-            yield _plain(lines + newline)
-    if rest:
-        yield _plain(rest + b"\n")
+class _Chunk:
+    """Some whole lines of a log, each with its line break, and where in the log they begin."""
+
+    def __init__(self, data: bytes, offset: int) -> None:
+        self._data = data
+        self._offset = offset
+        self._absent_hints: set[bytes] = set()
+        """Rules share hints, and each search for one that is absent reads the whole chunk."""
+
+    def matches(self, rule: Rule, *, only_last: bool) -> list[MatchedLine]:
+        """Return the lines that a rule matches, or only the last for each of its hints."""
+        by_start = {}
+        for hint in rule.hints or (b"\n",):  # a user's rule has none, and is tried on every line
+            for start, text in self._lines_backwards(hint):
+                found = rule.pattern.search(text)
+                if found is None:
+                    continue
+                groups = found.groups() or [found[0]]
+                captures = [clip(group) for group in groups if group]
+                by_start[start] = MatchedLine(self._offset + start, text, captures)
+                if only_last:
+                    break
+        return list(by_start.values())
+
+    def _lines_backwards(self, hint: bytes) -> Iterator[tuple[int, str]]:
+        """Yield the position and the text of each line that holds a hint, the last first."""
+        if hint in self._absent_hints:
+            return
+        data = self._data
+        if hint not in data:
+            self._absent_hints.add(hint)
+            return
+        start = len(data)
+        while (position := data.rfind(hint, 0, start)) >= 0:
+            start = data.rfind(b"\n", 0, position) + 1
+            end = min(data.find(b"\n", position), start + _LONGEST_LINE)
+            text = data[start:end].decode(errors="replace")
+            if prefix := _LINE_PREFIX.match(text):
+                text = text[prefix.end() :]
+            yield start, text.rstrip()
 
 
-def _plain(lines: bytes) -> bytes:
-    """Without colours, and without the no-break spaces of a log that was copied from a page."""
-    if b"\xc2" in lines:
-        lines = lines.replace(b"\xc2\xa0", b" ")
-    return _ESCAPES.sub(b"", lines) if b"\x1b" in lines else lines
+def _matches_in(chunk: _Chunk, verdict_rules: Sequence[Rule]) -> list[tuple[Rule, MatchedLine]]:
+    """Return the matches that matter in a chunk, in the log's order.
+
+    The job's course needs every event. Of a verdict's lines, and of the many tests that begin,
+    only the last counts.
+    """
+    matches = []
+    for rule in (*log_rules.COURSE, log_rules.CRASH):
+        matches += [(rule, line) for line in chunk.matches(rule, only_last=False)]
+    for rule in (*verdict_rules, log_rules.TEST):
+        matches += [(rule, line) for line in chunk.matches(rule, only_last=True)]
+    return sorted(matches, key=lambda match: match[1].offset)
 
 
-def _bytes_of(stream: BinaryIO, notes: list[str]) -> Iterator[bytes]:
-    """As UTF-8."""
-    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    source = gzip.GzipFile(fileobj=buffered) if buffered.peek(2)[:2] == b"\x1f\x8b" else buffered
+# Reading
+
+
+def _utf8_blocks(stream: BinaryIO, notes: list[str]) -> Iterator[bytes]:
+    """Yield a log in blocks of UTF-8, unpacking it if need be. Add a note if that fails."""
+    source: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
+    if source.peek(len(_GZIP_HEADER)).startswith(_GZIP_HEADER):
+        source = gzip.GzipFile(fileobj=source)
     try:
-        block = source.read(4)
+        block = source.read(_ENCODING_BYTES)
         decoder = codecs.getincrementaldecoder(encoding_of(block))("replace")
         while block:
             yield decoder.decode(block).encode()
-            block = source.read1(_CHUNK)
+            block = source.read1(_CHUNK_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         notes.append("The gzip data is cut off or damaged, so only its start was read.")
+
+
+def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Regroup blocks into chunks of plain text that end at the end of a line."""
+    unfinished = b""
+    for block in blocks:
+        # A CRLF then leaves an empty line, which no rule matches.
+        data = unfinished + block.replace(b"\r", b"\n")
+        lines, line_break, unfinished = data.rpartition(b"\n")
+        unfinished = unfinished[:_LONGEST_LINE]
+        if line_break:
+            yield _plain(lines + line_break)
+    if unfinished:
+        yield _plain(unfinished + b"\n")
+
+
+def _plain(lines: bytes) -> bytes:
+    """Take out colours, and the no-break spaces of a log that was copied from a web page."""
+    # Looking for one byte is much faster than a replacement that finds nothing.
+    if _NO_BREAK_SPACE[0] in lines:
+        lines = lines.replace(_NO_BREAK_SPACE, b" ")
+    if b"\x1b" in lines:
+        lines = _TERMINAL_ESCAPE.sub(b"", lines)
+    return lines
