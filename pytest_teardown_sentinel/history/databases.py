@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL."""
+"""Connects to SQLite or PostgreSQL, and hides how they differ."""
 
 from __future__ import annotations
 
@@ -11,26 +11,41 @@ from ..model.errors import InputError
 from ..model.text import first_line
 from ..system.secrets import mask_location, scrub_error_about
 
-_WAIT_SECONDS = 120
-_LOCK_ID = 0x5E471E1
+#: How long a writer waits for its turn on a SQLite file. Many CI jobs may end at once.
+_SQLITE_WAIT_SECONDS = 120
+_POSTGRES_CONNECT_SECONDS = 15
+#: Names the lock on which writers take turns. It is arbitrary, but every release must use the same.
+_POSTGRES_LOCK_ID = 0x5E471E1
+_LONGEST_ERROR = 2_000
 
 
-class Backend(Protocol):
-    """Statements mark their parameters with "?"."""
+class Database(Protocol):
+    """A connection to a database. Statements mark their parameters with "?"."""
 
     bytes_type: str
+    """The type of a column that holds bytes."""
     error: type[Exception]
+    """The base class of its driver's exceptions."""
 
-    def execute(self, statement: str, values: Sequence[object] = ()) -> Iterable[Any]: ...
-    def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None: ...
-    def has_table(self, name: str) -> bool: ...
-    def close(self) -> None: ...
+    def execute(self, statement: str, values: Sequence[object] = ()) -> Iterable[Any]:
+        """Run a statement, and return its rows."""
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        """Run a statement once for each row of values."""
+
+    def has_table(self, name: str) -> bool:
+        """Return True if a statement could use a table of this name."""
 
     def begin(self, *, write: bool) -> None:
-        """Writers take turns, and a reader sees one moment."""
+        """Begin a transaction. Writers take turns, and a reader sees the data of one moment."""
+
+    def close(self) -> None:
+        """Close the connection."""
 
 
 class Sqlite:
+    """A `Database` in a SQLite file."""
+
     bytes_type = "BLOB"
     error: type[Exception] = sqlite3.Error
 
@@ -40,7 +55,10 @@ class Sqlite:
         elif not path.exists():
             raise InputError(f"there is no history at {path}. Start one with `history ingest`")
         try:
-            self._connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)
+            # With no isolation level, the driver begins no transactions of its own.
+            self._connection = sqlite3.connect(
+                path, timeout=_SQLITE_WAIT_SECONDS, isolation_level=None
+            )
         except sqlite3.Error as error:
             raise InputError(f"cannot open {path}: {error}") from None
 
@@ -61,6 +79,8 @@ class Sqlite:
 
 
 class Postgres:
+    """A `Database` on a PostgreSQL server."""
+
     bytes_type = "BYTEA"
 
     def __init__(self, url: str) -> None:
@@ -70,42 +90,54 @@ class Postgres:
             raise InputError("PostgreSQL needs psycopg: install our `postgres` extra") from None
         self.error: type[Exception] = psycopg.Error
         try:
-            # A pooler hands our connection on, so nothing may stay prepared on it. And without
-            # an encoding of ours, an SQL_ASCII database would give bytes for text.
             self._connection = psycopg.connect(
                 url,
                 autocommit=True,
-                connect_timeout=15,
+                connect_timeout=_POSTGRES_CONNECT_SECONDS,
+                # A pooler hands our connection on, so no statement may stay prepared on it.
                 prepare_threshold=None,
+                # Without this, an SQL_ASCII database would give bytes for text.
                 client_encoding="utf8",
             )
         except (psycopg.Error, ValueError) as error:
-            reason = first_line(scrub_error_about(url, str(error)), 2_000)
+            reason = first_line(scrub_error_about(url, str(error)), _LONGEST_ERROR)
             raise InputError(f"cannot connect to {mask_location(url)}: {reason}") from None
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> Iterable[Any]:
-        return self._connection.execute(statement.replace("?", "%s").encode(), values or None)
+        # Only with None for its values does psycopg leave a "%" in the statement alone.
+        return self._connection.execute(_for_psycopg(statement), values or None)
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        self._connection.cursor().executemany(statement.replace("?", "%s").encode(), rows)
+        self._connection.cursor().executemany(_for_psycopg(statement), rows)
 
     def has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
         return bool(list(self.execute(query, [name])))
 
     def begin(self, *, write: bool) -> None:
-        self.execute("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ")
         if write:
-            self.execute("SELECT pg_advisory_xact_lock(?)", [_LOCK_ID])
+            self.execute("BEGIN")
+            self.execute("SELECT pg_advisory_xact_lock(?)", [_POSTGRES_LOCK_ID])
+        else:
+            self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
 
     def close(self) -> None:
         self._connection.close()
 
 
-def connect(location: str, *, create: bool) -> Backend:
-    scheme, is_url, rest = location.partition("://")
+def _for_psycopg(statement: str) -> bytes:
+    """Return a statement with its parameters marked as psycopg wants them."""
+    return statement.replace("?", "%s").encode()
+
+
+def connect(location: str, *, create: bool) -> Database:
+    """Connect to a postgresql:// URL, or to a SQLite file by its path or sqlite:// URL."""
+    scheme, separator, rest = location.partition("://")
     if scheme in ("postgres", "postgresql"):
         return Postgres(location)
+    is_url = bool(separator)
+    # A connection string must not become the name of a new file, password and all.
     if "password=" in location or (is_url and scheme != "sqlite"):
         raise InputError("--db takes the path of a SQLite file, or a postgresql:// URL")
-    return Sqlite(Path(rest.removeprefix("/") if is_url else location), create=create)
+    path = rest.removeprefix("/") if is_url else location
+    return Sqlite(Path(path), create=create)

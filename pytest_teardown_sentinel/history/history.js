@@ -1,39 +1,87 @@
 "use strict";
-// The page holds only the first rows of a long list of tests. The rest are data until they match.
-const MOST_ADDED = 300;
-const more = JSON.parse(document.getElementById("more-tests").textContent);
-const moreText = more.map((cells) => cells.join(" ").toLowerCase());
-const rows = [...document.querySelectorAll("tbody tr, .card li")];
-const rowText = rows.map((row) =>
-  (row.closest(".grid") ? row.firstElementChild : row).textContent.toLowerCase());
+// Filters the history page as the user types. A row stays if it holds every word of the filter.
+//
+// The page has only the first rows of a long list of tests. The others come as data, each as
+// [name, story, ...cells], and get a row only while they match.
+
+const MOST_ADDED_ROWS = 300;
+
 const filter = document.getElementById("filter");
-let added = [];
+const rows = [...document.querySelectorAll("tbody tr, .card li")];
+const rowTexts = rows.map(searchableText);
+const moreTests = JSON.parse(document.getElementById("more-tests").textContent);
+const moreTestTexts = moreTests.map((test) => test.join(" ").toLowerCase());
+let addedRows = [];
 
-const grid = document.querySelector(".grid .scroll");
-if (grid) grid.scrollLeft = grid.scrollWidth;
+// Return the text by which a row is found. In the grid, that is only the job's name.
+function searchableText(row) {
+  const element = row.closest(".grid") ? row.firstElementChild : row;
+  return element.textContent.toLowerCase();
+}
 
-function rowFor([name, story, ...cells]) {
-  const add = (parent, tag, text = "") =>
-    Object.assign(parent.appendChild(document.createElement(tag)), { textContent: text });
+// Add a new element to `parent`, and return it.
+function addElement(parent, tag, text = "") {
+  const element = document.createElement(tag);
+  element.textContent = text;
+  parent.appendChild(element);
+  return element;
+}
+
+// Return a table row for one of `moreTests`, like those that the page came with.
+function makeRow([name, story, ...cells]) {
   const row = document.createElement("tr");
-  const fold = add(Object.assign(add(row, "th"), { scope: "row" }), "details");
-  fold.className = "story";
-  add(fold, "summary", name);
-  add(fold, "pre", story);
-  cells.forEach((text) => add(row, "td", text));
+  const heading = addElement(row, "th");
+  heading.scope = "row";
+  const details = addElement(heading, "details");
+  details.className = "story";
+  addElement(details, "summary", name);
+  addElement(details, "pre", story);
+  for (const cell of cells) {
+    addElement(row, "td", cell);
+  }
   return row;
 }
 
-filter.addEventListener("input", () => {
+// Replace the rows that the last filter added with rows for the first of these tests.
+function showMoreTests(tests) {
+  for (const row of addedRows) {
+    row.remove();
+  }
+  addedRows = tests.slice(0, MOST_ADDED_ROWS).map(makeRow);
+  if (addedRows.length > 0) {
+    document.querySelector("#tests tbody").append(...addedRows);
+  }
+}
+
+// Show only the rows that match the filter, and say how many those are.
+function applyFilter() {
   const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const fits = (text) => words.every((word) => text.includes(word));
-  rows.forEach((row, index) => { row.hidden = !fits(rowText[index]); });
-  added.forEach((row) => row.remove());
-  const found = words.length ? more.filter((_, index) => fits(moreText[index])) : [];
-  added = found.slice(0, MOST_ADDED).map(rowFor);
-  if (added.length) document.querySelector("#tests tbody").append(...added);
-  const shown = rows.filter((row) => !row.hidden).length + added.length;
-  const left = found.length - added.length;
-  document.getElementById("matches").textContent =
-    words.length ? `${shown} shown` + (left ? `, ${left} more match` : "") : "";
-});
+  const matches = (text) => words.every((word) => text.includes(word));
+  const status = document.getElementById("matches");
+
+  rows.forEach((row, index) => {
+    row.hidden = !matches(rowTexts[index]);
+  });
+  if (words.length === 0) {
+    showMoreTests([]);
+    status.textContent = "";
+    return;
+  }
+
+  const matchingTests = moreTests.filter((_, index) => matches(moreTestTexts[index]));
+  showMoreTests(matchingTests);
+  const shown = rows.filter((row) => !row.hidden).length + addedRows.length;
+  const leftOut = matchingTests.length - addedRows.length;
+  let message = `${shown} shown`;
+  if (leftOut > 0) {
+    message += `, ${leftOut} more match`;
+  }
+  status.textContent = message;
+}
+
+// The newest commits are at the grid's right end, so start there.
+const grid = document.querySelector(".grid .scroll");
+if (grid) {
+  grid.scrollLeft = grid.scrollWidth;
+}
+filter.addEventListener("input", applyFilter);

@@ -1,117 +1,132 @@
-"""Identity, in one place: which runs are of one suite, and which tests and branches are equal."""
+"""Decides which runs are of one suite, and which tests and branches are the same.
+
+A *suite* is a CI job without its shard number, in one environment. Results are compared only
+within a suite. Whether two *failures* are the same is decided by the package `identity`.
+"""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
+from ..model import nodeids
 from ..model.attempt import Build
 from ..model.history import HistoryRun
-from ..model.nodeids import junit_names
 from ..model.report import Case
+from .shard_names import jobs_of
 
-_LIST = re.compile(r"\(([^()]*)\)")
-_SHARD = re.compile(
-    r"(?i)[ ,_:-]*[\[(]?\b"
-    r"(?:(?:shard|group|part)[ _=:-]*\d+(?:(?:/|[ -]of[ -])\d+)?"
-    r"|(?<![.\d])\d+(?:/| of )\d+)\b(?![./])[\])]?"
-)
+#: Stands between the parts of `HistoryRun.environment`, the first of which is the rootdir's path.
 _SEPARATOR = "\t"
+#: The name that pytest's JUnit XML gives a test function with one of xdist's groups.
+_JUNIT_NAME_WITH_GROUP = re.compile(r"test\w*(?:\[.*\])?@\S+")
+
+
+def plain_id(nodeid: str, *, from_junit: bool) -> str:
+    """Return a test's id without xdist's "@group", so that it is one test with xdist and without.
+
+    In a JUnit file from another runner, an "@" may be a real part of the name, as in
+    "logs in @smoke". So an id from JUnit loses it only if the name looks like one of pytest's.
+    """
+    if "@" not in nodeid:
+        return nodeid
+    if from_junit and not _JUNIT_NAME_WITH_GROUP.fullmatch(nodeid.partition("::")[2]):
+        return nodeid
+    return nodeids.without_group(nodeid)
+
+
+def name_of(test: Case) -> str:
+    """Return the id that the history shows for a test."""
+    return plain_id(test.nodeid, from_junit=test.classname is not None)
 
 
 def key_of(test: Case) -> str:
-    """JUnit's form, since a node id can be turned into that but not back."""
-    return ".".join(junit_names(test.nodeid, test.classname))
+    """Return a text that is equal for the same test in a report and in a JUnit file.
+
+    It is JUnit's form, since a node id can be turned into that but not back.
+    """
+    return ".".join(nodeids.junit_names(name_of(test), test.classname))
 
 
 def branch_of(build: Build) -> str | None:
-    return f"{build.fork}:{build.branch}" if build.fork else build.branch
+    """Return a build's branch. A fork's is "owner:branch", since its main is not ours."""
+    if build.fork:
+        return f"{build.fork}:{build.branch}"
+    return build.branch
+
+
+def is_forks_branch(branch: str | None) -> bool:
+    """Return True if a name from `branch_of` is that of a fork's branch."""
+    return branch is not None and ":" in branch
 
 
 def environment_of(build: Build) -> str | None:
-    parts = (build.path, build.workflow, build.name, build.python, build.platform)
-    words = ((part or "").replace(_SEPARATOR, " ") for part in parts)
-    return _SEPARATOR.join(words) if any(parts) else None
+    """Return all that tells the suites of one job apart, or None if the build says nothing."""
+    parts = [build.path, build.workflow, build.name, build.python, build.platform]
+    if not any(parts):
+        return None
+    return _SEPARATOR.join((part or "").replace(_SEPARATOR, " ") for part in parts)
 
 
 def job_key(name: str) -> str:
-    """What a report calls the job that GitHub's records call "workflow / job (matrix)"."""
-    return re.split(r" [(\[]", name.rpartition(" / ")[2])[0]
+    """Return the bare name of a job, which is what its reports and its CI records share.
+
+    GitHub's records say "workflow / test (matrix)" where a suite is "test" or "test [3.12]".
+    """
+    without_workflow = name.rpartition(" / ")[2]
+    return re.split(r" [(\[]", without_workflow)[0]
 
 
 def identify(runs: Sequence[HistoryRun]) -> None:
-    """Gives each its `job` and `path`. A name says only what tells a job's suites apart."""
-    jobs = jobs_of((run.name, run.commit) for run in runs)
-    environments: dict[str, set[str]] = {}
-    for run in (one for one in runs if one.environment):
-        environments.setdefault(jobs[run.name], set()).add(run.environment or "")
-    names = {(job, e): n for job, some in environments.items() for e, n in _named(job, some)}
-    forks = {r.pipeline: r.branch for r in runs if r.source != "job" and ":" in (r.branch or "")}
-    for run in runs:
-        job, environment = jobs[run.name], run.environment
-        if environment is None and len(known := environments.get(job, set())) == 1:
-            (environment,) = known
-        run.job = names[job, environment] if environment else job
-        run.path = (environment or "").partition(_SEPARATOR)[0]
-        if run.source == "job" and run.pipeline:  # its record does not say whose branch it is
-            run.branch = forks.get(run.pipeline, run.branch)
+    """Set each run's `job` to the name of its suite, and fill in its `path`.
 
-
-def _named(job: str, environments: set[str]) -> Iterator[tuple[str, str]]:
-    split = {environment: environment.split(_SEPARATOR) for environment in environments}
-    differing = [len(set(column)) > 1 for column in zip(*split.values(), strict=False)]
-    for environment, parts in split.items():
-        telling = ", ".join(part or "-" for part in itertools.compress(parts, differing))
-        yield environment, f"{job} [{telling}]" if telling else job
-
-
-def jobs_of(seen: Iterable[tuple[str, str | None]]) -> dict[str, str]:
-    """Each name without its shard, from the names and the commits that they ran on.
-
-    In "(default, 2, 4, runner)" two numbers are a shard only if there is a first shard too. What
-    follows them is the runner, unless one commit has that shard on two of those.
+    It takes all of the runs, because a name says only what tells a job's suites apart.
     """
-    commits: dict[str, set[str | None]] = {}
-    for name, commit in seen:
-        commits.setdefault(name, set()).add(commit)
-    pairs = {name: list(_number_pairs(name)) for name in commits}
-    firsts = {(p[0], p[2]) for some in pairs.values() for p in some if p[1] <= 1}
-    shards = {n: p for n, some in pairs.items() for p in some[::-1] if (p[0], p[2]) in firsts}
-    runners: dict[tuple[object, ...], str] = {}
-    varied = set()
-    for name, (head, number, _, following, tail) in shards.items():
-        for commit in commits[name]:
-            if runners.setdefault((head, number, tail, commit), following) != following:
-                varied.add(head)
-    jobs = {}
-    for name in commits:
-        short = name
-        if name in shards:
-            head, _, _, following, tail = shards[name]
-            kept = following * (head in varied or bool(re.fullmatch(r"(py)?[\d.]+", following)))
-            short = re.sub(r"(?<=\(), |, (?=[,)])| ?\((, )*\)", "", f"{head}{kept}{tail}")
-        jobs[name] = _SHARD.sub(_keep_brackets_paired, short).strip() or name
-    return jobs
+    jobs = jobs_of((run.name, run.commit) for run in runs)
+    environments_by_job: dict[str, set[str]] = {}
+    for run in runs:
+        if run.environment:
+            environments_by_job.setdefault(jobs[run.name], set()).add(run.environment)
+    suite_names = {
+        job: _suite_names(job, environments) for job, environments in environments_by_job.items()
+    }
+
+    for run in runs:
+        job = jobs[run.name]
+        known = environments_by_job.get(job, set())
+        environment = run.environment
+        if environment is None and len(known) == 1:  # then it can be of no other suite
+            (environment,) = known
+        if environment:
+            run.job = suite_names[job][environment]
+            run.path = environment.partition(_SEPARATOR)[0]
+        else:
+            run.job = job
+            run.path = ""
+    _name_forks_in_job_records(runs)
 
 
-def _number_pairs(name: str) -> Iterator[tuple[str, int, int, str, str]]:
-    """The text before them, the numbers, the next item, and the rest."""
-    for listed in _LIST.finditer(name):
-        items = [item.strip() for item in listed[1].split(",")]
-        for at, pair in enumerate(itertools.pairwise(items)):
-            if all(map(str.isdecimal, pair)) and int(pair[0][:9]) <= int(pair[1][:9]):
-                head = name[: listed.start(1)] + "".join(f"{item}, " for item in items[:at])
-                tail = "".join(f", {item}" for item in items[at + 3 :]) + name[listed.end(1) :]
-                yield (
-                    head,
-                    int(pair[0][:9]),
-                    int(pair[1][:9]),
-                    "".join(items[at + 2 : at + 3]),
-                    tail,
-                )
+def _suite_names(job: str, environments: Iterable[str]) -> dict[str, str]:
+    """Return a name such as "test [3.12]" for each environment, from the parts that differ."""
+    parts_by_environment = {text: text.split(_SEPARATOR) for text in environments}
+    columns = zip(*parts_by_environment.values(), strict=False)
+    differs = [len(set(column)) > 1 for column in columns]
+    names = {}
+    for environment, parts in parts_by_environment.items():
+        label = ", ".join(part or "-" for part in itertools.compress(parts, differs))
+        names[environment] = f"{job} [{label}]" if label else job
+    return names
 
 
-def _keep_brackets_paired(found: re.Match[str]) -> str:
-    opens, closes = (any(bracket in found[0] for bracket in pair) for pair in ("([", ")]"))
-    return "" if opens == closes else re.sub(r"[^()\[\]]", "", found[0]).replace("(", " (")
+def _name_forks_in_job_records(runs: Sequence[HistoryRun]) -> None:
+    """Give a job record the branch of a report from the same CI run, if that is a fork's.
+
+    The record itself does not say whose branch it is.
+    """
+    branches_by_pipeline = {}
+    for run in runs:
+        if run.source != "job" and run.pipeline and is_forks_branch(run.branch):
+            branches_by_pipeline[run.pipeline] = run.branch
+    for run in runs:
+        if run.source == "job" and run.pipeline in branches_by_pipeline:
+            run.branch = branches_by_pipeline[run.pipeline]

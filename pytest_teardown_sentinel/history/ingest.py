@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..folder import report_file
 from ..folder.listing import is_alive
@@ -20,21 +20,25 @@ from ..model.report import Case, Report
 from ..model.times import parse_time
 from ..model.verdicts import GREEN
 from ..readers import jobs, junit
-from ..readers.junit import JunitFile
+from ..readers.junit import JunitFile, JunitRun
 from ..readers.log_rules import verdict_of_line
 from ..readers.text import read_text
 from .reports import UNNAMED_JOB, add_build, add_tests, run_of
 
+#: In a folder we read the files with these suffixes, and those with none.
 _SUFFIXES = (".xml", ".json", ".jsonl", ".ndjson", ".txt")
+_SQLITE_HEADER = b"SQLite format 3\0"
+#: Broken XML was meant to be JUnit if it has a suite within this many characters.
+_JUNIT_OPENING = 4_096
 
 
 class UnrelatedFile(InputError):
-    """Worth a word only if the user named the file."""
+    """A file holds nothing for the history. That is an error only if the user named it."""
 
 
 @dataclass
 class Given:
-    """From the command line. It wins over what the files say."""
+    """What the command line says about the runs. It wins over what their files say."""
 
     commit: str | None = None
     branch: str | None = None
@@ -42,12 +46,33 @@ class Given:
     time: float | None = None
 
 
+# Choosing files
+
+
 def files_of(named: Sequence[Path]) -> list[Path]:
-    """A report stands for the JUnit files that were written beside its sidecar."""
-    found = [file for path in named for file in (_files_in(path) if path.is_dir() else [path])]
+    """Return the files to read, for the files and folders that the user has named.
+
+    If there is a report among them, it stands for the JUnit files that have our sidecar.
+    """
+    found = []
+    for path in named:
+        if path.is_dir():
+            found += _files_in(path)
+        else:
+            found.append(path)
     if any(path.name == layout.REPORT for path in found):
         return [path for path in found if not _sidecar_of(path).is_file()]
     return found
+
+
+def is_database(path: Path) -> bool:
+    """Return True if a path is a SQLite file."""
+    try:
+        with path.open("rb") as file:
+            # Reading from a pipe would take these bytes from whoever reads it next.
+            return path.is_file() and file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    except OSError:
+        return False
 
 
 def _sidecar_of(path: Path) -> Path:
@@ -55,123 +80,185 @@ def _sidecar_of(path: Path) -> Path:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name != ".git")
-        ours = layout.REPORT in names and (layout.SUMMARY in names or layout.RUN_INFO in names)
-        unfinished = [layout.RUN_INFO] * (layout.RUN_INFO in names)
-        chosen = [layout.REPORT] if ours else unfinished or sorted(names)
-        if layout.SUMMARY in names and ours:  # trials and nested runs are not the suite's
-            folders[:] = [name for name in folders if name != layout.AGAIN]
-        elif unfinished:
-            folders.clear()
-        found += [
-            Path(parent, name)
-            for name in chosen
-            if name.lower().endswith(_SUFFIXES) or "." not in name
-        ]
+    """Return the files to read in and below a folder. Each folder of ours gives just one."""
+    found = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = sorted(name for name in subfolders if name != ".git")
+        # Below our own folders are trials and nested runs, which are not the suite's.
+        if layout.REPORT in names and layout.SUMMARY in names:  # a report folder
+            chosen = [layout.REPORT]
+            subfolders[:] = [name for name in subfolders if name != layout.AGAIN]
+        elif layout.RUN_INFO in names:  # an attempt's folder, which has a report if it finished
+            chosen = [layout.REPORT if layout.REPORT in names else layout.RUN_INFO]
+            subfolders.clear()
+        else:
+            chosen = [name for name in sorted(names) if _may_hold_runs(name)]
+        found += [Path(parent, name) for name in chosen]
     return [path for path in found if path.is_file()]
 
 
-def is_database(path: Path) -> bool:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return path.is_file() and file.read(16) == b"SQLite format 3\0"
-    return False
+def _may_hold_runs(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) or "." not in name
+
+
+# Reading a file
 
 
 def read_runs(
     path: Path, given: Given, recover: Callable[[Path], Report]
 ) -> tuple[list[HistoryRun], str | None]:
-    """The runs in a file, and a remark if part of it had to be skipped."""
+    """Return the runs in a file, and a remark if part of it had to be skipped.
+
+    `recover` makes a report from the folder of an attempt that was killed before it wrote one.
+    """
     try:
-        text, modified = read_text(path), path.stat().st_mtime
+        text = read_text(path)
+        modified = path.stat().st_mtime
     except FileNotFoundError:
         raise InputError("there is no such file") from None
     if not text.strip():
-        raise (InputError if path.suffix else UnrelatedFile)("it is empty")
+        if path.suffix:
+            raise InputError("it is empty")
+        raise UnrelatedFile("it is empty")
+
     remark = None
     if text.lstrip().startswith("<"):
-        runs = list(_from_junit(text, path, given, modified))
-    elif path.name == layout.RUN_INFO and '"journal_version"' in text:  # it was killed outright
-        runs = [] if is_alive(path.parent) else [run_of(recover(path.parent), "", modified)]
+        runs = _from_junit(text, path, given, modified)
+    elif path.name == layout.RUN_INFO and '"journal_version"' in text:
+        if is_alive(path.parent):
+            return [], None
+        runs = [run_of(recover(path.parent), "", modified)]
     else:
-        objects, skipped = jobs.whole_objects(text)
-        reports = [
-            report_file.from_data(one)
-            for one in objects
-            if "schema_version" in one and "verdict" in one
-        ]
-        finished = (report for report in reports if report.verdict != "incomplete" or report.tests)
-        runs = [run_of(report, _digest(text), modified) for report in finished]
-        runs += jobs.job_runs(objects, modified)
-        if not runs and not reports and not (len(objects) == 1 and objects[0].get("jobs") == []):
-            broken = skipped and path.suffix.lower() != ".txt" and path.suffix
-            kind = InputError if broken else UnrelatedFile
-            raise kind("it holds no whole report, JUnit suite or job record")
-        if skipped:
-            remark = (
-                f"kept {len(runs):,} whole records and skipped {skipped:,} characters around them"
-            )
+        runs, remark = _from_json(text, path, modified)
     for run in runs:
-        _complete(run, given)
+        _apply_given(run, given)
+        _classify_captured_lines(run)
     return runs, remark
 
 
-def _complete(run: HistoryRun, given: Given) -> None:
-    run.commit, run.branch = given.commit or run.commit, given.branch or run.branch
-    run.time = run.time if given.time is None else given.time
+def _apply_given(run: HistoryRun, given: Given) -> None:
+    run.commit = given.commit or run.commit
+    run.branch = given.branch or run.branch
+    if given.time is not None:
+        run.time = given.time
     if run.source != "job":
         run.name = given.job or run.name or UNNAMED_JOB
+
+
+def _classify_captured_lines(run: HistoryRun) -> None:
+    """Give a job record that has no verdict the one that its captured log line shows."""
     for failure in run.failures:
-        if failure.kind == "log":
-            run.verdict = run.verdict or verdict_of_line(failure.message)
+        if failure.kind == "log" and not run.verdict:
+            run.verdict = verdict_of_line(failure.message)
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "replace")).hexdigest()[:32]
+    """Return the key for a run that has no id of its own."""
+    text = "\0".join(str(part) for part in parts)
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:32]
 
 
-def _from_junit(text: str, path: Path, given: Given, modified: float) -> Iterator[HistoryRun]:
+# Reports and job records
+
+
+def _from_json(text: str, path: Path, modified: float) -> tuple[list[HistoryRun], str | None]:
+    """Return the runs of a text's reports and job records, and a remark on what was skipped."""
+    objects, skipped = jobs.whole_objects(text)
+    reports = [report_file.from_data(data) for data in objects if _is_report(data)]
+    runs = []
+    if reports:
+        digest = _digest(text)
+        for report in reports:
+            is_placeholder = report.verdict == "incomplete" and not report.tests
+            if not is_placeholder:
+                runs.append(run_of(report, digest, modified))
+    runs += jobs.job_runs(objects, modified)
+
+    is_empty_job_list = len(objects) == 1 and objects[0].get("jobs") == []
+    if not runs and not reports and not is_empty_job_list:
+        problem = "it holds no whole report, JUnit suite or job record"
+        should_be_json = path.suffix.lower() not in ("", ".txt")
+        if skipped and should_be_json:
+            raise InputError(problem)
+        raise UnrelatedFile(problem)
+    if not skipped:
+        return runs, None
+    return runs, f"kept {len(runs):,} whole records and skipped {skipped:,} characters around them"
+
+
+def _is_report(data: dict[str, Any]) -> bool:
+    return "schema_version" in data and "verdict" in data
+
+
+# JUnit
+
+
+def _from_junit(text: str, path: Path, given: Given, modified: float) -> list[HistoryRun]:
+    """Return the run of a JUnit file with its sidecar, or each of the runs in our merged.xml."""
+    file = _parse_whole_junit(text)
+    is_sidecar = bool(file.properties) and not file.tests
+    if is_sidecar:  # it is read together with the file that it belongs to
+        return []
+    sidecar = JunitFile()
+    if _sidecar_of(path).is_file():
+        sidecar = junit.parse(read_text(_sidecar_of(path)))
+
+    # Two runs may write the very same file, so what the user says of it counts too.
+    digest = _digest(text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time)
+    time = parse_time(file.timestamp) or modified
+    has_own_session = file.session is not None and not file.runs
+    runs = []
+    for properties, tests in file.runs or [JunitRun(sidecar.properties, file.tests)]:
+        run = HistoryRun(
+            key=f"junit:{digest}", source="junit", name="", conclusion="success", time=time
+        )
+        add_tests(run, tests)
+        if has_own_session or any(not failure.recovered for failure in run.failures):
+            run.conclusion = "failure"
+        if "sentinel_run" in properties:
+            _add_our_properties(run, properties, tests)
+        _add_sidecars_failure(run, sidecar)
+        runs.append(run)
+    return runs
+
+
+def _parse_whole_junit(text: str) -> JunitFile:
+    """Parse a JUnit file. Refuse a damaged one, and tell it from XML of some other kind."""
     try:
         file = junit.parse(text)
     except InputError as error:
-        raise (error if "<testsuite" in text[:4096] else UnrelatedFile(str(error))) from None
+        if "<testsuite" in text[:_JUNIT_OPENING]:
+            raise
+        raise UnrelatedFile(str(error)) from None
     if file.damage:
         raise InputError(f"it is {file.damage}")
-    if file.properties and not file.tests:  # our sidecar, which is read with its twin
-        return
-    parts = text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time
-    has_sidecar = _sidecar_of(path).is_file()
-    sidecar = junit.parse(read_text(_sidecar_of(path))) if has_sidecar else JunitFile()
-    for properties, tests in file.runs or [(sidecar.properties, file.tests)]:
-        time = parse_time(file.timestamp) or modified
-        run = HistoryRun(f"junit:{_digest(*parts)}", "junit", "", "success", time)
-        add_tests(run, tests)
-        if any(not one.recovered for one in run.failures) or (file.session and not file.runs):
-            run.conclusion = "failure"
-        if "sentinel_run" in properties:
-            _add_identity(run, properties, tests)
-        _add_sidecar(run, sidecar)
-        yield run
+    return file
 
 
-def _add_identity(run: HistoryRun, properties: dict[str, str], tests: Sequence[Case]) -> None:
-    """It stands in for the run's report, until that comes. A first attempt's file says most."""
-    run.key, run.completeness = f"report:{properties['sentinel_run']}", int(bool(run.failures))
+def _add_our_properties(run: HistoryRun, properties: dict[str, str], tests: Sequence[Case]) -> None:
+    """Fill in a run from the properties that we write into JUnit.
+
+    It gets the key of the run's report, and so stands in for that until the report is ingested.
+    """
+    run.key = f"report:{properties['sentinel_run']}"
+    # The first attempt's file has the failures, so a green retry's file must not replace it.
+    run.completeness = 1 if run.failures else 0
     add_build(run, decode(Build, parse_json(properties.get("sentinel_build", "{}"))))
     run.verdict = properties.get("verdict")
     run.duration = sum(test.duration for test in tests)
     if run.verdict != "interrupted":
         run.conclusion = "success" if run.verdict in GREEN else "failure"
-    for failure in run.failures:
-        failure.recovered |= run.verdict == "flaky"
+    if run.verdict == "flaky":
+        for failure in run.failures:
+            failure.recovered = True
 
 
-def _add_sidecar(run: HistoryRun, sidecar: JunitFile) -> None:
-    """Where its report was not kept, it is all that says how the run ended."""
-    if sidecar.session and sidecar.session.outcome == "failed":
-        run.conclusion, run.verdict = "failure", sidecar.properties.get("verdict")
-        if signature := sidecar.properties.get("signature"):
-            run.failures.append(
-                HistoryFailure("teardown", signature, sidecar.session.attempts[-1].message)
-            )
+def _add_sidecars_failure(run: HistoryRun, sidecar: JunitFile) -> None:
+    """Fail a run if its sidecar does. Without the report, nothing else says how the run ended."""
+    if sidecar.session is None or sidecar.session.outcome != "failed":
+        return
+    run.conclusion = "failure"
+    run.verdict = sidecar.properties.get("verdict")
+    if signature := sidecar.properties.get("signature"):
+        summary = sidecar.session.attempts[-1].message
+        run.failures.append(HistoryFailure("teardown", key=signature, name=summary))

@@ -1,12 +1,13 @@
-"""The page of `history html`."""
+"""Makes the page of `history html`, from the fragments in history.html and the script beside it."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model.text import clip, count_of
 from ..render import words
@@ -14,149 +15,193 @@ from ..render.html import Fragments, Markup, asset, joined
 from ..render.style import visible
 from . import text
 from .alerts import Alerts
-from .flakiness import FlakyTest, Record
-from .priorities import Story, prioritise
-from .timeline import Cell
+from .flakiness import FlakyTeardown, FlakyTest
+from .priorities import Priority, Story, prioritise
+from .timeline import CommitOutcome, JobRow
 
 _HERE = Path(__file__).parent
+#: A browser is slow with more rows in a table. The filter adds the other tests when they match.
 _MOST_ROWS = 300
 _MOST_ALERTS = 100
 _MOST_PRIORITIES = 10
-_HEADINGS = ("Status", "Failed, with 95% interval", "Recent runs", "Last seen", "Jobs")
-_RECENT = str.maketrans({".": "·", "F": "✖", "f": "▲"})
+_MOST_COMPANIONS = 50
+_MOST_OWNERS = 3
+_LONGEST_NAME = 300
+_LONGEST_TOOLTIP = 200
+#: As much of a commit's hash as heads a column of the grid.
+_COMMIT_HEADING_LENGTH = 7
+_RECORD_HEADINGS = ("Status", "Failed, with 95% interval", "Recent runs", "Last seen", "Jobs")
+#: Turns the marks of `FailureRecord.recent` into those of the legend.
+_RECENT_SIGNS = str.maketrans({".": "·", "F": "✖", "f": "▲"})
 _LEGEND = "✖ failed, ▲ failed and then passed, · passed"
 
 
+class _StoryRow(NamedTuple):
+    """A row of a table, whose name unfolds to a story."""
+
+    name: str
+    story: str
+    cells: list[str]
+
+
 def render(
-    grid: dict[str, dict[str, Cell]],
-    commits: Sequence[str],
-    alerts: Alerts,
-    stories: Sequence[Story],
+    grid: dict[str, JobRow], commits: Sequence[str], alerts: Alerts, stories: Sequence[Story]
 ) -> str:
+    """Return the history as one HTML page that needs no other file."""
     html = Fragments("common.html", str(_HERE / "history.html"))
-    tests, teardown = [], []
-    for story in stories:
-        row = [clip(story.name, 300), "\n".join(text.story(story)), *_cells(story.record)]
-        if isinstance(story.record, FlakyTest):
-            tests.append(row)
-        else:
-            teardown.append([*row, story.record.culprit or "unknown"])
-    script = asset(str(_HERE / "history.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    rest = [list(map(visible, row)) for row in tests[_MOST_ROWS:]]
-    counts = (
-        count_of(len(grid), "job"),
-        count_of(len(tests), "test"),
-        count_of(len(teardown), "teardown signature"),
+    tests = [_record_row(story) for story in stories if isinstance(story.record, FlakyTest)]
+    faults = [_record_row(story) for story in stories if isinstance(story.record, FlakyTeardown)]
+    fault_headings = ["Fault", *_RECORD_HEADINGS, "Culprit"]
+    test_headings = ["Test", *_RECORD_HEADINGS]
+    tally = (
+        f"{count_of(len(grid), 'job')}; {count_of(len(tests), 'test')} and "
+        f"{count_of(len(faults), 'teardown signature')} with failures"
     )
+    tone = "bad" if alerts.failing else "good"
+    script = asset(str(_HERE / "history.js"))
     content = [
-        html(
-            "top",
-            tone="bad" if alerts.failing else "good",
-            headline=text.alert_headline(alerts, str),
-            tally="{}; {} and {} with failures".format(*counts),
-        ),
-        html.section("Fix first", _priorities(html, stories)),
-        html.section("Alerts", _alerts(html, alerts)),
-        html.section("Jobs by commit", _grid(html, grid, commits)),
-        html.section(
-            "Teardown failures",
-            _records(html, "teardown", ["Fault", *_HEADINGS, "Culprit"], teardown),
-        ),
-        html.section(
-            "Tests that have failed", _records(html, "tests", ["Test", *_HEADINGS], tests)
-        ),
-        html("script", data=Markup(json.dumps(rest).replace("<", "\\u003c")), script=script),
+        html("top", tone=tone, headline=text.alert_headline(alerts), tally=tally),
+        html.section("Fix first", [_priority_table(html, stories)]),
+        html.section("Alerts", _alert_cards(html, alerts)),
+        html.section("Jobs by commit", _job_grid(html, grid, commits)),
+        html.section("Teardown failures", _record_table(html, "teardown", fault_headings, faults)),
+        html.section("Tests that have failed", _record_table(html, "tests", test_headings, tests)),
+        html("script", data=_as_script_data(tests[_MOST_ROWS:]), script=script),
     ]
     return html(
         "page",
         title="History - teardown-sentinel",
         style=asset("page.css"),
-        scripts=f"'sha256-{digest}'",
+        scripts=_policy_allowing(script),
         content=joined(content),
     )
 
 
-def _priorities(html: Fragments, stories: Sequence[Story]) -> Iterator[Markup]:
-    rows = []
-    for priority in prioritise(stories)[:_MOST_PRIORITIES]:
-        first, *others = priority.stories
-        lines = [*text.story(first), *(f"with it: {one.name}" for one in others[:50])]
-        name = clip(first.name, 300) + f" and {len(others):,} more that fail with it" * bool(others)
-        owners = words.some(list(dict.fromkeys(o.owner for o in priority.stories if o.owner)), 3)
-        cost = f"{priority.failed_builds:,}", text.minutes(priority.seconds_lost)
-        rows.append(_row(html, [name, "\n".join(lines), *cost, first.record.status, owners]))
+def _policy_allowing(script: str) -> str:
+    """Return the source for a Content-Security-Policy that lets this script run, and no other."""
+    digest = hashlib.sha256(script.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
+def _as_script_data(rows: Sequence[_StoryRow]) -> Markup:
+    """Return rows as the JSON that history.js reads: a list of [name, story, *cells]."""
+    data = []
+    for row in rows:
+        data.append([visible(value) for value in (row.name, row.story, *row.cells)])
+    # Escaped, so that a test's name cannot close the <script> element.
+    return Markup(json.dumps(data).replace("<", "\\u003c"))
+
+
+# Tables of stories
+
+
+def _priority_table(html: Fragments, stories: Sequence[Story]) -> Markup:
+    priorities = prioritise(stories)[:_MOST_PRIORITIES]
+    rows = [_row_markup(html, _priority_row(priority)) for priority in priorities]
     headings = ["Fault", "Failed builds", "Time lost", "Status", "Owners"]
-    yield html.table("Fix first", headings, rows)
+    return html.table("Fix first", headings, rows)
 
 
-def _row(html: Fragments, row: list[str]) -> Markup:
-    name, story, *cells = row
-    told = html("story", name=name, text=story)
-    return html("row", name=told, cells=joined(html("cell", text=text) for text in cells))
+def _priority_row(priority: Priority) -> _StoryRow:
+    """Return the row for tests that fail together. The first of them stands for all."""
+    first, *companions = priority.stories
+    name = clip(first.name, _LONGEST_NAME)
+    if companions:
+        name += f" and {len(companions):,} more that fail with it"
+    lines = text.story(first)
+    lines += [f"with it: {story.name}" for story in companions[:_MOST_COMPANIONS]]
+    owners = dict.fromkeys(story.owner for story in priority.stories if story.owner)
+    cells = [
+        f"{priority.failed_builds:,}",
+        text.duration(priority.seconds_lost),
+        first.record.status,
+        words.some(list(owners), _MOST_OWNERS),
+    ]
+    return _StoryRow(name, "\n".join(lines), cells)
 
 
-def _cells(record: Record) -> list[str]:
-    return [
+def _record_table(
+    html: Fragments, element_id: str, headings: list[str], rows: list[_StoryRow]
+) -> list[Markup]:
+    """Return a table of the first rows and its legend, or nothing if there are none."""
+    if not rows:
+        return []
+    shown = [_row_markup(html, row) for row in rows[:_MOST_ROWS]]
+    legend = f"Oldest run first: {_LEGEND}."
+    if len(rows) > _MOST_ROWS:
+        legend += f" The filter also searches {len(rows) - _MOST_ROWS:,} more."
+    table = html.table(element_id, headings, shown)
+    return [html("records", id=element_id, table=table), html("aside", text=legend)]
+
+
+def _record_row(story: Story) -> _StoryRow:
+    record = story.record
+    cells = [
         text.status(record),
         text.rate(record),
-        record.recent.translate(_RECENT),
-        record.last_seen[:10],
-        words.some(record.jobs, 3),
+        record.recent.translate(_RECENT_SIGNS),
+        text.day_of(record.last_seen),
+        text.some_jobs(record),
     ]
+    if isinstance(record, FlakyTeardown):
+        cells.append(record.culprit or "unknown")
+    return _StoryRow(clip(story.name, _LONGEST_NAME), "\n".join(text.story(story)), cells)
 
 
-def _records(
-    html: Fragments, name: str, headings: list[str], rows: list[list[str]]
-) -> Iterator[Markup]:
-    if rows:
-        shown = (_row(html, row) for row in rows[:_MOST_ROWS])
-        yield html("records", id=name, table=html.table(name, headings, shown))
-        hidden = len(rows) - _MOST_ROWS
-        more = f" The filter also searches {hidden:,} more." if hidden > 0 else ""
-        yield html("aside", text=f"Oldest run first: {_LEGEND}.{more}")
+def _row_markup(html: Fragments, row: _StoryRow) -> Markup:
+    name = html("story", name=row.name, text=row.story)
+    cells = joined(html("cell", text=cell) for cell in row.cells)
+    return html("row", name=name, cells=cells)
 
 
-def _alerts(html: Fragments, alerts: Alerts) -> Iterator[Markup]:
-    for title, entries in text.alert_sections(alerts, str).items():
-        more = [f"and {len(entries) - _MOST_ALERTS:,} more"] if len(entries) > _MOST_ALERTS else []
-        items = html.bullets([*entries[:_MOST_ALERTS], *more])
-        yield html("alerts", tone="bad" if title == "Failing" else "iffy", title=title, items=items)
+# Jobs
 
 
-def _grid(
-    html: Fragments, grid: dict[str, dict[str, Cell]], commits: Sequence[str]
-) -> Iterator[Markup]:
-    def trouble(job: str) -> tuple[int, str]:
-        return -sum(bool(cell.failed) for cell in grid[job].values()), job
-
-    rows = (
-        html(
-            "row", name=job, cells=joined(_mark(html, grid[job].get(commit)) for commit in commits)
-        )
-        for job in sorted(grid, key=trouble)
-    )
-    headings = ["Job", *(html("commit", text=commit[:7]) for commit in commits)]
-    if table := html.table("Jobs by commit", headings, rows):
-        yield html("grid", table=table)
-        yield html(
-            "aside", text=f"Oldest commit first: {_LEGEND}, ○ pending, skipped or cancelled."
-        )
+def _alert_cards(html: Fragments, alerts: Alerts) -> list[Markup]:
+    cards = []
+    for title, entries in text.alert_sections(alerts).items():
+        shown = entries[:_MOST_ALERTS]
+        if len(entries) > _MOST_ALERTS:
+            shown.append(f"and {len(entries) - _MOST_ALERTS:,} more")
+        tone = "bad" if title == text.FAILING_TITLE else "iffy"
+        cards.append(html("alerts", tone=tone, title=title, items=html.bullets(shown)))
+    return cards
 
 
-def _mark(html: Fragments, cell: Cell | None) -> Markup:
-    if cell is None:
+def _job_grid(html: Fragments, grid: dict[str, JobRow], commits: Sequence[str]) -> list[Markup]:
+    """Return the table of each job's outcome on each commit and its legend, or nothing."""
+    if not grid:
+        return []
+
+    def most_failures_first(job: str) -> tuple[int, str]:
+        failed = [outcome for outcome in grid[job].values() if outcome.failed]
+        return -len(failed), job
+
+    rows = []
+    for job in sorted(grid, key=most_failures_first):
+        cells = joined(_outcome_cell(html, grid[job].get(commit)) for commit in commits)
+        rows.append(html("row", name=job, cells=cells))
+    commit_headings = [html("commit", text=commit[:_COMMIT_HEADING_LENGTH]) for commit in commits]
+    table = html.table("Jobs by commit", ["Job", *commit_headings], rows)
+    legend = f"Oldest commit first: {_LEGEND}, ○ pending, skipped or cancelled."
+    return [html("grid", table=table), html("aside", text=legend)]
+
+
+def _outcome_cell(html: Fragments, outcome: CommitOutcome | None) -> Markup:
+    """Return the cell for one job on one commit. A failure links to its run."""
+    if outcome is None:
         return html("cell", text="")
-    if cell.failed is None:
+    if outcome.failed is None:
         return html("mark", tone="quiet", title="no outcome", sign="○")
-    if not cell.failed:
-        tone, title, sign = (
-            ("iffy", "failed, then passed", "▲") if cell.flaked else ("good", "passed", "·")
-        )
-        return html("mark", tone=tone, title=title, sign=sign)
-    run = cell.failures[0]
-    why = clip(run.failures[0].name, 200) if run.failures else "failed"
-    linked = run.url and run.url.startswith(("https://", "http://"))
-    return html(
-        "mark", tone="bad", title=why, sign=html("link", url=run.url, text="✖") if linked else "✖"
-    )
+    if outcome.flaked:
+        return html("mark", tone="iffy", title="failed, then passed", sign="▲")
+    if not outcome.failed:
+        return html("mark", tone="good", title="passed", sign="·")
+
+    run = outcome.failed_runs[0]
+    title = clip(run.failures[0].name, _LONGEST_TOOLTIP) if run.failures else "failed"
+    sign = "✖"
+    # The URL comes from an ingested file, so it could be "javascript:...".
+    if run.url and run.url.startswith(("https://", "http://")):
+        sign = html("link", url=run.url, text=sign)
+    return html("mark", tone="bad", title=title, sign=sign)

@@ -1,4 +1,7 @@
-"""What to fix first: each fault's story and cost, with tests that fail together as one."""
+"""Works out what each fault has cost, and which to fix first.
+
+Tests that always fail together and alike probably have one cause, so they count as one fault.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,21 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..identity.failure import FailureId, failure_key
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.times import format_time
 from .flakiness import Flakiness, FlakyTeardown, FlakyTest
 
+#: A story lists at most so many runs, and so many distinct failures.
 _MOST_LISTED = 10
 
 
 @dataclass
 class FailedRun:
+    """A run in which a test or teardown failed, as a story lists it."""
+
     time: str
     commit: str | None
     branch: str | None
@@ -26,6 +33,8 @@ class FailedRun:
 
 @dataclass
 class Story:
+    """All that `history show` says about one test or teardown."""
+
     record: FlakyTest | FlakyTeardown
     name: str
     failed_builds: int
@@ -38,74 +47,119 @@ class Story:
     """How often it failed in each way."""
     owner: str | None
     command: str
+    """What to run to find its cause."""
     together: str
     """Equal for tests that have failed in the same runs with the same message."""
 
 
 @dataclass
 class Priority:
+    """One thing to fix: the stories that have one cause, and their cost."""
+
     stories: list[Story]
     failed_builds: int
     seconds_lost: float
 
 
+class _Occurrence(NamedTuple):
+    """One failure, in its run."""
+
+    run: HistoryRun
+    failure: HistoryFailure
+    seconds: float
+    """Its share of the run's time."""
+
+
 def stories(
     result: Flakiness, runs: Sequence[HistoryRun], owner_of: Callable[[str], str | None]
 ) -> list[Story]:
-    """`runs` must be in order."""
-    seen: dict[tuple[str, str], list[tuple[HistoryRun, HistoryFailure]]] = {}
-    shares = {run.key: max(sum(not one.recovered for one in run.failures), 1) for run in runs}
-    for run in (one for one in runs if one.source != "job"):
+    """Return the story of each record.
+
+    `runs` must be in order. `owner_of` takes a path or a node id from the repository's top.
+    """
+    occurrences: dict[tuple[str, str], list[_Occurrence]] = {}
+    for run in runs:
+        if run.source == "job":
+            continue
+        lasting_failures = [failure for failure in run.failures if not failure.recovered]
+        share = (run.duration or 0) / max(len(lasting_failures), 1)
         for failure in run.failures:
-            seen.setdefault((failure.key, run.path), []).append((run, failure))
+            occurrence = _Occurrence(run, failure, share)
+            occurrences.setdefault((failure.key, run.path), []).append(occurrence)
     records: list[FlakyTest | FlakyTeardown] = [*result.teardown, *result.tests]
-    return [_story(one, seen[one.key, one.path], shares, owner_of) for one in records]
+    return [_story(record, occurrences[record.key, record.path], owner_of) for record in records]
+
+
+def prioritise(all_stories: Sequence[Story]) -> list[Priority]:
+    """Return what is still worth fixing, by the builds that it failed and then by their time."""
+    groups: dict[str, list[Story]] = {}
+    for story in all_stories:
+        if story.record.status not in ("fixed", "once"):
+            groups.setdefault(story.together, []).append(story)
+    priorities = []
+    for group in groups.values():
+        # They failed the same builds, but each has only its share of the time.
+        seconds_lost = sum(story.seconds_lost for story in group)
+        priorities.append(Priority(group, group[0].failed_builds, seconds_lost))
+    priorities.sort(key=lambda priority: (-priority.failed_builds, -priority.seconds_lost))
+    return priorities
 
 
 def _story(
     record: FlakyTest | FlakyTeardown,
-    failures: list[tuple[HistoryRun, HistoryFailure]],
-    shares: dict[str, int],
+    occurrences: list[_Occurrence],
     owner_of: Callable[[str], str | None],
 ) -> Story:
-    def listed(run: HistoryRun, failure: HistoryFailure) -> FailedRun:
-        return FailedRun(format_time(run.time), run.commit, run.branch, run.job, failure.recovered)
-
+    """Return the story of one record, from each time that it failed."""
     if isinstance(record, FlakyTest):
-        name = place = record.nodeid
-        command = shlex.join(["teardown-sentinel", "diagnose", name])
-        together = ascii(
-            (
-                failure_key(FailureId(message=record.message), "message"),
-                [run.key for run, _ in failures],
-            )
-        )
+        name = record.nodeid
+        place = record.nodeid
+        command = shlex.join(["teardown-sentinel", "diagnose", record.nodeid])
+        message_key = failure_key(FailureId(message=record.message), "message")
+        run_keys = [occurrence.run.key for occurrence in occurrences]
+        together = ascii((message_key, run_keys))
     else:
-        name, place = record.summary, (record.culprit or "").partition(":")[0]
-        command, together = f"teardown-sentinel bisect --finding {record.signature}", record.key
-    red = [
-        run for run, failure in failures if not failure.recovered and run.conclusion == "failure"
-    ]
+        name = record.summary
+        place = (record.culprit or "").partition(":")[0]
+        command = f"teardown-sentinel bisect --finding {record.signature}"
+        together = record.key
+    if record.path:
+        command = f"cd {shlex.quote(record.path)} && {command}"
+    owner = None
+    if place:
+        owner = owner_of(f"{record.path}/{place}".lstrip("/"))
+
+    costly = [occurrence for occurrence in occurrences if _turned_red(occurrence)]
+    ways = Counter(failure.signature or failure.message for _, failure, _ in occurrences)
     return Story(
-        record,
-        name,
-        len({(run.pipeline or run.commit or run.key, run.attempt) for run in red}),
-        round(sum((run.duration or 0) / shares[run.key] for run in red), 1),
-        listed(*failures[0]),
-        [listed(*pair) for pair in failures[-_MOST_LISTED:]],
-        dict(Counter(f.signature or f.message for _, f in failures).most_common(_MOST_LISTED)),
-        owner_of(f"{record.path}/{place}".lstrip("/")) if place else None,
-        f"cd {shlex.quote(record.path)} && " * bool(record.path) + command,
-        together,
+        record=record,
+        name=name,
+        failed_builds=len({_build_of(occurrence.run) for occurrence in costly}),
+        seconds_lost=round(sum(occurrence.seconds for occurrence in costly), 1),
+        began=_listed(occurrences[0]),
+        failed_runs=[_listed(occurrence) for occurrence in occurrences[-_MOST_LISTED:]],
+        distinct=dict(ways.most_common(_MOST_LISTED)),
+        owner=owner,
+        command=command,
+        together=together,
     )
 
 
-def prioritise(all_stories: Sequence[Story]) -> list[Priority]:
-    groups: dict[str, list[Story]] = {}
-    for story in (one for one in all_stories if one.record.status not in ("fixed", "once")):
-        groups.setdefault(story.together, []).append(story)
-    found = [
-        Priority(some, some[0].failed_builds, sum(one.seconds_lost for one in some))
-        for some in groups.values()
-    ]
-    return sorted(found, key=lambda one: (-one.failed_builds, -one.seconds_lost))
+def _turned_red(occurrence: _Occurrence) -> bool:
+    return occurrence.run.conclusion == "failure" and not occurrence.failure.recovered
+
+
+def _build_of(run: HistoryRun) -> tuple[str, int]:
+    """Return a value that is equal for all the jobs that one push or rerun started."""
+    return run.pipeline or run.commit or run.key, run.attempt
+
+
+def _listed(occurrence: _Occurrence) -> FailedRun:
+    run = occurrence.run
+    return FailedRun(
+        time=format_time(run.time),
+        commit=run.commit,
+        branch=run.branch,
+        job=run.job,
+        recovered=occurrence.failure.recovered,
+    )

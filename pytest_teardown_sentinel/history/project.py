@@ -8,7 +8,10 @@ from .store import open_store
 
 
 def flaky_in(location: str, path: str) -> Flakiness:
-    """For the project at that path within the repository."""
+    """Return the records of the project whose rootdir is at `path` within the repository.
+
+    A run that does not say its environment could be of any project, so it counts too.
+    """
     with open_store(location) as store, store.transaction():
         runs = [run for run in store.runs() if run.path == path or not run.environment]
         return flakiness.rank(timeline.in_order(runs), store.test_sets())

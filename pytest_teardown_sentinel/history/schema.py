@@ -1,9 +1,11 @@
 """The database's tables. A release may append a migration, and never edits an earlier one."""
 
-#: Entry N takes the schema from version N to N + 1. {bytes} is the backend's type for them.
+#: Entry N takes the schema from version N to N + 1. {bytes} stands for `Database.bytes_type`.
+#: An entry is split into statements at each ";", so its comments may hold none.
+#: In these tables a "suite" is a set of tests, which the code calls a test set.
 MIGRATIONS = (
     """
-    -- One run of one job. model.history.Run describes the columns.
+    -- One run of one job. HistoryRun describes the columns.
     CREATE TABLE sentinel_runs (
         run_key TEXT PRIMARY KEY,
         source TEXT NOT NULL,
@@ -27,7 +29,7 @@ MIGRATIONS = (
         tests {bytes} NOT NULL
     );
 
-    -- What failed in a run. model.history.Failure describes the columns.
+    -- What failed in a run. HistoryFailure describes the columns.
     CREATE TABLE sentinel_failures (
         run_key TEXT NOT NULL,
         kind TEXT NOT NULL,

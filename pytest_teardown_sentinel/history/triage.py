@@ -1,176 +1,273 @@
-"""Is each failure on a commit that commit's doing? Without evidence, nothing is excused."""
+"""Says whether each failure on a commit is that commit's doing.
+
+Nothing is excused without evidence. A job's failure is first put down to the CI service or to a
+teardown, if its verdict says so. Otherwise each thing that failed in it is compared with other
+commits, and the one that most needs the author's attention decides for the job.
+
+Say that `test_a` fails on a pull request's commit:
+
+- If it fails alike on the commit's base, the trunk is broken.
+- Else, if the same job failed alike on an unrelated commit within 14 days, it is flaky. Earlier
+  pushes to the same pull request are not unrelated. Nor is a branch that only took the failure
+  from a broken trunk, and one stretch of a broken trunk is a bug that was fixed, not a flake.
+- Else it is new.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
-from ..identity.failure import failure_key
+from ..identity.failure import same_failure
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.text import count_of, first_line
 from . import timeline
 from .identity import job_key
+from .timeline import short_commit
 
+#: What most needs its author's attention comes first. docs/history.md says what each means.
+TriageCategory = Literal["new", "unknown", "teardown", "broken-trunk", "infra", "flaky"]
+#: A category, and the sentence that gives its evidence.
+_Assessment = tuple[TriageCategory, str]
+#: Says whether the test with this key passed or failed in this run.
+_RanTest = Callable[[HistoryRun, str], bool]
+
+#: How the name of a branch of GitHub's merge queue begins.
 _MERGE_QUEUE = "gh-readonly-queue/"
-_RECENT_SECONDS = 14 * 86_400
-#: For a job with several failures, the one that most needs its author's attention decides.
-_MOST_URGENT_FIRST = ("new", "unknown", "teardown", "broken-trunk", "infra", "flaky")
+#: An older failure may have been fixed since, so it excuses nothing.
+_RECENT_DAYS = 14
+_SECONDS_PER_DAY = 86_400
+_LONGEST_NAME = 150
 
 
 @dataclass
-class Judged:
+class TriagedJob:
+    """A job that failed on the commit, and why we think so."""
+
     job: str
-    category: str
+    category: TriageCategory
     reason: str
     url: str | None = None
 
 
 @dataclass
 class Triage:
+    """The jobs that failed on a commit, the most urgent first."""
+
     commit: str
-    failures: list[Judged]
+    failures: list[TriagedJob]
 
 
-def triage(
-    runs: Sequence[HistoryRun],
-    commit: str,
-    base: str | None,
-    ran: Callable[[HistoryRun, str], bool],
-) -> Triage:
-    """`ran` says whether the test with that key passed or failed in that run."""
+def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: _RanTest) -> Triage:
+    """Return a category for each job that failed on a commit.
+
+    `commit` and `base` may be prefixes. The default base is the last commit before it on the
+    branch that it is for.
+    """
     runs = timeline.in_order(runs)
     commits = timeline.commits_of(runs)
     commit = timeline.resolve(commit, commits)
-    evidence = _Evidence(runs, commit, timeline.resolve(base, commits) if base else None)
-    own = [run for run in runs if run.commit == commit]
+    base = timeline.resolve(base, commits) if base else None
+    other_commits = _OtherCommits(runs, commit, base)
+
+    own_runs = [run for run in runs if run.commit == commit]
+    red_runs = [run for run in own_runs if run.conclusion == "failure"]
+    jobs_with_a_red_report = {job_key(run.job) for run in red_runs if run.source != "job"}
     failures = []
-    reported = {
-        job_key(run.job) for run in own if run.source != "job" and run.conclusion == "failure"
-    }
-    for job, row in timeline.grid(own).items():
-        failed = row[commit].failures
-        explained = job_key(job) in reported  # a report explains its job's bare record
-        bare = [run for run in failed if run.source == "job" and not run.failures]
-        if bare and explained:
-            failed = [run for run in failed if run not in bare]
-            if not failed:
+    for job, row in timeline.grid(own_runs).items():
+        failed_runs = row[commit].failed_runs
+        if not failed_runs:
+            failed_runs = _not_really_rerun([run for run in own_runs if run.job == job], ran)
+        elif job_key(job) in jobs_with_a_red_report:
+            # The report is listed, and says why. The job's bare record would add an "unknown".
+            failed_runs = [run for run in failed_runs if not _is_bare_record(run)]
+            if not failed_runs:
                 continue
-        failed = failed or _skipped_since([run for run in own if run.job == job], ran)
-        judged = [Judged(job, *found, run.url) for run in failed for found in evidence.judge(run)]
-        if judged:
-            failures.append(min(judged, key=lambda one: _MOST_URGENT_FIRST.index(one.category)))
-        elif any(run.job == job and run.conclusion == "failure" for run in own):
-            failures.append(Judged(job, "flaky", "It passed when it was run again on this commit."))
-    failures.sort(key=lambda one: _MOST_URGENT_FIRST.index(one.category))
-    return Triage(commit, failures)
+
+        candidates = []
+        for run in failed_runs:
+            for category, reason in other_commits.assess(run):
+                candidates.append(TriagedJob(job, category, reason, run.url))
+        if candidates:
+            failures.append(min(candidates, key=_urgency))
+        elif any(run.job == job for run in red_runs):
+            reason = "It passed when it was run again on this commit."
+            failures.append(TriagedJob(job, "flaky", reason))
+    return Triage(commit, sorted(failures, key=_urgency))
 
 
-def _skipped_since(
-    runs: Sequence[HistoryRun], ran: Callable[[HistoryRun, str], bool]
-) -> list[HistoryRun]:
-    """The failed runs with a test that no green rerun has run."""
-    green = [run for run in runs if run.conclusion == "success" and run.source != "job"]
-
-    def passed_later(failure: HistoryFailure) -> bool:
-        return failure.kind != "test" or any(ran(run, failure.key) for run in green)
-
-    failed = (run for run in runs if run.conclusion == "failure" and green)
-    return [run for run in failed if not all(map(passed_later, run.failures))]
+def _urgency(triaged: TriagedJob) -> int:
+    return get_args(TriageCategory).index(triaged.category)
 
 
-class _Evidence:
+def _is_bare_record(run: HistoryRun) -> bool:
+    """Return True for a CI job's record that does not say why the job failed."""
+    return run.source == "job" and not run.failures
+
+
+def _not_really_rerun(runs: Sequence[HistoryRun], ran: _RanTest) -> list[HistoryRun]:
+    """Return the failed runs of a job whose green rerun skipped a test that they failed."""
+    green_runs = [run for run in runs if run.conclusion == "success" and run.source != "job"]
+    if not green_runs:
+        return []
+
+    def was_skipped(failure: HistoryFailure) -> bool:
+        return failure.kind == "test" and not any(ran(run, failure.key) for run in green_runs)
+
+    red_runs = [run for run in runs if run.conclusion == "failure"]
+    return [run for run in red_runs if any(was_skipped(failure) for failure in run.failures)]
+
+
+class _OtherCommits:
+    """What the rest of the history shows about the failures of one commit."""
+
     def __init__(self, runs: Sequence[HistoryRun], commit: str, base: str | None) -> None:
         self._trunk = timeline.trunk_of(runs)
-        self._seen: dict[tuple[str, str], list[HistoryRun]] = {}
+        self._places = {sha: place for place, sha in enumerate(timeline.commits_of(runs))}
+        self._runs_by_subject: dict[tuple[str, str], list[HistoryRun]] = {}
         for run in runs:
-            for failure in run.failures if run.commit != commit else ():
-                self._seen.setdefault(_identity(run, failure), []).append(run)
-        self._place = {commit: index for index, commit in enumerate(timeline.commits_of(runs))}
-        start = next(index for index, run in enumerate(runs) if run.commit == commit)
-        target = runs[start].base
-        target = target if any(run.branch == target for run in runs[:start]) else None
-        on_trunk = [run for run in runs[:start] if run.branch in (target or self._trunk, None)]
-        self._backport = target not in (None, self._trunk)
-        self._bases = timeline.grid(
-            [run for run in runs if run.commit == base] if base else on_trunk
-        )
+            if run.commit != commit:
+                for failure in run.failures:
+                    self._runs_by_subject.setdefault(_subject(run, failure), []).append(run)
 
-    def judge(self, run: HistoryRun) -> list[tuple[str, str]]:
+        start = next(position for position, run in enumerate(runs) if run.commit == commit)
+        earlier_runs = runs[:start]
+        target = runs[start].base
+        if not any(run.branch == target for run in earlier_runs):
+            target = None
+        self._is_backport = target not in (None, self._trunk)
+        if base:
+            base_runs = [run for run in runs if run.commit == base]
+        else:
+            base_branch = target or self._trunk
+            base_runs = [run for run in earlier_runs if run.branch in (base_branch, None)]
+        self._base_rows = timeline.grid(base_runs)
+
+    def assess(self, run: HistoryRun) -> list[_Assessment]:
+        """Return one assessment of a failed run as a whole, or else one for each failure in it."""
         failures = [failure for failure in run.failures if not failure.recovered]
         if run.verdict == "infra":
             line = first_line(failures[0].message) if failures else "it never got a runner"
             return [("infra", f"The CI service failed: {line}")]
-        if run.verdict == "teardown-failure" and failures:
-            others = len(
-                {other.commit for other in self._seen.get(_identity(run, failures[0]), ())}
-            )
-            seen = f"also on {count_of(others, 'other commit')}" if others else "on no other commit"
-            return [("teardown", f"No test failed. {first_line(failures[0].name)}; seen {seen}.")]
         if not failures:
             return [("unknown", "Nothing says why it failed. Try `explain` on its log.")]
-        return [self._judge_failure(run, failure) for failure in failures]
+        if run.verdict == "teardown-failure":
+            return [self._assess_teardown(run, failures[0])]
+        return [self._assess_failure(run, failure) for failure in failures]
 
-    def _judge_failure(self, run: HistoryRun, failure: HistoryFailure) -> tuple[str, str]:
-        what, identity = first_line(failure.name, 150), _identity(run, failure)
-        broken = {
-            commit: any(_suffers(failed, identity, failure) for failed in cell.failures)
-            for commit, cell in self._bases.get(run.job, {}).items()
-            if cell.failed is not None
-        }
-        base = next(reversed(broken), None)
-        if base and broken[base]:
-            return "broken-trunk", f"{what} also fails on its base, {base[:10]}."
-        others = [
-            other
-            for other in self._seen.get(identity, ())
-            if self._is_unrelated(other, run) and not self._inherited(other, broken)
-            if any(one.key == failure.key and _alike(one, failure) for one in other.failures)
-        ]
-        merging = run.branch == self._trunk or (run.branch or "").startswith(_MERGE_QUEUE)
+    def _assess_teardown(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
+        commits = {other.commit for other in self._runs_with(run, failure)}
+        seen = "on no other commit"
+        if commits:
+            seen = f"also on {count_of(len(commits), 'other commit')}"
+        return "teardown", f"No test failed. {first_line(failure.name)}; seen {seen}."
+
+    def _assess_failure(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
+        """Decide between a broken trunk, a flake and a new failure."""
+        name = first_line(failure.name, _LONGEST_NAME)
+        is_broken_at = self._broken_bases(run, failure)
+        base = next(reversed(is_broken_at), None)
+        if base and is_broken_at[base]:
+            return "broken-trunk", f"{name} also fails on its base, {short_commit(base)}."
+
+        commits = self._unrelated_commits(run, failure, is_broken_at)
+        if commits and not _was_one_breakage(commits, is_broken_at):
+            unrelated = count_of(len(commits), "unrelated commit")
+            return "flaky", f"{name} also failed on {unrelated} within {_RECENT_DAYS} days."
+        if base:
+            return "new", f"{name} fails here; it did not on its base, {short_commit(base)}."
+        return "new", f"{name} fails here; no base has run."
+
+    def _runs_with(self, run: HistoryRun, failure: HistoryFailure) -> list[HistoryRun]:
+        """Return the runs of other commits in which the same thing failed, in any way."""
+        return self._runs_by_subject.get(_subject(run, failure), [])
+
+    def _broken_bases(self, run: HistoryRun, failure: HistoryFailure) -> dict[str, bool]:
+        """Return whether the job had this failure on each commit up to the base, in order."""
+        is_broken_at = {}
+        for commit, outcome in self._base_rows.get(run.job, {}).items():
+            if outcome.failed is not None:
+                is_broken_at[commit] = any(
+                    _was_failed_by(failure, base_run) for base_run in outcome.failed_runs
+                )
+        return is_broken_at
+
+    def _unrelated_commits(
+        self, run: HistoryRun, failure: HistoryFailure, is_broken_at: dict[str, bool]
+    ) -> set[str | None]:
+        """Return the commits that had this failure without having this commit's change."""
+        others = []
+        for other in self._runs_with(run, failure):
+            if not self._is_unrelated(other, run) or self._has_inherited(other, is_broken_at):
+                continue
+            if any(_is_recurrence(failure, candidate) for candidate in other.failures):
+                others.append(other)
+
+        is_merging = run.branch == self._trunk or (run.branch or "").startswith(_MERGE_QUEUE)
         branches = {other.branch for other in others} - {self._trunk, None}
-        if merging and len(branches) == 1:  # that may be this very change, before its merge
+        if is_merging and len(branches) == 1:  # that may be this very change, before its merge
             others = [other for other in others if other.branch not in branches]
-        elsewhere = {other.commit for other in others}
-        if elsewhere and not _was_one_breakage(elsewhere, broken):
-            unrelated = count_of(len(elsewhere), "unrelated commit")
-            return "flaky", f"{what} also failed on {unrelated} within 14 days."
-        contrast = f"it did not on its base, {base[:10]}" if base else "no base has run"
-        return "new", f"{what} fails here; {contrast}."
+        return {other.commit for other in others}
 
     def _is_unrelated(self, other: HistoryRun, run: HistoryRun) -> bool:
-        """A recent run of the same job, on code that lacks the change that `run` tests."""
-        if other.job != run.job or abs(other.time - run.time) > _RECENT_SECONDS:
+        """Return True for a recent run of the same job, on code that lacks `run`'s change."""
+        is_recent = abs(other.time - run.time) <= _RECENT_DAYS * _SECONDS_PER_DAY
+        if other.job != run.job or not is_recent:
             return False
         # On the trunk, that may be this change once merged, or the original of a backport.
-        if other.branch == self._trunk and (other.time > run.time or self._backport):
+        if other.branch == self._trunk and (other.time > run.time or self._is_backport):
             return False
-        earlier_on_trunk = run.branch in (self._trunk, None) and other.time < run.time
-        return other.branch != run.branch or earlier_on_trunk
+        if other.branch != run.branch:
+            return True
+        # The trunk's earlier commits are other changes, but a branch's are this one's beginnings.
+        return run.branch in (self._trunk, None) and other.time < run.time
 
-    def _inherited(self, other: HistoryRun, broken: dict[str, bool]) -> bool:
-        """Whether it ran on a branch whose base had the same failure."""
-        earlier = [c for c in broken if self._place[c] < self._place.get(other.commit or "", 0)]
-        return other.commit not in broken and bool(earlier) and broken[earlier[-1]]
-
-
-def _was_one_breakage(commits: set[str | None], broken: dict[str, bool]) -> bool:
-    """One unbroken stretch of failures on the trunk is no flake: it has been fixed."""
-    places = [index for index, one in enumerate(broken) if broken[one] and one in commits]
-    return len(places) == len(commits) > 1 and places[-1] - places[0] < len(places)
-
-
-def _suffers(run: HistoryRun, identity: tuple[str, str], failure: HistoryFailure) -> bool:
-    same = (one for one in run.failures if _identity(run, one) == identity)
-    return any(_alike(one, failure) and not one.recovered for one in same)
+    def _has_inherited(self, other: HistoryRun, is_broken_at: dict[str, bool]) -> bool:
+        """Return True if a run was on a branch whose base had the same failure."""
+        if other.commit is None or other.commit in is_broken_at:
+            return False
+        place = self._places.get(other.commit, 0)
+        earlier_bases = [commit for commit in is_broken_at if self._places[commit] < place]
+        return bool(earlier_bases) and is_broken_at[earlier_bases[-1]]
 
 
-def _alike(one: HistoryFailure, other: HistoryFailure) -> bool:
-    """JUnit files and old rows do not say how a test failed."""
-    if not one.signature or not other.signature:
+def _was_one_breakage(commits: set[str | None], is_broken_at: dict[str, bool]) -> bool:
+    """Return True if these commits are one unbroken stretch of failures on the base branch.
+
+    That is no flake, but a bug that has been fixed.
+    """
+    places = []
+    for place, (commit, is_broken) in enumerate(is_broken_at.items()):
+        if is_broken and commit in commits:
+            places.append(place)
+    if len(commits) < 2 or len(places) != len(commits):
+        return False
+    return places[-1] - places[0] + 1 == len(places)
+
+
+def _subject(run: HistoryRun, failure: HistoryFailure) -> tuple[str, str]:
+    """Return a value that is equal wherever the same test or fault has failed, in any way.
+
+    A captured log line may be vague, so it counts as the same only within one job.
+    """
+    job = run.job if failure.kind == "log" else ""
+    return job, failure.key
+
+
+def _was_failed_by(failure: HistoryFailure, run: HistoryRun) -> bool:
+    """Return True if another run of the same job had this failure, and no retry cleared it."""
+    for candidate in run.failures:
+        is_same_subject = _subject(run, candidate) == _subject(run, failure)
+        if is_same_subject and not candidate.recovered and _is_recurrence(failure, candidate):
+            return True
+    return False
+
+
+def _is_recurrence(failure: HistoryFailure, other: HistoryFailure) -> bool:
+    """Return True if the same thing failed twice, and in the same way as far as we know."""
+    if failure.key != other.key:
+        return False
+    if not failure.signature or not other.signature:  # JUnit files and old rows do not say how
         return True
-    return failure_key(one.signature, "broad") == failure_key(other.signature, "broad")
-
-
-def _identity(run: HistoryRun, failure: HistoryFailure) -> tuple[str, str]:
-    """A captured log line may be vague, so it counts as the same only within one job."""
-    return run.job if failure.kind == "log" else "", failure.key
+    return same_failure(failure.signature, other.signature, "broad")

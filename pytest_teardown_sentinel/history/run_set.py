@@ -1,0 +1,91 @@
+"""Sets of runs, for counting millions of passes without a loop over them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+class RunSet(int):
+    """An immutable set of runs, each known by its position in one ordered list.
+
+    Bit N is set if the run at position N is a member, so `RunSet.of([0, 2, 3])` is 0b1101.
+    `&`, `|` and `^` mean what they do for a `set`, and an empty one is false.
+    """
+
+    @classmethod
+    def of(cls, positions: Iterable[int]) -> RunSet:
+        """Return the set of the runs at these positions."""
+        bits = 0
+        for position in positions:
+            bits |= 1 << position
+        return cls(bits)
+
+    def __and__(self, other: int) -> RunSet:
+        return RunSet(super().__and__(other))
+
+    def __or__(self, other: int) -> RunSet:
+        return RunSet(super().__or__(other))
+
+    def __xor__(self, other: int) -> RunSet:
+        return RunSet(super().__xor__(other))
+
+    def __contains__(self, position: int) -> bool:
+        return bool((self >> position) & 1)
+
+    def count(self) -> int:
+        """Return how many runs it has."""
+        return self.bit_count()
+
+    def without(self, other: RunSet) -> RunSet:
+        """Return its runs that are not in the other set."""
+        return self & ~other
+
+    def before(self, position: int) -> RunSet:
+        """Return its runs that are earlier than a position."""
+        return self & ((1 << position) - 1)
+
+    def after(self, position: int) -> RunSet:
+        """Return its runs that are later than a position."""
+        return self ^ self.before(position + 1)
+
+    def any_between(self, start: int, end: int) -> bool:
+        """Return True if it has a run that is later than `start` and earlier than `end`."""
+        return bool(self.before(end) >> (start + 1))
+
+    def latest(self, most: int) -> list[int]:
+        """Return the positions of its last few runs, oldest first."""
+        positions: list[int] = []
+        remaining = self
+        while remaining and len(positions) < most:
+            last = remaining.bit_length() - 1
+            positions.append(last)
+            remaining = remaining.before(last)
+        return positions[::-1]
+
+
+NO_RUNS = RunSet()
+
+
+def runs_of_each(
+    wanted: set[int], test_sets: Iterable[tuple[RunSet, Sequence[int]]]
+) -> dict[int, RunSet]:
+    """Return, for the id of each wanted test, the runs that had it.
+
+    `test_sets` pairs each set of tests with the runs that had it. No run is in two pairs.
+
+    Adding those runs to each of a set's tests would be slow. But the sets are much alike, so a
+    test is touched only when it comes or goes. It was in just those runs that were added to
+    `so_far` between the two moments, and `^` with `so_far` at both moments leaves exactly those.
+    """
+    ran = dict.fromkeys(wanted, NO_RUNS)
+    so_far = NO_RUNS
+    absent = wanted
+    for runs, tests in test_sets:
+        now_absent = wanted.difference(tests)
+        for test in absent ^ now_absent:
+            ran[test] ^= so_far
+        absent = now_absent
+        so_far |= runs
+    for test in wanted - absent:
+        ran[test] ^= so_far
+    return ran
