@@ -1,71 +1,122 @@
-"""The Common Test Report Format. Whatever is ours alone goes under `extra`."""
+"""Formats a report in the Common Test Report Format. What CTRF has no field for is in `extra`."""
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
 from ..model import nodeids
-from ..model.report import Case, Report
-from ..verdict.decision import is_red
-from . import junit, terminal, words
-from .style import Style
+from ..model.report import Attempt, Case, Finding, Outcome, Report
+from ..model.times import parse_time
+from . import junit, words
 
-_STATUSES = {"flaky": "passed", "quarantined": "other", "not_run": "pending"}
+_STATUSES: dict[Outcome, str] = {
+    "passed": "passed",
+    "failed": "failed",
+    "flaky": "passed",
+    "skipped": "skipped",
+    "not_run": "pending",
+    "quarantined": "other",
+}
 
 
 def render(report: Report) -> str:
-    known = {one.subject: one.summary for one in report.history}
-    tests = [_test(test, known.get(test.nodeid)) for test in report.tests]
-    if is_red(report) and not any(test["status"] == "failed" for test in tests):
-        session = {"name": "session", "status": "failed", "duration": 0, "suite": [junit.SUITE]}
-        trace = "\n".join(terminal.body(report, Style(width=100)))
-        tests.append(session | {"message": words.headline(report), "trace": trace})
-    counts = Counter(test["status"] for test in tests)
-    spans = [(_milliseconds(one.started), one.duration) for one in report.attempts if one.started]
-    summary = {name: counts[name] for name in ("passed", "failed", "skipped", "pending", "other")}
-    summary["start"] = min((start for start, _ in spans), default=0)
-    summary["stop"] = max((start + round(length * 1000) for start, length in spans), default=0)
-    findings = [
-        {"kind": f.kind, "severity": f.severity, "summary": f.summary, "signature": f.signature}
-        for f in report.findings
-    ]
+    """Return the JSON document for a run."""
+    history = {precedent.subject: precedent.summary for precedent in report.history}
+    tests = [_test(test, history.get(test.nodeid)) for test in report.tests]
+    if junit.needs_session_case(report):
+        tests.append(_session_test(report))
     results = {
         "tool": {"name": "pytest"},
-        "summary": {"tests": len(tests), **summary, "flaky": report.counts.flaky},
+        "summary": _summary(report, tests),
         "tests": tests,
-        "extra": {"verdict": report.verdict, "exit_code": report.exit_code, "findings": findings},
+        "extra": {
+            "verdict": report.verdict,
+            "exit_code": report.exit_code,
+            "findings": [_finding(finding) for finding in report.findings],
+        },
     }
-    head = {"reportFormat": "CTRF", "specVersion": "0.0.0"}
-    return json.dumps(
-        head | {"generatedBy": f"teardown-sentinel {__version__}", "results": results}
-    )
+    document = {
+        "reportFormat": "CTRF",
+        "specVersion": "0.0.0",
+        "generatedBy": f"teardown-sentinel {__version__}",
+        "results": results,
+    }
+    return json.dumps(document)
 
 
-def _milliseconds(started: str) -> int:
-    try:
-        return int(datetime.fromisoformat(started.replace("Z", "+00:00")).timestamp() * 1000)
-    except ValueError:
-        return 0
+def _summary(report: Report, tests: Sequence[dict[str, Any]]) -> dict[str, int]:
+    counts = Counter(test["status"] for test in tests)
+    start, stop = _time_span(report.attempts)
+    return {
+        "tests": len(tests),
+        "passed": counts["passed"],
+        "failed": counts["failed"],
+        "skipped": counts["skipped"],
+        "pending": counts["pending"],
+        "other": counts["other"],
+        "start": start,
+        "stop": stop,
+        "flaky": report.counts.flaky,
+    }
 
 
-def _test(test: Case, precedent: str | None) -> dict[str, Any]:
+def _time_span(attempts: Sequence[Attempt]) -> tuple[int, int]:
+    """Return when the run began and ended, in milliseconds since 1970, or 0 if unknown."""
+    starts = []
+    stops = []
+    for attempt in attempts:
+        if attempt.started:
+            start = _milliseconds(parse_time(attempt.started) or 0)
+            starts.append(start)
+            stops.append(start + _milliseconds(attempt.duration))
+    return min(starts, default=0), max(stops, default=0)
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def _test(test: Case, history: str | None) -> dict[str, Any]:
     data: dict[str, Any] = {
         "name": test.nodeid or "(unnamed)",
-        "status": _STATUSES.get(test.outcome, test.outcome),
+        "status": _STATUSES[test.outcome],
         "rawStatus": test.outcome,
-        "duration": round(min(test.duration, 1e9) * 1000),
+        "duration": _milliseconds(min(test.duration, junit.LONGEST_DURATION)),
     }
-    if test.classname is None:
-        data["filePath"] = nodeids.split(test.nodeid)[0]
+    if test.classname is None:  # else it was read from JUnit, which names no file
+        data["filePath"] = nodeids.file_of(test.nodeid)
     if test.attempts:
-        told = next((one for one in test.attempts[::-1] if one.outcome == "failed"), None)
-        told = told or test.attempts[-1]
-        data |= {"message": told.message, "trace": told.text, "retries": len(test.attempts) - 1}
+        # A flaky test's failure says more than the pass that followed.
+        shown = test.failures[-1] if test.failures else test.attempts[-1]
+        data["message"] = shown.message
+        data["trace"] = shown.text
+        data["retries"] = len(test.attempts) - 1
         data["flaky"] = test.outcome == "flaky"
-    if precedent:
-        data["extra"] = {"history": precedent}
+    if history:
+        data["extra"] = {"history": history}
     return data
+
+
+def _session_test(report: Report) -> dict[str, Any]:
+    """Return a failed test that stands for the run as a whole, like JUnit's session case."""
+    return {
+        "name": "session",
+        "status": "failed",
+        "duration": 0,
+        "suite": [junit.SUITE],
+        "message": words.headline(report),
+        "trace": "\n".join(junit.session_lines(report)),
+    }
+
+
+def _finding(finding: Finding) -> dict[str, str]:
+    return {
+        "kind": finding.kind,
+        "severity": finding.severity,
+        "summary": finding.summary,
+        "signature": finding.signature,
+    }

@@ -1,4 +1,10 @@
-"""JUnit XML: every test, with earlier attempts in Surefire's convention, and the sidecar."""
+"""Formats reports as JUnit XML, with junitparser.
+
+There are two kinds of file. One lists every test, with its earlier attempts in the convention of
+Maven's Surefire. The other is the *sidecar*, which goes beside pytest's own XML. It holds only a
+*session case*: a testcase that stands for the run as a whole, and fails if the run went wrong in a
+way that no test shows, such as a crash at exit.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +13,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from junitparser.junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+from junitparser.xunit2 import FlakyFailure, RerunFailure
 
 from ..model.nodeids import junit_names
 from ..model.report import Case, Execution, Report
@@ -16,61 +23,114 @@ from ..verdict.decision import is_red
 from . import terminal, words
 from .style import Style, one_line
 
+#: The sidecar's suite, and the classname of every session case.
 SUITE = "teardown-sentinel"
-#: The smallest limit among the CI services that show this text is 64,000 bytes.
-_MAX_TEXT = 15_000
-_ILLEGAL = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]"
+#: A damaged file may give a test an infinite duration, which no format can hold. In seconds.
+LONGEST_DURATION = 1e9
+#: The smallest limit among the CI services that show this text is 64,000 bytes, and a character
+#: takes up to four.
+_LONGEST_TEXT = 15_000
+_LONGEST_MESSAGE = 500
+_TEXT_WIDTH = 100
+_ILLEGAL_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]"
+_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
 
 
 def render(report: Report, *, alone: bool = False) -> bytes:
-    """A file that would look green for an aborted run gets the sidecar's red testcase.
+    """Return a file with every test of a run.
 
-    So does one that is to stand `alone`, whatever it was that failed.
+    If it would look green for an aborted run, it gets the session case too. A file that is to
+    stand `alone`, without a sidecar, gets that whatever it was that failed.
     """
-    return _document([_tests("pytest", report, {}, alone=alone)])
+    return _document([_suite_of_tests("pytest", report, properties={}, alone=alone)])
 
 
 def merged(named: Sequence[tuple[str, Report]]) -> bytes:
-    """A suite for each of a job's invocations."""
-    names = _distinct([name for name, _ in named]) if named[1:] else ["pytest"]
-    pairs = zip(names, named, strict=True)
-    return _document([_tests(name, one, _identity(one), alone=True) for name, (_, one) in pairs])
+    """Return a file that stands alone, with a suite for each of a job's invocations."""
+    names = ["pytest"]
+    if len(named) > 1:
+        names = _numbered_if_repeated([name for name, _ in named])
+    suites = []
+    for name, (_, report) in zip(names, named, strict=True):
+        suites.append(_suite_of_tests(name, report, properties=_identity(report), alone=True))
+    return _document(suites)
 
 
 def sidecar(named: Sequence[tuple[str, Report]]) -> bytes:
-    """One testcase, which is red when pytest's own XML does not tell the truth.
+    """Return the sidecar, with a session case for each invocation that shares it.
 
-    Where invocations share the file, the first is the worst, and each further one adds a testcase.
+    The first invocation must be the worst, since the suite's properties describe that one.
     """
-    names = _distinct(["session", *(f"session: {name}" for name, _ in named[1:])])
-    cases = [_session(report, name) for name, (_, report) in zip(names, named, strict=True)]
-    report = named[0][1]
-    properties = {
-        "verdict": report.verdict,
-        "exit_code": report.exit_code,
-        "run_id": report.run_id,
-        "supervised": str(report.supervised).lower(),
-        "signature": report.errors[0].signature if report.errors else None,
+    names = ["session"] + [f"session: {name}" for name, _ in named[1:]]
+    cases = []
+    for name, (_, report) in zip(_numbered_if_repeated(names), named, strict=True):
+        cases.append(_session_case(report, name))
+
+    _, worst = named[0]
+    properties: dict[str, object] = {
+        "verdict": worst.verdict,
+        "exit_code": worst.exit_code,
+        "run_id": worst.run_id,
+        "supervised": str(worst.supervised).lower(),
     }
-    return _document([_suite(SUITE, cases, properties | ({} if named[1:] else _identity(report)))])
+    if worst.errors:
+        properties["signature"] = worst.errors[0].signature
+    if len(named) == 1:
+        properties.update(_identity(worst))
+    return _document([_suite(SUITE, cases, properties)])
+
+
+def needs_session_case(report: Report) -> bool:
+    """Return True if a list of the run's tests would look green, although the run is red."""
+    return is_red(report) and not any(test.outcome == "failed" for test in report.tests)
+
+
+def session_lines(report: Report) -> list[str]:
+    """Return the terminal's account of a run, without colour, for its session case."""
+    return terminal.body(report, Style(width=_TEXT_WIDTH))
 
 
 def _identity(report: Report) -> dict[str, str]:
-    """By these the history knows the run, whichever of its files it is given."""
+    """Return the properties by which the history knows a run, whichever file of it it is given."""
     build = {name: value for name, value in fields_of(report.build).items() if value is not None}
-    first = report.attempts[0].run_id if report.attempts else ""
-    return {"sentinel_run": first or report.run_id, "sentinel_build": json.dumps(build)}
+    run_id = report.run_id
+    if report.attempts and report.attempts[0].run_id:
+        run_id = report.attempts[0].run_id
+    return {"sentinel_run": run_id, "sentinel_build": json.dumps(build)}
 
 
-def _distinct(names: list[str]) -> list[str]:
-    return [name + f" #{n + 1}" * (name in names[:n]) for n, name in enumerate(names)]
+def _numbered_if_repeated(names: list[str]) -> list[str]:
+    """Make names distinct by their position: ["a", "b", "a"] becomes ["a", "b", "a #3"]."""
+    distinct = []
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            distinct.append(f"{name} #{index + 1}")
+        else:
+            distinct.append(name)
+    return distinct
 
 
-def _tests(name: str, report: Report, properties: dict[str, str], *, alone: bool) -> TestSuite:
-    cases = [_case(test) for test in report.tests]
-    looks_green = not any(test.outcome == "failed" for test in report.tests)
-    if looks_green and is_red(report) and (alone or report.verdict == "aborted"):
-        cases.append(_session(report))
+def _document(suites: Sequence[TestSuite]) -> bytes:
+    root = JUnitXml()
+    for suite in suites:
+        root.append(suite)  # `add_testsuite` would merge two that look alike
+    # `update_statistics` would add "skipped", which Jenkins's schema does not allow here.
+    root.tests = sum(suite.tests for suite in suites)
+    root.failures = sum(suite.failures for suite in suites)
+    root.errors = sum(suite.errors for suite in suites)
+    root.time = round(sum(suite.time for suite in suites), 3)
+    xml: bytes = root.tostring()
+    # A parser turns a bare carriage return into a newline. ElementTree escapes it in attributes,
+    # but not in text, and has no way to ask for that.
+    return _DECLARATION + xml.replace(b"\r", b"&#13;") + b"\n"
+
+
+def _suite_of_tests(
+    name: str, report: Report, *, properties: Mapping[str, str], alone: bool
+) -> TestSuite:
+    cases = [_test_case(test) for test in report.tests]
+    if (alone or report.verdict == "aborted") and needs_session_case(report):
+        cases.append(_session_case(report, "session"))
     return _suite(name, cases, {"verdict": report.verdict, **properties})
 
 
@@ -80,69 +140,82 @@ def _suite(name: str, cases: Sequence[TestCase], properties: Mapping[str, object
         if value is not None:
             suite.add_property(key, _legal(str(value)))
     suite.add_testcases(cases)
-    suite.time = suite.time or 0.0  # some viewers make NaN of none
+    if not suite.time:
+        suite.time = 0.0  # some viewers show NaN where there is none
     return suite
 
 
-def _document(suites: Sequence[TestSuite]) -> bytes:
-    root = JUnitXml()
-    for suite in suites:
-        root.append(suite)
-    for total in ("tests", "failures", "errors", "time"):  # Jenkins's schema allows no other here
-        setattr(root, total, round(sum(getattr(suite, total) for suite in suites), 3))
-    body: bytes = root.tostring().replace(b"\r", b"&#13;")  # a parser would drop a bare one
-    return b'<?xml version="1.0" encoding="utf-8"?>\n' + body + b"\n"
-
-
-def _session(report: Report, name: str = "session") -> TestCase:
-    case = TestCase(_legal(name), classname=SUITE)
-    case.time = 0.0
+def _session_case(report: Report, name: str) -> TestCase:
+    case = TestCase(_legal(name), classname=SUITE, time=0.0)
     if is_red(report):
-        headline = one_line(words.headline(report))
-        failure = Failure(_legal(clip(headline, 500)), report.verdict)
-        failure.text = _section(report)
+        headline = clip(one_line(words.headline(report)), _LONGEST_MESSAGE)
+        failure = Failure(_legal(headline), type_=report.verdict)
+        failure.text = _session_text(report)
         case.append(failure)
     elif terminal.has_news(report):
-        case.system_out = _section(report)
+        case.system_out = _session_text(report)
     return case
 
 
-def _section(report: Report) -> str:
-    lines = [f"{report.verdict}:", *terminal.body(report, Style(width=100))]
-    return _legal(clip("\n".join(lines), _MAX_TEXT))
+def _session_text(report: Report) -> str:
+    lines = [f"{report.verdict}:", *session_lines(report)]
+    return _legal(clip("\n".join(lines), _LONGEST_TEXT))
 
 
-def _case(test: Case) -> TestCase:
+def _test_case(test: Case) -> TestCase:
+    """Return a test's element, with its final result and then its earlier failures."""
     classname, name = junit_names(test.nodeid, test.classname)
-    case = TestCase(_legal(name), _legal(classname), round(min(test.duration, 1e9), 3))
-    failures = [attempt for attempt in test.attempts if attempt.outcome == "failed"]
+    duration = round(min(test.duration, LONGEST_DURATION), 3)
+    case = TestCase(_legal(name), classname=_legal(classname), time=duration)
+    if test.outcome in ("quarantined", "skipped", "not_run"):
+        case.append(_skip(test))
+        return case
+    failures = test.failures
     if test.outcome == "failed":
         last = failures.pop() if failures else Execution("failed")
-        result = Failure() if last.phase == "call" else Error()
-        result.message = _legal(last.message)
-        result.text = _legal(last.text or last.message)
-        case.append(result)
-    elif test.outcome == "quarantined":
-        skip = Skipped(_legal(f"quarantined: {failures[-1].message}"), "quarantined")
-        skip.text = _legal(failures[-1].text or failures[-1].message)
-        case.append(skip)
-        return case
-    elif test.outcome in ("skipped", "not_run"):
-        message = test.attempts[-1].message if test.attempts else "the run ended before this test"
-        case.append(Skipped(_legal(message), "not-run" if test.outcome == "not_run" else None))
-        return case
-    for attempt in failures:
-        from junitparser.xunit2 import FlakyFailure, RerunFailure
-
-        earlier = (FlakyFailure if test.outcome == "flaky" else RerunFailure)()
-        earlier.type, earlier.message = _legal(attempt.phase), _legal(attempt.message)
-        earlier.stack_trace = _legal(attempt.text or attempt.message)
-        case.append(earlier)
+        case.append(_final_failure(last))
+    for failure in failures:
+        case.append(_earlier_failure(failure, is_flaky=test.outcome == "flaky"))
     return case
+
+
+def _skip(test: Case) -> Skipped:
+    """Return the element for a test that JUnit can only call skipped. Its type says why."""
+    if test.outcome == "quarantined":
+        failure = test.failures[-1]
+        skip = Skipped(_legal(f"quarantined: {failure.message}"), type_="quarantined")
+        skip.text = _traceback(failure)
+        return skip
+    message = "the run ended before this test"
+    if test.attempts:
+        message = _legal(test.attempts[-1].message)
+    if test.outcome == "not_run":
+        return Skipped(message, type_="not-run")
+    return Skipped(message)
+
+
+def _final_failure(failure: Execution) -> Failure | Error:
+    """Return the element for a failure. As in pytest, one outside the call is an error."""
+    element = Failure() if failure.phase == "call" else Error()
+    element.message = _legal(failure.message)
+    element.text = _traceback(failure)
+    return element
+
+
+def _earlier_failure(failure: Execution, *, is_flaky: bool) -> FlakyFailure | RerunFailure:
+    element = FlakyFailure() if is_flaky else RerunFailure()
+    element.type = _legal(failure.phase)
+    element.message = _legal(failure.message)
+    element.stack_trace = _traceback(failure)
+    return element
+
+
+def _traceback(failure: Execution) -> str:
+    return _legal(failure.text or failure.message)
 
 
 def _legal(text: str) -> str:
-    """Characters that XML cannot hold are written as pytest writes them: #x1B."""
+    """Write out the characters that XML cannot hold, as pytest does: "#x1B"."""
     if text.isprintable():
         return text
-    return re.sub(_ILLEGAL, lambda found: f"#x{ord(found[0]):02X}", text)
+    return re.sub(_ILLEGAL_IN_XML, lambda found: f"#x{ord(found[0]):02X}", text)

@@ -1,106 +1,185 @@
-"""summary.md. Users' text is escaped or fenced, so it cannot become markup."""
+"""Formats a report as summary.md. Users' text is escaped or fenced, so it cannot become markup."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from ..model.report import Finding, Report
+from ..model.report import Case, Diagnosis, Finding, Report
 from ..model.text import clip, first_line
-from . import stacks, words
+from . import sections, stacks, words
 from .style import one_line, visible
 
+_MOST_PRECEDENTS = 100
 _MOST_FINDINGS = 20
+_MOST_FRAMES = 20
 _MOST_TESTS = 25
+_MOST_ENTRIES = 100
+_MOST_DIAGNOSES = 20
+_MOST_DEBTS = 25
+_MOST_NOTES = 20
+#: In characters.
+_LONGEST_TEXT = 1_000
+_LONGEST_CODE = 500
+
+_MARKUP = r"""(?x)
+      [\\`*_\[\]#|~$!&<>@]  # special anywhere
+    | :(?=//)               # GitHub makes a link of a bare URL
+    | (?<=www)\.
+    | ^[-+=]                # would begin a list, or underline a heading
+    | ^\d+(?=[.)])          # would begin a numbered list
+"""
+#: The space of no width after "@" keeps GitHub from notifying whoever has that name.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
-_MARKUP = r"[\\`*_\[\]#|~$!&<>@]|:(?=//)|(?<=www)\.|^[-+=]|^\d+(?=[.)])"
 
 
 def text(value: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        return found[0] + "\\" if found[0].isdigit() else _ENTITIES.get(found[0], "\\" + found[0])
+    """Escape a text so that it shows as it is, on one line."""
+    line = one_line(clip(value, _LONGEST_TEXT)).strip()
+    return re.sub(_MARKUP, _escaped, line)
 
-    return re.sub(_MARKUP, escape, one_line(clip(value, 1_000)).strip())
+
+def _escaped(found: re.Match[str]) -> str:
+    markup = found[0]
+    if markup.isdigit():  # it is the "." or ")" after the number that needs the backslash
+        return markup + "\\"
+    return _ENTITIES.get(markup, "\\" + markup)
 
 
 def code(value: str) -> str:
-    value = one_line(clip(value, 500))
-    ticks = "`" * (_longest_run(value) + 1)
-    return f"{ticks} {value} {ticks}" if "`" in value else f"`{value or ' '}`"
+    """Return a text as inline code, between more backticks than it holds in a row."""
+    value = one_line(clip(value, _LONGEST_CODE))
+    if not value:
+        return "` `"
+    if "`" not in value:
+        return f"`{value}`"
+    ticks = "`" * (_most_backticks_in_a_row(value) + 1)
+    return f"{ticks} {value} {ticks}"
 
 
 def fenced(value: str, language: str = "text") -> list[str]:
+    """Return the lines of a code block that the text cannot close, and an empty line."""
     value = visible(clip(value.rstrip()))
-    fence = "`" * max(3, _longest_run(value) + 1)
+    fence = "`" * max(3, _most_backticks_in_a_row(value) + 1)
     return [fence + language, value, fence, ""]
 
 
-def _longest_run(value: str) -> int:
-    return max(map(len, re.findall("`+", value)), default=0)
+def _most_backticks_in_a_row(value: str) -> int:
+    return max((len(run) for run in re.findall("`+", value)), default=0)
 
 
 def summaries(named: Sequence[tuple[str, Report]]) -> str:
-    """Of a job's invocations, each with its name."""
-    return "\n".join(summary(report, name if named[1:] else "") for name, report in named)
+    """Return one document for all of a job's invocations. A lone one is shown without its name."""
+    if len(named) == 1:
+        _, report = named[0]
+        return summary(report)
+    return "\n".join(summary(report, name) for name, report in named)
 
 
 def summary(report: Report, name: str = "") -> str:
-    lines = [f"## teardown-sentinel: {report.verdict}" + f" in {code(name)}" * bool(name), ""]
-    lines += [f"{words.meaning(report)} ({words.tally(report)})", ""]
-    if known := words.precedents(report):
-        lines += [f"### New or known ({len(known):,})", ""]
-        lines += [*(f"- {code(subject)}: {text(said)}" for subject, said in known[:100]), ""]
-    findings = [finding for finding in report.findings if finding.severity != "note"]
+    """Return the document for one report. `name` tells it from a job's other invocations."""
+    heading = f"## teardown-sentinel: {report.verdict}"
+    if name:
+        heading += f" in {code(name)}"
+    lines = [heading, "", f"{words.meaning(report)} ({words.tally(report)})", ""]
+    for section in sections.sections_of(report):
+        lines += _section_lines(section)
+    return "\n".join(lines)
+
+
+def _section_lines(section: sections.ReportSection) -> list[str]:
+    """Return the lines of a section, which end with an empty one. Some sections have none."""
+    match section:
+        case sections.PrecedentSection():
+            rows = section.rows[:_MOST_PRECEDENTS]
+            items = [f"{code(subject)}: {text(history)}" for subject, history in rows]
+            return _list(f"{section.title} ({len(section.rows):,})", items)
+        case sections.FindingSection():
+            return _findings(section.noteworthy)
+        case sections.AttentionSection():
+            return _tests(section)
+        case sections.QuarantineSection():
+            items = [text(line) for line in section.lines[:_MOST_ENTRIES]]
+            return _list(f"{section.title} ({len(section.lines):,})", items)
+        case sections.DiagnosisSection():
+            return _diagnoses(section.diagnoses)
+        case sections.DebtSection():
+            items = [text(line) for line in section.lines[:_MOST_DEBTS]]
+            return _list(f"{section.title} ({len(section.lines):,})", items)
+        case sections.NoteSection():
+            return _notes(section)
+        case sections.TimelineSection() | sections.InvocationSection() | sections.MarkerSection():
+            # Each invocation has a summary of its own, and the marker advice has markers.md.
+            return []
+
+
+def _list(title: str, items: Sequence[str]) -> list[str]:
+    bullets = [f"- {item}" for item in items]
+    return [f"### {title}", "", *bullets, ""]
+
+
+def _fact(label: str, markup: str) -> str:
+    return f"- **{label.capitalize()}:** {markup}"
+
+
+def _findings(findings: Sequence[Finding]) -> list[str]:
+    lines = []
     for finding in findings[:_MOST_FINDINGS]:
         lines += _finding(finding)
     if len(findings) > _MOST_FINDINGS:
         lines += [f"{len(findings) - _MOST_FINDINGS:,} more findings are in report.json.", ""]
-    for outcome, title in (("failed", "Failed"), ("flaky", "Flaky"), ("not_run", "Never ran")):
-        lines += _tests(report, outcome, title)
-    if entries := words.quarantine(report):
-        lines += [f"### Quarantine ({len(entries):,})", ""]
-        lines += [*(f"- {text(entry)}" for entry in entries[:100]), ""]
-    for one in report.diagnoses[:_MOST_FINDINGS]:
-        lines += [f"### Why {code(one.test)} fails: {text(one.cause)}", "", text(one.summary), ""]
-        lines += [f"- **{n.capitalize()}:** {text(v)}" for n, v in words.diagnosis_facts(one)]
-        lines += ["", *(fenced(one.command, "sh") if one.command else ())]
-    if debts := words.debts(report):
-        lines += [f"### Debts ({len(debts):,})", ""]
-        lines += [*(f"- {text(debt)}" for debt in debts[:_MOST_TESTS]), ""]
-    notes = report.notes + [
-        f.summary for f in report.findings if f.severity == "note" and not f.leak
-    ]
-    if notes:
-        lines += ["### Notes", "", *(f"- {text(note)}" for note in notes[:_MOST_FINDINGS]), ""]
-    return "\n".join(lines)
+    return lines
 
 
 def _finding(finding: Finding) -> list[str]:
     lines = [f"### {finding.severity.capitalize()}: {text(finding.kind)}", ""]
     lines += [text(finding.summary), ""]
-    lines += [f"- **{name.capitalize()}:** {text(value)}" for name, value in words.facts(finding)]
+    lines += [_fact(label, text(value)) for label, value in words.finding_facts(finding)]
     if finding.advice:
-        lines.append(f"- **Fix:** {text(finding.advice)}")
+        lines.append(_fact("fix", text(finding.advice)))
     if finding.command:
-        lines.append(f"- **Next:** {code(finding.command)}")
-    lines += [f"- **Signature:** {code(finding.signature)}", ""]
+        lines.append(_fact("next", code(finding.command)))
+    lines += [_fact("signature", code(finding.signature)), ""]
     if finding.stacks:
-        lines += fenced("\n".join(stacks.folded(finding.stacks, most_frames=20)))
+        stack_lines = stacks.folded(finding.stacks, most_frames=_MOST_FRAMES)
+        lines += fenced("\n".join(stack_lines))
     if finding.detail:
         lines += fenced(finding.detail)
     return lines
 
 
-def _tests(report: Report, outcome: str, title: str) -> list[str]:
-    tests = [test for test in report.tests if test.outcome == outcome]
-    if not tests:
+def _tests(section: sections.AttentionSection) -> list[str]:
+    lines = []
+    for group in section.by_outcome():
+        items = [_test_item(test) for test in group.tests[:_MOST_TESTS]]
+        if len(group.tests) > _MOST_TESTS:
+            items.append(f"and {len(group.tests) - _MOST_TESTS:,} more")
+        lines += _list(f"{group.title} ({len(group.tests):,})", items)
+    return lines
+
+
+def _test_item(test: Case) -> str:
+    message = words.last_failure(test)
+    if not message:
+        return code(test.nodeid)
+    return f"{code(test.nodeid)}: {text(first_line(message))}"
+
+
+def _diagnoses(diagnoses: Sequence[Diagnosis]) -> list[str]:
+    lines = []
+    for diagnosis in diagnoses[:_MOST_DIAGNOSES]:
+        lines += [f"### Why {code(diagnosis.test)} fails: {text(diagnosis.cause)}", ""]
+        lines += [text(diagnosis.summary), ""]
+        lines += [_fact(label, text(value)) for label, value in words.diagnosis_facts(diagnosis)]
+        lines.append("")
+        if diagnosis.command:
+            lines += fenced(diagnosis.command, "sh")
+    return lines
+
+
+def _notes(section: sections.NoteSection) -> list[str]:
+    """Return the list of notes. Harmless leaks are left out, since nearly every run has some."""
+    notes = section.notes + [finding.summary for finding in section.findings if not finding.leak]
+    if not notes:
         return []
-    lines = [f"### {title} ({len(tests):,})", ""]
-    for test in tests[:_MOST_TESTS]:
-        message = words.last_failure(test)
-        lines.append(
-            f"- {code(test.nodeid)}" + (f": {text(first_line(message))}" if message else "")
-        )
-    if len(tests) > _MOST_TESTS:
-        lines.append(f"- and {len(tests) - _MOST_TESTS:,} more")
-    return [*lines, ""]
+    return _list(section.title, [text(note) for note in notes[:_MOST_NOTES]])

@@ -1,154 +1,268 @@
-"""The section that follows pytest's own summary. Without colour, it is also the sidecar's text."""
+"""Formats a report for the terminal, to follow pytest's own summary.
+
+Without colour, the same text goes into the JUnit sidecar. After a run, long lists are cut so that
+the verdict stays in sight. `teardown-sentinel report` asks for `everything`.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
 from ..model import layout
 from ..model.paths import relative
-from ..model.report import Diagnosis, Finding, Report
+from ..model.report import Case, Diagnosis, Finding, Report, Severity
 from ..model.text import count_of, first_line
-from . import stacks, words
+from . import sections, stacks, words
 from .style import Style, defuse, one_line, visible
 
+_MOST_PRECEDENTS = 20
 _MOST_FINDINGS = 6
 _MOST_TESTS = 5
-_DETAIL_LINES = 12
-_SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "dim"}
+_MOST_MESSAGES = 3
+_MOST_ENTRIES = 50
+_MOST_DEBTS = 6
+_MOST_NOTES = 10
+_MOST_DETAIL_LINES = 12
+#: In characters.
+_LONGEST_MESSAGE = 100
+_LONGEST_NAME = 300
+_LONGEST_DETAIL_LINE = 300
+_LONGEST_ITEM = 600
+_SEVERITY_COLOURS: dict[Severity, str] = {"error": "red", "warning": "yellow", "note": "dim"}
 
 
 def verdict_colour(verdict: str) -> str:
-    return {"passed": "green", **dict.fromkeys(("flaky", "quarantined", "no-tests"), "yellow")}.get(
-        verdict, "red"
-    )
+    """Return the name of the colour to paint a verdict in."""
+    if verdict == "passed":
+        return "green"
+    if verdict in ("flaky", "quarantined", "no-tests"):
+        return "yellow"
+    return "red"
 
 
 def has_news(report: Report) -> bool:
-    """Whether there is anything that pytest's own summary has not said."""
-    noteworthy = bool(report.quarantine or report.history) or any(
-        finding.severity != "note" for finding in report.findings
-    )
-    overruled = report.exit_code and any(one.pytest_exit_code == 0 for one in report.attempts)
-    retried = len(report.attempts) > 1 or any(d.state == "tolerated" for d in report.debts)
-    return noteworthy or bool(overruled) or retried or report.verdict == "flaky"
+    """Return True if the report holds anything that pytest's own summary has not said."""
+    if report.quarantine or report.history or report.was_retried or report.verdict == "flaky":
+        return True
+    if any(finding.severity != "note" for finding in report.findings):
+        return True
+    if any(debt.state == "tolerated" for debt in report.debts):
+        return True
+    pytest_saw_success = any(attempt.pytest_exit_code == 0 for attempt in report.attempts)
+    return pytest_saw_success and bool(report.exit_code)
 
 
 def after_run(report: Report, style: Style, folder: str, remark: str | None = None) -> str:
+    """Return what to print when pytest has ended: the whole section, or one line if that will do.
+
+    A `remark` is added to that one line. The section has it among the report's notes.
+    """
     if has_news(report):
         # A process that died left pytest's progress line unfinished.
         return "\n" + section(report, style, folder)
-    exit_seen = "clean exit" if report.supervised else "exit not watched"
-    if any(process.phase == "host" for process in report.attempts[-1].processes):
-        exit_seen = "exit still to come"
-    suffix = f", {exit_seen}" if report.verdict in ("passed", "test-failure") else ""
+    line = f"teardown-sentinel: {report.verdict}"
+    if report.verdict in ("passed", "test-failure"):
+        line += f", {_what_was_seen_of_the_exit(report)}"
     if report.markers:
-        suffix += f"; {words.markers(report)} (see {layout.MARKERS})"
+        line += f"; {words.marker_tally(report.markers)} (see {layout.MARKERS})"
     if remark:
-        suffix += f". {one_line(remark)}"
-    return style.paint(
-        f"teardown-sentinel: {report.verdict}{suffix}", verdict_colour(report.verdict)
-    )
+        line += f". {one_line(remark)}"
+    return style.paint(line, verdict_colour(report.verdict))
+
+
+def _what_was_seen_of_the_exit(report: Report) -> str:
+    if any(process.phase == "host" for process in report.attempts[-1].processes):
+        return "exit still to come"
+    if report.supervised:
+        return "clean exit"
+    return "exit not watched"
 
 
 def section(report: Report, style: Style, folder: str | None, *, everything: bool = False) -> str:
+    """Return the report under a ruled title. With a `folder`, point to the HTML page in it."""
     title = f"teardown-sentinel: {report.verdict}"
     lines = [style.rule(title, verdict_colour(report.verdict), "bold")]
     lines += body(report, style, everything=everything)
     if folder is not None:
-        lines += ["", defuse(f"Full report: {one_line(_nearby(folder, layout.PAGE))}")]
+        page = _shortest_path(os.path.join(folder, layout.PAGE))
+        lines += ["", defuse(f"Full report: {one_line(page)}")]
     return "\n".join(lines)
 
 
+def _shortest_path(path: str) -> str:
+    """Return a path from the current folder if it is inside that, and else as it is."""
+    try:
+        from_here = relative(path)
+    except OSError:  # a test has deleted the current folder
+        return path
+    return path if from_here.startswith("..") else from_here
+
+
 def body(report: Report, style: Style, *, everything: bool = False) -> list[str]:
+    """Return the lines of a report, without its title."""
     lines = style.wrap(f"{words.meaning(report)} ({words.tally(report)})")
-    if known := words.precedents(report):
-        lines += ["", f"New or known ({len(known):,}):"]
-        for subject, summary in known[: None if everything else 20]:
-            lines += style.wrap(f"{subject[:300]} - {summary}", "  ", "    ")
-    findings = [f for f in report.findings if everything or f.severity != "note"]
-    shown = findings if everything else findings[:_MOST_FINDINGS]
-    for finding in shown:
-        brief = not everything and finding.severity != "error" and bool(report.errors)
-        lines += ["", *finding_lines(finding, style, brief=brief)]
-    if len(findings) > len(shown):
-        lines += ["", f"... and {count_of(len(findings) - len(shown), 'more finding')}."]
-    unclear = len(report.attempts) > 1 or bool(report.quarantine)
-    lines += _test_lists(report, style, with_failed=everything or unclear)
-    if entries := words.quarantine(report):
-        lines += ["", f"Quarantine ({len(entries):,}):"]
-        lines += [line for entry in entries[:50] for line in style.wrap(entry[:600], "  ", "    ")]
-    for diagnosis in report.diagnoses:
-        lines += ["", *diagnosis_lines(diagnosis, style)]
-    if debts := words.debts(report):
-        lines += ["", f"Debts ({len(debts):,}):"]
-        for debt in debts[: None if everything else _MOST_FINDINGS]:
-            lines += style.wrap(debt[:600], "  ", "    ")
-    if report.invocations:
-        lines += ["", "This job's invocations, the worst first:"]
-        for one in report.invocations:
-            lines += style.wrap(f"{one.verdict}: {one.name} (runs/{one.run_id})", "  ", "    ")
-    if report.markers:
-        lines += ["", *style.wrap(f"Marker advice, in {layout.MARKERS}: {words.markers(report)}.")]
-    if report.notes:
-        lines += ["", *(line for note in report.notes[:10] for line in style.wrap(note))]
+    formatter = _TerminalFormatter(report, style, everything=everything)
+    for report_section in sections.sections_of(report):
+        lines += formatter.lines(report_section)
     return lines
 
 
-def finding_lines(finding: Finding, style: Style, *, brief: bool = False) -> list[str]:
+class _TerminalFormatter:
+    """Formats the sections of one report. Each begins with an empty line."""
+
+    def __init__(self, report: Report, style: Style, *, everything: bool) -> None:
+        self._report = report
+        self._style = style
+        self._everything = everything
+
+    def lines(self, section: sections.ReportSection) -> list[str]:
+        """Return the lines of a section, or none if the terminal does not show it."""
+        match section:
+            case sections.PrecedentSection():
+                return self._precedents(section)
+            case sections.FindingSection():
+                return self._findings(section)
+            case sections.TimelineSection():
+                return []
+            case sections.AttentionSection():
+                return self._tests(section)
+            case sections.QuarantineSection():
+                items = [line[:_LONGEST_ITEM] for line in section.lines[:_MOST_ENTRIES]]
+                return self._list(f"{section.title} ({len(section.lines):,})", items)
+            case sections.DiagnosisSection():
+                return self._diagnoses(section)
+            case sections.DebtSection():
+                return self._debts(section)
+            case sections.InvocationSection():
+                return self._invocations(section)
+            case sections.MarkerSection():
+                tally = words.marker_tally(section.advice)
+                return ["", *self._style.wrap(f"{section.title}, in {layout.MARKERS}: {tally}.")]
+            case sections.NoteSection():
+                return self._notes(section)
+
+    def _list(self, title: str, items: Iterable[str]) -> list[str]:
+        lines = ["", f"{title}:"]
+        for item in items:
+            lines += self._style.wrap(item, first="  ", rest="    ")
+        return lines
+
+    def _precedents(self, section: sections.PrecedentSection) -> list[str]:
+        shown = section.rows if self._everything else section.rows[:_MOST_PRECEDENTS]
+        items = [f"{subject[:_LONGEST_NAME]} - {summary}" for subject, summary in shown]
+        return self._list(f"{section.title} ({len(section.rows):,})", items)
+
+    def _findings(self, section: sections.FindingSection) -> list[str]:
+        lines = []
+        if self._everything:
+            for finding in section.findings:
+                lines += ["", *_finding_lines(finding, self._style, brief=False)]
+            return lines
+        has_errors = bool(self._report.errors)
+        for finding in section.noteworthy[:_MOST_FINDINGS]:
+            # A warning's stacks would push an error off the screen.
+            brief = has_errors and finding.severity != "error"
+            lines += ["", *_finding_lines(finding, self._style, brief=brief)]
+        left_out = len(section.noteworthy) - _MOST_FINDINGS
+        if left_out > 0:
+            lines += ["", f"... and {count_of(left_out, 'more finding')}."]
+        return lines
+
+    def _tests(self, section: sections.AttentionSection) -> list[str]:
+        # pytest has just listed the failed tests. Only retries or a quarantine put that in doubt.
+        lists_failed = self._everything or self._report.was_retried or self._report.quarantine
+        lines = []
+        for group in section.by_outcome():
+            if group.outcome == "failed" and not lists_failed:
+                continue
+            items = [_test_item(test) for test in group.tests[:_MOST_TESTS]]
+            lines += self._list(f"{group.title} ({len(group.tests):,})", items)
+            if len(group.tests) > _MOST_TESTS:
+                lines.append(f"  ... and {len(group.tests) - _MOST_TESTS:,} more")
+        return lines
+
+    def _diagnoses(self, section: sections.DiagnosisSection) -> list[str]:
+        lines = []
+        for diagnosis in section.diagnoses:
+            lines += ["", *diagnosis_lines(diagnosis, self._style)]
+        return lines
+
+    def _debts(self, section: sections.DebtSection) -> list[str]:
+        shown = section.lines if self._everything else section.lines[:_MOST_DEBTS]
+        items = [line[:_LONGEST_ITEM] for line in shown]
+        return self._list(f"{section.title} ({len(section.lines):,})", items)
+
+    def _invocations(self, section: sections.InvocationSection) -> list[str]:
+        items = [f"{run.verdict}: {run.name} (runs/{run.run_id})" for run in section.invocations]
+        return self._list(section.title, items)
+
+    def _notes(self, section: sections.NoteSection) -> list[str]:
+        """Return the remarks alone. With `everything`, the findings' section has the rest."""
+        if not section.notes:
+            return []
+        lines = [""]
+        for note in section.notes[:_MOST_NOTES]:
+            lines += self._style.wrap(note)
+        return lines
+
+
+def _test_item(test: Case) -> str:
+    """Return a test's id, and the first few of its distinct failure messages."""
+    messages = [first_line(failure.message, _LONGEST_MESSAGE) for failure in test.failures]
+    distinct = list(dict.fromkeys(messages))
+    item = test.nodeid[:_LONGEST_NAME]
+    for message in distinct[:_MOST_MESSAGES]:
+        if message:
+            item += f" - {message}"
+    return item
+
+
+def _finding_lines(finding: Finding, style: Style, *, brief: bool) -> list[str]:
+    """Return a finding's summary and facts, and unless `brief` its evidence and advice."""
     label = f"{finding.severity.upper()} {one_line(finding.kind)}:"
-    lines = style.wrap(finding.summary, f"{label} ", "  ")
+    lines = style.wrap(finding.summary, first=f"{label} ", rest="  ")
+    # Painted after wrapping, which would count the colour codes as width.
     painted = style.paint(label, _SEVERITY_COLOURS[finding.severity], "bold")
     lines[0] = lines[0].replace(label, painted, 1)
-    for name, text in words.facts(finding):
-        lines += style.wrap(text, f"  {name + ':':<9}")
+    for name, text in words.finding_facts(finding):
+        lines += style.wrap(text, first=_margin(name))
     if brief:
         return lines
     evidence = stacks.folded(finding.stacks) + _last_lines(finding.detail)
     lines += [style.paint(defuse(f"    {line}"), "dim") for line in evidence]
     if finding.advice:
-        lines += style.wrap(finding.advice, "  fix:     ")
+        lines += style.wrap(finding.advice, first=_margin("fix"))
     if finding.command:
-        lines.append(f"  next:    {style.paint(defuse(one_line(finding.command)), 'bold')}")
+        lines.append(_command_line(finding.command, style))
     return lines
 
 
 def diagnosis_lines(diagnosis: Diagnosis, style: Style) -> list[str]:
+    """Return the lines that say why one test is flaky."""
     title = f"{diagnosis.cause}: {diagnosis.test} ({count_of(diagnosis.runs, 'run')})"
-    lines = [style.paint(line, "bold") for line in style.wrap(title, "", "  ")]
-    lines += style.wrap(diagnosis.summary, "  ")
+    lines = [style.paint(line, "bold") for line in style.wrap(title, rest="  ")]
+    lines += style.wrap(diagnosis.summary, first="  ")
     for name, text in words.diagnosis_facts(diagnosis):
-        lines += style.wrap(text, f"  {name + ':':<9}")
+        lines += style.wrap(text, first=_margin(name))
     if diagnosis.command:
-        lines.append(f"  next:    {style.paint(defuse(one_line(diagnosis.command)), 'bold')}")
+        lines.append(_command_line(diagnosis.command, style))
     return lines
+
+
+def _margin(label: str) -> str:
+    """Return the start of a labelled line, padded so that the texts line up."""
+    return f"  {label + ':':<9}"
+
+
+def _command_line(command: str, style: Style) -> str:
+    """Return the line with the command to run next. It is never wrapped, so it can be pasted."""
+    return _margin("next") + style.paint(defuse(one_line(command)), "bold")
 
 
 def _last_lines(detail: str) -> list[str]:
-    lines = [line[:300] for line in visible(detail).rstrip().splitlines()]
-    return lines if len(lines) <= _DETAIL_LINES else ["...", *lines[-_DETAIL_LINES:]]
-
-
-def _test_lists(report: Report, style: Style, *, with_failed: bool) -> list[str]:
-    lines = []
-    titles = {"failed": "Failed", "flaky": "Flaky", "not_run": "Never ran"}
-    for outcome, title in titles.items():
-        tests = [test for test in report.tests if test.outcome == outcome]
-        if not tests or (outcome == "failed" and not with_failed):
-            continue
-        lines += ["", f"{title} ({len(tests):,}):"]
-        for test in tests[:_MOST_TESTS]:
-            said = (first_line(a.message, 100) for a in test.attempts if a.outcome == "failed")
-            why = "".join(f" - {message}" for message in list(dict.fromkeys(said))[:3] if message)
-            lines += style.wrap(test.nodeid[:300] + why, "  ", "    ")
-        if len(tests) > _MOST_TESTS:
-            lines.append(f"  ... and {len(tests) - _MOST_TESTS:,} more")
+    """Return the end of a traceback or of a process's output, which is where the error is."""
+    lines = [line[:_LONGEST_DETAIL_LINE] for line in visible(detail).rstrip().splitlines()]
+    if len(lines) > _MOST_DETAIL_LINES:
+        return ["...", *lines[-_MOST_DETAIL_LINES:]]
     return lines
-
-
-def _nearby(folder: str, name: str) -> str:
-    path = os.path.join(folder, name)
-    try:
-        nearby = relative(path)
-    except OSError:
-        return path
-    return path if nearby.startswith("..") else nearby

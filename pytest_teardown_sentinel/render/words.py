@@ -1,13 +1,26 @@
-"""Phrases that every format shares."""
+"""The phrases that every format shares. They are plain text, which the caller must escape."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
-from ..model.report import Case, Culprit, Debt, Diagnosis, Finding, Report
+from ..model.attempt import QuarantineEntry
+from ..model.report import (
+    Case,
+    Culprit,
+    Debt,
+    Diagnosis,
+    Finding,
+    MarkerAdvice,
+    Report,
+    RetryResult,
+)
 from ..model.text import count_of
+from ..model.verdicts import Verdict
+from ..quarantine.expiry import needs_warning
 
-_MEANINGS = {
+_MEANINGS: dict[Verdict, str] = {
     "incomplete": "The run has not finished, or was killed outright.",
     "usage-error": "pytest could not start.",
     "no-tests": "No test was selected.",
@@ -20,89 +33,119 @@ _MEANINGS = {
     "flaky": "Something failed, and then passed on unchanged code.",
     "passed": "Nothing failed.",
 }
-_RETRIES = {
+_RETRY_RESULTS: dict[RetryResult, str] = {
     "reproduced": "It happened again in the retry.",
     "not-reproduced": "It did not happen again in the retry.",
     "not-exercised": "The retry did not run what it would take to show this again, so it stands.",
 }
 
 
-def counts(report: Report) -> str:
-    tally = report.counts
-    skipped = (test for test in report.tests if tally.skipped and test.outcome == "skipped")
-    xfailed = sum(one.xfail for test in skipped for one in test.attempts[-1:])
-    numbers = {
-        "failed": tally.failed,
-        "quarantined": tally.quarantined,
-        "flaky": tally.flaky,
-        "passed": tally.passed,
-        "skipped": tally.skipped - xfailed,
-        "xfailed": xfailed,
-        "not run": tally.not_run,
-    }
-    return ", ".join(f"{n} {name}" for name, n in numbers.items() if n) or "no tests"
+def some(names: list[str], most: int = 5) -> str:
+    """Return the first few names and count the rest, as in "a, b and 3 more"."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
+
+
+def join_known(separator: str, *parts: str | None) -> str:
+    """Join those of the parts that are neither None nor empty."""
+    return separator.join(part for part in parts if part)
 
 
 def meaning(report: Report) -> str:
+    """Return a sentence that explains the report's verdict."""
     return _MEANINGS[report.verdict]
 
 
 def headline(report: Report) -> str:
-    return report.errors[0].summary if report.errors else meaning(report)
-
-
-def debts(report: Report) -> list[str]:
-    """What is open, then what cleared the rest. One plain attempt says it all by itself."""
-    shown = [d for d in report.debts if len(report.attempts) > 1 or d.state == "tolerated"]
-    shown = [debt for debt in shown if debt.state != "quarantined"]
-    summaries = {finding.signature: finding.summary for finding in report.findings}
-
-    def line(debt: Debt) -> str:
-        subject = {
-            "failed-test": debt.subject,
-            "later-tests": f"the tests after {debt.subject}",
-            "finding": summaries.get(debt.subject, debt.subject),
-            "never-ran": "the tests that were left out",
-            "unseen-exit": f"the exit of process {debt.subject}",
-            "hidden-gate": f"the gate ({debt.subject})",
-            "cut-short": "the rest of the run",
-        }[debt.kind]
-        states = {"open": "Open", "tolerated": "Not cleared, but a rerun plugin let it pass"}
-        state = states.get(debt.state, f"Cleared by attempt {debt.cleared_by}")
-        return f"{state}: {subject}, from attempt {debt.attempt}. {debt.reason}".strip()
-
-    return [line(debt) for debt in sorted(shown, key=lambda debt: debt.state == "cleared")]
+    """Return the one sentence that says most: the first error's, or else the verdict's."""
+    if report.errors:
+        return report.errors[0].summary
+    return meaning(report)
 
 
 def tally(report: Report) -> str:
-    parts = [counts(report)]
-    if len(report.attempts) > 1:
+    """Return a run's numbers, as in "1 failed, 2 passed; 2 attempts; exit status 1"."""
+    parts = [_outcome_counts(report)]
+    if report.was_retried:
         parts.append(count_of(len(report.attempts), "attempt"))
     if report.exit_code is not None:
         parts.append(f"exit status {report.exit_code}")
     return "; ".join(parts)
 
 
-def culprit_label(culprit: Culprit) -> str:
-    return "suspect" if culprit.basis == "suspected" else "culprit"
+def _outcome_counts(report: Report) -> str:
+    counts = report.counts
+    xfailed = _count_xfailed(report)
+    numbers = {
+        "failed": counts.failed,
+        "quarantined": counts.quarantined,
+        "flaky": counts.flaky,
+        "passed": counts.passed,
+        "skipped": counts.skipped - xfailed,
+        "xfailed": xfailed,
+        "not run": counts.not_run,
+    }
+    phrases = [f"{number} {outcome}" for outcome, number in numbers.items() if number]
+    return ", ".join(phrases) or "no tests"
+
+
+def _count_xfailed(report: Report) -> int:
+    """Count the expected failures, which the report counts as skipped and pytest does not."""
+    if not report.counts.skipped:  # which spares most runs a pass over all tests
+        return 0
+    skipped = [test for test in report.tests if test.outcome == "skipped" and test.attempts]
+    return sum(test.attempts[-1].xfail for test in skipped)
+
+
+def last_failure(test: Case) -> str:
+    """Return the message of a test's latest failure, or an empty text if it has none."""
+    failures = test.failures
+    return failures[-1].message if failures else ""
 
 
 def culprit_name(culprit: Culprit) -> str:
+    """Return what is known of a culprit, as in "fixture 'db' in a.py::test_b at conftest.py:7"."""
     fixture = f"fixture '{culprit.fixture}'" if culprit.fixture else None
-    name = " in ".join(filter(None, (fixture, culprit.nodeid)))
-    return " at ".join(filter(None, (name, culprit.location)))
+    name = join_known(" in ", fixture, culprit.nodeid)
+    return join_known(" at ", name, culprit.location)
 
 
-def culprit(found: Culprit) -> str:
-    return f"{culprit_name(found)} ({': '.join(filter(None, (found.basis, found.reason)))})"
+def finding_facts(finding: Finding) -> list[tuple[str, str]]:
+    """Return the label and text of each line under a finding's summary."""
+    rows = []
+    if culprit := finding.culprit:
+        label = "suspect" if culprit.basis == "suspected" else "culprit"
+        evidence = join_known(": ", culprit.basis, culprit.reason)
+        rows.append((label, f"{culprit_name(culprit)} ({evidence})"))
+    if finding.victim:
+        rows.append(("victim", finding.victim))
+    if finding.leak and len(finding.tests) > 1:
+        rows.append(("tests", some(finding.tests, most=3)))
+    if len(finding.processes) > 1:
+        rows.append(("seen in", some(finding.processes, most=8)))
+    if finding.retry:
+        rows.append(("retry", _RETRY_RESULTS[finding.retry]))
+    return rows
 
 
-def retry(finding: Finding) -> str | None:
-    return _RETRIES[finding.retry] if finding.retry else None
+def diagnosis_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    """Return the label and text of each line under a diagnosis's summary, except its command."""
+    role = "needs" if diagnosis.cause == "needs-earlier-test" else "culprit"
+    rows = [(role, diagnosis.culprit)]
+    rows += [("state", state) for state in diagnosis.state]
+    rows.append(("line", diagnosis.location))
+    if diagnosis.cause == "unknown":
+        rows.append(("tried", ", ".join(diagnosis.tried)))
+    rows.append(("untried", "; ".join(diagnosis.not_tried)))
+    rows.append(("fix", diagnosis.advice))
+    return [(label, text) for label, text in rows if text]
 
 
-def markers(report: Report) -> str:
-    actions = Counter(advice.action for advice in report.markers)
+def marker_tally(all_advice: Iterable[MarkerAdvice]) -> str:
+    """Count the marker advice by its action, as in "fix 2 leaks, 1 marker not needed"."""
+    actions: Counter[str] = Counter(advice.action for advice in all_advice)
     phrases = {
         "fix": "fix " + count_of(actions["fix"], "leak"),
         "exclude": "exclude " + count_of(actions["exclude"], "thread name"),
@@ -112,58 +155,68 @@ def markers(report: Report) -> str:
     return ", ".join(phrase for action, phrase in phrases.items() if action in actions)
 
 
-def last_failure(test: Case) -> str:
-    return next((one.message for one in test.attempts[::-1] if one.outcome == "failed"), "")
+def precedents(report: Report) -> list[tuple[str, str]]:
+    """Return each failure's name, and what the history says of it."""
+    summaries = _summaries_by_signature(report)
+    rows = []
+    for precedent in report.history:
+        name = summaries.get(precedent.subject, precedent.subject)
+        rows.append((name, precedent.summary))
+    return rows
 
 
-def some(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def _summaries_by_signature(report: Report) -> dict[str, str]:
+    return {finding.signature: finding.summary for finding in report.findings}
 
 
-def facts(finding: Finding) -> list[tuple[str, str]]:
-    """The labelled lines under a finding's summary."""
-    rows = [
-        (culprit_label(finding.culprit), culprit(finding.culprit)) if finding.culprit else None,
-        ("victim", finding.victim or ""),
-        ("tests", some(finding.tests, 3)) if finding.leak and len(finding.tests) > 1 else None,
-        ("seen in", some(finding.processes, 8)) if len(finding.processes) > 1 else None,
-        ("retry", retry(finding) or ""),
-    ]
-    return [row for row in rows if row and row[1]]
+def debts(report: Report) -> list[str]:
+    """Return a line for each debt that is worth showing, with the cleared ones last.
+
+    The debts of a lone attempt only repeat its failures, unless a rerun plugin has let one pass.
+    """
+    if report.was_retried:
+        shown = [debt for debt in report.debts if debt.state != "quarantined"]
+    else:
+        shown = [debt for debt in report.debts if debt.state == "tolerated"]
+    shown.sort(key=lambda debt: debt.state == "cleared")
+    summaries = _summaries_by_signature(report)
+    return [_debt_line(debt, summaries) for debt in shown]
 
 
-def diagnosis_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    """The labelled lines under its summary, but for its command."""
-    role = "needs" if diagnosis.cause == "needs-earlier-test" else "culprit"
-    rows = [
-        (role, diagnosis.culprit),
-        *(("state", state) for state in diagnosis.state),
-        ("line", diagnosis.location),
-        ("tried", ", ".join(diagnosis.tried) if diagnosis.cause == "unknown" else ""),
-        ("untried", "; ".join(diagnosis.not_tried)),
-        ("fix", diagnosis.advice),
-    ]
-    return [(name, text) for name, text in rows if text]
+def _debt_line(debt: Debt, summaries: dict[str, str]) -> str:
+    subjects = {
+        "failed-test": debt.subject,
+        "later-tests": f"the tests after {debt.subject}",
+        "finding": summaries.get(debt.subject, debt.subject),
+        "never-ran": "the tests that were left out",
+        "unseen-exit": f"the exit of process {debt.subject}",
+        "hidden-gate": f"the gate ({debt.subject})",
+        "cut-short": "the rest of the run",
+    }
+    if debt.state == "open":
+        state = "Open"
+    elif debt.state == "tolerated":
+        state = "Not cleared, but a rerun plugin let it pass"
+    else:
+        state = f"Cleared by attempt {debt.cleared_by}"
+    return f"{state}: {subjects[debt.kind]}, from attempt {debt.attempt}. {debt.reason}".strip()
 
 
 def quarantine(report: Report) -> list[str]:
+    """Return a line for each of the report's quarantine entries, without repeats."""
     lines = []
     for entry in report.quarantine:
-        when = f"until {entry.until}"
-        if entry.state == "expired":
-            when = f"EXPIRED after {entry.until}, so it covers nothing"
-        elif entry.days_left < 7:
-            when += (
-                f", which is in {count_of(entry.days_left, 'day')}"
-                if entry.days_left
-                else ", today"
-            )
-        lines.append(f"{entry.test or entry.signature}: {entry.owner}, {when}. {entry.reason}")
+        subject = entry.test or entry.signature
+        lines.append(f"{subject}: {entry.owner}, {_validity(entry)}. {entry.reason}")
     return list(dict.fromkeys(lines))
 
 
-def precedents(report: Report) -> list[tuple[str, str]]:
-    """Each failure, and what the history says of it."""
-    summaries = {finding.signature: finding.summary for finding in report.findings}
-    return [(summaries.get(one.subject, one.subject), one.summary) for one in report.history]
+def _validity(entry: QuarantineEntry) -> str:
+    """Say for how long an entry holds."""
+    if entry.state == "expired":
+        return f"EXPIRED after {entry.until}, so it covers nothing"
+    if entry.days_left == 0:
+        return f"until {entry.until}, today"
+    if needs_warning(entry):
+        return f"until {entry.until}, which is in {count_of(entry.days_left, 'day')}"
+    return f"until {entry.until}"

@@ -1,4 +1,14 @@
-"""Fills in HTML fragments. Every value is escaped unless it is itself a filled fragment."""
+"""A very small template engine for our HTML pages, which escapes by default.
+
+A template file is a list of *fragments*. Each begins with its name, and may hold placeholders:
+
+    <!-- item -->
+    <li>{{text}}</li>
+
+`Fragments("common.html")("item", text="a < b")` then gives `<li>a &lt; b</li>`. That result is
+`Markup`, which is not escaped again when it fills another fragment. Loops and conditions are
+written in Python. We use no template library, because every run would have to load it.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +20,7 @@ from functools import cache
 from ..style import visible
 
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"})
+_FRAGMENT_START = r"(?m)^<!-- (\w+) -->\n"
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
 
 
@@ -18,45 +29,59 @@ class Markup(str):
 
 
 def escape(value: object) -> str:
-    return value if isinstance(value, Markup) else visible(str(value)).translate(_ESCAPES)
+    """Return any value as HTML that shows it literally, unless it is `Markup` already."""
+    if isinstance(value, Markup):
+        return value
+    return visible(str(value)).translate(_ESCAPES)
 
 
 def joined(parts: Iterable[object]) -> Markup:
-    return Markup("".join(map(escape, parts)))
+    """Put values one after the other, escaping those that are not `Markup`."""
+    return Markup("".join(escape(part) for part in parts))
 
 
 @cache
 def asset(name: str) -> Markup:
-    """A file of this package, or one that is given by its full path."""
-    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+    """Return the content of a file in this package, or of one that is given by its full path."""
+    path = os.path.join(os.path.dirname(__file__), name)
+    with open(path, encoding="utf-8") as file:
         return Markup(file.read())
 
 
 class Fragments:
-    """Those of a file in which each begins with a line `<!-- name -->`."""
+    """The fragments of some template files. Call it to fill one in."""
 
     def __init__(self, *files: str) -> None:
-        parts = re.split(r"(?m)^<!-- (\w+) -->\n", "".join(map(asset, files)))
-        self._by_name = {
-            name: _PLACEHOLDER.split(text.rstrip("\n"))
-            for name, text in zip(parts[1::2], parts[2::2], strict=True)
-        }
+        source = "".join(asset(file) for file in files)
+        # The split gives what precedes the first fragment, and then each name and its text.
+        _, *parts = re.split(_FRAGMENT_START, source)
+        names = parts[0::2]
+        texts = [text.rstrip("\n") for text in parts[1::2]]
+        self._by_name = dict(zip(names, texts, strict=True))
 
     def __call__(self, fragment: str, /, **values: object) -> Markup:
-        pieces = list(self._by_name[fragment])
-        pieces[1::2] = [escape(values[name]) for name in pieces[1::2]]
-        return Markup("".join(pieces))
+        """Return the fragment of this name, with each placeholder replaced by its value."""
+        template = self._by_name[fragment]
+        return Markup(_PLACEHOLDER.sub(lambda found: escape(values[found[1]]), template))
 
     def section(self, title: str, parts: Iterable[object]) -> Markup:
-        """Nothing if there are no parts."""
+        """Return the parts under a heading, or nothing if they are all empty."""
         content = joined(parts)
-        return self("section", title=title, content=content) if content else content
+        if not content:
+            return Markup()
+        return self("section", title=title, content=content)
 
     def table(self, label: str, headings: Iterable[object], rows: Iterable[Markup]) -> Markup:
+        """Return a table, or nothing if it has no rows. `label` names it for screen readers."""
         body = joined(rows)
+        if not body:
+            return Markup()
         head = joined(self("heading", text=text) for text in headings)
-        return self("table", label=label, head=head, body=body) if body else body
+        return self("table", label=label, head=head, body=body)
 
     def bullets(self, items: Iterable[object]) -> Markup:
+        """Return a list, or nothing if it has no items."""
         content = joined(self("item", text=item) for item in items)
-        return self("list", items=content) if content else content
+        if not content:
+            return Markup()
+        return self("list", items=content)

@@ -1,96 +1,171 @@
-"""Each process's way through its phases, with where it died and when its leaks began."""
+"""Draws each process as a bar of its phases, with pins where it died and where its leaks began."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...model.kinds import EXIT_PHASES
+from ...model.kinds import EXIT_PHASES, Phase
 from ...model.report import Attempt, Finding, Process
+from ...model.structs import Struct
 from . import Fragments, Markup, joined
 
 _MOST_PROCESSES = 64
 _MOST_PINS = 30
+#: A segment that is narrower than this, in percent of the bar, has no room for its label.
 _NARROWEST_LABEL = 7
 #: The share of the width that is spread evenly, so that phases of a millisecond can be seen.
 _EVEN_SHARE = 0.6
 
 
-def processes(html: Fragments, attempt: Attempt, findings: Sequence[Finding]) -> Iterator[Markup]:
-    shown = attempt.processes[:_MOST_PROCESSES]
-    position = _scale({time for process in shown for time in _times(process)})
-    for process in shown:
-        own = [one for one in findings if process.name in (one.process, *one.processes)]
-        yield _process(html, process, own, position)
+class _TimeScale:
+    """Maps seconds to percent of a bar's width. All processes of an attempt share one.
 
+    The *marks* are the times at which any process changed phase. On a true scale the short phases
+    would vanish, so it is blended with one on which the marks are evenly spaced. With marks at 0,
+    1 and 100 seconds, the second is at 1% on the true scale and at 50% on the even one, and so is
+    drawn at 0.6 * 50 + 0.4 * 1 = 30.4%. Both scales keep the order of events, so the blend does.
+    """
 
-def _times(process: Process) -> list[float]:
-    starts = [start.time for start in process.timeline]
-    return [*starts, max([process.ended or 0.0, *starts])]
+    def __init__(self, times: Iterable[float]) -> None:
+        self._marks = sorted(set(times))
 
-
-def _scale(times: set[float]) -> Callable[[float], float]:
-    """From seconds to percent. It keeps the order of events, and is shared by all processes."""
-    marks = sorted(times or {0.0})
-    total = marks[-1] - marks[0] or 1.0
-
-    def position(time: float) -> float:
-        index = min(max(bisect.bisect_right(marks, time) - 1, 0), len(marks) - 2)
-        if index < 0:
+    def position(self, time: float) -> float:
+        """Return where to draw a point in time, from 0 to 100."""
+        marks = self._marks
+        gaps = len(marks) - 1
+        if gaps < 1:
             return 0.0
-        within = min(max((time - marks[index]) / (marks[index + 1] - marks[index]), 0), 1)
-        even, true = (index + within) / (len(marks) - 1), min(max(time - marks[0], 0) / total, 1)
+        # A time outside the marks counts as at the end of the nearest gap.
+        gap = bisect.bisect_right(marks, time) - 1
+        gap = min(max(gap, 0), gaps - 1)
+        even = (gap + _fraction(time, marks[gap], marks[gap + 1])) / gaps
+        true = _fraction(time, marks[0], marks[-1])
         return round(100 * (_EVEN_SHARE * even + (1 - _EVEN_SHARE) * true), 2)
 
-    return position
+
+def _fraction(time: float, begin: float, end: float) -> float:
+    """Return how far a time is from `begin` to `end`, from 0 to 1."""
+    return min(max((time - begin) / (end - begin), 0), 1)
+
+
+class _Moment(Struct):
+    """Something that happened to a process."""
+
+    time: float
+    text: str
+
+
+def processes(html: Fragments, attempt: Attempt, findings: Sequence[Finding]) -> Iterator[Markup]:
+    """Yield the drawing of each process. `findings` are those of this attempt."""
+    shown = attempt.processes[:_MOST_PROCESSES]
+    times = []
+    for process in shown:
+        times += _phase_boundaries(process)
+    scale = _TimeScale(times)
+    for process in shown:
+        own_findings = [finding for finding in findings if _was_seen_in(finding, process)]
+        yield _process(html, process, own_findings, scale)
+
+
+def _was_seen_in(finding: Finding, process: Process) -> bool:
+    return process.name == finding.process or process.name in finding.processes
+
+
+def _phase_boundaries(process: Process) -> list[float]:
+    """Return when each phase of a process began, and then when the last one ended."""
+    starts = [start.time for start in process.timeline]
+    end = max([process.ended or 0.0, *starts])
+    return [*starts, end]
 
 
 def _process(
-    html: Fragments,
-    process: Process,
-    findings: Sequence[Finding],
-    position: Callable[[float], float],
+    html: Fragments, process: Process, findings: Sequence[Finding], scale: _TimeScale
 ) -> Markup:
-    times, events, segments, pins = _times(process), [], [], []
-    for start, (begin, end) in zip(process.timeline, itertools.pairwise(times), strict=True):
+    """Return a process's bar and pins, and the same as a list for those who cannot see them."""
+    boundaries = _phase_boundaries(process)
+    segments = []
+    pins = []
+    moments = []
+    for start, (begin, end) in zip(process.timeline, itertools.pairwise(boundaries), strict=True):
         title = f"{start.phase}, {end - begin:.3f} s"
-        kind = "exit" if start.phase in EXIT_PHASES else "tests" * (start.phase == "tests")
-        width = round(position(end) - position(begin), 2)
-        label = start.phase if width >= _NARROWEST_LABEL else ""
         segments.append(
-            html(
-                "segment",
-                kind=kind,
-                left=position(begin),
-                width=width,
-                title=title,
-                label=label,
-            )
+            _segment(html, start.phase, title, scale.position(begin), scale.position(end))
         )
-        events.append((begin, title))
-    for leak in [one for one in findings if one.leak and one.severity != "note"][:_MOST_PINS]:
-        if leak.leak and leak.time is not None and leak.process == process.name:
-            title = f"▲ {', '.join(leak.leak.names[:1])} began, and leaked"
-            pins.append(html("pin", tone="iffy", left=position(leak.time), title=title, sign="▲"))
-            events.append((leak.time, title))
-    hung = any(one.kind == "hang" and one.severity == "error" for one in findings)
-    died = bool(process.signal or hung or any(one.mid_run for one in findings))
-    ending = "exit not seen" if process.exit_code is None else f"exited {process.exit_code}"
-    if died:
-        how = "hung" if hung else process.signal or ending
-        ending = f"✖ {how}" + (f" in {process.phase}" if process.phase else "")
-        pins.append(html("pin", tone="bad", left=position(times[-1]), title=ending, sign="✖"))
-    events.append((times[-1], ending))
-    listed = html.bullets(
-        f"{time:.3f} s: {text}" for time, text in sorted(events, key=lambda e: e[0])
-    )
+        moments.append(_Moment(begin, title))
+
+    for leak in _leak_moments(process, findings):
+        left = scale.position(leak.time)
+        pins.append(html("pin", tone="iffy", left=left, title=leak.text, sign="▲"))
+        moments.append(leak)
+
+    death = _death_text(process, findings)
+    ending = _Moment(boundaries[-1], death or _exit_text(process))
+    if death:
+        pins.append(
+            html("pin", tone="bad", left=scale.position(ending.time), title=death, sign="✖")
+        )
+    moments.append(ending)
+
     return html(
         "process",
         name=process.name,
-        tone="bad" if died else "quiet",
-        ending=ending,
+        tone="bad" if death else "quiet",
+        ending=ending.text,
         segments=joined(segments),
         pins=joined(pins),
-        events=html("fold", open="", title="Times", content=listed) if process.timeline else "",
+        events=_moment_list(html, moments) if process.timeline else "",
     )
+
+
+def _segment(html: Fragments, phase: Phase, title: str, left: float, right: float) -> Markup:
+    """Return the part of a bar for one phase. Its kind is a class in page.css."""
+    if phase in EXIT_PHASES:
+        kind = "exit"
+    elif phase == "tests":
+        kind = "tests"
+    else:
+        kind = ""
+    width = round(right - left, 2)
+    label = phase if width >= _NARROWEST_LABEL else ""
+    return html("segment", kind=kind, left=left, width=width, title=title, label=label)
+
+
+def _leak_moments(process: Process, findings: Sequence[Finding]) -> list[_Moment]:
+    """Return when each leak began that is more than a note."""
+    leaks = [finding for finding in findings if finding.leak and finding.severity != "note"]
+    moments = []
+    for finding in leaks[:_MOST_PINS]:
+        # A finding may stand for several processes, but has the time of only its own.
+        if finding.leak and finding.time is not None and finding.process == process.name:
+            name = finding.leak.names[0] if finding.leak.names else ""
+            moments.append(_Moment(finding.time, f"▲ {name} began, and leaked"))
+    return moments
+
+
+def _exit_text(process: Process) -> str:
+    if process.exit_code is None:
+        return "exit not seen"
+    return f"exited {process.exit_code}"
+
+
+def _death_text(process: Process, findings: Sequence[Finding]) -> str | None:
+    """Say how and in which phase a process died, or return None if it ended in good order."""
+    if any(finding.kind == "hang" and finding.severity == "error" for finding in findings):
+        cause = "hung"
+    elif process.signal:
+        cause = process.signal
+    elif any(finding.mid_run for finding in findings):
+        cause = _exit_text(process)
+    else:
+        return None
+    if process.phase:
+        return f"✖ {cause} in {process.phase}"
+    return f"✖ {cause}"
+
+
+def _moment_list(html: Fragments, moments: list[_Moment]) -> Markup:
+    in_order = sorted(moments, key=lambda moment: moment.time)
+    bullets = html.bullets(f"{moment.time:.3f} s: {moment.text}" for moment in in_order)
+    return html("fold", open="", title="Times", content=bullets)

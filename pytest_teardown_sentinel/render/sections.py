@@ -1,0 +1,165 @@
+"""The sections that a report is shown in, for the terminal, Markdown and HTML alike.
+
+`sections_of` decides which sections a report has, their order, titles and items. A format decides
+how each looks, how many items it has room for, and whether it leaves a section out.
+"""
+
+from __future__ import annotations
+
+from ..model.report import (
+    Attempt,
+    Case,
+    Diagnosis,
+    Finding,
+    Invocation,
+    MarkerAdvice,
+    Outcome,
+    Report,
+)
+from ..model.structs import Struct
+from . import words
+
+#: The outcomes that need attention, in the order in which they are shown.
+_NOTEWORTHY_OUTCOMES: tuple[Outcome, ...] = ("failed", "flaky", "quarantined", "not_run")
+#: Quarantined tests get no list of their own, since the quarantine's section names their entries.
+_LIST_TITLES: dict[Outcome, str] = {"failed": "Failed", "flaky": "Flaky", "not_run": "Never ran"}
+
+
+class PrecedentSection(Struct):
+    """Each failure, and what the history says of it."""
+
+    rows: list[tuple[str, str]]
+    title: str = "New or known"
+
+
+class FindingSection(Struct):
+    """All findings, the most useful first."""
+
+    findings: list[Finding]
+    title: str = "Findings"
+
+    @property
+    def noteworthy(self) -> list[Finding]:
+        """The errors and warnings."""
+        return [finding for finding in self.findings if finding.severity != "note"]
+
+
+class TimelineSection(Struct):
+    """The attempts, and the findings that mark points in their processes' lives."""
+
+    attempts: list[Attempt]
+    findings: list[Finding]
+    title: str = "Timeline"
+
+
+class OutcomeList(Struct):
+    """The tests that have one outcome."""
+
+    outcome: Outcome
+    title: str
+    tests: list[Case]
+
+
+class AttentionSection(Struct):
+    """The tests that neither passed nor were skipped, ordered by outcome."""
+
+    tests: list[Case]
+    title: str = "Tests that need attention"
+
+    def by_outcome(self) -> list[OutcomeList]:
+        """Return the tests as one list for each outcome, for a format that has no tables."""
+        lists = []
+        for outcome, title in _LIST_TITLES.items():
+            tests = [test for test in self.tests if test.outcome == outcome]
+            if tests:
+                lists.append(OutcomeList(outcome, title, tests))
+        return lists
+
+
+class QuarantineSection(Struct):
+    """A line for each entry that covered something, has expired, or soon will."""
+
+    lines: list[str]
+    title: str = "Quarantine"
+
+
+class DiagnosisSection(Struct):
+    """What `diagnose` has found out."""
+
+    diagnoses: list[Diagnosis]
+    title: str = "Diagnoses"
+
+
+class DebtSection(Struct):
+    """A line for each debt, the open ones first."""
+
+    lines: list[str]
+    title: str = "Debts"
+
+
+class InvocationSection(Struct):
+    """The runs that one job left in the same report folder."""
+
+    invocations: list[Invocation]
+    title: str = "This job's invocations, the worst first"
+
+
+class MarkerSection(Struct):
+    """What to do about each leak."""
+
+    advice: list[MarkerAdvice]
+    title: str = "Marker advice"
+
+
+class NoteSection(Struct):
+    """Remarks on the run, and the findings that are no more than notes."""
+
+    notes: list[str]
+    findings: list[Finding]
+    title: str = "Notes"
+
+
+ReportSection = (
+    PrecedentSection
+    | FindingSection
+    | TimelineSection
+    | AttentionSection
+    | QuarantineSection
+    | DiagnosisSection
+    | DebtSection
+    | InvocationSection
+    | MarkerSection
+    | NoteSection
+)
+
+
+def sections_of(report: Report) -> list[ReportSection]:
+    """Return the sections that follow a report's verdict. One with nothing in it is left out."""
+    sections: list[ReportSection] = []
+    if rows := words.precedents(report):
+        sections.append(PrecedentSection(rows))
+    if report.findings:
+        sections.append(FindingSection(report.findings))
+    if report.attempts:
+        sections.append(TimelineSection(report.attempts, report.findings))
+    if tests := _needing_attention(report):
+        sections.append(AttentionSection(tests))
+    if entries := words.quarantine(report):
+        sections.append(QuarantineSection(entries))
+    if report.diagnoses:
+        sections.append(DiagnosisSection(report.diagnoses))
+    if debts := words.debts(report):
+        sections.append(DebtSection(debts))
+    if report.invocations:
+        sections.append(InvocationSection(report.invocations))
+    if report.markers:
+        sections.append(MarkerSection(report.markers))
+    harmless = [finding for finding in report.findings if finding.severity == "note"]
+    if report.notes or harmless:
+        sections.append(NoteSection(report.notes, harmless))
+    return sections
+
+
+def _needing_attention(report: Report) -> list[Case]:
+    tests = [test for test in report.tests if test.outcome in _NOTEWORTHY_OUTCOMES]
+    return sorted(tests, key=lambda test: _NOTEWORTHY_OUTCOMES.index(test.outcome))
