@@ -1,1 +1,5 @@
-"""The teardown-sentinel command, one thin module for each. Arguments go in, a status comes out."""
+"""The `teardown-sentinel` command, with one module for each of its subcommands.
+
+Each has `register`, which declares its arguments, and a handler. The handler calls the package
+that does the work, and returns a `CommandResult`. Only the `Console` prints.
+"""

@@ -15,19 +15,9 @@ from ..finish.latest import default_folder, worst_report
 from ..model import layout
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
-from ..system.output import warn
-from .common import (
-    Commands,
-    add_command,
-    add_folder,
-    at_least,
-    seconds,
-    show,
-    show_json,
-    stoppable,
-    style_for,
-    tell,
-)
+from .arguments import Commands, add_command, add_folder, at_least, seconds
+from .console import CommandResult, Console
+from .stopping import INTERRUPTED, stoppable
 
 
 def register(commands: Commands) -> None:
@@ -56,7 +46,7 @@ def register(commands: Commands) -> None:
     )
 
 
-def handle(arguments: argparse.Namespace) -> int:
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     given: Path = arguments.folder or default_folder()
     report = worst_report(given)
     folder = given if given.is_dir() else given.parent
@@ -64,20 +54,19 @@ def handle(arguments: argparse.Namespace) -> int:
     budget = Budget(arguments.max_runs, arguments.max_time, arguments.hang_timeout, arguments.jobs)
     try:
         with stoppable():
-            answer, recorded = bisect(report, target, folder, arguments.pytest_args, budget, tell)
+            answer, recorded = bisect(
+                report, target, folder, arguments.pytest_args, budget, console.tell
+            )
     except KeyboardInterrupt:
-        tell("Stopped. Run bisect again to resume.")
-        return 130
+        console.tell("Stopped. Run bisect again to resume.")
+        return CommandResult(status=INTERRUPTED)
     if recorded:
         try:
             publish.amend(report, given if given.is_file() else folder / layout.REPORT)
         except publish.PublishError as error:
-            warn(f"{error}.")
-    if arguments.json:
-        show_json(answer)
-    else:
-        show(_describe(answer, style_for(arguments)))
-    return int(answer.result not in ("tests", "import"))
+            console.warn(f"{error}.")
+    status = int(answer.result not in ("tests", "import"))
+    return CommandResult(data=answer, text=_describe(answer, console.style), status=status)
 
 
 def _describe(answer: Answer, style: Style) -> str:

@@ -16,8 +16,9 @@ from ..model.errors import InputError
 from ..model.report import Diagnosis, Report
 from ..model.structs import fields_of
 from ..render.terminal import diagnosis_lines
-from ..system.output import warn
-from .common import Commands, add_command, seconds, show, show_json, stoppable, style_for, tell
+from .arguments import Commands, add_command, seconds
+from .console import CommandResult, Console
+from .stopping import INTERRUPTED, stoppable
 
 
 def register(commands: Commands) -> None:
@@ -34,7 +35,7 @@ def latest(folder: Path, *, needed: bool) -> Report | None:
     return None
 
 
-def handle(arguments: argparse.Namespace) -> int:
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     folder, given = arguments.reports or default_folder(), arguments.nodeid
     report = latest(folder, needed=not given)
     failed = failed_tests(report) if report else {}
@@ -47,17 +48,20 @@ def handle(arguments: argparse.Namespace) -> int:
     with stoppable(), Lab(recorded, arguments.pytest_args, folder, arguments.budget) as lab:
         tests = lab.find(given) if given else [lab.find(nodeid)[0] for nodeid in failed]
         try:
-            answers.extend(diagnose_each(lab, tests, report, tell))
+            answers.extend(diagnose_each(lab, tests, report, console.tell))
         except Stopped as stop:
-            answers, status = [*answers, *stop.args], 130
+            answers, status = [*answers, *stop.args], INTERRUPTED
     if report and report.diagnoses:
         try:
             publish.amend(report, folder / layout.REPORT)
         except publish.PublishError as error:
-            warn(f"{error}.")
-    if arguments.json:
-        show_json({**fields_of(answers[0]), "diagnoses": answers})
-    else:
-        style = style_for(arguments)
-        show("\n".join(line for one in answers for line in ("", *diagnosis_lines(one, style))))
-    return status or int(any(answer.cause == "unknown" for answer in answers))
+            console.warn(f"{error}.")
+    lines = []
+    for answer in answers:
+        lines += ["", *diagnosis_lines(answer, console.style)]
+    first = fields_of(answers[0]) if answers else {}
+    return CommandResult(
+        data={**first, "diagnoses": answers},
+        text="\n".join(lines),
+        status=status or int(any(answer.cause == "unknown" for answer in answers)),
+    )

@@ -1,4 +1,4 @@
-"""teardown-sentinel explain"""
+"""`teardown-sentinel explain`: says why a CI job failed, from its raw log."""
 
 from __future__ import annotations
 
@@ -8,15 +8,27 @@ from pathlib import Path
 
 from ..model.errors import InputError
 from ..readers.log_rules import Rule, parse_rules
-from ..readers.logs import explain
+from ..readers.logs import Explanation, explain
 from ..readers.text import read_text
+from ..render.style import Style
 from ..render.terminal import verdict_colour
-from .common import Commands, add_command, show, show_json, style_for
+from .arguments import Commands, add_command
+from .console import CommandResult, Console
+
+_MOST_CONTEXT_LINES = 5
+_LONGEST_LINE = 500
+_LABEL_WIDTH = 10
 
 
 def register(commands: Commands) -> None:
-    summary = "say why a CI job failed, from its raw log"
-    parser = add_command(commands, "explain", handle, summary, "explain job.log.gz")
+    """Declare the command and its arguments."""
+    parser = add_command(
+        commands,
+        "explain",
+        handle,
+        summary="say why a CI job failed, from its raw log",
+        example="explain job.log.gz",
+    )
     parser.add_argument(
         "log", metavar="LOG", help="a log file, plain or gzip; - for standard input"
     )
@@ -28,37 +40,48 @@ def register(commands: Commands) -> None:
     )
 
 
-def handle(arguments: argparse.Namespace) -> int:
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
+    """Explain one log. The status is 0 whatever it shows."""
     rules = _read_rules(arguments.rules) if arguments.rules else []
-    try:
-        with sys.stdin.buffer if arguments.log == "-" else open(arguments.log, "rb") as stream:
-            result = explain(stream, rules)
-    except OSError as error:
-        raise InputError(f"cannot read {arguments.log}: {error.strerror}") from None
-    if arguments.json:
-        show_json(result)
-        return 0
-    style = style_for(arguments)
-    lines = [style.paint(style.wrap(result.verdict)[0], verdict_colour(result.verdict), "bold")]
-    rows = {
-        "line": result.failure_lines,
-        "captured": result.failure_captures,
-        "after": result.failure_context[:5],
-        "note": result.notes,
-    }
-    for label, values in rows.items():
-        for index, value in enumerate(values):
-            lines += style.wrap(value[:500], f"  {'' if index else label + ':':<10}")
-    if result.verdict == "teardown-failure":
-        lines += style.wrap(
-            "Every test passed. `pytest -p teardown_sentinel` will say who is to blame."
-        )
-    show("\n".join(lines))
-    return 0
+    explanation = _explain_log(arguments.log, rules)
+    return CommandResult(data=explanation, text=_as_text(explanation, console.style))
 
 
 def _read_rules(path: Path) -> list[Rule]:
     try:
         return parse_rules(read_text(path))
-    except (InputError, FileNotFoundError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    except FileNotFoundError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+
+
+def _explain_log(log: str, rules: list[Rule]) -> Explanation:
+    try:
+        if log == "-":
+            return explain(sys.stdin.buffer, rules)
+        with open(log, "rb") as stream:
+            return explain(stream, rules)
+    except OSError as error:
+        raise InputError(f"cannot read {log}: {error.strerror}") from None
+
+
+def _as_text(explanation: Explanation, style: Style) -> str:
+    verdict = explanation.verdict
+    # A user's rule may give any verdict, so it is escaped like the lines of the log.
+    lines = [style.paint(style.wrap(verdict)[0], verdict_colour(verdict), "bold")]
+    rows = {
+        "line:": explanation.failure_lines,
+        "captured:": explanation.failure_captures,
+        "after:": explanation.failure_context[:_MOST_CONTEXT_LINES],
+        "note:": explanation.notes,
+    }
+    for label, values in rows.items():
+        margin = "  " + label.ljust(_LABEL_WIDTH)
+        for value in values:
+            lines += style.wrap(value[:_LONGEST_LINE], first=margin)
+            margin = " " * len(margin)  # only the first value has the label
+    if verdict == "teardown-failure":
+        advice = "Every test passed. `pytest -p teardown_sentinel` will say who is to blame."
+        lines += style.wrap(advice)
+    return "\n".join(lines)

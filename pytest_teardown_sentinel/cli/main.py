@@ -1,4 +1,4 @@
-"""Parses the command line, and turns bad input into one message and exit status 2."""
+"""Parses the command line, runs the command, and turns bad input into one message."""
 
 from __future__ import annotations
 
@@ -10,17 +10,25 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..model.errors import InputError
-from ..render.style import defuse, one_line
 from ..system import secrets
 from ..system.processes import exit_argument
 from . import bisect, diagnose, explain, history, quarantine, reconcile, report, run, stress
-from .common import Parser
+from .arguments import BAD_INPUT, Parser
+from .console import CommandResult, Console
+from .stopping import INTERRUPTED
 
+#: In the order of --help.
 _COMMANDS = (report, run, reconcile, bisect, diagnose, stress, quarantine, explain, history)
+#: These have optional arguments of their own, and take pytest's after "--".
 _TAKE_PYTEST_ARGS = ("bisect", "diagnose", "stress")
+#: The exit status when the reader of our output has gone, as a shell shows a death by SIGPIPE.
+_BROKEN_PIPE = 141
+#: By default the garbage collector would scan a large report's results again and again.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return the parser for all commands."""
     parser = Parser(
         prog="teardown-sentinel",
         description="Explains pytest runs that pass every test and still crash, hang or go red.",
@@ -34,27 +42,38 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    """Parse a command line. What is meant for pytest goes into `pytest_args`."""
+    own_words = words
+    pytest_args = []
     # argparse would hand the first of pytest's arguments to a command's own optional one.
-    end = words.index("--") if "--" in words and words[0] in _TAKE_PYTEST_ARGS else len(words)
-    arguments = build_parser().parse_args(words[:end])
-    arguments.pytest_args = words[end + 1 :]
+    if "--" in words and words[0] in _TAKE_PYTEST_ARGS:
+        separator = words.index("--")
+        own_words = words[:separator]
+        pytest_args = words[separator + 1 :]
+    arguments = build_parser().parse_args(own_words)
+    arguments.pytest_args = pytest_args
     return arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    """Run `teardown-sentinel` with these arguments, or the process's, and return its status."""
+    if argv is None:
+        argv = sys.argv[1:]
+    arguments = parse(list(argv))
     secrets.learn_at_start([], os.environ)
-    gc.set_threshold(50_000)  # or it rescans a large report's results again and again
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    console = Console(as_json=arguments.json, colour=arguments.color)
     try:
-        status: int = arguments.handle(arguments)
-        sys.stdout.flush()
+        result: CommandResult = arguments.handle(arguments, console)
+        console.show(result)
     except BrokenPipeError:
+        # Python flushes standard output at exit, and would complain of the same pipe again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _BROKEN_PIPE
     except (InputError, OSError) as error:
-        print(defuse(one_line(f"teardown-sentinel: error: {error}")), file=sys.stderr)
-        return 2
+        console.error(str(error))
+        return BAD_INPUT
     except KeyboardInterrupt:
-        print("teardown-sentinel: interrupted", file=sys.stderr)
-        return 130
-    return exit_argument(status)
+        console.tell("teardown-sentinel: interrupted")
+        return INTERRUPTED
+    return exit_argument(result.status)

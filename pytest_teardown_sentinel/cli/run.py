@@ -1,4 +1,4 @@
-"""teardown-sentinel run"""
+"""`teardown-sentinel run`: runs pytest, resumes after crashes, and retries what failed."""
 
 from __future__ import annotations
 
@@ -11,25 +11,26 @@ from ..experiments.diagnose.search import Stopped
 from ..experiments.investigate import investigate
 from ..finish import publish
 from ..finish.announce import announce
-from ..folder import report_file
 from ..model import layout
 from ..model.errors import InputError
 from ..model.paths import relative
 from ..model.report import Report
 from ..render import terminal, words
+from ..render.style import Style
 from ..retry import loop
-from ..system.output import say
-from . import common
-from .common import Commands, add_command, at_least, seconds, show, style_for
+from .arguments import Commands, add_command, at_least, seconds
+from .console import CommandResult, Console
+from .stopping import stoppable
 
 
 def register(commands: Commands) -> None:
+    """Declare the command and its arguments."""
     parser = add_command(
         commands,
         "run",
         handle,
-        "run pytest, resume after crashes, and retry what failed",
-        "run --retries 2 -- -n auto tests/",
+        summary="run pytest, resume after crashes, and retry what failed",
+        example="run --retries 2 -- -n auto tests/",
     )
     parser.add_argument(
         "--retries",
@@ -58,35 +59,39 @@ def register(commands: Commands) -> None:
     parser.add_argument("args", metavar="PYTEST_ARGS", nargs="*", help="put these after --")
 
 
-def handle(arguments: argparse.Namespace) -> int:
-    style = style_for(arguments)
-
-    def tell(text: str) -> None:
-        say(style.paint(f"teardown-sentinel: {text}", "bold"), error=arguments.json)
-
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
+    """Make all attempts of one run, and sum them up."""
     limits = loop.Limits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
-    outcome = loop.run(arguments.args, limits, tell, quiet=arguments.json)
-    report, info = outcome.report, outcome.info
-    if report is None or info is None:
-        return outcome.status
+    outcome = loop.run(arguments.args, limits, console.step, quiet=console.as_json)
+    report = outcome.report
+    info = outcome.info
+    if report is None or info is None:  # pytest left no report, as after --help
+        return CommandResult(status=outcome.status)
     if arguments.investigate and report.verdict not in ("passed", "interrupted"):
-        _investigate(report, Path(info.folder), arguments)
+        _investigate(report, Path(info.folder), arguments, console)
     if info.settings.github == "auto":
-        announce(report, to_stderr=arguments.json)
-    if arguments.json:
-        show(report_file.dumps(report))
-        return outcome.status
-    if report.was_retried or report.diagnoses or report.verdict != report.attempts[0].verdict:
-        show("\n" + terminal.section(report, style, info.folder))
-    line = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
-    show("\n" + style.paint(line, terminal.verdict_colour(report.verdict), "bold"))
-    show(f"Merged JUnit: {relative(os.path.join(info.folder, layout.MERGED))}")
-    return outcome.status
+        announce(report, to_stderr=console.as_json)
+    text = _summary(report, info.folder, console.style)
+    return CommandResult(data=report, text=text, status=outcome.status)
 
 
-def _investigate(report: Report, folder: Path, arguments: argparse.Namespace) -> None:
-    """Nothing here may change the status."""
-    with contextlib.suppress(KeyboardInterrupt, Stopped), common.stoppable():
-        investigate(report, folder, arguments.args, arguments.investigate, common.tell)
+def _investigate(
+    report: Report, folder: Path, arguments: argparse.Namespace, console: Console
+) -> None:
+    """Add to the report what bisect and diagnose find. No failure of that changes the status."""
+    with contextlib.suppress(KeyboardInterrupt, Stopped), stoppable():
+        investigate(report, folder, arguments.args, arguments.investigate, console.tell)
     with contextlib.suppress(publish.PublishError, InputError):
         publish.amend(report, folder / layout.REPORT)
+
+
+def _summary(report: Report, folder: str, style: Style) -> str:
+    """Return the last lines of a run, after the whole section if the first attempt's is stale."""
+    lines = []
+    is_overruled = report.verdict != report.attempts[0].verdict
+    if report.was_retried or report.diagnoses or is_overruled:
+        lines += ["", terminal.section(report, style, folder)]
+    verdict = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
+    lines += ["", style.paint(verdict, terminal.verdict_colour(report.verdict), "bold")]
+    lines.append(f"Merged JUnit: {relative(os.path.join(folder, layout.MERGED))}")
+    return "\n".join(lines)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import time
 from pathlib import Path
 
 from ..experiments.investigate import failed_tests
@@ -19,8 +18,9 @@ from ..model.stats import runs_to_rule_out
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
 from ..system.builds import path_in_repository
-from . import common
-from .common import Commands, add_command, add_database, at_least, show, show_json, tell
+from .arguments import Commands, add_command, add_database, at_least
+from .console import CommandResult, Console
+from .stopping import INTERRUPTED, stoppable
 
 _DEFAULT_RUNS, _LOWEST_RATE = 20, 0.0001
 
@@ -45,8 +45,8 @@ def _rate(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a rate such as 5% or 0.05, got {text!r}")
 
 
-def _rates(arguments: argparse.Namespace) -> dict[str, float]:
-    """Each test's until it last failed, so that a fix does not lower it."""
+def _runs_by_history(arguments: argparse.Namespace) -> dict[str, int]:
+    """Return, for each test that has failed, the clean runs after which it counts as fixed."""
     if (
         arguments.runs
         or arguments.was
@@ -55,23 +55,31 @@ def _rates(arguments: argparse.Namespace) -> dict[str, float]:
         return {}
     path = path_in_repository(str(default_folder().resolve().parent), os.environ)
     tests = flaky_in(arguments.db, path).tests
-    return {one.nodeid: one.failures / (one.runs - one.clean_runs) for one in tests}
+    return {test.nodeid: test.clean_runs_needed for test in tests}
 
 
-def handle(arguments: argparse.Namespace) -> int:
-    named, folder, rates = arguments.nodeids, default_folder(), _rates(arguments)
+def _runs_for(test: str, arguments: argparse.Namespace, by_history: dict[str, int]) -> int:
+    """Return how often to run a test: as the options say, or else as the history does."""
+    if arguments.runs:
+        return int(arguments.runs)
+    if arguments.was:
+        return runs_to_rule_out(arguments.was)
+    return by_history.get(test, _DEFAULT_RUNS)
+
+
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
+    named, folder = arguments.nodeids, default_folder()
+    by_history = _runs_by_history(arguments)
     commit = arguments.changed and fork_point(arguments.changed, Path.cwd())
     if not named and not commit and not (named := list(failed_tests(worst_report(folder)))):
         raise InputError("no test failed in the latest run; name one, or give --changed")
     results: list[Stressed] = []
-    told, status = [time.monotonic()], None
+    status = None
 
     def progress(result: Stressed) -> None:
-        if time.monotonic() > told[0] + 2:
-            told[0] = time.monotonic()
-            tell(f"  {result.failures} of {count_of(result.runs, 'run')} failed")
+        console.progress(f"  {result.failures} of {count_of(result.runs, 'run')} failed")
 
-    with common.stoppable(), Lab(None, arguments.pytest_args, folder) as lab:
+    with stoppable(), Lab(None, arguments.pytest_args, folder) as lab:
         tests = [test for nodeid in named for test in lab.find(nodeid)]
         asked_for = set(tests)
         if commit:
@@ -79,19 +87,19 @@ def handle(arguments: argparse.Namespace) -> int:
             lab.refuse_broken_files()
         try:
             for test in dict.fromkeys(tests):
-                rate = arguments.was or rates.get(test)
-                runs = arguments.runs or (runs_to_rule_out(rate) if rate else _DEFAULT_RUNS)
-                tell(f"Stressing {test}: {count_of(runs, 'run')}")
+                runs = _runs_for(test, arguments, by_history)
+                console.tell(f"Stressing {test}: {count_of(runs, 'run')}")
                 results.append(Stressed(test))
                 stress(lab, results[-1], runs, progress)
         except KeyboardInterrupt:
-            status = 130
-    if arguments.json:
-        show_json({"tests": results})
-    else:
-        lines = [line for one in results for line in _describe(one, common.style_for(arguments))]
-        show("\n".join(lines) or "No test is new or edited.")
-    return status or int(any(r.failures or (not r.runs and r.nodeid in asked_for) for r in results))
+            status = INTERRUPTED
+    lines = [line for result in results for line in _describe(result, console.style)]
+    is_unproven = any(r.failures or (not r.runs and r.nodeid in asked_for) for r in results)
+    return CommandResult(
+        data={"tests": results},
+        text="\n".join(lines) or "No test is new or edited.",
+        status=status or int(is_unproven),
+    )
 
 
 def _describe(result: Stressed, style: Style) -> list[str]:

@@ -1,161 +1,121 @@
-"""Pure edits: the marker in a test module's source, and threadleak_exclude in the configuration."""
+"""Sets `threadleak_exclude` in the text of pytest's configuration file, be it TOML or INI."""
 
 from __future__ import annotations
 
-import ast
-import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
+
+import tomlkit
+from tomlkit.items import String, Table
 
 from ..model.report import MarkerAdvice
+from .source import lines_of
 
-MARK = "pytest.mark.threadleak(enabled=False)"
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-#: Replace the lines from the first index up to the second, with these.
-_Edit = tuple[int, int, tuple[str, ...]]
-_SECTIONS = ("[pytest]", "[tool:pytest]", "[tool.pytest.ini_options]", "[tool.pytest]")
-_KEY = re.compile(r"threadleak_exclude\s*[=:]")
-
-
-def lines_of(text: str) -> list[str]:
-    """As git and Python count them: str.splitlines would also split at a form feed."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+_KEY = "threadleak_exclude"
+#: Where pytest's settings are: in pytest.toml, and in the two forms of pyproject.toml.
+_TOML_TABLES = (("pytest",), ("tool", "pytest"), ("tool", "pytest", "ini_options"))
+#: The same in pytest.ini and tox.ini, and in setup.cfg.
+_INI_SECTIONS = ("[pytest]", "[tool:pytest]")
+_INI_SETTING = rf"\s*{_KEY}\s*[=:]"
+#: An indented line continues the value above it, unless it is a comment.
+_INI_CONTINUATION = r"[ \t]+[^\s#;]"
 
 
-def add_markers(source: str, targets: Iterable[Sequence[str]]) -> str:
-    """Each target names classes and then a function; an empty one means the module.
-
-    Where a name has no definition here, as with an inherited test, the scope around it is marked.
-    """
-    tree = ast.parse(source)
-    lines = lines_of(source)
-    newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
-    nodes = {_find(tree, names) for names in targets}
-    edits = [_decorate(node, lines) for node in nodes if not isinstance(node, ast.Module)]
-    if tree in nodes:
-        edits.append(_mark_module(tree))
-    first_use = min(start for start, _, _ in edits)
-    if not any(_imports_pytest(node) and node.lineno <= first_use for node in tree.body):
-        top = _after_header(tree, lines)
-        edits.insert(0, (top, top, ("import pytest",)))
-    for start, end, new in reversed(sorted(edits, key=lambda edit: edit[0])):  # noqa: C413
-        if start and not lines[start - 1].endswith("\n"):
-            lines[start - 1] += newline
-        lines[start:end] = [line + newline for line in new]
-    return "".join(lines)
-
-
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Those of this scope, also inside `if`, `try` and `with`."""
-    for child in ast.iter_child_nodes(node):
-        yield child
-        if not isinstance(child, _Definition | ast.expr):
-            yield from _statements(child)
-
-
-def _find(tree: ast.Module, names: Sequence[str]) -> ast.Module | _Definition:
-    found: ast.Module | _Definition = tree
-    for name in names:
-        matches = [n for n in _statements(found) if isinstance(n, _Definition) and n.name == name]
-        if len(matches) != 1:  # of several definitions, we cannot tell which one is in force
-            break
-        found = matches[0]
-    return found
-
-
-def _decorate(node: _Definition, lines: list[str]) -> _Edit:
-    line = lines[node.lineno - 1]
-    decorator = f"{line[: len(line) - len(line.lstrip())]}@{MARK}"
-    for existing in reversed(node.decorator_list):  # the lowest marker is the one that counts
-        if re.match(r"[\w.]*mark\.threadleak\b", ast.unparse(existing)):
-            return existing.lineno - 1, existing.end_lineno or existing.lineno, (decorator,)
-    # On top it survives decorators that drop attributes, but it cannot be put on a descriptor.
-    descriptors = ("staticmethod", "classmethod")
-    others = [one for one in node.decorator_list if ast.unparse(one) not in descriptors]
-    start = (others[0] if others else node).lineno - 1
-    while others and start and not lines[start].lstrip().startswith("@"):
-        start -= 1
-    return start, start, (decorator,)
-
-
-def _mark_module(tree: ast.Module) -> _Edit:
-    assignments = [
-        statement
-        for statement in tree.body
-        if any(
-            isinstance(name, ast.Name) and name.id == "pytestmark"
-            for part in (statement, *_statements(statement))
-            if not isinstance(statement, _Definition)
-            for name in (*getattr(part, "targets", ()), getattr(part, "target", None))
-        )
-    ]
-    if not assignments:
-        imports = [s for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
-        anchor = next(filter(_imports_pytest, imports), None) and imports[-1]
-        end = (anchor or tree.body[-1]).end_lineno or 0
-        return end, end, ("", f"pytestmark = {MARK}")
-    # Ours goes first, because the first marker of a name is the one that counts.
-    last = assignments[-1]
-    end, value = last.end_lineno or 0, getattr(last, "value", None)
-    if isinstance(last, ast.Assign | ast.AnnAssign) and isinstance(value, ast.List | ast.Tuple):
-        return end, end, (f"pytestmark = [{MARK}, *pytestmark]",)
-    if isinstance(last, ast.Assign) and value and ast.unparse(value).startswith("pytest.mark."):
-        return end, end, (f"pytestmark = [{MARK}, pytestmark]",)
-    return (
-        end,
-        end,
-        (
-            '_marks = globals().get("pytestmark", [])',
-            "_marks = _marks if isinstance(_marks, list) else [_marks]",
-            f"pytestmark = [{MARK}, *_marks]",
-        ),
-    )
-
-
-def _imports_pytest(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Import) and any(
-        (alias.name, alias.asname) == ("pytest", None) for alias in node.names
-    )
-
-
-def _after_header(tree: ast.Module, lines: list[str]) -> int:
-    """The first line that comes after the docstring, __future__ imports and opening comments."""
-    header = tree.body[:1] if ast.get_docstring(tree) is not None else []
-    header += [s for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
-    if header:
-        return header[-1].end_lineno or 0
-    return next((n for n, line in enumerate(lines) if not line.startswith("#")), 0)
-
-
-def combined_pattern(existing: str, advice: Iterable[MarkerAdvice]) -> str | None:
-    new = [one.pattern for one in advice if one.pattern]
-    return "|".join(dict.fromkeys(filter(None, [existing, *new]))) if new else None
+def combined_pattern(existing: str, all_advice: Iterable[MarkerAdvice]) -> str | None:
+    """Return a regex for the names that are excluded now or should be, or None if none is new."""
+    patterns = [advice.pattern for advice in all_advice if advice.pattern]
+    if not patterns:
+        return None
+    if existing:
+        patterns.insert(0, existing)
+    return "|".join(dict.fromkeys(patterns))
 
 
 def setting(pattern: str, *, toml: bool) -> str:
-    if toml:
-        pattern = json.dumps(pattern, ensure_ascii=False) if "'" in pattern else f"'{pattern}'"
-    return f"threadleak_exclude = {pattern}"
+    """Return the line that excludes the threads whose names match a pattern."""
+    value = _toml_string(pattern).as_string() if toml else pattern
+    return f"{_KEY} = {value}"
 
 
 def set_exclude(text: str, pattern: str, *, toml: bool) -> str | None:
-    """None if the file is laid out in a way that we cannot safely edit."""
-    lines = lines_of(text)
-    starts = [n for n, line in enumerate(lines) if line.partition("#")[0].strip() in _SECTIONS]
-    if len(starts) != 1 or "\n" in pattern:
+    """Return a file's text with the setting added or replaced, or None if that is not safe."""
+    if "\n" in pattern:
         return None
     newline = "\r\n" if "\r\n" in text else "\n"
-    line = setting(pattern, toml=toml) + newline
-    for number in range(starts[0] + 1, len(lines)):
-        if lines[number].startswith("["):
-            break
-        if _KEY.match(lines[number].lstrip()):
-            if '"""' in lines[number] or "'''" in lines[number]:
-                return None
-            end = number + 1
-            while not toml and end < len(lines) and re.match(r"[ \t]+[^\s#;]", lines[end]):
-                end += 1  # the value goes on
-            lines[number:end] = [line]
-            return "".join(lines)
-    lines[starts[0]] = lines[starts[0]].rstrip("\r\n") + newline + line
+    if toml:
+        return _set_in_toml(text, pattern, newline)
+    return _set_in_ini(text, pattern, newline)
+
+
+def _toml_string(pattern: str) -> String:
+    """Return a pattern as a literal string if it can be one, so that no backslash is doubled."""
+    return tomlkit.string(pattern, literal=pattern.isprintable() and "'" not in pattern)
+
+
+def _set_in_toml(text: str, pattern: str, newline: str) -> str | None:
+    if not text.endswith("\n"):  # or tomlkit would end the last line in its own way
+        text += newline
+    document = tomlkit.parse(text)
+    tables = _pytest_tables(document)
+    if len(tables) != 1:
+        return None
+    value = _toml_string(pattern)
+    value.trivia.trail = newline
+    _set_above_closing_comments(tables[0], value)
+    return document.as_string()
+
+
+def _set_above_closing_comments(table: Table, value: String) -> None:
+    """Set our key in a table. The comments at its end stay there, as they are about the next."""
+    items = table.value.body
+    closing = []
+    while items and items[-1][0] is None:  # comments and empty lines have no key
+        closing.append(items.pop())
+    table[_KEY] = value
+    items.extend(reversed(closing))
+
+
+def _pytest_tables(document: tomlkit.TOMLDocument) -> list[Table]:
+    """Return the tables for pytest's settings that have a header line of their own."""
+    tables = []
+    for names in _TOML_TABLES:
+        found: object = document
+        for name in names:
+            found = found.get(name) if isinstance(found, dict) else None
+        if isinstance(found, Table) and not found.is_super_table():
+            tables.append(found)
+    return tables
+
+
+def _set_in_ini(text: str, pattern: str, newline: str) -> str | None:
+    """Edit the lines, since `configparser` would lose the file's comments."""
+    lines = lines_of(text)
+    headers = [index for index, line in enumerate(lines) if _is_ini_header(line)]
+    if len(headers) != 1:
+        return None
+    header = headers[0]
+    new_line = setting(pattern, toml=False) + newline
+    start = _index_of_ini_setting(lines, header)
+    if start is None:
+        lines[header] = lines[header].rstrip("\r\n") + newline  # it may be the last, with no end
+        lines.insert(header + 1, new_line)
+        return "".join(lines)
+    end = start + 1
+    while end < len(lines) and re.match(_INI_CONTINUATION, lines[end]):
+        end += 1
+    lines[start:end] = [new_line]
     return "".join(lines)
+
+
+def _is_ini_header(line: str) -> bool:
+    return line.partition("#")[0].strip() in _INI_SECTIONS
+
+
+def _index_of_ini_setting(lines: list[str], header: int) -> int | None:
+    """Return where the section that begins at `header` has our setting, if it does."""
+    for index in range(header + 1, len(lines)):
+        if lines[index].startswith("["):
+            break
+        if re.match(_INI_SETTING, lines[index]):
+            return index
+    return None

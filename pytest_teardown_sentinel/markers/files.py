@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import difflib
 import functools
 import io
 import os
@@ -15,12 +13,16 @@ from pathlib import Path
 from ..journal import events
 from ..model import layout, nodeids
 from ..model.paths import relative
-from ..model.report import MarkerAdvice, Report
+from ..model.report import Finding, MarkerAdvice, Report
 from ..render import words
 from ..render.markdown import code, fenced, text
-from . import edits
+from ..system.diffs import unified_diff
+from ..system.git import repository_top
+from . import edits, source
 
+#: Returns a file's new text, or None if it cannot safely edit the file.
 _Editor = Callable[[str], str | None]
+
 _MOST_PER_SECTION = 200
 _MOST_TARGETS = 20
 _TITLES = {
@@ -32,81 +34,110 @@ _TITLES = {
 
 
 def make_patch(
-    advice: Sequence[MarkerAdvice], rootdir: Path, gate: events.Gate
+    all_advice: Sequence[MarkerAdvice], rootdir: Path, gate: events.Gate
 ) -> tuple[bytes, list[str]]:
-    """The patch, and the files that it could not cover."""
-    by_file: dict[str, list[list[str]]] = {}
-    for target in (target for one in advice if one.action == "marker" for target in one.targets):
-        file, *names = nodeids.split(target)
-        by_file.setdefault(file, []).append(names)
-    editors: dict[Path, _Editor] = {
-        rootdir / file: functools.partial(edits.add_markers, targets=targets)
-        for file, targets in sorted(by_file.items())
-    }
+    """Return the patch that adds the markers and exclusions, and the files to edit by hand."""
+    editors = _module_editors(all_advice, rootdir)
     by_hand = []
-    if pattern := edits.combined_pattern(gate.exclude, advice):
+    if pattern := edits.combined_pattern(gate.exclude, all_advice):
         if gate.inifile:
-            toml = gate.inifile.endswith(".toml")
-            editors[Path(gate.inifile)] = lambda text: edits.set_exclude(text, pattern, toml=toml)
+            editors[Path(gate.inifile)] = functools.partial(
+                edits.set_exclude, pattern=pattern, toml=_is_toml(gate)
+            )
         else:
             by_hand.append("pytest's configuration file")
-    # `git apply` silently skips paths that are not given from the top of the repository.
-    top = next((one for one in (rootdir, *rootdir.parents) if (one / ".git").exists()), rootdir)
+
+    top = Path(repository_top(str(rootdir)) or rootdir)
     patch = b""
-    for path, edit in editors.items():
+    for path, editor in editors.items():
         try:
-            patch += _diff(path.relative_to(top).as_posix(), path.read_bytes(), edit)
+            patch += _diff(path, top, editor)
         except (OSError, SyntaxError, ValueError, RecursionError):
             by_hand.append(relative(path, rootdir))
     return patch, by_hand
 
 
-def _diff(name: str, before: bytes, edit: _Editor) -> bytes:
-    encoding = tokenize.detect_encoding(io.BytesIO(before).readline)[0].removesuffix("-sig")
-    mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
-    edited = edit(before[len(mark) :].decode(encoding))
-    if edited is None or not name.isprintable() or '"' in name or "\\" in name:
-        raise ValueError(name)
-    old, new = (io.BytesIO(data).readlines() for data in (before, mark + edited.encode(encoding)))
-    a, b = (os.fsencode(f"{side}/{name}" + "\t" * (" " in name)) for side in "ab")
-    return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, a, b)
-    )
+def _is_toml(gate: events.Gate) -> bool:
+    """Return True if the project configures pytest in a TOML file."""
+    return gate.inifile is not None and gate.inifile.endswith(".toml")
+
+
+def _module_editors(all_advice: Sequence[MarkerAdvice], rootdir: Path) -> dict[Path, _Editor]:
+    """Return an editor for each test module that needs markers, in the order of their names."""
+    targets_by_file: dict[str, list[list[str]]] = {}
+    for advice in all_advice:
+        if advice.action != "marker":
+            continue
+        for target in advice.targets:
+            file, *names = nodeids.split(target)
+            targets_by_file.setdefault(file, []).append(names)
+    return {
+        rootdir / file: functools.partial(source.add_markers, targets=targets)
+        for file, targets in sorted(targets_by_file.items())
+    }
+
+
+def _diff(path: Path, top: Path, editor: _Editor) -> bytes:
+    """Return the patch for one file, in its own encoding. Raise if it must be edited by hand."""
+    name = path.relative_to(top).as_posix()
+    if not name.isprintable() or '"' in name or "\\" in name:
+        raise ValueError(f"git would need {name!r} quoted")
+    before = path.read_bytes()
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(before).readline)
+    # The codec "utf-8-sig" takes a byte order mark off, and puts it back.
+    edited = editor(before.decode(encoding))
+    if edited is None:
+        raise ValueError(f"cannot safely edit {name}")
+    return unified_diff(name, before, edited.encode(encoding))
 
 
 def render(report: Report, gate: events.Gate, patch_folder: str | None, by_hand: list[str]) -> str:
+    """Return markers.md. `patch_folder` is where markers.patch is, if there is one."""
     lines = ["# Threadleak marker advice", ""]
     if patch_folder:
         patch = relative(os.path.join(patch_folder, layout.PATCH), report.rootdir)
         lines += ["To make the edits below, run this in pytest's rootdir:", ""]
         lines += fenced(f"git apply {shlex.quote(patch)}", "sh")
     if by_hand:
-        lines += [f"Edit these by hand: {', '.join(map(code, by_hand))}.", ""]
+        names = ", ".join(code(name) for name in by_hand)
+        lines += [f"Edit these by hand: {names}.", ""]
     for action, title in _TITLES.items():
         chosen = [advice for advice in report.markers if advice.action == action]
         if not chosen:
             continue
         lines += [f"## {title}", ""]
-        if action == "marker":
-            lines += fenced(f"@{edits.MARK}", "python")
-        elif pattern := edits.combined_pattern(gate.exclude, chosen):
-            toml = (gate.inifile or "").endswith(".toml")
-            lines += fenced(edits.setting(pattern, toml=toml), "toml" if toml else "ini")
+        lines += _code_to_add(chosen, gate)
         for advice in chosen[:_MOST_PER_SECTION]:
-            lines += _entry(advice, report)
+            lines += _advice_lines(advice, _finding_behind(advice, report))
         if len(chosen) > _MOST_PER_SECTION:
             lines.append(f"- {len(chosen) - _MOST_PER_SECTION:,} more are in report.json.")
         lines.append("")
     return "\n".join(lines)
 
 
-def _entry(advice: MarkerAdvice, report: Report) -> list[str]:
+def _code_to_add(chosen: Sequence[MarkerAdvice], gate: events.Gate) -> list[str]:
+    """Return a block with the marker or setting that some advice of one action calls for."""
+    if chosen[0].action == "marker":
+        return fenced(f"@{source.MARK}", "python")
+    pattern = edits.combined_pattern(gate.exclude, chosen)
+    if pattern is None:
+        return []
+    toml = _is_toml(gate)
+    return fenced(edits.setting(pattern, toml=toml), "toml" if toml else "ini")
+
+
+def _finding_behind(advice: MarkerAdvice, report: Report) -> Finding | None:
+    for finding in report.findings:
+        if finding.signature == advice.signature:
+            return finding
+    return None
+
+
+def _advice_lines(advice: MarkerAdvice, finding: Finding | None) -> list[str]:
     lines = [f"- {text(advice.subject)}. {text(advice.reason)}"]
-    finding = next((f for f in report.findings if f.signature == advice.signature), None)
     if finding and finding.culprit:
         lines.append(f"  - Started by {code(words.culprit_name(finding.culprit))}")
-    if finding and advice.action == "fix" and finding.advice:
+    if finding and finding.advice and advice.action == "fix":
         lines.append(f"  - {text(finding.advice)}")
     if advice.action == "marker":
         lines += [f"  - Mark {code(target)}" for target in advice.targets[:_MOST_TARGETS]]

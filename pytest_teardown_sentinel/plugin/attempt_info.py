@@ -17,6 +17,7 @@ from ..model.attempt import AttemptInfo, Role, Settings
 from ..model.codec import decode, parse_json
 from ..model.plan import Plan
 from ..quarantine import file as quarantine_file
+from ..quarantine.location import locate
 from ..system import builds, files, secrets
 from ..system.real import real
 from ..system.stored_text import bounded_id
@@ -143,7 +144,7 @@ def load_quarantine(config: pytest.Config, given: argparse.Namespace, info: Atte
     named = info.settings.quarantine
     if named and named != "off":
         named = _resolve(config, named, given.sentinel_quarantine)
-    path = quarantine_file.locate(named, config.rootpath)
+    path = locate(named, config.rootpath)
     if path is None:
         info.settings.quarantine = "off"
     elif info.role != "trial":

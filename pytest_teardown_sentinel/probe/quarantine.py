@@ -1,4 +1,7 @@
-"""Tells pytest to expect a failure that an entry covers. It then stops nothing and is not rerun."""
+"""Tells pytest to expect each failure that a quarantine entry covers.
+
+Like an xfail, such a failure then sets no exit status, does not stop `-x`, and is not rerun.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import pytest
 
 from ..journal.events import TestRaised
 from ..model.attempt import QuarantineEntry
-from ..quarantine.matching import EntriesByTest, signature_covers
+from ..quarantine.matching import EntriesByTest, WatchedFailure, entry_for
 from ..system.stored_text import bounded_id, prose
 from . import failures
 from .context import Context
@@ -16,7 +19,7 @@ from .results import QUARANTINED
 
 
 class Quarantine:
-    """Registered only where there are entries."""
+    """The plugin that applies the entries to tests. It is registered only if there are any."""
 
     def __init__(self, context: Context, entries: list[QuarantineEntry]) -> None:
         self._context = context
@@ -27,7 +30,9 @@ class Quarantine:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if not report.failed or call.excinfo is None or call.when in self._context.blames:
+        if not report.failed or call.excinfo is None:
+            return report
+        if call.when in self._context.blames:  # a wider fixture or a gate failed, not the test
             return report
         with self._context.shield:
             entries = self._by_test.about(bounded_id(item.nodeid))
@@ -38,13 +43,12 @@ class Quarantine:
     def _apply(
         self, entries: list[QuarantineEntry], error: BaseException, report: pytest.TestReport
     ) -> None:
-        sources = self._context.sources
+        """Expect the failure if one of its test's entries covers it."""
         raised = failures.describe(error, report, self._context)
-        forms = [raised.signature, *failures.broad_signatures(error, report, raised, sources)]
-        for entry in entries:
-            if any(signature_covers(entry.signature, form) for form in forms):
-                self._expect(entry, raised, report)
-                return
+        broad = failures.broad_signatures(error, report, raised, self._context.sources)
+        entry = entry_for(WatchedFailure([raised.signature, *broad]), entries)
+        if entry:
+            self._expect(entry, raised, report)
 
     def _expect(
         self, entry: QuarantineEntry, raised: TestRaised, report: pytest.TestReport
@@ -60,4 +64,7 @@ class Quarantine:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        return ("quarantined", "q", "QUARANTINED") if QUARANTINED in report.__dict__ else None
+        """Have pytest show and count a covered failure apart from its own xfails."""
+        if QUARANTINED in report.__dict__:
+            return "quarantined", "q", "QUARANTINED"
+        return None

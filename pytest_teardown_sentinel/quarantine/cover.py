@@ -1,4 +1,4 @@
-"""Applies the entries to one attempt's own report, before any retry is weighed.
+"""Marks what the entries cover in one attempt's result, before any retry is weighed.
 
 An entry removes its own debt and no other. So the exit status must still be explained without the
 covered failures, and a gate that a covered crash kept from judging has not been met.
@@ -12,13 +12,24 @@ from ..analysis.errors import unexplained_status
 from ..identity import fault_text
 from ..identity.failure import failure_key, signature_of
 from ..model.attempt import QuarantineEntry
-from ..model.report import AttemptResult, Case, Execution
+from ..model.report import AttemptResult, Case, Execution, Finding
 from ..model.structs import replace
-from .junit import EntriesByJunitName, covers_junit_failure
-from .matching import ANY_TEXT, EntriesByTest, signature_covers
+from .expiry import needs_warning
+from .junit import EntriesByJunitName, JunitFailure
+from .matching import ANY_TEXT, EntriesByTest, WatchedFailure, entry_for
 
-_WARNING_DAYS = 7
+#: Each note on an entry that does not quite match holds a whole signature, so a few are enough.
 _MOST_NOTES = 3
+
+
+class _FaultAtExit:
+    """A crash, hang or leak that the analysis has found."""
+
+    def __init__(self, finding: Finding) -> None:
+        self._finding = finding
+
+    def matches(self, written: str) -> bool:
+        return fault_text.stands_for_fault(written, self._finding)
 
 
 def cover(result: AttemptResult, entries: Sequence[QuarantineEntry]) -> AttemptResult:
@@ -38,9 +49,11 @@ def cover_junit(
     rootdir: str,
     failed_twice: Collection[str],
 ) -> AttemptResult:
-    """Do as `cover` for a result that was made from JUnit, where failed tests explain status 1.
+    """Return a result that was made from JUnit, with all that the entries cover marked as such.
 
-    The tests in `failed_twice` also failed in their teardown, which the result does not show.
+    The tests in `failed_twice` are not covered: they also failed in their teardown, which the
+    result does not show. Status 1 needs no other explanation here, since pytest did not expect the
+    covered failures.
     """
     result = _copy_for_marking(result)
     active = [entry for entry in entries if entry.state == "active"]
@@ -64,12 +77,8 @@ def _entries_to_show(
     entries: Sequence[QuarantineEntry], used: list[QuarantineEntry]
 ) -> list[QuarantineEntry]:
     """Return the entries that covered something, have expired, or soon will."""
-    used_ids = set(map(id, used))
-    return [entry for entry in entries if id(entry) in used_ids or entry.days_left < _WARNING_DAYS]
-
-
-def _failures(test: Case) -> list[Execution]:
-    return [attempt for attempt in test.attempts if attempt.outcome == "failed"]
+    used_ids = {id(entry) for entry in used}
+    return [entry for entry in entries if id(entry) in used_ids or needs_warning(entry)]
 
 
 def _cover_watched_tests(
@@ -83,11 +92,13 @@ def _cover_watched_tests(
         if test.outcome != "failed":
             continue
         own_entries = by_test.about(test.nodeid)
-        failures = _failures(test)
-        if all(failure.quarantined for failure in failures) and own_entries:
+        if not own_entries:
+            continue
+        failures = test.failures
+        if all(failure.quarantined for failure in failures):
             test.outcome = "quarantined"
             used += _entries_behind(failures, own_entries)
-        elif own_entries and (signature := signature_of(failures[-1], result.rootdir)):
+        elif signature := signature_of(failures[-1], result.rootdir):
             near_misses.append((test.nodeid, signature))
             used += own_entries
     for nodeid, signature in near_misses[:_MOST_NOTES]:
@@ -103,45 +114,49 @@ def _cover_watched_tests(
 def _entries_behind(
     failures: Sequence[Execution], entries: list[QuarantineEntry]
 ) -> list[QuarantineEntry]:
-    """Pick those of a test's entries that covered these failures."""
+    """Pick those of a test's entries that covered these failures.
+
+    The probe knows forms of a signature that the report lacks. If it used one, return all entries.
+    """
     exact = [signature for failure in failures for signature in failure.signatures]
-    forms = [*exact, *(failure_key(one, "broad") for one in exact)]
-    matching = [
-        entry for entry in entries if any(signature_covers(entry.signature, one) for one in forms)
-    ]
+    broad = [failure_key(signature, "broad") for signature in exact]
+    watched = WatchedFailure(exact + broad)
+    matching = [entry for entry in entries if watched.matches(entry.signature)]
     return matching or entries
 
 
 def _cover_junit_tests(
     tests: list[Case], entries: Sequence[QuarantineEntry], rootdir: str
 ) -> list[QuarantineEntry]:
+    """Mark each test whose every failure has an entry. Return the entries that were used."""
     by_name = EntriesByJunitName(entries)
     used = []
     for test in tests:
         if test.outcome != "failed":
             continue
-        covering = [
-            [e for e in by_name.about(test) if covers_junit_failure(e, failure, rootdir)]
-            for failure in _failures(test)
-        ]
-        if covering and all(covering):
+        own_entries = by_name.about(test)
+        covering = []
+        for failure in test.failures:
+            if entry := entry_for(JunitFailure(failure, rootdir), own_entries):
+                covering.append(entry)
+        if covering and len(covering) == len(test.failures):
             test.outcome = "quarantined"
-            used += [found[0] for found in covering]
+            used += covering
     return used
 
 
 def _cover_findings(
     result: AttemptResult, entries: Sequence[QuarantineEntry]
 ) -> list[QuarantineEntry]:
+    """Turn each error that has an entry into a warning. Return the entries that were used."""
     outside_tests = [entry for entry in entries if entry.test is None]
     has_crash = any(entry.signature.startswith(fault_text.CRASH) for entry in outside_tests)
     used = []
     for finding in result.errors:
-        covering = [e for e in outside_tests if fault_text.stands_for_fault(e.signature, finding)]
-        if covering:
+        if covering := entry_for(_FaultAtExit(finding), outside_tests):
             finding.severity = "warning"
             finding.quarantined = True
-            used.append(covering[0])
+            used.append(covering)
         elif finding.kind == "crash" and has_crash:
             finding.advice += " If this is the quarantined crash, moved, use `add --any-stack`."
     return used
@@ -154,9 +169,12 @@ def _explain_status(result: AttemptResult) -> None:
     hang comes after pytest has returned.
     """
     status = result.attempt.pytest_exit_code
-    if not status or result.errors or any(test.outcome == "failed" for test in result.tests):
+    if not status:
         return
-    leak_gate = any(finding.quarantined and finding.deliberate for finding in result.findings)
-    if leak_gate and status == 1:
+    if result.errors or any(test.outcome == "failed" for test in result.tests):
+        return
+    # The leak gate sets status 1 inside pytest, even for a leak that an entry covers.
+    gate_failed = any(finding.quarantined and finding.deliberate for finding in result.findings)
+    if gate_failed and status == 1:
         return
     result.findings.insert(0, unexplained_status(status))

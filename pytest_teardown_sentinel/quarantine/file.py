@@ -1,49 +1,72 @@
-"""Reads the quarantine file, and refuses one that is in any doubt."""
+"""Reads the quarantine file, and refuses one that is in any doubt.
+
+The file is TOML, with one table for each entry:
+
+    [[entry]]
+    test = "test_tags.py::test_label"
+    signature = "KeyError raised in tags.py::label: 'sale'"
+    owner = "@shop"
+    until = 2030-01-31
+    reason = "depends on the order of a set"
+
+A misspelt key could make an entry cover too much, so it is an error that names its line.
+"""
 
 from __future__ import annotations
 
 import datetime
-import importlib
-import os
 import re
 import sys
 from typing import Any
 
-from ..model import layout
 from ..model.attempt import QuarantineEntry
 from ..model.errors import InputError
 from ..system.decoding import encoding_of
-from ..system.files import StrPath
 
-MAX_BYTES = 4 * 2**20
-KEYS = ("test", "signature", "owner", "until", "reason")
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_LARGEST_FILE_MIB = 4
+_KEYS = ("test", "signature", "owner", "until", "reason")
+_ENTRY_HEADER = r"\s*\[\[\s*entry\s*\]\]"
 
 
-def locate(named: str | None, rootdir: StrPath) -> str | None:
-    """Return the path of the quarantine file that is in force, or None if there is none.
+class _WrongKey(Exception):
+    """A key of an entry is unknown or missing, or has a value that we cannot use."""
 
-    `named` is the user's choice: a path, "off", or nothing for the rootdir's file if it has one.
-    """
-    if named == "off":
-        return None
-    if named:
-        return named
-    default = os.path.join(rootdir, layout.QUARANTINE)
-    return default if os.path.lexists(default) else None
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+def today() -> datetime.date:
+    """Return the date in UTC, so that every machine agrees on whether an entry has expired."""
+    return datetime.datetime.now(datetime.timezone.utc).date()
+
+
+def load(path: str) -> list[QuarantineEntry]:
+    """Return the entries of a file, or raise `InputError`."""
+    return parse(read_text(path), path)
 
 
 def read_bytes(path: str) -> bytes:
+    """Return a file's content, or raise `InputError` if it is unreadable or too large."""
+    limit = _LARGEST_FILE_MIB * 2**20
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB")
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {_LARGEST_FILE_MIB} MiB")
     return data
 
 
-def text_of(data: bytes, path: str) -> str:
+def read_text(path: str) -> str:
+    """Return a file's text, with its line ends as they are, or raise `InputError`."""
+    data = read_bytes(path)
     try:
         return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
@@ -51,63 +74,90 @@ def text_of(data: bytes, path: str) -> str:
         raise InputError(f"{path}, line {line}: this is not UTF-8, which TOML must be") from None
 
 
-def load(path: str, today: datetime.date | None = None) -> list[QuarantineEntry]:
-    return parse(text_of(read_bytes(path), path), path, today)
-
-
-def parse(text: str, path: str, today: datetime.date | None = None) -> list[QuarantineEntry]:
-    """Days end in UTC, so that every machine agrees."""
-    today = today or datetime.datetime.now(datetime.timezone.utc).date()
-    toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
-    try:
-        data = toml.loads(text)
-    except (toml.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+def parse(text: str, path: str) -> list[QuarantineEntry]:
+    """Return the entries in a text, or raise `InputError`. `path` is only for the message."""
     lines = text.split("\n")
-    tables = data.get("entry", [])
-    is_list = isinstance(tables, list) and all(isinstance(table, dict) for table in tables)
-    for key in (key for key in data if key != "entry" or not is_list):
-        raise InputError(
-            f"{path}, line {_line_of(key, lines, 0)}: expected [[entry]], found {key!r}"
-        )
-    starts = [n for n, line in enumerate(lines) if re.match(r"\s*\[\[\s*entry\s*\]\]", line)]
     entries = []
-    for table, start in zip(tables, [*starts, *[0] * len(tables)], strict=False):
+    for number, table in enumerate(_entry_tables(text, path)):
         try:
-            entries.append(_entry(table, today))
-        except _WrongKey as wrong:
-            key, problem = wrong.args
-            line = _line_of(key, lines, start) if key in table else start + 1
-            raise InputError(f"{path}, line {line}: {problem}") from None
+            entries.append(_entry(table))
+        except _WrongKey as error:
+            index = _index_of_entry(number, lines)
+            if error.key in table:
+                index = _index_of_key(error.key, lines, start=index)
+            raise InputError(f"{path}, line {index + 1}: {error}") from None
     return entries
 
 
-class _WrongKey(Exception):
-    """The key, and what is wrong with it."""
-
-
-def _entry(table: dict[str, Any], today: datetime.date) -> QuarantineEntry:
-    for key in (key for key in table if key not in KEYS):
-        raise _WrongKey(key, f"there is no key {key!r}; an entry has {', '.join(KEYS)}")
-    for key in KEYS:
-        value = table.get(key)
-        if value is None and key != "test":
-            raise _WrongKey(key, f"this entry has no {key}")
-        if key != "until" and value is not None and not (isinstance(value, str) and value.strip()):
-            raise _WrongKey(key, f"{key} must be text, and not empty")
+def _entry_tables(text: str, path: str) -> list[dict[str, Any]]:
+    """Return the [[entry]] tables, which must be all that the text holds."""
     try:
-        until = datetime.date.fromisoformat(re.split(r"[T ]", str(table["until"]).strip())[0])
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    for key, value in document.items():
+        is_tables = isinstance(value, list) and all(isinstance(table, dict) for table in value)
+        if key != "entry" or not is_tables:
+            index = _index_of_key(key, text.split("\n"), start=0)
+            raise InputError(f"{path}, line {index + 1}: expected [[entry]], found {key!r}")
+    tables: list[dict[str, Any]] = document.get("entry", [])
+    return tables
+
+
+def _entry(table: dict[str, Any]) -> QuarantineEntry:
+    """Return the entry that a table describes, as it stands today, or raise `_WrongKey`."""
+    _check_keys(table)
+    until = _last_day(table["until"])
+    days_left = (until - today()).days
+    return QuarantineEntry(
+        test=table["test"].strip() if "test" in table else None,
+        signature=table["signature"].strip(),
+        owner=table["owner"],
+        until=until.isoformat(),
+        reason=table["reason"],
+        state="expired" if days_left < 0 else "active",
+        days_left=days_left,
+    )
+
+
+def _check_keys(table: dict[str, Any]) -> None:
+    for key in table:
+        if key not in _KEYS:
+            raise _WrongKey(key, f"there is no key {key!r}; an entry has {', '.join(_KEYS)}")
+    for key in _KEYS:
+        if key not in table:
+            if key != "test":  # an entry for a fault at exit has no test
+                raise _WrongKey(key, f"this entry has no {key}")
+        elif key != "until" and not _is_text(table[key]):
+            raise _WrongKey(key, f"{key} must be text, and not empty")
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _last_day(until: object) -> datetime.date:
+    """Return the day of a TOML date, of a date with a time, or of either in quotes."""
+    day = re.split(r"[T ]", str(until).strip())[0]
+    try:
+        return datetime.date.fromisoformat(day)
     except ValueError:
         raise _WrongKey("until", "until must be a date such as 2030-01-31") from None
-    test = table["test"].strip() if "test" in table else None
-    entry = QuarantineEntry(
-        test, table["signature"].strip(), table["owner"], str(until), table["reason"]
-    )
-    entry.days_left = (until - today).days
-    entry.state = "expired" if entry.days_left < 0 else "active"
-    return entry
 
 
-def _line_of(key: str, lines: list[str], start: int) -> int:
+# No TOML parser says where a value stood, so these two search the lines. They only serve messages.
+
+
+def _index_of_entry(number: int, lines: list[str]) -> int:
+    """Return the index of the line that begins an entry, or 0 if the entries are inline tables."""
+    headers = [index for index, line in enumerate(lines) if re.match(_ENTRY_HEADER, line)]
+    return headers[number] if number < len(headers) else 0
+
+
+def _index_of_key(key: str, lines: list[str], start: int) -> int:
+    """Return the index of the first line from `start` that sets a key, or else `start`."""
     pattern = rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=\].]"""
-    return next((n + 1 for n in range(start, len(lines)) if re.match(pattern, lines[n])), start + 1)
+    for index in range(start, len(lines)):
+        if re.match(pattern, lines[index]):
+            return index
+    return start

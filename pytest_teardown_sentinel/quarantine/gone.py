@@ -10,10 +10,11 @@ from ..model import nodeids
 
 
 @dataclass
-class _Module:
+class _MentionedNames:
     """What one file mentions."""
 
     names: set[str]
+    """All that it defines, imports or uses, since any of those may make a test."""
     subclasses: set[str]
     """Its classes that have a base, and so may inherit a test."""
 
@@ -23,7 +24,7 @@ class SourceIndex:
 
     def __init__(self, rootdir: Path) -> None:
         self._rootdir = rootdir
-        self._modules: dict[str, _Module | None] = {}
+        self._modules: dict[str, _MentionedNames | None] = {}
 
     def lacks(self, nodeid: str) -> bool:
         """Return True if the test's file has gone, or no longer mentions its name anywhere."""
@@ -37,19 +38,19 @@ class SourceIndex:
         if module is None:
             return False
         if module.subclasses.intersection(names):
-            names = names[:-1]
+            names = names[:-1]  # the test may be inherited from a class in another file
         return not module.names.issuperset(names)
 
 
-def _read_module(path: Path) -> _Module | None:
-    """Return None for a file that is not Python, or that cannot be parsed."""
+def _read_module(path: Path) -> _MentionedNames | None:
+    """Return what a file mentions, or None if it is not Python or cannot be parsed."""
     if path.suffix != ".py":
         return None
     try:
         tree = ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return None
-    module = _Module(set(), set())
+    module = _MentionedNames(names=set(), subclasses=set())
     for node in ast.walk(tree):
         for attribute in ("name", "id", "asname"):
             if name := getattr(node, attribute, None):
