@@ -23,11 +23,6 @@ from ..model.attempt import QuarantineEntry
 from ..model.errors import InputError
 from ..system.decoding import encoding_of
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 _LARGEST_FILE_MIB = 4
 _KEYS = ("test", "signature", "owner", "until", "reason")
 _ENTRY_HEADER = r"\s*\[\[\s*entry\s*\]\]"
@@ -91,6 +86,13 @@ def parse(text: str, path: str) -> list[QuarantineEntry]:
 
 def _entry_tables(text: str, path: str) -> list[dict[str, Any]]:
     """Return the [[entry]] tables, which must be all that the text holds."""
+    # Every watched run imports this module, and most have no file to parse. tomli is only
+    # installed before Python 3.11.
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
