@@ -1,4 +1,17 @@
-"""How a tested process and its supervisor get each other's attention, holding no descriptor."""
+"""How a tested process and its supervisor get each other's attention.
+
+They use signals, or named events on Windows, since a test could close a pipe's descriptor. The
+tested process can send:
+
+- `RING`: "Read my journal now."
+- `JOURNAL_FAILED`: "My journal cannot be written, so do not trust it to be whole."
+
+The supervisor can send:
+
+- `DUMP_STACKS`: "faulthandler, write out every thread's stack."
+- `LOOK_INSIDE`: "If you can still run Python, say what you wait for."
+- `INTERRUPT`: "Stop as for Ctrl-C."
+"""
 
 from __future__ import annotations
 
@@ -9,26 +22,34 @@ import sys
 
 from ..system.real import real, wait_while
 
-# RING: "Read my journal now."
-# JOURNAL_FAILED: "My journal cannot be written, so do not trust it to be whole."
-# The other way, DUMP_STACKS: "faulthandler, write out every thread's stack."
-# LOOK_INSIDE: "If you can still run Python, say what you wait for."
-# INTERRUPT: "Stop as for Ctrl-C."
-if sys.platform == "win32":  # named events
+if sys.platform == "win32":
     from ..system import win32
 
-    RING, JOURNAL_FAILED, DUMP_STACKS, LOOK_INSIDE, INTERRUPT = range(1, 6)
+    RING = 1
+    JOURNAL_FAILED = 2
+    DUMP_STACKS = 3
+    LOOK_INSIDE = 4
+    INTERRUPT = 5
 else:
-    RING, JOURNAL_FAILED, INTERRUPT = int(signal.SIGURG), int(signal.SIGXFSZ), int(signal.SIGINT)
-    if _LAST := getattr(signal, "SIGRTMAX", 0):
-        DUMP_STACKS, LOOK_INSIDE = _LAST - 2, _LAST - 3
+    RING = int(signal.SIGURG)
+    JOURNAL_FAILED = int(signal.SIGXFSZ)
+    INTERRUPT = int(signal.SIGINT)
+    _LAST_REAL_TIME_SIGNAL = getattr(signal, "SIGRTMAX", 0)
+    if _LAST_REAL_TIME_SIGNAL:
+        DUMP_STACKS = _LAST_REAL_TIME_SIGNAL - 2
+        LOOK_INSIDE = _LAST_REAL_TIME_SIGNAL - 3
     else:  # these do nothing to a process that has no handler for them
-        DUMP_STACKS, LOOK_INSIDE = signal.SIGURG, getattr(signal, "SIGINFO", signal.SIGWINCH)
+        DUMP_STACKS = signal.SIGURG
+        LOOK_INSIDE = getattr(signal, "SIGINFO", signal.SIGWINCH)
 
+#: A supervisor that has not answered by then is taken to have gone.
 _PATIENCE_SECONDS = 5.0
+#: Every run waits for an answer before its first test, so it polls often.
+_POLL_SECONDS = 0.0003
 
 
 def send(pid: int | None, number: int) -> bool:
+    """Send one of the messages above to a process. Return False if there is none to send it to."""
     if pid is None:
         return False
     if sys.platform == "win32":
@@ -41,7 +62,10 @@ def send(pid: int | None, number: int) -> bool:
 
 
 def answer(path: str, requests: int) -> None:
-    """The size of a file says how many requests are answered. A signal could break into a test."""
+    """Tell a waiting process that this many of its requests have been dealt with.
+
+    The count is the size of the file at `path`. A signal could arrive late and break into a test.
+    """
     with contextlib.suppress(OSError):
         descriptor = real.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
         try:
@@ -59,4 +83,4 @@ def await_answer(path: str, requests: int) -> None:
         except OSError:
             return True
 
-    wait_while(is_unanswered, real.clock() + _PATIENCE_SECONDS, longest_pause=0.0003)
+    wait_while(is_unanswered, real.clock() + _PATIENCE_SECONDS, longest_pause=_POLL_SECONDS)

@@ -1,4 +1,11 @@
-"""Reads a run's journals into facts, while they grow or afterwards."""
+"""Reads a run's journals into facts, while they grow or afterwards.
+
+A journal may be cut short or damaged. A last line without its newline is ignored, and a line that
+makes no sense is counted in `Facts.unreadable`.
+
+Most of a long journal is a few routine lines over and over, which are far cheaper to match than to
+parse. Two regexes deal with those, and tests check that they give the same facts as the parser.
+"""
 
 from __future__ import annotations
 
@@ -17,35 +24,36 @@ from ..model.upgrade import upgrade_attempt_info
 from ..system.files import StrPath
 from ..system.real import open_high
 from .events import BY_TAG
-from .facts import Facts, ProcessFacts
+from .facts import Facts
+from .process_facts import ProcessFacts
 
-MAX_LINE = 64 * 2**20
+#: We drop the middle of a longer line, which makes it unreadable.
+_MAX_LINE = 64 * 2**20
 _CHUNK = 2**16
-#: Most of a journal is these four lines, which are far cheaper to match than to parse.
+
+#: The four lines of a test that passed, if its node id is printable ASCII that needs no escapes.
 _PLAIN_PASS = re.compile(
-    r'(?m)^{"e":"test","id":"([ !#-\[\]-~]*)"}\n{"e":"call"}\n'
-    r'{"e":"pass","us":(0|[1-9][0-9]{0,14})}\n{"e":"end"}\n'
+    r'(?m)^{"e":"test","id":"([ !#-\[\]-~]*)"}\n'
+    r'{"e":"call"}\n'
+    r'{"e":"pass","us":(0|[1-9][0-9]{0,14})}\n'
+    r'{"e":"end"}\n'
 )
-
-
-#: The setup or teardown of a test's own fixture in which nothing happened leaves no fact.
+#: The setup or teardown of a function-scoped fixture in which nothing happened. It leaves no fact,
+#: and without it the lines of a test that has fixtures match `_PLAIN_PASS` too.
 _PLAIN_FIXTURE = re.compile(
-    r'\n{"e":"enter",[^\n]{0,2000}"scope":"function"[^\n]{0,2000}\n{"e":"leave"}(?=\n)'
+    r'\n{"e":"enter",[^\n]{0,2000}"scope":"function"[^\n]{0,2000}'
+    r'\n{"e":"leave"}(?=\n)'
 )
 
 
 def read_info(run_folder: StrPath) -> AttemptInfo:
+    """Return what an attempt was given, from its run.json, or raise `InputError`."""
     path = os.path.join(run_folder, layout.RUN_INFO)
     try:
         with open(path, "rb") as file:
             data = parse_json(file.read())
-        version = data.get("journal_version") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > layout.JOURNAL_VERSION:
-            raise InputError(
-                f"it has journal version {version} and this release reads up to "
-                f"{layout.JOURNAL_VERSION}; upgrade pytest-teardown-sentinel"
-            )
         if isinstance(data, dict):
+            _refuse_later_version(data.get("journal_version"))
             data = upgrade_attempt_info(data)
         return decode(AttemptInfo, data)
     except OSError as error:
@@ -54,7 +62,16 @@ def read_info(run_folder: StrPath) -> AttemptInfo:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
+def _refuse_later_version(version: object) -> None:
+    if isinstance(version, int) and version > layout.JOURNAL_VERSION:
+        raise InputError(
+            f"it has journal version {version} and this release reads up to "
+            f"{layout.JOURNAL_VERSION}; upgrade pytest-teardown-sentinel"
+        )
+
+
 def read_facts(run_folder: StrPath) -> Facts:
+    """Return all that an attempt's journals say so far, or raise `InputError`."""
     follower = Follower(run_folder, Facts(read_info(run_folder)))
     try:
         follower.catch_up()
@@ -64,100 +81,131 @@ def read_facts(run_folder: StrPath) -> Facts:
 
 
 class Follower:
-    """Keeps each journal open, so that it loses nothing when a test deletes the folder."""
+    """Keeps `facts` up to date with the journals in a folder, except the one named by `skip`.
+
+    It keeps each journal open, so that it loses nothing when a test deletes the folder.
+    """
 
     def __init__(self, run_folder: StrPath, facts: Facts, *, skip: str | None = None) -> None:
         self.facts = facts
         self._folder = run_folder
         self._skip = skip
-        self._tails: dict[str, _Tail] = {}
+        self._tails: dict[str, _JournalTail] = {}
 
     def catch_up(self) -> None:
+        """Fold in every line that has been added since the last call."""
         for tail in self._tails.values():
             tail.read()
-        try:
-            names = os.listdir(self._folder)
-        except OSError:
-            return
-        for name in sorted(names, key=lambda name: (name != layout.MAIN + layout.JOURNAL, name)):
-            source = name.removesuffix(layout.JOURNAL)
-            if source not in (name, self._skip):
-                with contextlib.suppress(OSError):
-                    self._open_if_new(source, os.path.join(self._folder, name))
-
-    def _open_if_new(self, source: str, path: str) -> None:
-        tail = self._tails.get(source)
-        if tail and os.path.samestat(os.fstat(tail.descriptor), os.stat(path)):
-            return
-        descriptor = open_high(path)
-        if tail:
-            tail.read()
-            os.close(tail.descriptor)
-        about = self.facts.process(
-            layout.MAIN if source in (layout.SUPERVISOR, layout.FORKS) else source
-        )
-        self._tails[source] = _Tail(descriptor, self.facts, about)
-        self._tails[source].read()
+        for writer in self._writers():
+            with contextlib.suppress(OSError):
+                self._open_if_new(writer)
 
     def close(self) -> None:
+        """Close the journals. The facts stay usable."""
         while self._tails:
-            os.close(self._tails.popitem()[1].descriptor)
+            _, tail = self._tails.popitem()
+            os.close(tail.descriptor)
+
+    def _writers(self) -> list[str]:
+        """Return the name of each process that has a journal, with the main process first."""
+        try:
+            file_names = sorted(os.listdir(self._folder))
+        except OSError:
+            return []
+        writers: list[str] = []
+        for file_name in file_names:
+            writer = file_name.removesuffix(layout.JOURNAL)
+            if not file_name.endswith(layout.JOURNAL) or writer == self._skip:
+                continue
+            if writer == layout.MAIN:
+                writers.insert(0, writer)
+            else:
+                writers.append(writer)
+        return writers
+
+    def _open_if_new(self, writer: str) -> None:
+        """Begin to read a journal that is new, or that was made again after a test deleted it."""
+        path = os.path.join(self._folder, writer + layout.JOURNAL)
+        old_tail = self._tails.get(writer)
+        if old_tail and os.path.samestat(os.fstat(old_tail.descriptor), os.stat(path)):
+            return
+        descriptor = open_high(path)
+        if old_tail:
+            old_tail.read()
+            os.close(old_tail.descriptor)
+        if writer in (layout.SUPERVISOR, layout.FORKS):
+            process = self.facts.main
+        else:
+            process = self.facts.process(writer)
+        tail = _JournalTail(descriptor, self.facts, process)
+        self._tails[writer] = tail
+        tail.read()
 
 
-class _Tail:
-    def __init__(self, descriptor: int, facts: Facts, source: ProcessFacts) -> None:
+class _JournalTail:
+    """One open journal, whose events are about `process`, and how far it has been read."""
+
+    def __init__(self, descriptor: int, facts: Facts, process: ProcessFacts) -> None:
         self.descriptor = descriptor
         self._facts = facts
-        self._source = source
+        self._process = process
         self._offset = 0
-        self._partial = bytearray()
+        self._partial_line = bytearray()
 
     def read(self) -> None:
-        """Apply the complete lines. A last line that was cut short is never applied."""
-        while True:
-            os.lseek(self.descriptor, self._offset, os.SEEK_SET)
-            # Zero bytes are the unused part of a mapped window.
-            chunk = os.read(self.descriptor, _CHUNK).partition(b"\0")[0]
-            if not chunk:
-                return
-            self._offset += len(chunk)
+        """Fold in the complete lines that are new."""
+        while chunk := self._next_chunk():
             lines, newline, rest = chunk.rpartition(b"\n")
             if newline:
-                self._apply(bytes(self._partial) + lines + newline)
-                self._partial.clear()
-            if len(self._partial) < MAX_LINE:
-                self._partial += rest
+                self._apply_with_shortcuts(bytes(self._partial_line) + lines + newline)
+                self._partial_line.clear()
+            if len(self._partial_line) < _MAX_LINE:
+                self._partial_line += rest
 
-    def _apply(self, lines: bytes) -> None:
-        text = lines.decode("latin-1")
-        # In a debugger even those count: any step shows that it has been left.
-        if not self._source.debugging and '"enter-debugger"' not in text:
+    def _next_chunk(self) -> bytes:
+        os.lseek(self.descriptor, self._offset, os.SEEK_SET)
+        data = os.read(self.descriptor, _CHUNK)
+        chunk, _, _ = data.partition(b"\0")  # zero bytes are the unused part of a mapped window
+        self._offset += len(chunk)
+        return chunk
+
+    def _apply_with_shortcuts(self, lines: bytes) -> None:
+        """Fold in whole lines, and parse only those that the two regexes do not match."""
+        text = lines.decode("latin-1")  # which keeps every byte as it is
+        # In a debugger even an empty step counts, since it shows that the debugger has been left.
+        if not self._process.debugging and '"enter-debugger"' not in text:
             text = _PLAIN_FIXTURE.sub("", text)
+        # For each pass this gives the text before it and its two groups. The rest comes last.
         parts = _PLAIN_PASS.split(text)
-        add_pass = self._source.add_pass
-        for before, nodeid, microseconds in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
+        rest = parts.pop()
+        passes = zip(parts[0::3], parts[1::3], parts[2::3], strict=True)
+        for before, nodeid, microseconds in passes:
             if before:
-                self._apply_each(before.encode("latin-1"))
-            add_pass(sys.intern(nodeid), int(microseconds) / 1e6)
-        self._apply_each(parts[-1].encode("latin-1"))
+                self._apply_parsed(before.encode("latin-1"))
+            self._process.add_pass(sys.intern(nodeid), int(microseconds) / 1e6)
+        self._apply_parsed(rest.encode("latin-1"))
 
-    def _apply_each(self, lines: bytes) -> None:
-        for data in _parse(lines):
+    def _apply_parsed(self, lines: bytes) -> None:
+        """Parse whole lines and fold in their events."""
+        for data in _parse_lines(lines):
             try:
-                if kind := BY_TAG.get(data["e"]):  # others come from a later release
-                    self._facts.apply(self._source, decode(kind, data))
+                event_type = BY_TAG.get(data["e"])
+                if event_type is not None:  # else it comes from a later release
+                    self._facts.apply(self._process, decode(event_type, data))
             except (LookupError, TypeError, ShapeError):
                 self._facts.unreadable += 1
 
 
-def _parse(lines: bytes) -> list[Any]:
+def _parse_lines(lines: bytes) -> list[Any]:
+    """Return the JSON value of each line, or None for a line that is damaged."""
+    as_array = b"[" + lines.rstrip().replace(b"\n", b",") + b"]"  # one call is much faster
     try:
-        return list(json.loads(b"[" + lines.rstrip().replace(b"\n", b",") + b"]"))
+        return list(json.loads(as_array))
     except (ValueError, RecursionError):
-        return [_parse_one(line) for line in lines.split(b"\n") if line.strip()]
+        return [_parse_line(line) for line in lines.split(b"\n") if line.strip()]
 
 
-def _parse_one(line: bytes) -> Any:
+def _parse_line(line: bytes) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):

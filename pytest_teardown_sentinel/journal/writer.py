@@ -1,11 +1,14 @@
-"""Appends events to a journal file so that they survive any death of the process."""
+"""Appends events to a journal file so that they survive any death of the process.
+
+Nothing is buffered: a line is with the kernel by the time that `append` returns. This code runs
+inside tests, so it reaches the system only through `real`.
+"""
 
 from __future__ import annotations
 
 import _thread
 import contextlib
 import os
-import sys
 from collections.abc import Callable
 from json import JSONEncoder
 
@@ -16,25 +19,31 @@ from . import mapped
 from .events import TAGS, Event, Leave
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | BINARY
+#: With more bytes than this that could not be written, we give the journal up.
 _MAX_BACKLOG = 16 * 2**20
+#: A short run would lose more by setting up a mapped window than it would gain.
 _WRITES_BEFORE_MAPPING = 100
-_HAS_GIL = "t" not in getattr(sys, "abiflags", "")
-_encode = JSONEncoder(separators=(",", ":"), default=fields_of).encode
+_to_json = JSONEncoder(separators=(",", ":"), default=fields_of).encode
 
 
 def encode(event: Event) -> bytes:
-    """Its line. One that is written again and again is cheaper to encode once, and `append`."""
-    return f"{_encode({'e': TAGS[type(event)], **fields_of(event)})}\n".encode()
+    """Return an event's line, for `Journal.append`. A frequent one need be encoded only once."""
+    data = {"e": TAGS[type(event)], **fields_of(event)}
+    return f"{_to_json(data)}\n".encode()
 
 
+#: The line that ends a step.
 LEAVE = encode(Leave())
 
 
 class Journal:
-    """Holds no descriptor between writes, since tests may close it and reuse its number.
+    """The writing end of one process's journal. Any thread or signal handler may use it.
 
-    With no path it only collects lines, for `take`. Lines that could not be written, as when a
-    test has used up all descriptors, go out with the next one.
+    It holds no descriptor between writes, since a test may close that and reuse its number. Lines
+    that could not be written, as when a test has used up all descriptors, go out with the next
+    one; `on_failure` is called when it first falls behind. In a forked child it writes nothing.
+
+    With no `path` it only collects lines, for `take`. `clock` is `real.clock()` at the run's start.
     """
 
     def __init__(self, path: str | None, clock: float, on_failure: Callable[[], None]) -> None:
@@ -44,57 +53,74 @@ class Journal:
         """Why the journal is behind, if it is."""
         self._clock = clock
         self._on_failure = on_failure
-        self._held = b""
+        self._backlog = b""
         self._abandoned = False
         self._lock = _thread.RLock()
         self._writes = 0
         self._mapper: mapped.Mapper | None = None
         self._window: mapped.Window | None = None
-        self.quick: Callable[[bytes], object] = self.append
-        """`append` without a line of Python, for a caller that knows itself to be in our process.
-
-        If it raises ValueError, nothing was written, and `append` has to be called.
-        """
 
     def now(self) -> float:
+        """Return the seconds since the start of the run, to four decimals."""
         return int((real.clock() - self._clock) * 1e4) / 1e4  # round() is slow
 
     def write(self, event: Event) -> None:
+        """Add one event."""
         self.append(encode(event))
 
-    def take(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
-
     def append(self, lines: bytes) -> None:
+        """Add whole lines that `encode` has made.
+
+        This runs four times for each test. So a long run copies them into a mapped window, which
+        takes neither a write nor our lock.
+        """
         if real.getpid() != self.pid:
             return
-        with self._lock:
-            if self._window and not self._held:
-                try:
-                    self._window.write(lines)
-                except ValueError:
-                    pass
-                else:
-                    return
-            if self.path is None:
-                self._held += lines
-            elif not self._abandoned:
-                self._write_out(self.path, self.take() + lines)
-
-    def _write_out(self, path: str, data: bytes) -> None:
-        try:
-            if self._window:
-                self._window.close()
-                self._window = None
+        window = self._window
+        if window is not None and not self._backlog:
             try:
-                descriptor = real.open(path, _APPEND, 0o666)
-            except FileNotFoundError:  # a test cleaned the working tree
-                _make_parents(path)
-                descriptor = real.open(path, _APPEND, 0o666)
+                window.write(lines)
+                return
+            except ValueError as error:  # the window is full, or another thread has closed it
+                if raised_by_handler(error):
+                    raise
+        with self._lock:
+            if self.path is None:
+                self._backlog += lines
+            elif not self._abandoned:
+                self._write_to_file(self.path, self.take() + lines)
+
+    def take(self) -> bytes:
+        """Remove and return the lines that are not in a file."""
+        backlog = self._backlog
+        self._backlog = b""
+        return backlog
+
+    def abandon(self) -> None:
+        """Stop writing to the file, for good."""
+        self._abandoned = True
+
+    def allow_mapping(self) -> None:
+        """Let a long run switch to a mapped window, where that is safe."""
+        if self.path:
+            with contextlib.suppress(OSError):
+                self._mapper = mapped.find_mapper(self.path)
+
+    def stop_mapping(self) -> None:
+        """Go back to plain writes, so that the file does not end in a window's padding."""
+        with self._lock, contextlib.suppress(OSError):
+            self._mapper = None
+            self._close_window()
+
+    def _write_to_file(self, path: str, data: bytes) -> None:
+        """Append with system calls, and keep in the backlog whatever cannot be written."""
+        try:
+            self._close_window()
+            descriptor = _open_for_appending(path)
             try:
                 while data:
-                    data = data[real.write(descriptor, data) :]
+                    written = real.write(descriptor, data)
+                    data = data[written:]
             finally:
                 real.close(descriptor)
         except Exception as error:  # not only OSError: an audit hook may refuse the open
@@ -107,35 +133,37 @@ class Journal:
         if self._mapper and self._writes > _WRITES_BEFORE_MAPPING:
             try:
                 self._window = mapped.Window(path, self._mapper)
-                self.quick = self._window.write if _HAS_GIL else self.append
             except OSError:
                 self._mapper = None
 
-    def abandon(self) -> None:
-        self._abandoned = True
-
-    def allow_mapping(self) -> None:
-        """Let a long run switch to a mapped window."""
-        with contextlib.suppress(OSError):
-            self._mapper = mapped.find_mapper(self.path) if self.path else None
-
-    def stop_mapping(self) -> None:
-        with self._lock, contextlib.suppress(OSError):
-            self._mapper = None
-            if self._window:
-                self._window.close()
-                self._window = None
+    def _close_window(self) -> None:
+        if self._window:
+            self._window.close()
+            self._window = None
 
     def _fall_behind(self, unwritten: bytes, error: Exception) -> None:
+        """Keep these lines for the next write, unless there are too many, and say why."""
         self._abandoned = len(unwritten) > _MAX_BACKLOG
-        self._held = b"" if self._abandoned else unwritten + self._held
+        if self._abandoned:
+            self._backlog = b""
+        else:
+            self._backlog = unwritten + self._backlog
         if self.failure is None:
             self._on_failure()
-        self.failure = error.with_traceback(None)
+        self.failure = error.with_traceback(None)  # its frames would keep a test's objects alive
+
+
+def _open_for_appending(path: str) -> int:
+    try:
+        return real.open(path, _APPEND, 0o666)
+    except FileNotFoundError:  # a test cleaned the working tree
+        _make_parents(path)
+        return real.open(path, _APPEND, 0o666)
 
 
 def _make_parents(path: str) -> None:
-    for end, character in enumerate(path):
-        if character in "/\\" and end:
+    """Make the folders above a file without `os.makedirs`, which a test may have mocked."""
+    for index, character in enumerate(path):
+        if index > 0 and character in "/\\":
             with contextlib.suppress(OSError):
-                real.mkdir(path[:end])
+                real.mkdir(path[:index])

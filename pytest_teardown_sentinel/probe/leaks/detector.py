@@ -1,30 +1,39 @@
-"""One `Detector` for each kind of thing that can outlive its owner.
+"""The two base classes: a `Detector` notices one kind of thing, and makes a `Tracked` of each.
 
-What starts in the process goes in, and a `Tracked` comes out for each. A detector never judges.
+A detector never judges. To add one, list it in `watcher._make_detectors`, and put its exemptions
+in `model.leak_rules`.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from typing import ClassVar
 
 from ...journal.events import Survivor
+from ...model.leak_rules import LeakMark, SurvivorKind
 from ...system.stored_text import prose
-from ..context import Context
 from ..frames import RawStack
-from ..owners import Origin, Owner, Owners
+from ..owners import Origin, Owner
 from .new_ids import NewIds
+
+#: The most that the journal keeps of a name or a command line.
+MAX_NAME_LENGTH = 300
+#: The attribute in which we note on a future or a task who made it.
+ORIGIN_ATTRIBUTE = "_teardown_sentinel_origin"
 
 _keys = itertools.count(1)
 
 
 class Tracked:
-    """Something that we follow from its start to its end, or to its judgement."""
+    """Something that we follow from its start to its end, or to its judgement.
 
-    kind = ""
-    """thread, native, process, task or resource"""
-    ends_by_itself = True
-    """So a grace period is worth waiting for."""
+    The attributes that are not explained here are as in `events.Survivor`.
+    """
+
+    kind: ClassVar[SurvivorKind]
+    ends_by_itself: ClassVar[bool] = True
+    """It can end while we do nothing, so a grace period is worth waiting for."""
 
     def __init__(self, origin: Origin, started: float) -> None:
         self.key = next(_keys)
@@ -37,91 +46,98 @@ class Tracked:
         self.joined_at_exit = False
         self.serves = False
         self.indirect = False
-        self.outlived = False
+        self.outlived_grace = False
         """It was seen alive when its grace period was over."""
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
+        """Return True if it is still there, and bring its ids up to date if so."""
         raise NotImplementedError
 
     def name(self) -> str:
+        """Return its name or command line. Once it has ended, return the last that was seen."""
         raise NotImplementedError
 
-    def marks(self) -> list[str]:
-        """For the rules in model.leak_rules."""
+    def marks(self) -> list[LeakMark]:
+        """Return what the leak rules should know of it, beyond its name and its stacks."""
         return []
 
     def job(self) -> Origin | None:
-        """If it is a pool's and is busy, who submitted the work."""
+        """Return who submitted its work, if it belongs to a pool and is busy."""
         return None
 
+    def responsible(self) -> Origin:
+        """Return who it works for now: who submitted its job, or else who started it."""
+        return self.job() or self.origin
+
     def stack(self) -> RawStack:
-        """Where it is, if it is no thread."""
+        """Return where it is now. A thread need not, since its stack is found by its ident."""
         return []
 
-    def survived(self) -> None:
-        """It is alive at the end of its owner's turn."""
-
     def is_pooled(self) -> bool:
+        """Return True for a thread pool's worker, or the thread that manages a process pool."""
         return False
 
     def holds_output(self) -> bool:
+        """Return True for a process that keeps pytest's output open."""
         return False
 
-    def end(self) -> None:
-        """For --sentinel-reap, where there is no supervisor to do it."""
+    def on_survival(self) -> None:
+        """Do the work that only a survivor is worth. Called once, before it is journalled."""
 
-    def data(self) -> Survivor:
+    def reap(self) -> None:
+        """End it if it is a process, for --sentinel-reap where there is no supervisor to do so."""
+
+    def to_event(self) -> Survivor:
+        """Return the journal's record of it."""
         return Survivor(
-            self.key,
-            self.kind,
-            prose(self.name(), 300),
-            self.origin.data(),
-            self.started,
-            self.daemon,
-            self.joined_at_exit,
-            self.is_pooled(),
-            self.ident,
-            self.os_id,
-            self.serves,
-            self.birth,
-            self.indirect,
+            key=self.key,
+            kind=self.kind,
+            name=prose(self.name(), MAX_NAME_LENGTH),
+            origin=self.origin.data(),
+            t=self.started,
+            daemon=self.daemon,
+            joined_at_exit=self.joined_at_exit,
+            pooled=self.is_pooled(),
+            ident=self.ident,
+            os_id=self.os_id,
+            serves=self.serves,
+            birth=self.birth,
+            indirect=self.indirect,
         )
 
 
-class Detector:
-    """Hands `found` each thing of its kind once: as it starts, or else at the next `look`."""
+#: A detector calls this once for each thing: as it starts, or else at the next `look`.
+OnFound = Callable[[Tracked], None]
 
-    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
-        self._context = context
-        self._owners = owners
-        self._found = found
-        self.judge_now: Callable[[Callable[[Tracked], bool]], None] = lambda which: None
-        """Has those judged at once that something else is about to end."""
+
+class Detector:
+    """The moments of a session at which a detector can act. Each does nothing by default."""
 
     def begin_tests(self) -> None:
-        """Collection is over."""
+        """Called when collection is over."""
 
     def enter_wide_fixture(self) -> None:
-        """The setup or the teardown of one begins."""
+        """Called before the setup and before the teardown of a wide fixture."""
 
-    def leave_wide_fixture(self) -> None: ...
-
-    def end_test(self, owner: Owner) -> None:
-        """Its own fixtures have been torn down."""
-
-    def release(self) -> None:
-        """pytest is done, so let go of its objects."""
-
-    def look(self, new: NewIds | None) -> None:
-        """The owner is about to change. Only from the last teardown on can `new` be None."""
+    def leave_wide_fixture(self) -> None:
+        """Called after each of those, even if it raised."""
 
     def follows_tests(self) -> bool:
-        """Whether it needs `end_test`."""
-        return type(self).end_test is not Detector.end_test
+        """Return True to have `end_test` called, which costs time in every test."""
+        return False
+
+    def end_test(self, owner: Owner) -> None:
+        """Called when a test's own fixtures have been torn down."""
+
+    def look(self, new: NewIds | None) -> None:
+        """Called at a boundary if there are `new` ids, and at each after `begin_closing`."""
 
     def begin_closing(self) -> None:
-        """From the last teardown on, the process may die before the next `look`."""
+        """Called before the last teardown. From then on the process may die before any boundary."""
 
     def is_settling(self) -> bool:
-        """Whether a judgement made at this very moment would be too early."""
+        """Return True if a judgement made at this very moment would be too early."""
         return False
+
+    def release(self) -> None:
+        """Let go of pytest's objects, once it is done."""

@@ -1,75 +1,114 @@
-"""Notices the threads and processes that started without passing through Python."""
+"""Notices the threads and processes that started without passing through Python. Linux only.
+
+Linux numbers threads and processes in one sequence, and tells us the last number that it gave out.
+While that stands still nothing has started, and a boundary costs one system call.
+
+Say that the number has gone from 500 to 503, and that a detector saw thread 501 start. Then only
+502 and 503 need a look. Each has ended, or is a thread of ours, or is a process somewhere on this
+machine. Where the numbers are many or unknown, we list /proc instead.
+"""
 
 from __future__ import annotations
-
-import itertools
 
 from ...model.structs import Struct
 from ...system import processes, procfs
 from ...system.real import exists, real
 
-#: Up to this many new ids, trying each is cheaper than listing /proc.
+#: Up to this many unexplained ids, trying each is cheaper than listing /proc.
 _FEW = 64
 
 
 class NewIds(Struct):
-    """What appeared since the last look, and that no detector saw start."""
+    """What has appeared since the last look, and that no detector saw start."""
 
     threads: list[int]
+    """The threads of this process, in order."""
     processes: list[int]
-    """Anywhere on this machine."""
+    """The processes anywhere on this machine, in order."""
     alone: bool
     """No thread but those that pytest began with could have started the new ones."""
 
 
 class IdWatcher:
-    """Linux numbers threads and processes in one sequence. While that stands still, so can we."""
+    """Finds the ids that are new at each `look`."""
 
     def __init__(self) -> None:
         self.gauge = procfs.Gauge("/proc/sys/kernel/ns_last_pid")
-        self._last = self.gauge.read()
+        self.explained: set[int] = set()
+        """The ids that the detectors have seen start since the last look."""
+        self._last_id = self.gauge.read()
         self._first_threads = set(procfs.thread_ids())
-        self._threads = set(self._first_threads)
-        self._pids = set() if self._last else set(_all_pids())
-        self.explained: set[int | None] = set()
-        """Ids that the detectors have seen start since the last look."""
+        self._known_threads = set(self._first_threads)
+        self._listed_pids: set[int] = set()
+        """All processes at the last look. It is kept only where the gauge cannot be read."""
+        if self._last_id is None:
+            self._listed_pids = set(_all_pids())
 
     def look(self) -> NewIds | None:
-        """It is only worth calling if the gauge has moved."""
-        last = self.gauge.read()
-        if (last == self._last and last is not None) or not procfs.PRESENT:
-            return None
-        before, self._last = self._last, last
-        explained, self.explained = self.explained, set()
-        if last in explained and before is not None and last == before + 1:
-            self._threads.add(last)
-            return None
-        if (ids := self._candidates(before, last, explained)) is None:
-            return None
-        if before and last and 0 < last - before <= _FEW + len(explained):
-            own = [one for one in ids if exists(f"/proc/self/task/{one}")]
-            if not own:  # so a process with thousands of threads need not list them
-                return NewIds(
-                    [], [one for one in ids if procfs.status(one, "Tgid") == str(one)], True
-                )
-        threads = set(procfs.thread_ids())
-        new, self._threads = threads - self._threads - explained, threads
-        pids = [one for one in ids if one not in threads and procfs.status(one, "Tgid") == str(one)]
-        return NewIds(sorted(new), pids, threads - new <= self._first_threads)
+        """Return what is new, or None if each new id is explained or has ended.
 
-    def _candidates(
-        self, low: int | None, high: int | None, explained: set[int | None]
-    ) -> list[int] | None:
-        """Ids that may be new processes. None if each new id is accounted for or has ended."""
-        if low is None or high is None:
-            earlier, self._pids = self._pids, set(_all_pids())
-            return sorted(self._pids - earlier)
-        if 0 < high - low <= _FEW + len(explained):
-            self._threads.update(filter(None, explained))
-            unexplained = set(range(low + 1, high + 1)) - explained
-            return sorted(itertools.filterfalse(processes.is_gone, unexplained)) or None
-        wrapped = high < low
-        return [pid for pid in _all_pids() if (low < pid) + (pid <= high) + wrapped >= 2]
+        This is worth calling only if the gauge has moved.
+        """
+        if not procfs.PRESENT:
+            return None
+        previous = self._last_id
+        latest = self.gauge.read()
+        if latest is not None and latest == previous:
+            return None
+        self._last_id = latest
+        explained = self.explained
+        self.explained = set()
+
+        if previous is None or latest is None:
+            return self._list_threads(self._newly_listed_pids(), explained)
+        if latest == previous + 1 and latest in explained:  # by far the most common case
+            self._known_threads.add(latest)
+            return None
+        if 0 < latest - previous <= _FEW + len(explained):
+            return self._try_each(range(previous + 1, latest + 1), explained)
+        candidates = [pid for pid in _all_pids() if is_given_between(pid, previous, latest)]
+        return self._list_threads(candidates, explained)
+
+    def _newly_listed_pids(self) -> list[int]:
+        earlier = self._listed_pids
+        self._listed_pids = set(_all_pids())
+        return sorted(self._listed_pids - earlier)
+
+    def _try_each(self, new_ids: range, explained: set[int]) -> NewIds | None:
+        """Return what is behind a few new ids, and list our threads only if one of them is."""
+        self._known_threads.update(explained)
+        unexplained = sorted(set(new_ids) - explained)
+        alive = [os_id for os_id in unexplained if not processes.is_gone(os_id)]
+        if not alive:
+            return None
+        if any(exists(f"/proc/self/task/{os_id}") for os_id in alive):
+            return self._list_threads(alive, explained)
+        # This spares a process with thousands of threads the listing.
+        return NewIds(threads=[], processes=list(filter(_is_process, alive)), alone=True)
+
+    def _list_threads(self, candidates: list[int], explained: set[int]) -> NewIds:
+        """Return our new threads, and the processes among the ids in `candidates`."""
+        threads = set(procfs.thread_ids())
+        new_threads = threads - self._known_threads - explained
+        self._known_threads = threads
+        other_threads = threads - new_threads
+        return NewIds(
+            threads=sorted(new_threads),
+            processes=[pid for pid in candidates if pid not in threads and _is_process(pid)],
+            alone=other_threads.issubset(self._first_threads),
+        )
+
+
+def is_given_between(os_id: int, previous: int, latest: int) -> bool:
+    """Return True if the kernel passed this id on its way from `previous` to `latest`."""
+    if latest < previous:  # it has reached its limit and begun again
+        return os_id > previous or os_id <= latest
+    return previous < os_id <= latest
+
+
+def _is_process(os_id: int) -> bool:
+    """Return True for the id of a process, and False for that of one of its further threads."""
+    return procfs.status(os_id, "Tgid") == str(os_id)
 
 
 def _all_pids() -> list[int]:

@@ -1,84 +1,68 @@
-"""Tells which threads and processes take their work from others, and who gives it to processes."""
+"""Guesses whether a thread or a process takes its work from others.
+
+Such a worker may be doing any test's job, so what it does is not simply its starter's doing. The
+guess rests on the names in its code: a function that calls `jobs.get()` is taken for a worker's.
+"""
 
 from __future__ import annotations
 
-import functools
 from types import CodeType, FunctionType
 from typing import Any
 
 from .. import frames
-from ..context import Context
-from ..owners import Owners
+from . import private
 
-#: Code that calls one of these takes its work from elsewhere.
-_TAKES_WORK = {
-    *("get", "get_nowait", "pop", "popleft", "recv", "recv_bytes", "recvfrom", "accept", "select"),
-    *("run_forever", "serve_forever"),
+#: Code that has or uses one of these names takes its work from elsewhere.
+_NAMES_THAT_TAKE_WORK = {
+    # from a queue
+    "get",
+    "get_nowait",
+    "pop",
+    "popleft",
+    # from a pipe or a socket
+    "recv",
+    "recv_bytes",
+    "recvfrom",
+    "accept",
+    "select",
+    # from an event loop or a server
+    "run_forever",
+    "serve_forever",
 }
-_CHANNELS = ("multiprocessing", "socket")
-#: The module, class and method through which each kind of job leaves for another process.
-_WAYS_TO_A_WORKER = (
-    ("multiprocessing.pool", "ApplyResult", "__init__"),
-    ("multiprocessing.pool", "IMapIterator", "__init__"),
-    ("multiprocessing.queues", "Queue", "put"),
-    ("multiprocessing.queues", "JoinableQueue", "put"),
-    ("multiprocessing.queues", "SimpleQueue", "put"),
-    ("multiprocessing.connection", "Connection", "send"),
-    ("multiprocessing.connection", "PipeConnection", "send"),
-)
+#: The packages whose objects can carry work to a process: queues, pipes, events and sockets.
+_CHANNEL_PACKAGES = ("multiprocessing", "socket")
 
 
 def takes_work(target: object) -> bool:
-    """Return whether this function, or a helper that it calls, takes work from elsewhere."""
+    """Return True if this function, or a helper that it calls, takes work from elsewhere."""
     function = frames.unwrap(target)
     code = getattr(function, "__code__", None)
     if not isinstance(code, CodeType):
         return False
-    methods = vars(type(getattr(function, "__self__", None)))
-    codes = [code]
+    for candidate in (code, *_helpers_of(function, code)):
+        if _NAMES_THAT_TAKE_WORK.intersection([candidate.co_name, *candidate.co_names]):
+            return True
+    return False
+
+
+def _helpers_of(function: Any, code: CodeType) -> list[CodeType]:
+    """Return the code of each global function or method of its class that a function names."""
+    instance = getattr(function, "__self__", None)
+    methods = vars(type(instance))
+    helpers = []
     for name in code.co_names:
         for helper in (function.__globals__.get(name), methods.get(name)):
             if type(helper) is FunctionType:
-                codes.append(helper.__code__)
-    return any(_TAKES_WORK.intersection([code.co_name, *code.co_names]) for code in codes)
+                helpers.append(helper.__code__)
+    return helpers
 
 
-def is_channel(argument: object) -> bool:
-    """Return whether this is a queue, a pipe, an event or a socket, by which work can arrive."""
-    return str(type(argument).__module__).partition(".")[0] in _CHANNELS
+def process_takes_work(process: object) -> bool:
+    """Return True if a `multiprocessing.Process` that has yet to start will work for others."""
+    target, arguments = private.process_work(process)
+    return takes_work(target) or any(_is_channel(argument) for argument in arguments)
 
 
-class ProcessJobs:
-    """Notes in `Owners.last_process_job` who last sent anything to a multiprocessing worker.
-
-    Nothing is patched until such a worker outlasts the turn in which it started. The executors'
-    jobs are noted where their futures are, in `threads`.
-    """
-
-    def __init__(self, context: Context, owners: Owners) -> None:
-        self._context = context
-        self._owners = owners
-        self._following = False
-
-    def follow(self) -> None:
-        if self._following:
-            return
-        self._following = True
-        for module, kind, method in _WAYS_TO_A_WORKER:
-            self._context.on_import.patch(module, functools.partial(self._watch, kind, method))
-
-    def _watch(self, kind_name: str, method: str, module: Any) -> None:
-        kind = getattr(module, kind_name, None)
-        if kind is None or not hasattr(kind, method):
-            return
-        original = getattr(kind, method)
-
-        @functools.wraps(original)
-        def send(*args: object, **kwargs: object) -> Any:
-            __tracebackhide__ = True
-            with self._context.shield:
-                if self._owners.is_main_thread():  # pools' own threads only pass jobs on
-                    self._owners.last_process_job = self._owners.repeated_origin(3)
-            return original(*args, **kwargs)
-
-        self._context.patches.add(kind, method, send)
+def _is_channel(argument: object) -> bool:
+    package, _, _ = str(type(argument).__module__).partition(".")
+    return package in _CHANNEL_PACKAGES

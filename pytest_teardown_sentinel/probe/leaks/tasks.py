@@ -7,16 +7,21 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from ...model.leak_rules import LeakMark
 from ...model.structs import replace
-from .. import frames, private
+from .. import frames
 from ..context import Context
-from ..owners import Origin, Owners
-from .detector import Detector, Tracked
+from ..owners import Origin, Owner, Owners
+from . import private
+from .detector import ORIGIN_ATTRIBUTE, Detector, OnFound, Tracked
 
-_ORIGIN = "_teardown_sentinel_origin"
+#: How many frames may lie between our wrapper and the line that asked for the task.
+_CREATE_DEPTH = 3
 
 
-class Task(Tracked):
+class AsyncioTask(Tracked):
+    """An `asyncio.Task`. It is held weakly, so that it is collected when it would be without us."""
+
     kind = "task"
     ends_by_itself = False  # its loop stands still between tests
 
@@ -25,86 +30,124 @@ class Task(Tracked):
         self._task = weakref.ref(task)
         self._name = ""
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         task = self._task()
         if task is None or task.done():
             return False
-        self._name = str(getattr(task.get_coro(), "__qualname__", None) or task.get_name())
+        # The task's own name is seldom more than "Task-7".
+        coroutine_name = getattr(task.get_coro(), "__qualname__", None)
+        self._name = str(coroutine_name or task.get_name())
         return True
 
     def is_on(self, loop: object) -> bool:
+        """Return True if the task belongs to this event loop."""
         task = self._task()
         return task is not None and task.get_loop() is loop
 
     def name(self) -> str:
         return self._name
 
-    def marks(self) -> list[str]:
-        cancelling = getattr(self._task(), "cancelling", lambda: 0)
-        return ["cancelled"] if cancelling() else []
+    def marks(self) -> list[LeakMark]:
+        cancelling = getattr(self._task(), "cancelling", None)  # new in Python 3.11
+        if cancelling is not None and cancelling():
+            return ["cancelled"]
+        return []
 
     def stack(self) -> frames.RawStack:
         task = self._task()
-        return frames.awaited(task.get_coro()) if task else []
+        if task is None:
+            return []
+        return frames.awaited(task.get_coro())
 
 
-class Tasks(Detector):
-    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
-        super().__init__(context, owners, found)
-        self._last: tuple[Origin, bool] | None = None
-        context.on_import.patch("asyncio.base_events", self._watch_loops)
-        context.on_import.patch("asyncio.runners", self._watch_runners)
+class TaskDetector(Detector):
+    """Wraps `create_task` of asyncio's loops, once asyncio is imported.
+
+    `judge_now` is `Tracker.judge_now`, for the tasks that are about to be cancelled.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        owners: Owners,
+        found: OnFound,
+        judge_now: Callable[[Callable[[Tracked], bool]], None],
+    ) -> None:
+        self._context = context
+        self._owners = owners
+        self._found = found
+        self._judge_now = judge_now
+        self._last_answer: tuple[Origin | None, bool] = (None, False)
+        """The latest origin, and whether it is the user's. One line may make millions of tasks."""
+        context.on_import.patch(private.EVENT_LOOP_MODULE, self._watch_loops)
+        context.on_import.patch(private.RUNNER_MODULE, self._watch_runners)
 
     def _watch_loops(self, module: Any) -> None:
-        context, original = self._context, module.BaseEventLoop.create_task
+        context = self._context
+        original = module.BaseEventLoop.create_task
 
         @functools.wraps(original)
         def create_task(loop: Any, *args: object, **kwargs: object) -> Any:
             __tracebackhide__ = True
             task = original(loop, *args, **kwargs)
             with context.shield:
-                if loop.is_running() and (origin := self._origin(module.tasks.current_task(loop))):
-                    setattr(task, _ORIGIN, origin)
-                    self._found(Task(task, origin, context.journal.now()))
+                if loop.is_running():  # else it is most likely the task that runs the test
+                    origin = self._origin_of_new_task(module.tasks.current_task(loop))
+                    if origin is not None:
+                        setattr(task, ORIGIN_ATTRIBUTE, origin)
+                        self._found(AsyncioTask(task, origin, context.journal.now()))
             return task
 
         context.patches.replace(module.BaseEventLoop, "create_task", create_task)
 
-    def _origin(self, parent: Any) -> Origin | None:
-        """None for a framework's own task, which no line of the user's has asked for."""
-        origin = self._owners.repeated_origin(3)
-        if self._last is None or self._last[0] is not origin:
-            files = (code.co_filename for code, _ in _inside_the_loop(origin.stack))
-            self._last = origin, any(self._owners.is_users(file, origin.owner) for file in files)
-        inherited: Origin | None = getattr(parent, _ORIGIN, None)
-        if inherited and inherited.owner is not origin.owner:  # it runs on in another's turn
-            return replace(
-                origin, owner=inherited.owner, certain=False, parent=inherited.parent or inherited
-            )
-        return origin if self._last[1] else None
+    def _origin_of_new_task(self, parent_task: object) -> Origin | None:
+        """Return who is creating a task, or None if it is a framework's own.
+
+        A task is a framework's if no line of the user's has asked for it.
+        """
+        origin = self._owners.repeated_origin(_CREATE_DEPTH)
+        inherited: Origin | None = getattr(parent_task, ORIGIN_ATTRIBUTE, None)
+        if inherited is not None and inherited.owner is not origin.owner:
+            # The parent task has run on into another's turn, and most likely works for its own.
+            ancestor = inherited.parent or inherited
+            return replace(origin, owner=inherited.owner, certain=False, parent=ancestor)
+
+        last_origin, is_users = self._last_answer
+        if origin is not last_origin:
+            # The user's code that runs the loop is on the stack of every task, so it is no sign.
+            is_users = self._has_users_code(private.frames_inside_loop(origin.stack), origin.owner)
+            self._last_answer = (origin, is_users)
+        return origin if is_users else None
 
     def _watch_runners(self, module: Any) -> None:
-        """A plugin cancels what is left when it closes its loop, which would hide the leak."""
-        if (name := private.task_canceller(module)) is None:
+        """Judge a loop's tasks before a plugin closes it. That cancels them, and hides the leak."""
+        name = private.task_canceller(module)
+        if name is None:
             return
-        context, original = self._context, getattr(module, name)
+        original = getattr(module, name)
 
         def cancel_all(loop: Any) -> None:
             __tracebackhide__ = True
-            with context.shield:
-                origin = self._owners.origin()
-                files = (code.co_filename for code, _ in origin.stack)
-                if (
-                    origin.certain
-                    and not origin.parent
-                    and not any(self._owners.is_users(file, origin.owner) for file in files)
-                ):
-                    self.judge_now(lambda one: isinstance(one, Task) and one.is_on(loop))
+            with self._context.shield:
+                if self._is_plugin_calling():
+                    self._judge_now(functools.partial(_is_task_on, loop))
             original(loop)
 
-        context.patches.replace(module, name, cancel_all)
+        self._context.patches.replace(module, name, cancel_all)
+
+    def _is_plugin_calling(self) -> bool:
+        """Return True if neither the user's code nor a thread that we follow has made this call.
+
+        When the user's own `asyncio.run` cancels its tasks, that is a proper clean-up.
+        """
+        origin = self._owners.origin()
+        if not origin.certain or origin.parent is not None:
+            return False
+        return not self._has_users_code(origin.stack, origin.owner)
+
+    def _has_users_code(self, stack: frames.RawStack, owner: Owner) -> bool:
+        return any(self._owners.is_users(code.co_filename, owner) for code, _ in stack)
 
 
-def _inside_the_loop(stack: frames.RawStack) -> frames.RawStack:
-    names = [code.co_name for code, _ in stack]
-    return stack[: names.index("_run_once")] if "_run_once" in names else stack
+def _is_task_on(loop: object, tracked: Tracked) -> bool:
+    return isinstance(tracked, AsyncioTask) and tracked.is_on(loop)

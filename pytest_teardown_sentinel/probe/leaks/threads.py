@@ -1,12 +1,14 @@
-"""The detector of threads: those of `threading`, `_thread` and native code, and pools' jobs."""
+"""The detector of the threads that Python starts, through `threading` or `_thread`.
+
+It also knows on whose behalf each such thread works, so that what a thread starts in its turn gets
+the right owner.
+"""
 
 from __future__ import annotations
 
 import _thread
-import bisect
 import contextlib
 import functools
-import re
 import sys
 import threading
 import weakref
@@ -14,102 +16,110 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from ...journal.events import Job
-from ...model.sources import Sources, is_runtime_library
+from ...model.leak_rules import LeakMark
+from ...model.sources import Sources
 from ...model.structs import replace
-from ...system import procfs
-from ...system.real import exists, read_file, real
-from .. import private
+from ...system.real import real
 from ..context import Context
 from ..owners import Origin, Owners
-from .detector import Detector, Tracked
+from . import private
+from .detector import Detector, OnFound, Tracked
 from .handovers import Handovers
-from .new_ids import NewIds
+from .pools import submitter_of
 from .serving import takes_work
 
-_ORIGIN = "_teardown_sentinel_origin"
 _native_id = getattr(_thread, "get_native_id", lambda: None)
-_POOLS = (
-    "concurrent.futures.process",
-    "loky.process_executor",
-    "joblib.externals.loky.process_executor",
-)
-_STACK_BYTES = 32 * 1024
-_WORD = 8
-_BRIDGES = r"/(_ctypes|_cffi_backend|libffi)[^/]*$"
+#: Python's own method, since a subclass may override it and a test may mock it.
+_is_thread_alive = threading.Thread.is_alive
 
 
 class PythonThread(Tracked):
-    """Holds the Thread weakly, so that tests which check for its collection still pass."""
+    """A `threading.Thread`. It is held weakly, so that tests which check its collection pass."""
 
     kind = "thread"
 
-    def __init__(self, thread: threading.Thread, origin: Origin, detector: Threads) -> None:
-        super().__init__(origin, detector.now())
+    def __init__(
+        self,
+        thread: threading.Thread,
+        origin: Origin,
+        started: float,
+        owners: Owners,
+        handovers: Handovers,
+    ) -> None:
+        super().__init__(origin, started)
         self._thread = weakref.ref(thread)
-        self._owners, self._handovers = detector.owners, detector.handovers
-        self._servers = detector.servers
+        self._owners = owners
+        self._handovers = handovers
         self._name = type(thread).__name__
         self.daemon = bool(thread.daemon)
         self.joined_at_exit = not self.daemon
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         thread = self._thread()
-        if thread is None or not _is_alive(thread):  # a subclass may have overridden it
+        if thread is None or not _is_thread_alive(thread):
             return False
-        self.ident, self.os_id = thread.ident, thread.native_id
-        with contextlib.suppress(Exception):  # a subclass may work it out
+        self.ident = thread.ident
+        self.os_id = thread.native_id
+        with contextlib.suppress(Exception):  # a subclass may compute its name, and fail to
             self._name = str(thread.name)
         return True
-
-    def survived(self) -> None:
-        if self.is_pooled():
-            return
-        thread = self._thread()
-        self.serves = takes_work(private.thread_target(thread) or getattr(thread, "run", None))
-        if self.serves:
-            self._handovers.follow(self.ident, self.key)
-            self._servers[id(thread)] = self.key
 
     def name(self) -> str:
         return self._name
 
+    def on_survival(self) -> None:
+        """Begin to follow who gives it work, if it takes any. A pool's jobs are followed anyway."""
+        if self.is_pooled():
+            return
+        thread = self._thread()
+        self.serves = takes_work(private.thread_target(thread))
+        if self.serves:
+            self._handovers.follow(id(thread), self.ident, self.key)
+
     def is_pooled(self) -> bool:
-        return private.pool_jobs(self._thread()) is not None or any(
-            code.co_name == "_adjust_thread_count" for code, _ in self.origin.stack[:1]
-        )
+        manages_process_pool = private.pool_jobs(self._thread()) is not None
+        return manages_process_pool or private.starts_pool_worker(self.origin.stack)
 
     def job(self) -> Origin | None:
-        futures = private.pool_jobs(self._thread()) or ()
-        origins: list[Origin] = [getattr(f, _ORIGIN) for f in futures if hasattr(f, _ORIGIN)]
-        if origins:  # of several submitters' jobs, any may be the one that never ends
-            alone = all(origin.owner is origins[0].owner for origin in origins)
-            return origins[0] if alone else replace(origins[-1], certain=False)
-        return self._owners.jobs.get(self.ident or 0)
+        futures = private.pool_jobs(self._thread())
+        if futures:
+            submitter = submitter_of(futures)
+            if submitter is not None:
+                return submitter
+        if self.ident is None:
+            return None
+        return self._owners.jobs.get(self.ident)
 
-    def marks(self) -> list[str]:
-        busy = self.ident in self._owners.jobs or private.pool_jobs(self._thread())
-        return ["idle"] if self.is_pooled() and not busy else []
-
-
-_is_alive = threading.Thread.is_alive
+    def marks(self) -> list[LeakMark]:
+        is_busy = self.ident in self._owners.jobs or bool(private.pool_jobs(self._thread()))
+        if self.is_pooled() and not is_busy:
+            return ["idle"]
+        return []
 
 
 class RawThread(Tracked):
-    """Started through `_thread`. This object stands in for its function, to see it end."""
+    """A thread of `_thread`, which has no object. This one is run in place of its function.
+
+    That is how we see it end. While it runs, it keeps its origin in `thread_local`.
+    """
 
     kind = "thread"
 
-    def __init__(self, function: Callable[..., object], origin: Origin, started: float, local: Any):
+    def __init__(
+        self, function: Callable[..., object], origin: Origin, started: float, thread_local: Any
+    ) -> None:
         super().__init__(origin, started)
         self.daemon = True
         self._function: Callable[..., object] | None = function
-        self._name = f"_thread ({getattr(function, '__name__', type(function).__name__)})"
-        self._local = local
+        """None once it has returned."""
+        function_name = getattr(function, "__name__", type(function).__name__)
+        self._name = f"_thread ({function_name})"
+        self._thread_local = thread_local
 
     def __call__(self, /, *args: object, **kwargs: object) -> None:
-        self.ident, self.os_id = real.ident(), _native_id()
-        self._local.origin = self.origin
+        self.ident = real.ident()
+        self.os_id = _native_id()
+        self._thread_local.origin = self.origin
         try:
             if self._function is not None:
                 self._function(*args, **kwargs)
@@ -117,68 +127,57 @@ class RawThread(Tracked):
             self._function = None
 
     def __repr__(self) -> str:
+        """Return the name, which Python prints in place of the function's if that raises."""
         return self._name
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._function is not None
 
     def name(self) -> str:
         return self._name
 
 
-class Threads(Detector):
-    def __init__(self, context: Context, owners: Owners, found: Callable[[Tracked], None]) -> None:
-        super().__init__(context, owners, found)
+class ThreadDetector(Detector):
+    """Wraps `Thread.start` and `_thread.start_new_thread`."""
+
+    def __init__(self, context: Context, owners: Owners, found: OnFound) -> None:
+        self._context = context
+        self._owners = owners
+        self._found = found
+        self._handovers = Handovers(context, owners)
         self._origins: dict[int, Origin] = {}
-        """By the id() of each Thread that we saw start and that still exists."""
-        self.servers: dict[int, int] = {}
-        """The key of each Thread that takes its work from others, by its id()."""
-        self._releases: dict[int, object] = {}
-        self._local = _thread._local()
-        self._last_job: Callable[[], Any] = lambda: None
-        self._closing = False
-        self.owners, self.now = owners, context.journal.now
-        self.handovers = Handovers(context, owners)
-        owners.thread_origin = self._origin_of_this_thread
+        """Who started each `Thread` that still exists, by its id(). A subclass may not hash."""
+        self._finalizers: dict[int, weakref.ref[threading.Thread]] = {}
+        """The weak references whose callbacks remove a `Thread` from `_origins`."""
+        self._thread_local = private.thread_local()
+        """Its `origin` is that of the calling thread, if that is a `RawThread`."""
+        owners.thread_origin = self._origin_of_calling_thread
         self._watch_threading()
         self._watch_raw_threads()
-        for module in _POOLS:
-            context.on_import.patch(module, functools.partial(self._watch_jobs, in_process=False))
-        context.on_import.patch("concurrent.futures.thread", self._watch_pools)
 
-    def look(self, new: NewIds | None) -> None:
-        if new and new.threads:
-            # A native thread that has called into Python gets a dummy Thread object.
-            pythons = (t for t in threading.enumerate() if type(t).__name__ != "_DummyThread")
-            for tid in sorted({*new.threads} - {thread.native_id for thread in pythons}):
-                origin = Origin(self._owners.current, [], certain=new.alone)
-                self._found(NativeThread(tid, origin, self.now(), self._context.sources))
-
-    def begin_closing(self) -> None:
-        self._closing = True
-        for ident, origin in list(self._owners.jobs.items()):
-            self._announce(ident, origin)
-
-    def _origin_of_this_thread(self) -> Origin | None:
+    def _origin_of_calling_thread(self) -> Origin | None:
         """Return on whose behalf the calling thread works, which need not be who started it."""
         thread_id = id(private.thread_object(real.ident()))
-        started: Origin | None = getattr(self._local, "origin", None)
-        started = started or self._origins.get(thread_id)
-        if started is None or self._owners.has_turn(started.owner):
-            return started
-        if thread_id in self.servers:
-            giver = self.handovers.last_giver(self.servers[thread_id])
+        starter: Origin | None = getattr(self._thread_local, "origin", None)
+        if starter is None:
+            starter = self._origins.get(thread_id)
+        if starter is None or self._owners.has_turn(starter.owner):
+            return starter
+
+        # The thread has outlasted its starter's turn, so it may be working for someone else.
+        if self._handovers.is_following(thread_id):
+            giver = self._handovers.last_giver(thread_id)
             if giver is None:
-                return replace(started, shared=True)
-            return replace(started, owner=giver.owner, shared=giver.shared or not giver.certain)
-        owner = started.owner.data()
-        if owner.kind == "test" and started.starter_file() == owner.file:
-            return started
+                return replace(starter, shared=True)
+            return replace(starter, owner=giver.owner, shared=giver.shared or not giver.certain)
+        if _is_started_in_own_test_file(starter):
+            return starter
         # Shared code starts its thread for the first test that needs it, and a fixture for all.
-        return replace(started, shared=True)
+        return replace(starter, shared=True)
 
     def _watch_threading(self) -> None:
-        context, original = self._context, threading.Thread.start
+        context = self._context
+        original = threading.Thread.start
 
         @functools.wraps(original)
         def start(thread: threading.Thread) -> None:
@@ -186,8 +185,9 @@ class Threads(Detector):
             tracked = None
             with context.shield:
                 if context.in_own_process and id(thread) not in self._origins:
-                    wrapped = threading.Thread.start is not start
-                    caller = _past_wrappers(sys._getframe(1), thread, context) if wrapped else None
+                    caller = None
+                    if threading.Thread.start is not start:  # someone has wrapped ours in turn
+                        caller = _skip_wrappers(sys._getframe(1), thread, context.sources)
                     tracked = self._prepare(thread, caller)
             original(thread)
             if tracked is not None:
@@ -198,25 +198,30 @@ class Threads(Detector):
         context.patches.replace(threading.Thread, "start", start)
 
     def _prepare(self, thread: threading.Thread, caller: FrameType | None) -> PythonThread:
-        """Before it starts, because its first act may be to start another."""
-        key, origins = id(thread), self._origins
-        origin = origins[key] = self._owners.origin(caller)
-        self._releases[key] = weakref.ref(thread, lambda _: self._forget(key))
-        return PythonThread(thread, origin, self)
+        """Note a thread's origin before it starts, since its first act may be to start another."""
+        thread_id = id(thread)
+        origin = self._owners.origin(caller)
+        self._origins[thread_id] = origin
+        self._finalizers[thread_id] = weakref.ref(thread, lambda _: self._forget(thread_id))
+        started = self._context.journal.now()
+        return PythonThread(thread, origin, started, self._owners, self._handovers)
 
-    def _forget(self, key: int) -> None:
-        self._origins.pop(key, None)
-        self._releases.pop(key, None)
-        self.servers.pop(key, None)
+    def _forget(self, thread_id: int) -> None:
+        """Forget a `Thread` that has been collected, before another object gets its id()."""
+        self._origins.pop(thread_id, None)
+        self._finalizers.pop(thread_id, None)
+        self._handovers.forget(thread_id)
 
     def _watch_raw_threads(self) -> None:
-        context, original = self._context, _thread.start_new_thread
+        context = self._context
+        original = _thread.start_new_thread
 
         def start_new_thread(function: Any, /, *rest: Any) -> int:
             __tracebackhide__ = True
             if not callable(function) or not context.in_own_process:
                 return original(function, *rest)
-            tracked = RawThread(function, self._owners.origin(), context.journal.now(), self._local)
+            origin = self._owners.origin()
+            tracked = RawThread(function, origin, context.journal.now(), self._thread_local)
             ident: int = original(tracked, *rest)
             with context.shield:
                 self._found(tracked)
@@ -224,114 +229,27 @@ class Threads(Detector):
 
         context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
 
-    def _watch_jobs(self, module: Any, *, in_process: bool = True) -> Any:
-        """Not `Future` itself: most futures belong to no pool, and there may be millions."""
-        context, work_item = self._context, private.pool_work_item(module)
-        if work_item is None:
-            context.lose_feature("tell whose job a pool's worker is running")
-            return None
-        original = work_item.__init__
 
-        @functools.wraps(original)
-        def init(item: Any, future: Any, *args: object) -> None:
-            original(item, future, *args)
-            with context.shield:
-                origin = self._owners.repeated_origin(2)
-                setattr(future, _ORIGIN, origin)
-                if not in_process:
-                    self._owners.last_process_job = origin
-                self._last_job = weakref.ref(future)
-
-        context.patches.replace(work_item, "__init__", init)
-        return work_item
-
-    def _watch_pools(self, module: Any) -> None:
-        context, jobs, work_item = self._context, self._owners.jobs, self._watch_jobs(module)
-        if not hasattr(work_item, "run"):
-            return
-        original_run = work_item.run
-
-        @functools.wraps(original_run)
-        def run(item: Any, *args: object) -> None:
-            ident = real.ident()
-            if origin := getattr(item.future, _ORIGIN, None):
-                jobs[ident] = origin
-            self._announce(ident, origin)
-            try:
-                original_run(item, *args)
-            finally:
-                del item  # as the original does, so that a failed job leaves no reference cycle
-                jobs.pop(ident, None)
-                self._announce(ident, None)
-
-        context.patches.replace(work_item, "run", run)
-
-    def is_settling(self) -> bool:
-        """A worker looks idle until it has woken up to the job that was just submitted."""
-        future = self._last_job()
-        return future is not None and not future.running() and not future.done()
-
-    def _announce(self, ident: int, origin: Origin | None) -> None:
-        if self._closing:
-            with self._context.shield:
-                self._context.journal.write(Job(ident, origin.data() if origin else None))
+def _is_started_in_own_test_file(origin: Origin) -> bool:
+    """Return True if a test started the thread, from a line of the file that defines that test."""
+    owner = origin.owner.data()
+    return owner.kind == "test" and origin.starter_file() == owner.file
 
 
-def _past_wrappers(frame: FrameType, thread: object, context: Context) -> FrameType:
-    """Sentry and OpenTelemetry wrap `Thread.start`. That does not make every thread theirs."""
-    while frame.f_back and not context.sources.is_users(frame.f_code.co_filename):
-        names = frame.f_code.co_varnames[: frame.f_code.co_argcount]
-        if not any(frame.f_locals.get(name) is thread for name in names):
+def _skip_wrappers(frame: FrameType, thread: object, sources: Sources) -> FrameType:
+    """Return the first frame, from this one outwards, that is no library's wrapper of `start`.
+
+    Sentry and OpenTelemetry wrap `Thread.start`, which does not make every thread theirs. We know
+    a wrapper by its having the thread as an argument.
+    """
+    while frame.f_back is not None:
+        if sources.is_users(frame.f_code.co_filename) or not _has_argument(frame, thread):
             break
         frame = frame.f_back
     return frame
 
 
-class NativeThread(Tracked):
-    """All that Linux tells of one is a name and a stack pointer."""
-
-    kind = "native"
-
-    def __init__(self, tid: int, origin: Origin, started: float, sources: Sources) -> None:
-        super().__init__(origin, started)
-        self._installed = sources.is_installed
-        self.os_id = self._tid = tid
-        self.daemon = True
-        self._name = ""
-        self._marks: list[str] | None = None
-
-    def alive(self) -> bool:
-        return exists(f"/proc/self/task/{self._tid}")
-
-    def name(self) -> str:
-        self._name = procfs.thread_name("self", self._tid) or self._name
-        return self._name
-
-    def marks(self) -> list[str]:
-        """Installed libraries keep pools until exit by design. With no evidence, assume that."""
-        if self._marks is None:
-            libraries = _libraries_on_stack(self._tid)
-            if libraries is None:
-                return ["installed-library"]
-            own = [name for name in libraries if not is_runtime_library(name)]
-            pool = any(self._installed(name) and not re.search(_BRIDGES, name) for name in own)
-            self._marks = ["installed-library"] if pool else []
-        return self._marks
-
-
-def _libraries_on_stack(tid: int) -> set[str] | None:
-    """The files that the words on a sleeping thread's stack point into. None while it runs."""
-    fields = read_file(f"/proc/self/task/{tid}/syscall").split()
-    if len(fields) < 3 or sys.maxsize < 2**32:
-        return None
-    pointer = int(fields[-2], 16) // _WORD * _WORD
-    everything = procfs.mappings()
-    top = next((one.end for one in everything if one.start <= pointer < one.end), pointer)
-    stack = procfs.read_memory("self", pointer, min(top - pointer, _STACK_BYTES))
-    if not stack:
-        return None
-    code = [one for one in everything if one.is_code_file]
-    starts = [one.start for one in code]
-    words = {int(fields[-1], 16), *memoryview(stack[: len(stack) // _WORD * _WORD]).cast("Q")}
-    nearest = ((word, code[bisect.bisect(starts, word) - 1]) for word in words)
-    return {one.path for word, one in nearest if one.start <= word < one.end}
+def _has_argument(frame: FrameType, value: object) -> bool:
+    code = frame.f_code
+    parameters = code.co_varnames[: code.co_argcount]
+    return any(frame.f_locals.get(name) is value for name in parameters)

@@ -1,4 +1,12 @@
-"""Follows whose turn it is, and looks around for leaks whenever that changes."""
+"""Follows whose turn it is, and looks around for leaks whenever that changes.
+
+`Owners.stack` holds the owners whose code is running. For a test that has one fixture, it goes:
+
+    session                     between tests
+    session, test               from `pytest_runtest_setup`
+    session, test, fixture      during the fixture's setup, and again during its teardown
+    session                     from `pytest_runtest_logfinish`
+"""
 
 from __future__ import annotations
 
@@ -15,119 +23,134 @@ from ...model import layout
 from ...system.real import real
 from ...system.stored_text import bounded_id
 from ..context import Context
-from ..fixtures import Fixtures, StepLines, is_pytests
+from ..fixtures import Fixtures, StepLines, is_pytests_own
 from ..owners import Origin, Owner, Owners
-from .children import Children
-from .detector import Detector, Tracked
-from .gate import MARKER, Policy, ThreadleakPlugin, check_markers
+from .children import ChildDetector
+from .detector import Detector, OnFound, Tracked
+from .gate import MARKER, GateSettings, find_disabling_markers
+from .grace import GRACE_STEP, let_threads_run
+from .native_threads import NativeThreadDetector
 from .new_ids import IdWatcher
-from .resources import Resources
-from .state import State
-from .tasks import Tasks
-from .threads import Threads
-from .tracker import GRACE_STEP, Tracker, let_threads_run
+from .open_files import OpenFileDetector
+from .pools import PoolJobDetector
+from .resources import ResourceDetector
+from .state import StateDetector
+from .tasks import TaskDetector
+from .threadleak import ThreadleakFailures
+from .threads import ThreadDetector
+from .tracker import Tracker
 
-DETECTORS: tuple[type[Detector], ...] = (Threads, Children, Tasks, Resources, State)
+#: The key in xdist's `workeroutput` by which a worker tells the controller that the gate failed.
 _GATE_FAILED = "teardown_sentinel_gate_failed"
-#: A test that starts more than this many has them checked on the way, to bound our memory.
+#: A test that starts more than this many things has them checked on the way, to bound our memory.
 _MAX_UNCHECKED = 5_000
-_WAKING_SECONDS = 0.1
+#: The longest that we wait for a detector that `is_settling`.
+_SETTLING_SECONDS = 0.1
+
+
+def _make_detectors(
+    context: Context, owners: Owners, tracker: Tracker, found: OnFound
+) -> list[Detector]:
+    """Return one detector of each kind. Making them puts their wrappers in place."""
+    return [
+        ThreadDetector(context, owners, found),
+        PoolJobDetector(context, owners),
+        NativeThreadDetector(context, owners, found),
+        ChildDetector(context, owners, found),
+        TaskDetector(context, owners, found, tracker.judge_now),
+        ResourceDetector(context, owners, found),
+        StateDetector(context, owners),
+        OpenFileDetector(context),
+    ]
 
 
 class LeakWatcher:
+    """The plugin that keeps `Owners.stack` up to date, and drives the detectors and the tracker."""
+
     def __init__(self, context: Context, owners: Owners, fixtures: Fixtures) -> None:
         self._context = context
         self._owners = owners
         self._fixtures = fixtures
         self._tracker = Tracker(context, owners)
-        self._detectors = [detector(context, owners, self._found) for detector in DETECTORS]
-        for detector in self._detectors:
-            detector.judge_now = self._tracker.judge_now
-        self._ends: list[Callable[[Owner], None]] = []
-        self._forked_by: Origin | None = None
-        context.patches.after_fork(self._note_fork, in_child=True)
         self._ids = IdWatcher()
-        self._fixture_owners: dict[Any, Owner] = {}
-        self._function_fixtures: list[Owner] = []
-        # pytest's own fixtures start and end nothing.
-        self._announcements = StepLines(context, "setup", lambda one: not is_pytests(one))
         self._closing = False
+        self._detectors = _make_detectors(context, owners, self._tracker, self._found)
+        self._test_followers: list[Detector] = []
+        self._forked_by: Origin | None = None
+        """In a forked child of a test: who forked."""
+        self._fixture_owners: dict[Any, Owner] = {}
+        """The owner that stands for each fixture that is set up."""
+        self._function_fixtures: list[Owner] = []
+        """The function-scoped ones among those, whose scope ends with the running test."""
+        # pytest's own fixtures start and end nothing, so they get no step and no boundary.
+        self._setup_lines = StepLines(context, "setup", lambda fixture: not is_pytests_own(fixture))
         self.on_boundary: Callable[[], None] = lambda: None
+        """Called at each boundary, while the owner whose turn ends is still the current one."""
+
         fixtures.before_teardown = self._before_teardown
         fixtures.after_teardown = self._after_teardown
-        context.on_closing.append(self._journal_at_once)
+        context.on_closing.append(self._begin_closing)
+        context.patches.after_fork(self._note_fork, in_child=True)
+
+    # Looking around
 
     def _found(self, tracked: Tracked) -> None:
-        new = self._tracker.new
-        new.append(tracked)
-        self._ids.explained.add(tracked.os_id)
+        """Take over something that a detector has found. Any thread may call this."""
+        newcomers = self._tracker.newcomers
+        newcomers.append(tracked)
+        if tracked.os_id is not None:
+            self._ids.explained.add(tracked.os_id)
         if self._closing:
-            self._tracker.admit()
-        elif len(new) % _MAX_UNCHECKED == 0:
-            for _ in range(len(new)):
-                if (oldest := new.popleft()).alive():
-                    new.append(oldest)
+            self._tracker.admit_newcomers()
+        elif len(newcomers) % _MAX_UNCHECKED == 0:
+            self._tracker.drop_ended_newcomers()
 
     def _boundary(self) -> None:
-        """Whatever is new belongs to the current owner."""
-        try:
+        """Put whatever is new down to the current owner, before the turn changes."""
+        try:  # not `with shield`, which would cost every test two more calls
             new = self._ids.look() if self._ids.gauge.moved() else None
-            if new or self._closing:
+            if new is not None or self._closing:
                 for detector in self._detectors:
                     detector.look(new)
             self.on_boundary()
         except Exception as error:
             if not self._context.shield.absorbs(error):
                 raise
-        if self._tracker.new:
-            self._tracker.admit()
+        if self._tracker.newcomers:
+            self._tracker.admit_newcomers()
 
-    def _note_fork(self) -> None:
-        with self._context.shield:
-            self._forked_by = self._owners.origin() if self._owners.stack[-1].item else None
-
-    def _report_running_on(self, origin: Origin) -> None:
-        """In a forked child that has come back to pytest's loop. The journal is its parent's."""
-        self._forked_by, link = None, self._context.link
-        if link.journal and link.journal != os.devnull:
-            path = os.path.join(os.path.dirname(link.journal), layout.FORKS + layout.JOURNAL)
-            Journal(path, link.clock, lambda: None).write(events.RanOn(origin.data()))
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
-        self._tell(lambda detector: detector.begin_tests())
-        self._ends = [one.end_test for one in self._detectors if one.follows_tests()]
-        return (yield)
-
-    def _tell(self, moment: Callable[[Detector], None]) -> None:
+    def _tell_detectors(self, tell: Callable[[Detector], None]) -> None:
+        """Call `tell` with each detector, so that a fault in one does not reach the others."""
         for detector in self._detectors:
             with self._context.shield:
-                moment(detector)
+                tell(detector)
 
-    def _journal_at_once(self) -> None:
-        """From the last teardown on, the process may die before there is another boundary."""
-        self._closing = True
-        self._boundary()
-        for detector in self._detectors:
-            detector.begin_closing()
+    # Start-up and collection
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if self._context.link.role == "silent":  # its gate is not ours to enforce
-            has_workers = session.config.pluginmanager.has_plugin("dsession")
-            self._context.role = "controller" if has_workers else self._context.role
+        """Read the gate's settings, and find out whether this is xdist's controller."""
+        context = self._context
+        config = session.config
+        has_workers = config.pluginmanager.has_plugin("dsession")
+        if context.link.role == "silent":  # its gate is not ours to enforce
+            if has_workers:
+                context.role = "controller"
             return
-        policy = self._tracker.policy = Policy(session.config)
-        if policy.delegated:
-            self._context.register(ThreadleakPlugin(self._context, self._tracker.new))
-        if session.config.pluginmanager.has_plugin("dsession"):
+
+        gate = GateSettings(config)
+        self._tracker.gate = gate
+        if gate.delegated:
+            context.register(ThreadleakFailures(context, self._tracker.newcomers))
+        if has_workers:
             self._boundary()
-            self._context.role = "controller"  # from here on, each worker follows its own
-        inifile = session.config.inipath
-        self._context.journal.write(events.Gate(policy.exclude, str(inifile) if inifile else None))
+            context.role = "controller"  # from here on, each worker follows its own children
+        inifile = str(config.inipath) if config.inipath else None
+        context.journal.write(events.Gate(gate.exclude, inifile))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        """Give the import of each test file a turn of its own."""
         if not isinstance(collector, pytest.File):
             return (yield)
         self._boundary()
@@ -140,155 +163,239 @@ class LeakWatcher:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        policy = self._tracker.policy
-        if disabling := check_markers(items, strict=bool(policy and not policy.delegated)):
+        """Check the threadleak markers, and journal those that disable the gate."""
+        gate = self._tracker.gate
+        is_our_gate = gate is not None and not gate.delegated
+        disabling = find_disabling_markers(items, strict=is_our_gate)
+        if disabling:
             self._context.journal.write(events.Markers(disabling))
         self._boundary()
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        """They may need a marker that they share with the tests that do run."""
-        marked = (item for item in items if isinstance(item, pytest.Item))
-        if ids := [bounded_id(item.nodeid) for item in marked if item.get_closest_marker(MARKER)]:
-            self._context.journal.write(events.MarkersUsed(ids))
+        """Journal the marked ones, which may need a marker that they share with tests that run."""
+        marked = []
+        for item in items:
+            # Some plugins pass stand-ins for the tests that they have not collected.
+            if isinstance(item, pytest.Item) and item.get_closest_marker(MARKER):
+                marked.append(bounded_id(item.nodeid))
+        if marked:
+            self._context.journal.write(events.MarkersUsed(marked))
+
+    # Tests. These hooks run for every test, so they make few calls.
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        self._tell_detectors(lambda detector: detector.begin_tests())
+        self._test_followers = [
+            detector for detector in self._detectors if detector.follows_tests()
+        ]
+        return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """Begin a test's turn."""
         if len(self._owners.stack) > 1:  # a plugin runs the test again, or tests side by side
             self._end_turn()
         self._owners.stack.append(Owner("test", item))
 
     def pytest_runtest_logfinish(self) -> None:
-        if self._forked_by:
+        """End a test's turn."""
+        if self._forked_by is not None:
             self._report_running_on(self._forked_by)
-        if len(self._owners.stack) > 1:
+        stack = self._owners.stack
+        if len(stack) > 1:  # else the test was reported without having been set up here
             try:
-                for end_test in self._ends:
-                    end_test(self._owners.stack[1])
+                for detector in self._test_followers:
+                    detector.end_test(stack[1])
             except Exception as error:
                 if not self._context.shield.absorbs(error):
                     raise
         self._end_turn()
 
     def _end_turn(self) -> None:
+        """End the scope of the running test and of its own fixtures."""
         self._boundary()
-        stack, now = self._owners.stack, real.clock()
+        now = real.clock()
+        stack = self._owners.stack
         while len(stack) > 1:
             stack.pop().ended = now
         while self._function_fixtures:
             self._function_fixtures.pop().ended = now
-        if self._tracker.timed:
+        if self._tracker.in_grace:
             with self._context.shield:
                 self._context.register(_GateWait(self._context, self._tracker))
                 self._tracker.review()
 
+    # Forks
+
+    def _note_fork(self) -> None:
+        """In a forked child, remember who forked if a test is running."""
+        with self._context.shield:
+            is_in_test = self._owners.stack[-1].item is not None
+            self._forked_by = self._owners.origin() if is_in_test else None
+
+    def _report_running_on(self, origin: Origin) -> None:
+        """Journal that this forked child did not exit, and has come back to pytest's loop.
+
+        The usual journal is its parent's, so it writes to one that all forks share.
+        """
+        self._forked_by = None
+        link = self._context.link
+        if not link.journal or link.journal == os.devnull:
+            return
+        path = os.path.join(os.path.dirname(link.journal), layout.FORKS + layout.JOURNAL)
+        journal = Journal(path, link.clock, on_failure=lambda: None)
+        journal.write(events.RanOn(origin.data()))
+
+    # Fixtures
+
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
+        """Give a fixture's setup a turn of its own, and a step in the journal."""
         stack = self._owners.stack
         owner = Owner("fixture", stack[-1].item, fixturedef, request.node)
-        announcement = self._announcements[fixturedef]
-        if fixturedef.scope == "function":
+        is_wide = fixturedef.scope != "function"
+        step_line = self._setup_lines[fixturedef]  # empty for one of pytest's own
+
+        if not is_wide:
             self._function_fixtures.append(owner)
-        elif announcement:
+        elif step_line:
             self._tracker.wide_fixtures += 1
-        if announcement:
+        if step_line:
             self._boundary()
-            self._context.journal.append(announcement)
+            self._context.journal.append(step_line)
         self._fixture_owners[fixturedef] = owner
-        if wide := fixturedef.scope != "function":
-            self._tell(lambda detector: detector.enter_wide_fixture())
+        if is_wide:
+            self._tell_detectors(lambda detector: detector.enter_wide_fixture())
         stack.append(owner)
         try:
             return (yield)
         finally:
-            if wide:
-                self._tell(lambda detector: detector.leave_wide_fixture())
-            if announcement:
+            if is_wide:
+                self._tell_detectors(lambda detector: detector.leave_wide_fixture())
+            if step_line:
                 self._context.journal.append(LEAVE)
                 self._boundary()
-            self._leave(owner)
-
-    def _leave(self, owner: Owner) -> None:
-        if owner in self._owners.stack:
-            self._owners.stack.remove(owner)
+            if owner in stack:  # a plugin may have ended the test's turn meanwhile
+                stack.remove(owner)
 
     def _before_teardown(self, fixture: Any) -> None:
+        """Give the turn back to a fixture, for its teardown."""
         if fixture.scope != "function":
             self._boundary()
             self._tracker.before_cleanup()
-            self._tell(lambda detector: detector.enter_wide_fixture())
-        if owner := self._fixture_owners.get(fixture):
+            self._tell_detectors(lambda detector: detector.enter_wide_fixture())
+        owner = self._fixture_owners.get(fixture)
+        if owner is not None:
             self._owners.stack.append(owner)
 
     def _after_teardown(self, fixture: Any) -> None:
+        """End a fixture's turn. If it is a wide one, its scope ends too."""
         owner = self._fixture_owners.pop(fixture, None)
-        if fixture.scope != "function":
-            self._tell(lambda detector: detector.leave_wide_fixture())
-        if owner and fixture.scope != "function":
+        is_wide = fixture.scope != "function"
+        if is_wide:
+            self._tell_detectors(lambda detector: detector.leave_wide_fixture())
+        if owner is None:
+            return
+        if is_wide:
             self._boundary()
             owner.ended = real.clock()
-            if self._announcements[fixture]:
+            if self._setup_lines[fixture]:
                 self._tracker.wide_fixtures -= 1
                 self._tracker.after_cleanup()
-        if owner:
-            self._leave(owner)
+        if owner in self._owners.stack:
+            self._owners.stack.remove(owner)
+
+    # The end of the session
+
+    def _begin_closing(self) -> None:
+        """Journal everything as it starts from now on, since the process may die at any moment."""
+        self._closing = True
+        self._boundary()
+        for detector in self._detectors:
+            detector.begin_closing()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._tracker.gate_failed |= getattr(node, "workeroutput", {}).get(_GATE_FAILED, False)
+        """In xdist's controller, learn whether the gate has failed in a worker."""
+        output = getattr(node, "workeroutput", {})  # a worker that crashed has none
+        if output.get(_GATE_FAILED):
+            self._tracker.gate_failed = True
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Judge what the tests and fixtures have left, and fail the run if the gate says so."""
         self._end_turn()
-        remote = self._context.link.journal is None  # its last chance to tell the controller
-        self._conclude(everything=remote)
+        # For a remote worker, this is the last chance to tell the controller anything.
+        is_remote_worker = self._context.link.journal is None
+        self._conclude(everything=is_remote_worker)
         if self._context.role == "worker":
             session.config.__dict__["workeroutput"][_GATE_FAILED] = self._tracker.gate_failed
-        elif self._tracker.gate_failed and session.exitstatus == 0:
+        elif self._tracker.gate_failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def left_running(self) -> list[int | None]:
-        """A pool's worker is whoever's job it has at this moment, whoever started it."""
-        owners, survivors = self._owners, self._tracker.survivors.values()
-        started = (one for one in survivors if one.origin.owner is not owners.host)
-        jobs = {i for i, job in list(owners.jobs.items()) if job.owner is not owners.host}
-        return [
-            *(one.os_id for one in started if not one.is_pooled() or one.job()),
-            *(thread.native_id for thread in threading.enumerate() if thread.ident in jobs),
-        ]
-
     def finish(self) -> None:
-        """pytest is done, so what imports and hooks started has had its chance to end too."""
+        """Once pytest is done, judge what imports and hooks have left, and release its objects."""
         self._boundary()
         self._conclude(everything=True)
         with self._context.shield:
             self._owners.release()
         self._fixtures.release()
-        self._tell(lambda detector: detector.release())
-        for held in (self._fixture_owners, self._function_fixtures, self._announcements):
-            held.clear()
+        self._tell_detectors(lambda detector: detector.release())
+        self._fixture_owners.clear()
+        self._function_fixtures.clear()
+        self._setup_lines.clear()
 
     def _conclude(self, *, everything: bool) -> None:
+        """Have the tracker judge the survivors, within a step that announces our wait."""
         context = self._context
         if not self._tracker.survivors or not context.in_own_process:
             return
         context.journal.write(GRACE_STEP)
         with context.shield:
             for detector in self._detectors:
-                let_threads_run(detector.is_settling, real.clock() + _WAKING_SECONDS)
-            self._tracker.conclude(lambda owner: everything or owner.item is not None)
-            link = context.link
-            if everything and link.settings.reap and (link.beside or not link.supervisor):
+                let_threads_run(detector.is_settling, real.clock() + _SETTLING_SECONDS)
+            self._tracker.conclude(everything=everything)
+            if everything and self._must_reap():
                 self._tracker.reap()
         context.journal.append(LEAVE)
 
+    def _must_reap(self) -> bool:
+        """Return True if --sentinel-reap is on, and no supervisor above us will see to it."""
+        link = self._context.link
+        is_supervised_by_parent = link.supervisor is not None and not link.beside
+        return link.settings.reap and not is_supervised_by_parent
+
+    def left_running(self) -> list[int | None]:
+        """Return the kernel's ids of the threads and processes that are the run's, not its host's.
+
+        A pool's worker belongs to whoever's job it has at this moment, whoever started it.
+        """
+        host = self._owners.host
+        os_ids = []
+        for tracked in list(self._tracker.survivors.values()):
+            if tracked.origin.owner is host:
+                continue
+            if not tracked.is_pooled() or tracked.job() is not None:
+                os_ids.append(tracked.os_id)
+
+        jobs = list(self._owners.jobs.items())  # a copy, since the workers go on changing it
+        busy_for_run = {ident for ident, job in jobs if job.owner is not host}
+        for thread in threading.enumerate():
+            if thread.ident in busy_for_run:
+                os_ids.append(thread.native_id)
+        return os_ids
+
     def close(self) -> None:
+        """Close our file in /proc, in a process that goes on after the run."""
         self._ids.gauge.close()
 
 
 class _GateWait:
-    """Waits for a gated thread before the next test, outside the time that plugins limit.
+    """The plugin that waits for a gated thread before the next test.
 
-    Registered when first needed, so that other runs do not pay for the hook.
+    It wraps all other plugins, so the wait does not count towards their time limits. It is
+    registered when first needed, so that other runs do not pay for the hook.
     """
 
     def __init__(self, context: Context, tracker: Tracker) -> None:
