@@ -342,7 +342,7 @@ class Read(Event, tag="read"):
 
 
 class Spawn(Event, tag="spawn"):
-    """In a retry, the running test started another program, whose reads we cannot see."""
+    """The running test of a retry started another program, whose reads we cannot see."""
 
 
 class CrashReport(Event, tag="crash-report"):

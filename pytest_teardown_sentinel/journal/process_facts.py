@@ -269,7 +269,7 @@ class ProcessFacts(Struct, eq=False):
 
     def add_pass(self, nodeid: str, seconds: float) -> None:
         """Fold in a whole passing test at once, as if by the events Test, Call, Pass and End."""
-        execution = ExecutionFacts(nodeid, "passed")  # keywords would double the cost of this call
+        execution = ExecutionFacts(nodeid, "passed")  # keywords would slow this hot path
         execution.duration = seconds
         execution.finished = True
         self.executions.append(execution)

@@ -72,11 +72,12 @@ class Results:
             self._journal.append(_END_LINE)
         elif not hasattr(report, "context"):  # else it is a subtest, whose pass is not the test's
             try:
-                microseconds = (self._setup_seconds + report.duration) * 1e6
-                line = _PASS_TEMPLATE % (microseconds if microseconds > 0.0 else 0)
+                microseconds = int((self._setup_seconds + report.duration) * 1e6)
             except (TypeError, ValueError, OverflowError):  # the test mocked the clock
-                line = _PASS_TEMPLATE % 0
-            self._journal.append(line)
+                microseconds = 0
+            if microseconds < 0:  # it turned the clock back
+                microseconds = 0
+            self._journal.append(_PASS_TEMPLATE % microseconds)
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
         """Note how the sides of a failed `==` differ, which helps to tell failures apart."""

@@ -161,15 +161,20 @@ class StateReader:
         # `is True`, since every attribute of a mock is truthy.
         is_stdout_closed = getattr(sys.stdout, "closed", False) is True
         is_stderr_closed = getattr(sys.stderr, "closed", False) is True
-        return [
+        values = [
             cwd,
             _get_recursion_limit(),
             seconds_to_alarm > 0.0,
             CLOSED if is_stdout_closed else sys.stdout,
             CLOSED if is_stderr_closed else sys.stderr,
-            *map(self.handler_of, self._signals),
-            *map(self._get_limit, self._limits),
         ]
+        handler_of = self.handler_of
+        for number in self._signals:
+            values.append(handler_of(number))
+        get_limit = self._get_limit
+        for limit in self._limits:
+            values.append(get_limit(limit))
+        return values
 
     def seconds_to_alarm(self) -> float:
         """Return how soon the alarm will go off, or 0 if none is armed."""

@@ -229,7 +229,7 @@ class LeakWatcher:
     # Forks
 
     def _note_fork(self) -> None:
-        """In a forked child, remember who forked if a test is running."""
+        """Remember who forked, if a test is running. This is called in the child."""
         with self._context.shield:
             is_in_test = self._owners.stack[-1].item is not None
             self._forked_by = self._owners.origin() if is_in_test else None
@@ -317,7 +317,7 @@ class LeakWatcher:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """In xdist's controller, learn whether the gate has failed in a worker."""
+        """Learn whether the gate has failed in an xdist worker that has finished."""
         output = getattr(node, "workeroutput", {})  # a worker that crashed has none
         if output.get(_GATE_FAILED):
             self._tracker.gate_failed = True
