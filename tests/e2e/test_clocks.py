@@ -192,7 +192,7 @@ def test_what_runs_in_the_tested_process_reads_no_other_clock():
 @pytest.mark.parametrize(
     ("waiter", "args", "option"),
     [
-        ("conclude", (), "--sentinel-exit-timeout"),
+        ("_await_while_leak", (), "--sentinel-exit-timeout"),
         ("_await_if_gated", ("--threadleak",), "--sentinel-teardown-timeout"),
     ],
     ids=["after-the-tests", "between-tests"],

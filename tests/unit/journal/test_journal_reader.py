@@ -113,6 +113,18 @@ def test_an_uneventful_fixture_shows_that_the_debugger_has_been_left(tmp_path):
     assert not facts.main.debugging
 
 
+def test_an_uneventful_fixture_ends_a_debugger_that_an_earlier_read_saw(tmp_path):
+    step = [events.Step("fixture", "db", scope="function"), events.Leave()]
+    path = tmp_path / "main.jsonl"
+    follower = follower_of(tmp_path)
+    with open(path, "wb", buffering=0) as file:
+        for piece in ([events.EnterDebugger()], [events.Closing(), *step]):
+            file.write(lines_of(piece))
+            follower.catch_up()
+    follower.close()
+    assert not follower.facts.main.debugging
+
+
 def test_a_last_line_without_its_newline_is_ignored(tmp_path):
     facts = read(tmp_path, lines_of(PASSING_TEST).rstrip())
     assert facts.main.running is not None
