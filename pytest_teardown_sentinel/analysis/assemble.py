@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..model.layout import MAIN
 from ..model.report import (
     Attempt,

@@ -22,7 +22,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..journal.events import Origin, Sent, StateLeft, Step, Survivor, ThreadDump
-from ..journal.facts import ProcessFacts
+from ..journal.process_facts import ProcessFacts
 from ..model import nodeids
 from ..model.report import Culprit
 from ..model.sources import Frame, Sources, is_plumbing, library_name, portable

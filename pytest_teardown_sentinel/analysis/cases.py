@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..journal.facts import ExecutionFacts, Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ExecutionFacts, ProcessFacts
 from ..model.report import Case, Execution
-from .progress import as_phase, is_remote, unfinished_test
+from .progress import is_remote, unfinished_test
 
 #: For one execution, which may have thousands of subtests.
 _MOST_SIGNATURES = 100
@@ -115,7 +116,7 @@ def _result_of(
     failure = execution.failure
     # A quarantine entry covers the failure, but not a death that follows it.
     if failure and outcome == "failed" and not (death and failure.quarantined):
-        result.phase = as_phase(failure.when)
+        result.phase = failure.when
         result.message = failure.message
         result.text = failure.text
         result.quarantined = failure.quarantined

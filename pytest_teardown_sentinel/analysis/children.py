@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ..identity.fault import digest
 from ..identity.varying import mask_for_digest
 from ..journal.events import ChildCrashed, RanOn
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..model.report import Case, Finding, Stack
 from ..model.sources import Sources
 from .blame import LONGEST_NAME, culprit_for

@@ -5,13 +5,13 @@ from __future__ import annotations
 from ..identity.fault import digest
 from ..identity.varying import mask_for_digest
 from ..journal.events import Raised, Step
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..model.layout import MAIN
 from ..model.report import Culprit, Finding, Stack
 from ..model.sources import Sources
 from ..model.text import first_line
 from .progress import (
-    as_phase,
     capitalized,
     describe_step,
     is_closed_output,
@@ -83,7 +83,7 @@ def _slow_worker_finding(
             f"xdist interrupted {describe_step(step)} in worker {process.name}, which took too long"
         ),
         process=process.name,
-        phase=as_phase(error.phase),
+        phase=error.phase,
         signature=digest("hang", "interrupted", step.name, sources.portable(step.file)),
         culprit=Culprit(
             location=sources.user_location(error.frames) or sources.location(step.file, step.line),
@@ -168,7 +168,7 @@ def _hook_error_finding(process: ProcessFacts, error: Raised, sources: Sources) 
         severity="error" if escaped_from_pytest or ended_the_tests else "note",
         summary=f"{raiser} raised {_headline(error)}",
         process=process.name,
-        phase=as_phase(error.phase),
+        phase=error.phase,
         signature=digest("hook-error", hook_name, *_error_identity(error, sources)),
         detail=error.text,
         advice="Fix the hook, or report this to the plugin that owns it.",

@@ -14,9 +14,10 @@ from __future__ import annotations
 from ..identity.fault import digest
 from ..identity.varying import mask_for_digest
 from ..journal.events import Judgement, Leftover, Origin, Survivor
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..model.kinds import FindingKind
-from ..model.leak_rules import POOL_WORKER, Traits, judge
+from ..model.leak_rules import POOL_WORKER, Traits, judge_survivor
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
 from ..model.sources import Sources
 from ..model.structs import Struct, field, replace
@@ -185,7 +186,7 @@ def _outlived_its_pool(process: ProcessFacts, survivor: Survivor, judgement: Jud
 def _why_harmless(leftover: Leftover, facts: Facts) -> str | None:
     """Return the reason why the leak rules call a leftover harmless, if they do."""
     traits = Traits("process", leftover.command, marks=["child"])
-    return judge(traits, facts.info.settings.harmless).harmless
+    return judge_survivor(traits, facts.info.settings.harmless).harmless
 
 
 # The finding for a group

@@ -6,10 +6,9 @@ waits for its imports. So this module imports little.
 
 from __future__ import annotations
 
-from typing import cast
-
 from ..journal import events
-from ..journal.facts import ExecutionFacts, Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ExecutionFacts, ProcessFacts
 from ..model.kinds import EXIT_PHASES, TEST_PHASES, Phase
 from ..model.layout import MAIN
 from ..model.signals import STOP_REQUESTS
@@ -48,11 +47,6 @@ def phase_of(process: ProcessFacts) -> Phase:
     if step and step.kind == "fixture":
         return "fixture-teardown"
     return process.phase
-
-
-def as_phase(recorded: str) -> Phase:
-    """Return the phase that an event holds as text. A later release's words pass unchanged."""
-    return cast(Phase, recorded)
 
 
 def unfinished_test(process: ProcessFacts) -> ExecutionFacts | None:
@@ -143,7 +137,7 @@ def describe_step(step: events.Step) -> str:
     return step.label
 
 
-def where(process: ProcessFacts, phase: Phase | None = None) -> str:
+def describe_activity(process: ProcessFacts, phase: Phase | None = None) -> str:
     """Return a phrase for what a process is doing, such as "in the setup of test_a.py::test_b".
 
     Pass `phase` if its stacks show a later one than its journal does.
@@ -161,7 +155,7 @@ def where(process: ProcessFacts, phase: Phase | None = None) -> str:
     return _PHASE_WORDS.get(phase or process.phase, f"in phase {process.phase}")
 
 
-def who(facts: Facts, process: ProcessFacts) -> str:
+def describe_process(facts: Facts, process: ProcessFacts) -> str:
     """Return what to call a process in a message, such as "xdist worker gw0"."""
     if process.name != MAIN:
         return f"xdist worker {process.name}"

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 from ..identity.fault import digest
 from ..journal.events import StateLeft
-from ..journal.facts import ExecutionFacts, ProcessFacts
+from ..journal.process_facts import ExecutionFacts, ProcessFacts
 from ..model import nodeids
 from ..model.report import Culprit, Finding
 from ..model.sources import Sources

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ..journal.events import Survivor, ThreadDump
-from ..journal.facts import ProcessFacts
+from ..journal.process_facts import ProcessFacts
 from ..model.report import Stack
 from ..model.sources import Frame, Sources
 from ..model.structs import replace
@@ -48,7 +48,7 @@ def threads_of(process: ProcessFacts, sources: Sources) -> list[ThreadDump]:
     dumped = []
     for dump in process.dumps:
         dumped += dump.threads
-    threads = merged(process, dumped)
+    threads = merge_dumps(process, dumped)
     for thread in threads:
         thread.python = _with_whose(thread.python, sources)
         thread.native = _with_whose(thread.native, sources)
@@ -59,7 +59,7 @@ def _with_whose(frames: list[Frame], sources: Sources) -> list[Frame]:
     return [replace(frame, whose=sources.whose(frame)) for frame in frames]
 
 
-def merged(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDump]:
+def merge_dumps(process: ProcessFacts, dumps: Iterable[ThreadDump]) -> list[ThreadDump]:
     """Return one new `ThreadDump` for each thread, with the kernel's id wherever that is known."""
     os_ids = {}
     for survivor in living_survivors(process):
@@ -111,7 +111,7 @@ def to_stacks(
     `focus` holds the kernel's ids of the threads that matter. One that faulted always does.
     """
     stacks = []
-    for thread in merged(process, threads):
+    for thread in merge_dumps(process, threads):
         name = _thread_name(process, thread)
         in_focus = thread.current or (thread.os_id is not None and thread.os_id in focus)
         if thread.native:

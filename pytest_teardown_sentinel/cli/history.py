@@ -11,11 +11,11 @@ from pathlib import Path
 from ..finish.attempts import stored_report
 from ..history import flakiness, ingest, page, priorities, text, timeline
 from ..history.alerts import find_alerts, on_branch
-from ..history.store import Added, Store, id_of, open_store
+from ..history.store import AddedCounts, Store, id_of, open_store
 from ..history.triage import triage
 from ..model.errors import InputError
 from ..model.history import HistoryRun
-from ..model.nodeids import junit_names
+from ..model.nodeids import junit_names, without_group
 from ..model.structs import fields_of
 from ..model.text import count_of
 from ..model.times import parse_time
@@ -91,9 +91,9 @@ def _point_in_time(value: str) -> float:
 
 def _handle_ingest(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Add every file that can be read. If any cannot, say so and exit as for bad input."""
-    given = ingest.Given(arguments.commit, arguments.branch, arguments.job, arguments.time)
+    given = ingest.RunOverrides(arguments.commit, arguments.branch, arguments.job, arguments.time)
     paths = ingest.files_of(arguments.paths)
-    added = Added()
+    added = AddedCounts()
     problems = []
     used_any = False
     with open_store(arguments.db, create=True) as store:
@@ -123,7 +123,7 @@ def _handle_ingest(arguments: argparse.Namespace, console: Console) -> CommandRe
 
 
 def _read_for_ingest(
-    path: Path, given: ingest.Given, store: Store, added: Added
+    path: Path, given: ingest.RunOverrides, store: Store, added: AddedCounts
 ) -> tuple[list[HistoryRun], str | None]:
     """Return a file's runs, and any remark on it. Another history is merged in at once instead."""
     if not ingest.is_database(path):
@@ -178,7 +178,8 @@ def _register_show(group: Commands) -> None:
 def _handle_show(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Tell all that is known of one test or teardown failure."""
     # A test that came from a JUnit file is stored under its name there.
-    names = {arguments.nodeid, ".".join(junit_names(arguments.nodeid))}
+    nodeid = without_group(arguments.nodeid)
+    names = {nodeid, ".".join(junit_names(nodeid))}
     with open_store(arguments.db) as store, store.transaction():
         runs = timeline.in_order(store.runs())
         ranked = flakiness.rank(runs, store.test_sets())

@@ -61,7 +61,7 @@ def register(commands: Commands) -> None:
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Make all attempts of one run, and sum them up."""
-    limits = loop.Limits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
+    limits = loop.RetryLimits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
     outcome = loop.run(arguments.args, limits, console.step, quiet=console.as_json)
     report = outcome.report
     info = outcome.info

@@ -14,6 +14,7 @@ from ..experiments.stress.changes import changed_tests, fork_point
 from ..finish.latest import default_folder, worst_report
 from ..history.project import flaky_in
 from ..model.errors import InputError
+from ..model.nodeids import without_group
 from ..model.stats import runs_to_rule_out
 from ..model.text import count_of
 from ..render.style import Style, defuse, one_line
@@ -64,7 +65,7 @@ def _runs_for(test: str, arguments: argparse.Namespace, by_history: dict[str, in
         return int(arguments.runs)
     if arguments.was:
         return runs_to_rule_out(arguments.was)
-    return by_history.get(test, _DEFAULT_RUNS)
+    return by_history.get(without_group(test), _DEFAULT_RUNS)
 
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:

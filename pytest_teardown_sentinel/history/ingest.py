@@ -37,7 +37,7 @@ class UnrelatedFile(InputError):
 
 
 @dataclass
-class Given:
+class RunOverrides:
     """What the command line says about the runs. It wins over what their files say."""
 
     commit: str | None = None
@@ -105,7 +105,7 @@ def _may_hold_runs(name: str) -> bool:
 
 
 def read_runs(
-    path: Path, given: Given, recover: Callable[[Path], Report]
+    path: Path, given: RunOverrides, recover: Callable[[Path], Report]
 ) -> tuple[list[HistoryRun], str | None]:
     """Return the runs in a file, and a remark if part of it had to be skipped.
 
@@ -136,7 +136,7 @@ def read_runs(
     return runs, remark
 
 
-def _apply_given(run: HistoryRun, given: Given) -> None:
+def _apply_given(run: HistoryRun, given: RunOverrides) -> None:
     run.commit = given.commit or run.commit
     run.branch = given.branch or run.branch
     if given.time is not None:
@@ -193,7 +193,7 @@ def _is_report(data: dict[str, Any]) -> bool:
 # JUnit
 
 
-def _from_junit(text: str, path: Path, given: Given, modified: float) -> list[HistoryRun]:
+def _from_junit(text: str, path: Path, given: RunOverrides, modified: float) -> list[HistoryRun]:
     """Return the run of a JUnit file with its sidecar, or each of the runs in our merged.xml."""
     file = _parse_whole_junit(text)
     is_sidecar = bool(file.properties) and not file.tests

@@ -62,7 +62,7 @@ _JOBS_PER_ENVIRONMENT = 50
 
 
 @dataclass
-class Added:
+class AddedCounts:
     """How many runs, job records and test results were new to the store."""
 
     runs: int = 0
@@ -145,21 +145,23 @@ class Store:
 
     # Writing
 
-    def add(self, runs: Sequence[HistoryRun], added: Added) -> None:
+    def add(self, runs: Sequence[HistoryRun], added: AddedCounts) -> None:
         """Store all of these runs or none, and count the new ones in `added`.
 
         A run replaces a stored one with the same key only if it is more complete.
         """
         self._add(runs, added, known_sets={})
 
-    def add_store(self, other: Store, added: Added) -> None:
+    def add_store(self, other: Store, added: AddedCounts) -> None:
         """Copy the runs of another history into this one, as `add` does."""
         with other.transaction():
             runs = other._all_stored_runs()
             known_sets = dict(other._stored_sets(None))
         self._add(runs, added, known_sets)
 
-    def _add(self, runs: Sequence[HistoryRun], added: Added, known_sets: dict[str, bytes]) -> None:
+    def _add(
+        self, runs: Sequence[HistoryRun], added: AddedCounts, known_sets: dict[str, bytes]
+    ) -> None:
         """Store runs, each of which lists its tests or names one of the `known_sets`."""
         most_complete: dict[str, HistoryRun] = {}
         for run in sorted(runs, key=lambda run: run.completeness):

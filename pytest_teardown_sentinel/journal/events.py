@@ -80,7 +80,7 @@ class Start(Event, tag="start"):
         return self.os_id or self.pid
 
 
-class Phase(Event, tag="phase"):
+class PhaseEntered(Event, tag="phase"):
     """The process entered a phase of the session or of its exit. A test's phases have no event."""
 
     phase: kinds.Phase
@@ -104,7 +104,7 @@ class Selected(Event, tag="selected"):
     ids: list[str]
 
 
-class Selection(Event, tag="selection"):
+class SelectionMade(Event, tag="selection"):
     """Collection ended, and this is what decided which tests run."""
 
     paths: list[str] = field(default_factory=list)
@@ -354,7 +354,7 @@ class CrashReport(Event, tag="crash-report"):
     message: str = ""
 
 
-class Limits(Event, tag="limits"):
+class MarkerLimits(Event, tag="limits"):
     """These tests were collected with a sentinel_timeout marker."""
 
     ids: list[str]
@@ -489,7 +489,7 @@ class Gone(Event, tag="gone"):
     key: int
 
 
-class Job(Event, tag="job"):
+class PoolJob(Event, tag="job"):
     """A pool's worker thread took a job or finished one. Written only after `Closing`."""
 
     ident: int

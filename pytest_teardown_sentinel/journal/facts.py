@@ -10,9 +10,7 @@ from ..model.paths import relative
 from ..model.sources import Sources
 from ..model.structs import Struct, field
 from . import events
-from .process_facts import ExecutionFacts, ProcessFacts
-
-__all__ = ["ExecutionFacts", "Facts", "ProcessFacts"]
+from .process_facts import ProcessFacts
 
 
 class Facts(Struct, eq=False):
@@ -24,7 +22,7 @@ class Facts(Struct, eq=False):
 
     # What pytest was asked to do.
     arguments: events.Arguments = field(default_factory=lambda: events.Arguments([]))
-    selection: events.Selection = field(default_factory=events.Selection)
+    selection: events.SelectionMade = field(default_factory=events.SelectionMade)
     selected: list[str] = field(default_factory=list)
     """The node ids of the tests that were to run, in order."""
     limits: dict[str, float] = field(default_factory=dict)
@@ -108,12 +106,12 @@ class Facts(Struct, eq=False):
             # What pytest was asked to do.
             case events.Arguments():
                 self.arguments = event
-            case events.Selection():
+            case events.SelectionMade():
                 self.selection = event
             case events.Selected():
                 # Interning halves the memory for node ids, since each comes again as it runs.
                 self.selected.extend(map(sys.intern, event.ids))
-            case events.Limits():
+            case events.MarkerLimits():
                 self.limits.update(zip(event.ids, event.seconds, strict=False))
             case events.Policy():
                 self.policies[event.name] = event

@@ -200,7 +200,7 @@ class ProcessFacts(Struct, eq=False):
                 self.collecting = None
             case events.Start():
                 self.start = event
-            case events.Phase():
+            case events.PhaseEntered():
                 self._enter_phase(event)
             case events.EnterDebugger():
                 self.debugging = True
@@ -220,7 +220,7 @@ class ProcessFacts(Struct, eq=False):
                 self.gone.add(event.key)
             case events.Handover():
                 self.handovers[event.key] = event.origin
-            case events.Job():
+            case events.PoolJob():
                 self.jobs[event.ident] = event.origin
             case events.StateLeft():
                 self.state_changes.append((event, len(self.executions)))
@@ -300,7 +300,7 @@ class ProcessFacts(Struct, eq=False):
         """Return the node id of the test that is running, if one is."""
         return self.running.nodeid if self.running else None
 
-    def _enter_phase(self, event: events.Phase) -> None:
+    def _enter_phase(self, event: events.PhaseEntered) -> None:
         self.phase = event.phase
         self.timeline.append(PhaseStart(event.phase, event.time))
         self.collecting = None

@@ -176,7 +176,9 @@ HARMLESS = (
 )
 
 
-def judge(traits: Traits, users_patterns: Sequence[str], terms: GateTerms | None = None) -> Ruling:
+def judge_survivor(
+    traits: Traits, users_patterns: Sequence[str], terms: GateTerms | None = None
+) -> Ruling:
     """Decide whether a survivor is harmless, accepted or a leak, and whether it fails the run.
 
     `users_patterns` is the `sentinel_harmless` setting. Without `terms` there is no gate.

@@ -133,7 +133,7 @@ def _open_and_supervise(
 
     If this process becomes the supervisor, the call returns only in its forked child, if at all.
     """
-    info.build = builds.describe(os.environ, info.rootdir, info.settings.name)
+    info.build = builds.current_build(os.environ, info.rootdir, info.settings.name)
     info.job = info.job or builds.job_key(info.build, os.environ)
     if not private.inside_a_session():
         if hosted:

@@ -14,10 +14,10 @@ from ..model import layout
 from ..model.attempt import AttemptInfo, Settings
 from ..probe.context import Context, ProbeConfig
 from ..probe.install import Probe
-from ..probe.order import Order
+from ..probe.order import OrderEnforcer
 from ..probe.plan import PlanFollower
 from ..probe.vary import VaryHooks
-from ..probe.xdist import link_from
+from ..probe.xdist import probe_config_from
 from ..system import files
 from ..system.private_folder import shared_secrets_path
 from ..system.real import real
@@ -69,7 +69,7 @@ def watch_without_recording(config: pytest.Config, settings: Settings) -> None:
 def watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
     """Install the probe in an xdist worker, if its controller is being watched."""
     switch.note_watching()
-    probe_config = link_from(worker_input)
+    probe_config = probe_config_from(worker_input)
     if probe_config is None:
         return
     context = Probe(config, probe_config, in_worker=True).context
@@ -82,7 +82,9 @@ def watch_worker(config: pytest.Config, worker_input: dict[str, Any]) -> None:
 def follow_order(config: pytest.Config, settings: Settings) -> None:
     """Apply --sentinel-order, if it is given."""
     if settings.order:
-        config.pluginmanager.register(Order.from_option(settings.order), "teardown_sentinel.listed")
+        config.pluginmanager.register(
+            OrderEnforcer.from_option(settings.order), "teardown_sentinel.listed"
+        )
 
 
 def _apply_variations(context: Context, settings: Settings) -> None:

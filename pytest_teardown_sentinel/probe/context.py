@@ -63,11 +63,15 @@ class ProbeConfig(Struct):
 class Context:
     """The state of one watched process. Every part of the probe writes and patches through it."""
 
-    def __init__(self, config: pytest.Config, link: ProbeConfig, *, in_worker: bool) -> None:
-        self.role: XdistRole = "worker" if in_worker else "alone"
+    def __init__(
+        self, config: pytest.Config, probe_config: ProbeConfig, *, in_worker: bool
+    ) -> None:
+        self.xdist_role: XdistRole = "worker" if in_worker else "alone"
         """A controller is known as one only once the session starts."""
-        self.link = link
-        self.journal = Journal(link.journal, link.clock, self._report_failed_journal)
+        self.probe_config = probe_config
+        self.journal = Journal(
+            probe_config.journal, probe_config.clock, self._report_failed_journal
+        )
         self.shield = Shield(self.journal)
         self.sources = find_sources(str(config.rootpath))
         self.patches = Patches()
@@ -120,11 +124,11 @@ class Context:
 
     def ring(self) -> bool:
         """Ask the supervisor to read the journal now. Return False if it cannot be reached."""
-        return doorbell.send(self.link.supervisor, doorbell.RING)
+        return doorbell.send(self.probe_config.supervisor, doorbell.RING)
 
     def await_supervisor(self) -> None:
         """Wait until the supervisor has read the journal this far, and has acted on it."""
-        if not self.link.supervisor or not self.link.journal:
+        if not self.probe_config.supervisor or not self.probe_config.journal:
             return
         self._requests_made += 1
         self.journal.write(events.Request())
@@ -132,7 +136,7 @@ class Context:
             if self.journal.failure:  # it will not see the request
                 return
             if self.ring():
-                answers = self.link.journal.removesuffix(JOURNAL) + ANSWERS
+                answers = self.probe_config.journal.removesuffix(JOURNAL) + ANSWERS
                 doorbell.await_answer(answers, self._requests_made)
 
     def listen(self, number: int, handler: Callable[[FrameType | None], object]) -> None:
@@ -156,13 +160,13 @@ class Context:
                 self.patches.on_undo.append(functools.partial(_remove_our_handler, number))
 
     def _report_failed_journal(self) -> None:
-        doorbell.send(self.link.supervisor, doorbell.JOURNAL_FAILED)
+        doorbell.send(self.probe_config.supervisor, doorbell.JOURNAL_FAILED)
 
     # The course of the session
 
     def enter_phase(self, phase: Phase) -> None:
         """Journal that the process begins this phase now."""
-        self.journal.write(events.Phase(phase, self.journal.now()))
+        self.journal.write(events.PhaseEntered(phase, self.journal.now()))
 
     def begin_closing(self) -> None:
         """Journal that the last teardown is about to start, and call `on_closing`, only once."""

@@ -129,10 +129,10 @@ class FaulthandlerControl:
 
     def _set_trap(self) -> None:
         """Make a crash in mid-run wait until the supervisor can take its native stacks."""
-        link = self._context.link
-        if link.settings.native_stacks == "off" or not link.supervisor:
+        probe_config = self._context.probe_config
+        if probe_config.settings.native_stacks == "off" or not probe_config.supervisor:
             return
-        descriptor = trap.make(self._trap_path, link.supervisor)
+        descriptor = trap.make(self._trap_path, probe_config.supervisor)
         if descriptor:
             faulthandler.enable(self._hold(descriptor))
 

@@ -21,7 +21,7 @@ _CURRENT_TEST = "PYTEST_CURRENT_TEST"
 def watch_environment(context: Context) -> None:
     """Wrap `os.putenv`, which every assignment to `os.environ` calls."""
     original = os.putenv
-    secrets_file = context.link.secrets_file
+    secrets_file = context.probe_config.secrets_file
 
     def putenv(name: Any, value: Any, /) -> None:
         __tracebackhide__ = True

@@ -66,7 +66,7 @@ _Report = pytest.TestReport | pytest.CollectReport
 _Line = tuple[CodeType, int]
 
 
-def describe(error: BaseException, report: _Report, context: Context) -> TestRaised:
+def raised_event(error: BaseException, report: _Report, context: Context) -> TestRaised:
     """Return the event for a test's exception. Call it from the hook that has the report."""
     sources = context.sources
     own_lines = _own_lines(error, sources)

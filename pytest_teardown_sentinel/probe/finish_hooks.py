@@ -89,7 +89,7 @@ class HookWatcher:
             plugin = module
         file, line = frames.definition(function)
         step = Step(kind="hook", name=hook, file=file, line=line, plugin=plugin, module=module)
-        if self._context.role != "worker" and _may_be_a_gate(implementation, step):
+        if self._context.xdist_role != "worker" and _may_be_a_gate(implementation, step):
             self._possible_gates.append(step.label)
             self._context.journal.write(Policy(step.label))
 

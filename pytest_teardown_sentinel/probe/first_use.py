@@ -13,7 +13,7 @@ from ..system import procfs
 from ..system.stored_text import bounded_id
 from . import private
 from .context import Context
-from .owners import Origin, Owners
+from .owners import LiveOrigin, Owners
 
 #: Growth below this is not worth an event.
 _NOTEWORTHY_MEGABYTES = 16
@@ -84,5 +84,5 @@ class FirstUseRecorder:
 
     def _record(self, names: list[str]) -> None:
         if names:
-            origin = Origin(self._owners.current, stack=[], certain=False)
+            origin = LiveOrigin(self._owners.current, stack=[], certain=False)
             self._journal.write(events.FirstUse(names, origin.data()))

@@ -27,7 +27,7 @@ from .fixtures import Fixtures
 from .invocation import InvocationRecorder
 from .leaks.watcher import LeakWatcher
 from .owners import Owners
-from .quarantine import Quarantine
+from .quarantine import QuarantinePlugin
 from .reads import ReadRecorder
 from .results import Results
 from .session import SessionRecorder
@@ -50,35 +50,37 @@ class Probe:
     def __init__(
         self,
         config: pytest.Config,
-        link: ProbeConfig,
+        probe_config: ProbeConfig,
         *,
         in_worker: bool = False,
         report_in_process: ReportInProcess | None = None,
     ) -> None:
-        context = Context(config, link, in_worker=in_worker)
+        context = Context(config, probe_config, in_worker=in_worker)
         self.context = context
         self._report_in_process = report_in_process
-        self._runs_folder = Path(link.journal).parent.parent if link.journal else None
-        self._outer_variables = _announce_to_nested_runs(link)
+        self._runs_folder = (
+            Path(probe_config.journal).parent.parent if probe_config.journal else None
+        )
+        self._outer_variables = _announce_to_nested_runs(probe_config)
         context.journal.write(_start_event(context))
         context.enter_phase("startup")
 
         watch_environment(context)
         self._shutdown = ShutdownRecorder(context)
-        owners = Owners(context.sources, hosted=link.hosted)
+        owners = Owners(context.sources, hosted=probe_config.hosted)
         self._leak_watcher = LeakWatcher(context, owners, Fixtures(context))
         self._faulthandler: FaulthandlerControl | None = None
         """Only a supervised process has one."""
         with context.shield:
             watch_signals(context, owners)
-        if link.supervisor and link.journal:
+        if probe_config.supervisor and probe_config.journal:
             with context.shield:
-                self._assist_supervisor(link.supervisor, link.journal, owners)
+                self._assist_supervisor(probe_config.supervisor, probe_config.journal, owners)
 
-        if link.quarantine:
-            context.register(Quarantine(context, link.quarantine))
-        if link.retry_started is not None and link.journal:
-            context.register(ReadRecorder(context, link.retry_started))
+        if probe_config.quarantine:
+            context.register(QuarantinePlugin(context, probe_config.quarantine))
+        if probe_config.retry_started is not None and probe_config.journal:
+            context.register(ReadRecorder(context, probe_config.retry_started))
         if not in_worker:
             context.register(InvocationRecorder(context))
         context.register(self, SessionRecorder(context, self._conclude), self._leak_watcher)
@@ -86,7 +88,7 @@ class Probe:
     def _assist_supervisor(self, supervisor: int, journal: str, owners: Owners) -> None:
         """Install the parts whose evidence is of use only if a supervisor sees a crash or hang."""
         context = self.context
-        if context.link.settings.native_stacks != "off":
+        if context.probe_config.settings.native_stacks != "off":
             processes.allow_tracing_by(supervisor)
         watch_exit_handlers(context, owners)
         first_use = FirstUseRecorder(context, owners)
@@ -111,14 +113,14 @@ class Probe:
         if private.has_xdist_workers(context.config):
             context.register(XdistController(context))
             return
-        if context.link.journal is None:
+        if context.probe_config.journal is None:
             context.register(RemoteWorker(context))
         context.register(Results(context))
 
     def _conclude(self, status: int | None) -> int | None:
         """Journal that pytest is done, and return the status to exit with."""
         context = self.context
-        if self._faulthandler and not context.link.beside:
+        if self._faulthandler and not context.probe_config.beside:
             self._faulthandler.rearm()
         self._leak_watcher.finish()
         context.journal.write(events.Done(status, context.journal.now()))
@@ -152,20 +154,20 @@ def _start_event(context: Context) -> events.Start:
     return events.Start(
         pid=real.getpid(),
         ident=real.ident(),
-        local=context.link.journal is not None,
+        local=context.probe_config.journal is not None,
         libraries=context.sources.libraries,
         runner=list(context.sources.runner),
-        hosted=context.link.hosted,
+        hosted=context.probe_config.hosted,
         os_id=None if sys.platform == "linux" else threading.get_native_id(),
     )
 
 
-def _announce_to_nested_runs(link: ProbeConfig) -> dict[str, str | None]:
+def _announce_to_nested_runs(probe_config: ProbeConfig) -> dict[str, str | None]:
     """Set the variables that tell a pytest which a test starts about us. Return the old values."""
     old_values = {name: os.environ.get(name) for name in (WATCHED_VARIABLE, OUTER_VARIABLE)}
     os.environ[WATCHED_VARIABLE] = str(real.getpid())
-    if link.journal and link.journal != os.devnull:
-        os.environ[OUTER_VARIABLE] = os.path.dirname(link.journal)
+    if probe_config.journal and probe_config.journal != os.devnull:
+        os.environ[OUTER_VARIABLE] = os.path.dirname(probe_config.journal)
     return old_values
 
 

@@ -44,7 +44,9 @@ class InvocationRecorder:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._journal = context.journal
-        self._is_narrowed = context.link.narrowed or bool(context.link.settings.order)
+        self._is_narrowed = context.probe_config.narrowed or bool(
+            context.probe_config.settings.order
+        )
         """Something other than the arguments picks the tests."""
         self._gates: list[str] = []
 
@@ -71,7 +73,7 @@ class InvocationRecorder:
         seed = config.getoption("randomly_seed", None)
         if type(seed) is not int:  # pytest-randomly has not replaced a word such as "default"
             seed = None
-        self._journal.write(events.Selection(paths, seed, whole=not self._is_narrowed))
+        self._journal.write(events.SelectionMade(paths, seed, whole=not self._is_narrowed))
         return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: object) -> None:
@@ -96,7 +98,7 @@ class InvocationRecorder:
     def _arguments_event(self, config: pytest.Config) -> events.Arguments:
         options = _masked_options(config)
         configured = _on_by_configuration(config, given={option.dest for option in options})
-        if self._context.link.settings.quarantine != "off":
+        if self._context.probe_config.settings.quarantine != "off":
             configured.append("sentinel_quarantine")
         return events.Arguments(
             options=options,

@@ -29,7 +29,8 @@ def held_locks_on_line(frame: FrameType | None) -> list[tuple[str, object]]:
     if file.endswith("threading.py"):  # there a lock is only how an event or a queue waits
         return []
     found = []
-    for dotted_name in re.findall(_DOTTED_NAME, linecache.getline(file, frame.f_lineno)):
+    line = linecache.getline(file, frame.f_lineno or 0)  # some instructions have no line
+    for dotted_name in re.findall(_DOTTED_NAME, line):
         expression = dotted_name.removesuffix(".acquire")
         value = _look_up(expression, frame)
         if private.is_held_lock(value):

@@ -12,7 +12,7 @@ from ..model.nodeids import without_group
 from ..system.stored_text import bounded_id
 
 
-class Order:
+class OrderEnforcer:
     """A plugin that keeps only the tests whose ids are `wanted`, in that order.
 
     With None, it wants the tests that the command line names. An id that matches no collected test
@@ -23,7 +23,7 @@ class Order:
         self._wanted = wanted
 
     @classmethod
-    def from_option(cls, value: str) -> Order:
+    def from_option(cls, value: str) -> OrderEnforcer:
         """Return the plugin for a value of --sentinel-order: "args", or a file of node ids."""
         if value == "args":
             return cls(None)

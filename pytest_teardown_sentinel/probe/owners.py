@@ -5,9 +5,9 @@ sets up its fixture `server`, that is:
 
     [session, test test_a, fixture server]
 
-If the fixture starts a thread, `Owners.origin()` gives an `Origin`: the top owner, with the stack
-of the call. If that thread later starts another, the turn says nothing about it, since any test may
-be running by then. The new thread takes its owner from the first one's origin instead.
+If the fixture starts a thread, `Owners.origin()` gives a `LiveOrigin`: the top owner, with the
+stack of the call. If that thread later starts another, the turn says nothing about it, since any
+test may be running by then. The new thread takes its owner from the first one's origin instead.
 """
 
 from __future__ import annotations
@@ -88,14 +88,14 @@ class Owner:
         return data
 
 
-class Origin(Struct):
+class LiveOrigin(Struct):
     """Who started something and from where, in the form that is cheapest to take."""
 
     owner: Owner
     stack: frames.RawStack
     certain: bool = True
     """False when all we know is whose turn it was."""
-    parent: Origin | None = None
+    parent: LiveOrigin | None = None
     """The origin of the thread that it was started from."""
     shared: bool = False
     """A worker that other tests can use did it, so `owner` is only the likeliest."""
@@ -129,11 +129,11 @@ class Owners:
         """The owners that have a turn, the innermost last."""
         self.host = Owner("session")
         """The program that called pytest, whose own threads go on meanwhile."""
-        self.jobs: dict[int, Origin] = {}
+        self.jobs: dict[int, LiveOrigin] = {}
         """For each pool worker that is busy, by ident: who submitted its job."""
-        self.last_process_job: Origin | None = None
+        self.last_process_job: LiveOrigin | None = None
         """Who last gave work to a pool's, a manager's or a queue's worker process."""
-        self.thread_origin: Callable[[], Origin | None] = lambda: None
+        self.thread_origin: Callable[[], LiveOrigin | None] = lambda: None
         """Returns who started the calling thread. The detector of threads provides it."""
         self._main_thread = real.ident()
         self._hosts_threads: set[int | None] = set()
@@ -141,7 +141,7 @@ class Owners:
             self._hosts_threads = {thread.ident for thread in threading.enumerate()}
         self._handed_out: set[weakref.ref[Owner]] = set()
         """The owners that someone may still hold, for `release`."""
-        self._last_repeated: tuple[object, Origin] | None = None
+        self._last_repeated: tuple[object, LiveOrigin] | None = None
         """The last place and answer of `repeated_origin`: one value, as any thread may set it."""
 
     @property
@@ -173,7 +173,7 @@ class Owners:
             return True
         return owner.item is not None and file == str(owner.item.path)
 
-    def origin(self, frame: FrameType | None = None) -> Origin:
+    def origin(self, frame: FrameType | None = None) -> LiveOrigin:
         """Return the origin of whatever the calling thread is starting now.
 
         Its stack begins at `frame`, or else at the nearest caller that is not ours.
@@ -181,19 +181,19 @@ class Owners:
         stack = frames.take_stack(frame)
         ident = real.ident()
         if ident == self._main_thread:
-            return Origin(self.current, stack)
+            return LiveOrigin(self.current, stack)
         if _runs_code_of_test(stack, self.stack[-1]):
-            return Origin(self.current, stack)  # whoever started this thread, the test uses it
+            return LiveOrigin(self.current, stack)  # whoever started this thread, the test uses it
         parent = self.jobs.get(ident) or self.thread_origin()
         if parent is not None:
             # Keeping only the first generation shows a line of the owner's, and bounds the chain.
             ancestor = parent.parent or parent
             return replace(parent, stack=stack, parent=ancestor)
         if ident in self._hosts_threads:
-            return Origin(self.host, stack, certain=False)
-        return Origin(self.current, stack, certain=False)
+            return LiveOrigin(self.host, stack, certain=False)
+        return LiveOrigin(self.current, stack, certain=False)
 
-    def repeated_origin(self, depth: int) -> Origin:
+    def repeated_origin(self, depth: int) -> LiveOrigin:
         """Return `origin()`, cheaply for what one line does again and again, such as `queue.put`.
 
         That line is expected `depth` frames above our caller. The last answer is reused if the

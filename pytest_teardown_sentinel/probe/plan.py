@@ -21,7 +21,7 @@ from ..model.plan import RECEIPT, Plan
 from ..system.real import real
 from . import private
 from .invocation import remember_active_options
-from .order import Order
+from .order import OrderEnforcer
 
 #: These turn xdist off.
 _SERIAL = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
@@ -55,7 +55,9 @@ class PlanFollower:
     def follow_in_worker(self, config: pytest.Config) -> None:
         """Apply only the plan's list of tests. A worker gets its options from the controller."""
         if self._plan.tests is not None:
-            config.pluginmanager.register(Order(self._plan.tests), "teardown_sentinel.order")
+            config.pluginmanager.register(
+                OrderEnforcer(self._plan.tests), "teardown_sentinel.order"
+            )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(

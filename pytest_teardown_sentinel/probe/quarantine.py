@@ -18,7 +18,7 @@ from .context import Context
 from .results import QUARANTINED
 
 
-class Quarantine:
+class QuarantinePlugin:
     """The plugin that applies the entries to tests. It is registered only if there are any."""
 
     def __init__(self, context: Context, entries: list[QuarantineEntry]) -> None:
@@ -44,7 +44,7 @@ class Quarantine:
         self, entries: list[QuarantineEntry], error: BaseException, report: pytest.TestReport
     ) -> None:
         """Expect the failure if one of its test's entries covers it."""
-        raised = failures.describe(error, report, self._context)
+        raised = failures.raised_event(error, report, self._context)
         broad = failures.broad_signatures(error, report, raised, self._context.sources)
         entry = entry_for(WatchedFailure([raised.signature, *broad]), entries)
         if entry:

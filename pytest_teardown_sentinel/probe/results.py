@@ -92,7 +92,7 @@ class Results:
         """Journal what the running test raised. Its report has that only as text."""
         if call.excinfo and node.nodeid == self._nodeid:
             with self._context.shield:
-                raised = failures.describe(call.excinfo.value, report, self._context)
+                raised = failures.raised_event(call.excinfo.value, report, self._context)
                 raised.began = float(call.start)
                 raised.ended = float(call.stop)
                 self._journal.write(raised)

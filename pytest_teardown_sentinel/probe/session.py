@@ -41,7 +41,7 @@ class SessionRecorder:
         self._context = context
         self._journal = context.journal
         self._conclude = conclude
-        self._in_worker = context.role == "worker"
+        self._in_worker = context.xdist_role == "worker"
         self._hook_watcher: HookWatcher | None = None
         self._has_reached_main = False
         context.config.add_cleanup(self._end_if_startup_failed)
@@ -87,7 +87,7 @@ class SessionRecorder:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         """Journal the selected tests, and hold the first one back until the supervisor is ready."""
-        if self._context.role != "controller":  # which has yet to hear from its workers
+        if self._context.xdist_role != "controller":  # which has yet to hear from its workers
             secrets.settle_ids()
         if not self._in_worker:
             record_selection(self._context, [item.nodeid for item in session.items])

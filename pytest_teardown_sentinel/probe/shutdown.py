@@ -61,7 +61,7 @@ class ShutdownRecorder:
 
     def leave_pytest(self, left_running: _LeftRunning) -> None:
         """Journal what follows pytest: the exit, or else a host, which may take all its time."""
-        if self._context.link.hosted:
+        if self._context.probe_config.hosted:
             _left_by_sessions.append(left_running)
             self._context.enter_phase("host")
         else:
@@ -69,17 +69,17 @@ class ShutdownRecorder:
 
     def await_hosts_exit(self, take_over: Callable[[], None]) -> None:
         """If there is a host, arrange to call `take_over` and to follow the exit when it ends."""
-        link = self._context.link
-        if not link.hosted:
+        probe_config = self._context.probe_config
+        if not probe_config.hosted:
             return
-        if link.beside:
+        if probe_config.beside:
             _awaiting_exit.append(self._context)
         private.before_joining_threads(lambda: self._follow_hosts_exit(take_over))
 
     def _follow_hosts_exit(self, take_over: Callable[[], None]) -> None:
         """Follow the exit that the host has begun, unless nobody is waiting for it any more."""
         context = self._context
-        if context.link.beside:
+        if context.probe_config.beside:
             is_awaited = context in _awaiting_exit and _is_still_recorded(context)
             if not is_awaited:
                 context.journal.abandon()
@@ -93,7 +93,7 @@ class ShutdownRecorder:
         """Journal that Python is about to join threads, and prepare to see the later phases."""
         context = self._context
         context.enter_phase("thread-join")
-        if context.link.beside:  # only now does the supervisor start to trace the host
+        if context.probe_config.beside:  # only now does the supervisor start to trace the host
             context.await_supervisor()
         else:
             context.ring()
@@ -128,7 +128,7 @@ def _is_still_recorded(context: Context) -> bool:
 
     A host may have deleted the reports, and we must not bring their folder back.
     """
-    return context.in_own_process and exists(context.link.journal or "")
+    return context.in_own_process and exists(context.probe_config.journal or "")
 
 
 def _what_python_waits_for() -> events.HostExit:

@@ -40,7 +40,7 @@ class StuckTestRecorder:
         """Journal the limits that markers set, for the supervisor to enforce."""
         limits = _marked_limits(session.items)
         if limits:
-            event = events.Limits(ids=list(limits), seconds=list(limits.values()))
+            event = events.MarkerLimits(ids=list(limits), seconds=list(limits.values()))
             self._context.journal.write(event)
 
     def _watch_pytest_timeout(self, module: Any) -> None:

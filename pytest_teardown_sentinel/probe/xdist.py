@@ -41,16 +41,16 @@ _STACK_SECONDS = 60
 _DYING_SECONDS = 1
 
 
-def link_from(worker_input: dict[str, Any]) -> ProbeConfig | None:
+def probe_config_from(worker_input: dict[str, Any]) -> ProbeConfig | None:
     """Return the `ProbeConfig` that the controller has sent, or None if that is not watched."""
     if _KEY not in worker_input:
         return None
-    link = decode(ProbeConfig, json.loads(worker_input[_KEY]))
-    if not link.journal:
+    probe_config = decode(ProbeConfig, json.loads(worker_input[_KEY]))
+    if not probe_config.journal:
         # Another machine has another clock, so a remote worker has been told the age of the run.
-        age_of_run = link.clock
-        link.clock = real.clock() - age_of_run
-    return link
+        age_of_run = probe_config.clock
+        probe_config.clock = real.clock() - age_of_run
+    return probe_config
 
 
 class XdistController:
@@ -77,7 +77,7 @@ class XdistController:
         if self._has_recorded_selection:
             return
         self._has_recorded_selection = True
-        secrets_file = self._context.link.secrets_file
+        secrets_file = self._context.probe_config.secrets_file
         if secrets_file:  # only the workers have imported the tests, and seen what those set
             learn_shared_secrets(secrets_file)
         secrets.settle_ids()
@@ -116,7 +116,7 @@ class XdistController:
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
         """Journal how each local worker exits, and whether xdist ran out of patience with it."""
         xdist_limit = private.worker_exit_limit(self._context.config)
-        if self._context.link.supervisor:
+        if self._context.probe_config.supervisor:
             self._leave_stuck_workers_to_supervisor(xdist_limit)
         began = self._journal.now()
         running = {name for name, process in self._unfinished.items() if process.poll() is None}
@@ -129,26 +129,26 @@ class XdistController:
 
     def _config_for(self, node: Any) -> ProbeConfig:
         """Return the `ProbeConfig` for a worker."""
-        link = replace(self._context.link, hosted=False, beside=False)
+        probe_config = replace(self._context.probe_config, hosted=False, beside=False)
         if private.is_local_worker(node):
-            link.journal = self._journal_path(node)
+            probe_config.journal = self._journal_path(node)
         else:
-            link.journal = None
-            link.supervisor = None
-            link.secrets_file = None
-            link.clock = self._journal.now()  # see `link_from`
-        return link
+            probe_config.journal = None
+            probe_config.supervisor = None
+            probe_config.secrets_file = None
+            probe_config.clock = self._journal.now()  # see `probe_config_from`
+        return probe_config
 
     def _journal_path(self, node: Any) -> str:
         """Return the path of a worker's journal, which lies beside our own."""
-        own_path = self._context.link.journal
+        own_path = self._context.probe_config.journal
         if not own_path or own_path == os.devnull:
             return os.devnull
         return os.path.join(os.path.dirname(own_path), _worker_name(node) + JOURNAL)
 
     def _relay(self, node: Any, lines: bytes) -> None:
         """Append the lines that a remote worker has sent to its journal."""
-        journal = Journal(self._journal_path(node), self._context.link.clock, lambda: None)
+        journal = Journal(self._journal_path(node), self._context.probe_config.clock, lambda: None)
         journal.append(lines)
 
     def _leave_stuck_workers_to_supervisor(self, xdist_limit: float) -> None:
@@ -156,7 +156,7 @@ class XdistController:
 
         The supervisor then ends the worker itself, by default just when xdist would have.
         """
-        limit = self._context.link.settings.exit_limit(xdist_limit)
+        limit = self._context.probe_config.settings.exit_limit(xdist_limit)
         delay = limit + _STACK_SECONDS if limit else None  # a limit of 0 is none
         for process in self._unfinished.values():
             private.delay_kill(process, delay)

@@ -25,7 +25,7 @@ from .planner import NextAttempt, Planner
 
 
 @dataclass
-class Limits:
+class RetryLimits:
     """The options of `run` that decide how much is retried, and what is forgiven."""
 
     retries: int = 1
@@ -44,7 +44,9 @@ class RunOutcome:
     """The last attempt's settings, if its folder can still be read."""
 
 
-def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: bool) -> RunOutcome:
+def run(
+    args: list[str], limits: RetryLimits, tell: Callable[[str], None], *, quiet: bool
+) -> RunOutcome:
     """Run pytest with these arguments, retry as the planner says, and publish the final report.
 
     `tell` gets one line before each attempt. With `quiet`, pytest's output goes to stderr.
@@ -79,7 +81,7 @@ def run(args: list[str], limits: Limits, tell: Callable[[str], None], *, quiet: 
 
 def _tox_job() -> str | None:
     """Return the job's key under tox or nox outside CI, which only their direct child can tell."""
-    if builds.environment_name(os.environ) and not builds.describe(os.environ, ".").run:
+    if builds.environment_name(os.environ) and not builds.current_build(os.environ, ".").run:
         return builds.job_key(Build(), os.environ)
     return None
 
@@ -111,7 +113,7 @@ def _whole_run(so_far: Report, latest: Report) -> Report:
 
 
 def _finish(
-    report: Report, folder: Path, last: Trial, planner: Planner, limits: Limits
+    report: Report, folder: Path, last: Trial, planner: Planner, limits: RetryLimits
 ) -> RunOutcome:
     """Give the run its final verdict, and write its files. `folder` is its last attempt's."""
     unjudged = last.status if last.report is None else 0

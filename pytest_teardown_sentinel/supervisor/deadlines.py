@@ -14,7 +14,8 @@ from typing import Literal
 
 from ..analysis.progress import tests_were_done
 from ..journal.events import Step
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..model.codec import decode, parse_json
 from ..model.layout import MAIN
 from ..model.structs import Struct

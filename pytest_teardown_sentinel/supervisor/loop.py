@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING
 
 from ..folder import real_args
 from ..journal import events
-from ..journal.facts import Facts, ProcessFacts
+from ..journal.facts import Facts
+from ..journal.process_facts import ProcessFacts
 from ..journal.reader import Follower, read_info
 from ..model import layout
 from ..model.signals import is_fault

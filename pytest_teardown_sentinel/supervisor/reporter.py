@@ -7,7 +7,7 @@ all the rest of it, so `loop` loads this module once the tests have begun.
 from __future__ import annotations
 
 from ..analysis.exits.hangs import waiting_line
-from ..analysis.progress import where, who
+from ..analysis.progress import describe_activity, describe_process
 from ..analysis.threads import to_stacks
 from ..finish.close import close_attempt
 from ..journal.facts import Facts
@@ -49,7 +49,7 @@ class SupervisorReporter:
             return
         process = watched.process
         _announce(
-            f"{who(self._facts, process)} has taken {notice.seconds:g} s so far, {where(process)}. "
+            f"{describe_process(self._facts, process)} has taken {notice.seconds:g} s so far, {describe_activity(process)}. "
             f"Still waiting; --sentinel-{notice.limit_name}-timeout sets a limit."
         )
         shown = to_stacks(process, threads, self._facts.sources(), {watched.pid})

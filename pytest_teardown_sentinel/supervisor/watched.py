@@ -8,7 +8,7 @@ import os
 from ..analysis.progress import current_step, tests_were_done, unfinished_test
 from ..journal import doorbell, events
 from ..journal.events import Hang, ThreadDump
-from ..journal.facts import ProcessFacts
+from ..journal.process_facts import ProcessFacts
 from ..model import layout
 from ..model.kinds import EXIT_PHASES
 from ..system import processes

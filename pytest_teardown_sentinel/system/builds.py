@@ -20,7 +20,7 @@ _MOST_DIGITS = 9
 _WORKSPACE_VARIABLES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")
 
 
-def describe(environment: Mapping[str, str], rootdir: str, name: str = "") -> Build:
+def current_build(environment: Mapping[str, str], rootdir: str, name: str = "") -> Build:
     """Describe this run from the CI system's variables, else from git. `name` is the suite's."""
     system = detect_ci_system(environment)
     commit, branch = _commit_and_branch(system, environment, rootdir)

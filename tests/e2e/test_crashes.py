@@ -10,7 +10,7 @@ from harness import XDIST, blamed, both_ways, is_running, wait_until
 
 from pytest_teardown_sentinel.analysis import threads
 from pytest_teardown_sentinel.journal.events import Start
-from pytest_teardown_sentinel.journal.facts import ProcessFacts
+from pytest_teardown_sentinel.journal.process_facts import ProcessFacts
 from pytest_teardown_sentinel.supervisor.dumps import parse_faulthandler
 
 SUITE = """
@@ -339,8 +339,8 @@ def test_an_innocent_test_is_at_most_suspected(project, source):
 def test_a_dump_that_names_no_thread_as_without_the_gil():
     process = ProcessFacts("main", start=Start(7, 1, True))
     dump = 'Stack (most recent call first):\n  File "a.py", line 1 in __del__\n'
-    (unknown,) = threads.merged(process, parse_faulthandler(dump))
+    (unknown,) = threads.merge_dumps(process, parse_faulthandler(dump))
     dump += '  File "/lib/_pytest/main.py", line 2 in _main\n'
-    (main,) = threads.merged(process, parse_faulthandler(dump))
+    (main,) = threads.merge_dumps(process, parse_faulthandler(dump))
     assert [threads.is_main(process, one) for one in (unknown, main)] == [False, True]
     assert main.collecting

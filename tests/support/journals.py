@@ -82,7 +82,7 @@ class Journal:
 
     def enter_phase(self, phase):
         """Move the process on to a phase."""
-        self.add(events.Phase(phase, time=0.0))
+        self.add(events.PhaseEntered(phase, time=0.0))
 
     def begin_test(self, test):
         """Enter the call of a test, and stay there."""

@@ -11,7 +11,7 @@ from pytest_teardown_sentinel.folder import report_file
 from pytest_teardown_sentinel.journal.facts import Facts
 from pytest_teardown_sentinel.journal.reader import Follower
 from pytest_teardown_sentinel.model.attempt import AttemptInfo
-from pytest_teardown_sentinel.model.leak_rules import Traits, judge
+from pytest_teardown_sentinel.model.leak_rules import Traits, judge_survivor
 from pytest_teardown_sentinel.model.report import Case, Report
 from pytest_teardown_sentinel.model.structs import Struct, field, fields_of, replace
 
@@ -101,4 +101,4 @@ def test_a_report_is_stored_whole(count):
 )
 def test_a_librarys_idle_machinery_is_no_leak(kind, name, stack, harmless):
     traits = Traits(kind, name, "/lib/trio/_core/_thread_cache.py", stack.split())
-    assert bool(judge(traits, []).harmless) == harmless
+    assert bool(judge_survivor(traits, []).harmless) == harmless

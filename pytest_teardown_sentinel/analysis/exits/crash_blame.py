@@ -18,7 +18,7 @@ from __future__ import annotations
 import re
 
 from ...journal.events import Survivor, ThreadDump
-from ...journal.facts import ProcessFacts
+from ...journal.process_facts import ProcessFacts
 from ...model.report import Culprit
 from .. import blame
 from ..progress import current_step, unfinished_test

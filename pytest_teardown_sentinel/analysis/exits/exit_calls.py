@@ -6,7 +6,7 @@ sanitizer sets at the very end, we know only the exit code.
 
 from __future__ import annotations
 
-from ...journal.facts import ProcessFacts
+from ...journal.process_facts import ProcessFacts
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
 from ..blame import culprit_for, may_be_earlier_tests_code

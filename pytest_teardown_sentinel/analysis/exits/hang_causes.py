@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ...journal.events import Survivor, ThreadDump
-from ...journal.facts import ProcessFacts
+from ...journal.process_facts import ProcessFacts
 from ...model.kinds import Mechanism
 from ...model.report import Culprit
 from ...model.sources import portable

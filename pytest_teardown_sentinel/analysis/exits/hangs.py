@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...journal.facts import Facts, ProcessFacts
+from ...journal.facts import Facts
+from ...journal.process_facts import ProcessFacts
 from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Sources
 from ...model.structs import replace

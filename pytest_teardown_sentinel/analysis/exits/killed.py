@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from ...journal.events import Sent
-from ...journal.facts import Facts, ProcessFacts
+from ...journal.facts import Facts
+from ...journal.process_facts import ProcessFacts
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
 from ...model.signals import STOP_REQUESTS

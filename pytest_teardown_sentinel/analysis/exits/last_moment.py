@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from ...identity.fault import digest
 from ...journal.events import Hang, ThreadDump
-from ...journal.facts import Facts, ProcessFacts
+from ...journal.facts import Facts
+from ...journal.process_facts import ProcessFacts
 from ...model.kinds import FindingKind, Phase
 from ...model.report import Basis, Culprit, Finding, Severity
 from ...model.sources import Sources
@@ -14,11 +15,11 @@ from ..blame import registrant
 from ..progress import (
     capitalized,
     current_step,
+    describe_activity,
+    describe_process,
     phase_of,
     tests_were_done,
     unfinished_test,
-    where,
-    who,
 )
 from ..threads import is_main, threads_of
 from .mechanisms import has_left_python
@@ -37,8 +38,8 @@ class LastMoment:
         if has_left_python(process, self.threads):  # no journal can record this phase
             self.phase = "native-exit"
         #: Words for a summary, such as "xdist worker gw0" and "during collection".
-        self.who = who(facts, process)
-        self.where = where(process, self.phase)
+        self.who = describe_process(facts, process)
+        self.where = describe_activity(process, self.phase)
         self.mid_run = not tests_were_done(process)
 
     @property

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from ...journal.events import ThreadDump
-from ...journal.facts import ProcessFacts
+from ...journal.process_facts import ProcessFacts
 from ...model.kinds import Mechanism
 from ...model.sources import is_plumbing
 from ..threads import is_main

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ...journal.events import ThreadDump
-from ...journal.facts import ProcessFacts
+from ...journal.process_facts import ProcessFacts
 from ...model.sources import Frame, Sources, is_plumbing, library_name, short_symbol
 
 #: What debuggers show for a function or a library whose name they do not know.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ...journal.events import Hang, Survivor
-from ...journal.facts import ExecutionFacts, Facts, ProcessFacts
+from ...journal.facts import Facts
+from ...journal.process_facts import ExecutionFacts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Frame, Sources
 from ...model.structs import Struct, replace

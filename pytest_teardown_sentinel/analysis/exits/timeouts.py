@@ -7,7 +7,8 @@ pytest-timeout has two methods. With "signal" it fails the test, and the process
 from __future__ import annotations
 
 from ...journal.events import ThreadDump
-from ...journal.facts import Facts, ProcessFacts
+from ...journal.facts import Facts
+from ...journal.process_facts import ProcessFacts
 from ...model.report import Finding
 from ...model.sources import Frame, Sources
 from ...model.structs import replace

@@ -58,9 +58,9 @@ def main() -> NoReturn:
     endings: queue.SimpleQueue[object] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, lambda number, frame: endings.put(number))
     if sys.platform == "win32":
-        from ...supervisor.windows.job import Job
+        from ...supervisor.windows.job import JobObject
 
-        Job(os.getpid())  # its handle stays open, and our exit ends every descendant
+        JobObject(os.getpid())  # its handle stays open, and our exit ends every descendant
     processes.adopt_orphans()
     order = WardenOrder.decode(line)
     try:

@@ -13,7 +13,7 @@ from ...model.statuses import code_and_signal
 from ...system.secrets import masked_args
 from ...system.stored_text import prose
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from . import private
 from .detector import MAX_NAME_LENGTH
 from .lineage import Lineage
@@ -69,7 +69,7 @@ class ChildCrashWatcher:
         _, signal = code_and_signal(popen.returncode)
         if signal is None or not is_fault(signal):
             return
-        if self._context.role == "controller":  # a worker's death is reported as the worker's
+        if self._context.xdist_role == "controller":  # a worker's death is reported as the worker's
             return
         start = self._lineage.start_of(popen.pid)
         if start is None or self._was_signalled(popen.pid):
@@ -90,7 +90,7 @@ class ChildCrashWatcher:
         signalled = self._context.signalled
         return pid in signalled or -pid in signalled  # a negative pid stands for a group
 
-    def _examines_children(self, origin: Origin) -> bool:
+    def _examines_children(self, origin: LiveOrigin) -> bool:
         """Return True if the user's code that started a child seems to look at how it ends."""
         for code, _ in origin.full_stack():
             is_users = self._owners.is_users(code.co_filename, origin.owner)

@@ -18,7 +18,7 @@ from ...model.layout import WATCHED_VARIABLE
 from ...model.leak_rules import LeakMark
 from ...system import processes
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from . import private
 from .child_crashes import ChildCrashWatcher
 from .detector import Detector, OnFound, Tracked
@@ -41,7 +41,7 @@ class ChildProcess(Tracked):
 
     kind = "process"
 
-    def __init__(self, pid: int, origin: Origin, detector: ChildDetector) -> None:
+    def __init__(self, pid: int, origin: LiveOrigin, detector: ChildDetector) -> None:
         super().__init__(origin, detector.journal.now())
         self.pid = pid
         self.os_id = pid
@@ -107,7 +107,7 @@ class ChildDetector(Detector):
         """The processes that the tracker still holds, by pid."""
         self._fork_server_tests: dict[int, str | None] = {}
         """The value of PYTEST_CURRENT_TEST that each fork server hands down, by its pid."""
-        self._last_fork: Origin | None = None
+        self._last_fork: LiveOrigin | None = None
         """Who last called `os.fork`, which does not tell its hooks the child's pid."""
 
         self._crashes = ChildCrashWatcher(context, owners, self._lineage)
@@ -173,7 +173,7 @@ class ChildDetector(Detector):
             self._context.signalled.discard(pid)  # that was an earlier process with this pid
             self._found(child)
 
-    def _add(self, pid: int, origin: Origin) -> ChildProcess:
+    def _add(self, pid: int, origin: LiveOrigin) -> ChildProcess:
         child = ChildProcess(pid, origin, self)
         self._followed[pid] = child
         return child
@@ -196,7 +196,7 @@ class ChildDetector(Detector):
     def look(self, new: NewIds | None) -> None:
         if new is None:
             return
-        if self._context.role != "controller":  # else each worker follows its own
+        if self._context.xdist_role != "controller":  # else each worker follows its own
             for pid in new.processes:
                 if pid not in self._followed:
                     self._follow_if_ours(pid)
@@ -208,7 +208,7 @@ class ChildDetector(Detector):
         We climb through its ancestors. If we follow one of them, that settles it. Otherwise we
         reach `top`, whose parent is this process, the supervisor or init.
         """
-        roots = (self._pid, self._context.link.supervisor, *_TOPMOST_PIDS)
+        roots = (self._pid, self._context.probe_config.supervisor, *_TOPMOST_PIDS)
         top = pid
         snapshot = processes.look(top)
         for _ in range(_MAX_GENERATIONS):
@@ -234,9 +234,11 @@ class ChildDetector(Detector):
 
     def _is_our_adopted_orphan(self, pid: int, parent_pid: int) -> bool:
         """Return True if the supervisor has adopted a process, and it can only come from us."""
-        if parent_pid != self._context.link.supervisor:
+        if parent_pid != self._context.probe_config.supervisor:
             return False
-        if self._context.role == "worker":  # it could be any worker's, so the supervisor reports it
+        if (
+            self._context.xdist_role == "worker"
+        ):  # it could be any worker's, so the supervisor reports it
             return False
         return _SUPERVISOR_MODULE not in processes.command_line(pid)
 
@@ -257,7 +259,7 @@ class ChildDetector(Detector):
     def _has_our_command_line(self, pid: int) -> bool:
         return processes.command_line(pid) == processes.command_line(self._pid)
 
-    def _follow_descendant(self, pid: int, origin: Origin, start: ChildStart | None) -> None:
+    def _follow_descendant(self, pid: int, origin: LiveOrigin, start: ChildStart | None) -> None:
         descendant = self._add(pid, origin)
         descendant.start = start
         descendant.indirect = True

@@ -14,7 +14,7 @@ from ...journal.events import Survivor
 from ...model.leak_rules import LeakMark, SurvivorKind
 from ...system.stored_text import prose
 from ..frames import RawStack
-from ..owners import Origin, Owner
+from ..owners import LiveOrigin, Owner
 from .new_ids import NewIds
 
 #: The most that the journal keeps of a name or a command line.
@@ -35,7 +35,7 @@ class Tracked:
     ends_by_itself: ClassVar[bool] = True
     """It can end while we do nothing, so a grace period is worth waiting for."""
 
-    def __init__(self, origin: Origin, started: float) -> None:
+    def __init__(self, origin: LiveOrigin, started: float) -> None:
         self.key = next(_keys)
         self.origin = origin
         self.started = started
@@ -61,11 +61,11 @@ class Tracked:
         """Return what the leak rules should know of it, beyond its name and its stacks."""
         return []
 
-    def job(self) -> Origin | None:
+    def job(self) -> LiveOrigin | None:
         """Return who submitted its work, if it belongs to a pool and is busy."""
         return None
 
-    def responsible(self) -> Origin:
+    def responsible(self) -> LiveOrigin:
         """Return who it works for now: who submitted its job, or else who started it."""
         return self.job() or self.origin
 

@@ -17,7 +17,7 @@ from ...journal.events import Handover
 from ...model.structs import replace
 from ...system.real import real
 from ..context import Context
-from ..owners import Origin, Owner, Owners
+from ..owners import LiveOrigin, Owner, Owners
 from . import private
 
 #: We forget the oldest items beyond this many, since some queues are never emptied.
@@ -37,9 +37,9 @@ class Handovers:
         self._owners = owners
         self._keys_by_ident: dict[int | None, int] = {}
         self._keys_by_thread_id: dict[int, int] = {}
-        self._givers: dict[int, Origin] = {}
+        self._givers: dict[int, LiveOrigin] = {}
         """Who gave each thread its last piece of work, by its key."""
-        self._pending: OrderedDict[int, Origin] = OrderedDict()
+        self._pending: OrderedDict[int, LiveOrigin] = OrderedDict()
         """Who put each item that is waiting in some queue, by its id()."""
 
     def follow(self, thread_id: int, ident: int | None, key: int) -> None:
@@ -57,14 +57,14 @@ class Handovers:
     def is_following(self, thread_id: int) -> bool:
         return thread_id in self._keys_by_thread_id
 
-    def last_giver(self, thread_id: int) -> Origin | None:
+    def last_giver(self, thread_id: int) -> LiveOrigin | None:
         """Return who gave a followed thread its last piece of work, if we saw that."""
         giver = self._givers.get(self._keys_by_thread_id[thread_id])
         if giver is None or not giver.stack:
             return None
         return giver
 
-    def _record(self, ident: int | None, giver: Origin) -> None:
+    def _record(self, ident: int | None, giver: LiveOrigin) -> None:
         """Note that a followed thread got work, and journal that if it changes who is to blame."""
         key = self._keys_by_ident[ident]
         previous = self._givers.get(key)
@@ -105,7 +105,7 @@ class Handovers:
                 ident = real.ident()
                 if ident in self._keys_by_ident:
                     if giver is None:  # we did not see it put, so the last giver is out of date
-                        giver = Origin(Owner("session"), [], certain=False)
+                        giver = LiveOrigin(Owner("session"), [], certain=False)
                     self._record(ident, giver)
             return item
 

@@ -6,7 +6,7 @@ orphan has only the PYTEST_CURRENT_TEST that it has inherited. Say that test_a r
 "test_a (call)", and so had the shell that we saw start. That leads to the line that ran the shell.
 
 If the child was started in an earlier turn, it may be a shared worker that is doing another test's
-job. Then nobody is more than suspected, which `Origin.shared` says.
+job. Then nobody is more than suspected, which `LiveOrigin.shared` says.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from __future__ import annotations
 import collections
 
 from ...model.structs import Struct, replace
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 
 #: How many of the latest children we remember after they have ended.
 _REMEMBERED_STARTS = 100
@@ -26,12 +26,12 @@ class ChildStart(Struct, kw_only=True):
     pid: int
     current_test: str | None
     """Its value of PYTEST_CURRENT_TEST, which all of its descendants inherit."""
-    origin: Origin
+    origin: LiveOrigin
     label: str = ""
     """The name of a `multiprocessing.Process`, whose command line says little."""
     serves: bool = False
     """It is a `multiprocessing.Process` that takes its work from others."""
-    job_before: Origin | None = None
+    job_before: LiveOrigin | None = None
     """The last job that any worker process had been given by then, which is not this one's."""
 
 
@@ -53,7 +53,7 @@ class Lineage:
                 return start
         return None
 
-    def job_of(self, start: ChildStart) -> Origin | None:
+    def job_of(self, start: ChildStart) -> LiveOrigin | None:
         """Return who most likely gave its job to a shared worker, if there is any sign."""
         job = self._owners.last_process_job
         if job is None or job is start.job_before:
@@ -62,7 +62,9 @@ class Lineage:
             return None
         return replace(job, shared=True)
 
-    def origin_of_descendant(self, parent_origin: Origin, start: ChildStart | None) -> Origin:
+    def origin_of_descendant(
+        self, parent_origin: LiveOrigin, start: ChildStart | None
+    ) -> LiveOrigin:
         """Return who is behind a new process, given the origin and the start of its ancestor."""
         if self._owners.has_turn(parent_origin.owner):
             return parent_origin
@@ -74,14 +76,14 @@ class Lineage:
 
     def trace_stray(
         self, pid: int, current_test: str | None, followed: list[ChildStart]
-    ) -> tuple[Origin, ChildStart | None]:
+    ) -> tuple[LiveOrigin, ChildStart | None]:
         """Return who is behind a process that has inherited `current_test`, and by which child.
 
         `followed` holds the starts behind the processes that we still follow. The explanations are
         tried from the strongest to the weakest.
         """
         owner = self._owners.current
-        guess = Origin(owner, [], certain=False)
+        guess = LiveOrigin(owner, [], certain=False)
         if not current_test:
             return guess, None
         older = [start for start in reversed(self._starts) if start.pid < pid]
@@ -98,7 +100,7 @@ class Lineage:
 
         nodeid, _, _ = current_test.rpartition(" ")  # the value is "NODEID (PHASE)"
         if owner.item is not None and nodeid == owner.item.nodeid:
-            return Origin(owner, []), None
+            return LiveOrigin(owner, []), None
         if of_this_turn:  # that child may have been given a copy of an earlier test's environment
             return replace(of_this_turn[0].origin, shared=True), None
         ended_child = _first_with(current_test, older)

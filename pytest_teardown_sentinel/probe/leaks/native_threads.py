@@ -17,7 +17,7 @@ from ...model.sources import Sources, is_runtime_library
 from ...system import procfs
 from ...system.real import exists, read_file
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from . import private
 from .detector import Detector, OnFound, Tracked
 from .new_ids import NewIds
@@ -34,7 +34,7 @@ class NativeThread(Tracked):
 
     kind = "native"
 
-    def __init__(self, tid: int, origin: Origin, started: float, sources: Sources) -> None:
+    def __init__(self, tid: int, origin: LiveOrigin, started: float, sources: Sources) -> None:
         super().__init__(origin, started)
         self.os_id = tid
         self.daemon = True
@@ -89,7 +89,7 @@ class NativeThreadDetector(Detector):
         }
         for tid in new.threads:
             if tid not in python_threads:
-                origin = Origin(self._owners.current, [], certain=new.alone)
+                origin = LiveOrigin(self._owners.current, [], certain=new.alone)
                 started = self._context.journal.now()
                 self._found(NativeThread(tid, origin, started, self._context.sources))
 

@@ -11,11 +11,11 @@ import weakref
 from types import ModuleType
 from typing import Any
 
-from ...journal.events import Job
+from ...journal.events import PoolJob
 from ...model.structs import replace
 from ...system.real import real
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from . import private
 from .detector import ORIGIN_ATTRIBUTE, Detector
 
@@ -108,17 +108,17 @@ class PoolJobDetector(Detector):
 
         self._context.patches.replace(work_item_class, "run", run)
 
-    def _journal_job(self, ident: int, origin: Origin | None) -> None:
+    def _journal_job(self, ident: int, origin: LiveOrigin | None) -> None:
         if self._closing:
             with self._context.shield:
                 submitter = origin.data() if origin else None
-                self._context.journal.write(Job(ident, submitter))
+                self._context.journal.write(PoolJob(ident, submitter))
 
 
-def submitter_of(futures: list[Any]) -> Origin | None:
+def submitter_of(futures: list[Any]) -> LiveOrigin | None:
     """Return who submitted these unfinished jobs, or None if we saw none of them submitted."""
     marked = [future for future in futures if hasattr(future, ORIGIN_ATTRIBUTE)]
-    origins: list[Origin] = [getattr(future, ORIGIN_ATTRIBUTE) for future in marked]
+    origins: list[LiveOrigin] = [getattr(future, ORIGIN_ATTRIBUTE) for future in marked]
     if not origins:
         return None
     first = origins[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..context import Context
-from ..owners import Origin, Owner, Owners
+from ..owners import LiveOrigin, Owner, Owners
 from .detector import Detector, OnFound, Tracked
 from .new_ids import NewIds
 
@@ -16,7 +16,7 @@ class NamedResource(Tracked):
     kind = "resource"
     ends_by_itself = False  # we do not call the hook while we wait
 
-    def __init__(self, name: str, origin: Origin, started: float) -> None:
+    def __init__(self, name: str, origin: LiveOrigin, started: float) -> None:
         super().__init__(origin, started)
         self._name = name
         self.held = True
@@ -80,7 +80,7 @@ class ResourceDetector(Detector):
             self._held.pop(name).held = False
         for name in names:
             if name not in self._held:
-                origin = Origin(self._owners.current, [])
+                origin = LiveOrigin(self._owners.current, [])
                 resource = NamedResource(name, origin, self._context.journal.now())
                 self._held[name] = resource
                 self._found(resource)

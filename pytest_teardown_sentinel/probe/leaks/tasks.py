@@ -11,7 +11,7 @@ from ...model.leak_rules import LeakMark
 from ...model.structs import replace
 from .. import frames
 from ..context import Context
-from ..owners import Origin, Owner, Owners
+from ..owners import LiveOrigin, Owner, Owners
 from . import private
 from .detector import ORIGIN_ATTRIBUTE, Detector, OnFound, Tracked
 
@@ -25,7 +25,7 @@ class AsyncioTask(Tracked):
     kind = "task"
     ends_by_itself = False  # its loop stands still between tests
 
-    def __init__(self, task: Any, origin: Origin, started: float) -> None:
+    def __init__(self, task: Any, origin: LiveOrigin, started: float) -> None:
         super().__init__(origin, started)
         self._task = weakref.ref(task)
         self._name = ""
@@ -77,7 +77,7 @@ class TaskDetector(Detector):
         self._owners = owners
         self._found = found
         self._judge_now = judge_now
-        self._last_answer: tuple[Origin | None, bool] = (None, False)
+        self._last_answer: tuple[LiveOrigin | None, bool] = (None, False)
         """The latest origin, and whether it is the user's. One line may make millions of tasks."""
         context.on_import.patch(private.EVENT_LOOP_MODULE, self._watch_loops)
         context.on_import.patch(private.RUNNER_MODULE, self._watch_runners)
@@ -100,13 +100,13 @@ class TaskDetector(Detector):
 
         context.patches.replace(module.BaseEventLoop, "create_task", create_task)
 
-    def _origin_of_new_task(self, parent_task: object) -> Origin | None:
+    def _origin_of_new_task(self, parent_task: object) -> LiveOrigin | None:
         """Return who is creating a task, or None if it is a framework's own.
 
         A task is a framework's if no line of the user's has asked for it.
         """
         origin = self._owners.repeated_origin(_CREATE_DEPTH)
-        inherited: Origin | None = getattr(parent_task, ORIGIN_ATTRIBUTE, None)
+        inherited: LiveOrigin | None = getattr(parent_task, ORIGIN_ATTRIBUTE, None)
         if inherited is not None and inherited.owner is not origin.owner:
             # The parent task has run on into another's turn, and most likely works for its own.
             ancestor = inherited.parent or inherited

@@ -21,7 +21,7 @@ from ...model.sources import Sources
 from ...model.structs import replace
 from ...system.real import real
 from ..context import Context
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from . import private
 from .detector import Detector, OnFound, Tracked
 from .handovers import Handovers
@@ -41,7 +41,7 @@ class PythonThread(Tracked):
     def __init__(
         self,
         thread: threading.Thread,
-        origin: Origin,
+        origin: LiveOrigin,
         started: float,
         owners: Owners,
         handovers: Handovers,
@@ -80,7 +80,7 @@ class PythonThread(Tracked):
         manages_process_pool = private.pool_jobs(self._thread()) is not None
         return manages_process_pool or private.starts_pool_worker(self.origin.stack)
 
-    def job(self) -> Origin | None:
+    def job(self) -> LiveOrigin | None:
         futures = private.pool_jobs(self._thread())
         if futures:
             submitter = submitter_of(futures)
@@ -106,7 +106,7 @@ class RawThread(Tracked):
     kind = "thread"
 
     def __init__(
-        self, function: Callable[..., object], origin: Origin, started: float, thread_local: Any
+        self, function: Callable[..., object], origin: LiveOrigin, started: float, thread_local: Any
     ) -> None:
         super().__init__(origin, started)
         self.daemon = True
@@ -145,7 +145,7 @@ class ThreadDetector(Detector):
         self._owners = owners
         self._found = found
         self._handovers = Handovers(context, owners)
-        self._origins: dict[int, Origin] = {}
+        self._origins: dict[int, LiveOrigin] = {}
         """Who started each `Thread` that still exists, by its id(). A subclass may not hash."""
         self._finalizers: dict[int, weakref.ref[threading.Thread]] = {}
         """The weak references whose callbacks remove a `Thread` from `_origins`."""
@@ -155,10 +155,10 @@ class ThreadDetector(Detector):
         self._watch_threading()
         self._watch_raw_threads()
 
-    def _origin_of_calling_thread(self) -> Origin | None:
+    def _origin_of_calling_thread(self) -> LiveOrigin | None:
         """Return on whose behalf the calling thread works, which need not be who started it."""
         thread_id = id(private.thread_object(real.ident()))
-        starter: Origin | None = getattr(self._thread_local, "origin", None)
+        starter: LiveOrigin | None = getattr(self._thread_local, "origin", None)
         if starter is None:
             starter = self._origins.get(thread_id)
         if starter is None or self._owners.has_turn(starter.owner):
@@ -230,7 +230,7 @@ class ThreadDetector(Detector):
         context.patches.replace_builtin(_thread, "start_new_thread", start_new_thread)
 
 
-def _is_started_in_own_test_file(origin: Origin) -> bool:
+def _is_started_in_own_test_file(origin: LiveOrigin) -> bool:
     """Return True if a test started the thread, from a line of the file that defines that test."""
     owner = origin.owner.data()
     return owner.kind == "test" and origin.starter_file() == owner.file

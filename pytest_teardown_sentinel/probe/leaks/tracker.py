@@ -23,7 +23,7 @@ from types import FrameType
 
 from ...journal import events
 from ...journal.writer import LEAVE
-from ...model.leak_rules import Ruling, judge
+from ...model.leak_rules import Ruling, judge_survivor
 from ...system.real import real
 from ...system.stored_text import prose
 from .. import frames
@@ -278,7 +278,7 @@ class Tracker:
         terms = None
         if self.gate is not None:
             terms = self.gate.terms_for(tracked.responsible().owner)
-        return judge(traits, self._context.link.settings.harmless, terms)
+        return judge_survivor(traits, self._context.probe_config.settings.harmless, terms)
 
 
 def _is_grace_over(owner: Owner, now: float) -> bool:

@@ -6,7 +6,7 @@ from types import CodeType
 
 from ...model.leak_rules import LeakMark, Traits
 from ..frames import RawStack
-from ..owners import Origin, Owners
+from ..owners import LiveOrigin, Owners
 from .detector import Tracked
 
 #: The name that Python gives to the code at the top level of a module.
@@ -48,7 +48,9 @@ def _marks_of_origin(tracked: Tracked, owners: Owners) -> list[LeakMark]:
     return marks
 
 
-def _up_to_users_code(callers: list[CodeType], origin: Origin, owners: Owners) -> list[CodeType]:
+def _up_to_users_code(
+    callers: list[CodeType], origin: LiveOrigin, owners: Owners
+) -> list[CodeType]:
     """Return the innermost callers, up to and without the first that is the user's."""
     for index, code in enumerate(callers):
         if owners.is_users(code.co_filename, origin.owner):
@@ -60,7 +62,7 @@ def _is_import_of_library(code: CodeType, owners: Owners) -> bool:
     return code.co_name == _MODULE_LEVEL and owners.sources.is_installed(code.co_filename)
 
 
-def _may_be_plugins(origin: Origin) -> bool:
+def _may_be_plugins(origin: LiveOrigin) -> bool:
     """Return True if we saw it start, at a time when a plugin would start things for itself."""
     if not origin.stack:
         return False

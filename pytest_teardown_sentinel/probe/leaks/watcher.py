@@ -24,7 +24,8 @@ from ...system.real import real
 from ...system.stored_text import bounded_id
 from ..context import Context
 from ..fixtures import Fixtures, StepLines, is_pytests_own
-from ..owners import Origin, Owner, Owners
+from ..owners import LiveOrigin, Owner, Owners
+from ..private import has_xdist_workers
 from .children import ChildDetector
 from .detector import Detector, OnFound, Tracked
 from .gate import MARKER, GateSettings, find_disabling_markers
@@ -76,7 +77,7 @@ class LeakWatcher:
         self._closing = False
         self._detectors = _make_detectors(context, owners, self._tracker, self._found)
         self._test_followers: list[Detector] = []
-        self._forked_by: Origin | None = None
+        self._forked_by: LiveOrigin | None = None
         """In a forked child of a test: who forked."""
         self._fixture_owners: dict[Any, Owner] = {}
         """The owner that stands for each fixture that is set up."""
@@ -132,10 +133,10 @@ class LeakWatcher:
         """Read the gate's settings, and find out whether this is xdist's controller."""
         context = self._context
         config = session.config
-        has_workers = config.pluginmanager.has_plugin("dsession")
-        if context.link.role == "silent":  # its gate is not ours to enforce
+        has_workers = has_xdist_workers(config)
+        if context.probe_config.role == "silent":  # its gate is not ours to enforce
             if has_workers:
-                context.role = "controller"
+                context.xdist_role = "controller"
             return
 
         gate = GateSettings(config)
@@ -144,7 +145,7 @@ class LeakWatcher:
             context.register(ThreadleakFailures(context, self._tracker.newcomers))
         if has_workers:
             self._boundary()
-            context.role = "controller"  # from here on, each worker follows its own children
+            context.xdist_role = "controller"  # from here on, each worker follows its own children
         inifile = str(config.inipath) if config.inipath else None
         context.journal.write(events.Gate(gate.exclude, inifile))
 
@@ -234,17 +235,17 @@ class LeakWatcher:
             is_in_test = self._owners.stack[-1].item is not None
             self._forked_by = self._owners.origin() if is_in_test else None
 
-    def _report_running_on(self, origin: Origin) -> None:
+    def _report_running_on(self, origin: LiveOrigin) -> None:
         """Journal that this forked child did not exit, and has come back to pytest's loop.
 
         The usual journal is its parent's, so it writes to one that all forks share.
         """
         self._forked_by = None
-        link = self._context.link
-        if not link.journal or link.journal == os.devnull:
+        probe_config = self._context.probe_config
+        if not probe_config.journal or probe_config.journal == os.devnull:
             return
-        path = os.path.join(os.path.dirname(link.journal), layout.FORKS + layout.JOURNAL)
-        journal = Journal(path, link.clock, on_failure=lambda: None)
+        path = os.path.join(os.path.dirname(probe_config.journal), layout.FORKS + layout.JOURNAL)
+        journal = Journal(path, probe_config.clock, on_failure=lambda: None)
         journal.write(events.RanOn(origin.data()))
 
     # Fixtures
@@ -327,9 +328,9 @@ class LeakWatcher:
         """Judge what the tests and fixtures have left, and fail the run if the gate says so."""
         self._end_turn()
         # For a remote worker, this is the last chance to tell the controller anything.
-        is_remote_worker = self._context.link.journal is None
+        is_remote_worker = self._context.probe_config.journal is None
         self._conclude(everything=is_remote_worker)
-        if self._context.role == "worker":
+        if self._context.xdist_role == "worker":
             session.config.__dict__["workeroutput"][_GATE_FAILED] = self._tracker.gate_failed
         elif self._tracker.gate_failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -362,9 +363,9 @@ class LeakWatcher:
 
     def _must_reap(self) -> bool:
         """Return True if --sentinel-reap is on, and no supervisor above us will see to it."""
-        link = self._context.link
-        is_supervised_by_parent = link.supervisor is not None and not link.beside
-        return link.settings.reap and not is_supervised_by_parent
+        probe_config = self._context.probe_config
+        is_supervised_by_parent = probe_config.supervisor is not None and not probe_config.beside
+        return probe_config.settings.reap and not is_supervised_by_parent
 
     def left_running(self) -> list[int | None]:
         """Return the kernel's ids of the threads and processes that are the run's, not its host's.

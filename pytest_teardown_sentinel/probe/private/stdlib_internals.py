@@ -13,7 +13,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
 _LOCK_TYPES = (_thread.LockType, _thread.RLock)
@@ -45,19 +45,6 @@ def before_joining_threads(function: Callable[[], None]) -> None:
         function()
 
 
-def thread_target(thread: object) -> object:
-    """Return the function that a `Thread` or a `Timer` was given to run, or None."""
-    return getattr(thread, "_target", None) or getattr(thread, "function", None)
-
-
-def thread_object(ident: int) -> object:
-    """Return the `Thread` with this ident, or None.
-
-    `threading.current_thread()` would invent one for a thread that `threading` has not started.
-    """
-    return getattr(threading, "_active", {}).get(ident)
-
-
 def thread_frames() -> dict[int, FrameType]:
     """Return the innermost frame of each thread, by its ident."""
     return sys._current_frames()
@@ -74,37 +61,6 @@ def lock_owner(lock: object) -> int | None:
     return int(match[1]) if match else None
 
 
-# Queues and pools
-
-
-def queue_methods(module: ModuleType) -> list[tuple[type, str, str]]:
-    """Return each class of `queue`, with the names of its methods that add and take one item."""
-    found = []
-    for name in ("Queue", "LifoQueue", "PriorityQueue"):
-        queue_class = getattr(module, name)
-        if "_put" in vars(queue_class) and "_get" in vars(queue_class):
-            found.append((queue_class, "_put", "_get"))
-    return found
-
-
-def pool_work_item(module: ModuleType) -> Any:
-    """Return the class of which this module's pool makes an instance for each job, or None."""
-    found = getattr(module, "_WorkItem", None)
-    return found if isinstance(found, type) else None
-
-
-def pool_jobs(thread: object) -> list[Any] | None:
-    """Return the unfinished futures of the `ProcessPoolExecutor`, or loky's, that a thread manages.
-
-    Return None for any other thread.
-    """
-    pending = getattr(thread, "__dict__", {}).get("pending_work_items")
-    if not isinstance(pending, dict):
-        return None
-    work_items = list(pending.values())  # a copy, since that thread goes on changing it
-    return [work_item.future for work_item in work_items]
-
-
 # asyncio
 
 
@@ -119,59 +75,3 @@ def all_tasks() -> list[Any]:
     with contextlib.suppress(RuntimeError):  # no loop is running in this thread
         tasks.update(module.all_tasks())
     return [task for task in tasks if not task.done()]
-
-
-def task_canceller(module: ModuleType) -> str | None:
-    """Return the name of the function in `asyncio.runners` that cancels a closing loop's tasks."""
-    return "_cancel_all_tasks" if hasattr(module, "_cancel_all_tasks") else None
-
-
-def loop_thread(loop: object) -> int | None:
-    """Return the ident of the thread in which an event loop is running, or None."""
-    return getattr(loop, "_thread_id", None)
-
-
-# Processes and signals
-
-
-def spawn_method(popen: type) -> str | None:
-    """Return the name of the method in which `Popen` starts its child, or None.
-
-    Wrapping `__init__` instead would shift the stack level of `Popen`'s own warnings.
-    """
-    return "_execute_child" if hasattr(popen, "_execute_child") else None
-
-
-def status_methods(popen: type) -> list[str]:
-    """Return the names of the methods in which `Popen` sets its `returncode`."""
-    names = ("_wait", "_internal_poll") if sys.platform == "win32" else ("_handle_exitstatus",)
-    return [name for name in names if hasattr(popen, name)]
-
-
-def process_work(process: object) -> tuple[object, list[object]]:
-    """Return the function that a `multiprocessing.Process` will run, and the objects it gets.
-
-    Call this before the process starts, since it then forgets both.
-    """
-    target = getattr(process, "_target", None) or getattr(process, "run", None)
-    args = getattr(process, "_args", ())
-    kwargs = getattr(process, "_kwargs", {})
-    attributes = vars(process)  # where a subclass keeps what it is given
-    return target, [*args, *kwargs.values(), *attributes.values()]
-
-
-def fork_server_of(process: object) -> int | None:
-    """Return the pid of the fork server that has started a `multiprocessing.Process`, or None."""
-    popen = getattr(process, "_popen", None)
-    if getattr(popen, "method", None) != "forkserver":
-        return None
-    server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
-    return getattr(server, "_forkserver_pid", None)
-
-
-def signal_handler_reader() -> Callable[[int], object]:
-    """Return the C function behind `signal.getsignal`, which is cheap enough for every test.
-
-    The public function takes ten times as long, since it turns its answer into an enum.
-    """
-    return sys.modules["_signal"].getsignal  # type: ignore[no-any-return]

@@ -44,11 +44,6 @@ _TIMELINE_LEGEND = (
 )
 
 
-def render(report: Report) -> str:
-    """Return the page for one report."""
-    return render_all([("", report)])
-
-
 def render_all(named: Sequence[tuple[str, Report]]) -> str:
     """Return one page for all of a job's invocations. A lone one is shown without its name."""
     html = Fragments("common.html", "report.html")

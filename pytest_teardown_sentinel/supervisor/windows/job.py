@@ -84,7 +84,3 @@ class JobObject:
         _SetInformationJobObject(
             self._handle, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
         )
-
-
-#: The name by which `experiments.views.warden` imports it.
-Job = JobObject

@@ -190,7 +190,7 @@ class TestThreadThatBlocksTheExit:
     def test_the_submitter_of_a_pools_job_is_observed(self):
         journal, worker = self.journal_with_leak(pooled=True)
         with journal.test("test_b"):
-            journal.add(events.Job(worker.ident, origin_in("test_b")))
+            journal.add(events.PoolJob(worker.ident, origin_in("test_b")))
         hang = hang_while_joining_threads(journal)
         assert hang.mechanism == "stuck-pool-job"
         assert_names(hang, "test_b", "observed")

@@ -6,7 +6,7 @@ from pytest_teardown_sentinel.history.identity import name_of
 from pytest_teardown_sentinel.history.precedents import look_up
 from pytest_teardown_sentinel.history.project import flaky_in
 from pytest_teardown_sentinel.history.reports import run_of
-from pytest_teardown_sentinel.history.store import Added, open_store
+from pytest_teardown_sentinel.history.store import AddedCounts, open_store
 from pytest_teardown_sentinel.history.suggestions import suggest
 from pytest_teardown_sentinel.model.attempt import Build, QuarantineEntry
 from pytest_teardown_sentinel.model.report import Case, Execution, Report
@@ -46,7 +46,7 @@ def runs_of_an_earlier_release(course):
 
 def stored(path, all_runs):
     with open_store(str(path), create=True) as store:
-        store.add(all_runs, Added())
+        store.add(all_runs, AddedCounts())
     return str(path)
 
 
@@ -84,7 +84,7 @@ def test_all_of_its_passes_count(history):
 def test_its_passes_survive_a_merge_of_histories(history, tmp_path):
     merged = str(tmp_path / "merged.db")
     with open_store(merged, create=True) as store, open_store(history) as other:
-        store.add_store(other, Added())
+        store.add_store(other, AddedCounts())
     assert flaky_in(merged, "").tests[0].recent == ".F.F.F"
 
 

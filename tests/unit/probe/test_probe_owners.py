@@ -9,7 +9,7 @@ import pytest
 
 from pytest_teardown_sentinel.model.sources import Sources
 from pytest_teardown_sentinel.probe import frames
-from pytest_teardown_sentinel.probe.owners import Origin, Owner, Owners
+from pytest_teardown_sentinel.probe.owners import LiveOrigin, Owner, Owners
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_the_turn_is_only_a_guess_for_an_unknown_thread(owners):
 
 
 def test_a_thread_acts_for_whoever_started_it(owners):
-    starter = Origin(Owner("import"), [])
+    starter = LiveOrigin(Owner("import"), [])
     owners.thread_origin = lambda: starter
     origin = in_a_thread(owners.origin)
     assert origin.owner is starter.owner
@@ -89,7 +89,7 @@ def test_a_thread_acts_for_whoever_started_it(owners):
 
 
 def test_a_thread_that_runs_the_tests_own_code_acts_for_the_test(owners):
-    owners.thread_origin = lambda: Origin(Owner("import"), [])
+    owners.thread_origin = lambda: LiveOrigin(Owner("import"), [])
     assert in_a_thread(lambda: owners.origin()).owner is owners.stack[-1]
 
 

@@ -22,7 +22,7 @@ from pytest_teardown_sentinel.render.style import Style
 FORMATS = {
     "terminal": lambda report: terminal.section(report, Style(), None),
     "markdown": markdown.summary,
-    "html": report_page.render,
+    "html": lambda report: report_page.render_all([("", report)]),
 }
 
 
@@ -61,7 +61,9 @@ def test_every_format_shows_the_section(name, fields, shown):
 
 
 def test_the_page_has_the_diagnoses_above_the_timeline():
-    page = report_page.render(report_with(attempts=[Attempt("flaky")], diagnoses=[Diagnosis("a")]))
+    page = report_page.render_all(
+        [("", report_with(attempts=[Attempt("flaky")], diagnoses=[Diagnosis("a")]))]
+    )
     assert page.index("<h2>Diagnoses") < page.index("<h2>Timeline")
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from pytest_teardown_sentinel.journal import events
-from pytest_teardown_sentinel.journal.facts import ExecutionFacts, Facts
+from pytest_teardown_sentinel.journal.facts import Facts
+from pytest_teardown_sentinel.journal.process_facts import ExecutionFacts
 from pytest_teardown_sentinel.model.attempt import AttemptInfo, Settings
 from pytest_teardown_sentinel.supervisor.deadlines import (
     WAITS_VARIABLE,
