@@ -6,53 +6,61 @@ from pathlib import Path
 
 import pytest
 from formats import valid_report
+from in_process import check_command
 
 from pytest_teardown_sentinel import Finding, InputError, Report, load_report
-from pytest_teardown_sentinel.cli.main import main
 
 STORED = Path(__file__).parent / "stored"
+VERSIONS = sorted(path.name for path in STORED.iterdir())
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+@pytest.fixture(params=VERSIONS)
 def stored(request, tmp_path):
+    """Return a copy of one version's samples, since opening a history migrates it."""
     return shutil.copytree(STORED / request.param, tmp_path / "stored")
 
 
 @pytest.mark.parametrize("name", ["report.json", "run"])
-def test_a_report_and_a_journal(stored, name, capsys):
-    assert main(["report", str(stored / name), "--json"]) == 0
-    report, original = (
-        valid_report(capsys.readouterr().out),
-        json.loads((stored / "report.json").read_text()),
-    )
-    assert (report["verdict"], report["counts"]) == ("test-failure", original["counts"])
+def test_a_report_and_a_journal(stored, name):
+    original = json.loads((stored / "report.json").read_text())
+    report = valid_report(check_command(stored, "report", stored / name, "--json").out)
+    assert report["verdict"] == "test-failure"
+    assert report["counts"] == original["counts"]
     assert report["notes"] == original["notes"]
-    for key in ("kind", "signature", "culprit"):
-        assert [f[key] for f in report["findings"]] == [f[key] for f in original["findings"]]
+    for finding, as_stored in zip(report["findings"], original["findings"], strict=True):
+        assert finding["kind"] == as_stored["kind"]
+        assert finding["signature"] == as_stored["signature"]
+        assert finding["culprit"] == as_stored["culprit"]
 
 
 @pytest.mark.parametrize("name", [".", "report.json", "run"])
-def test_the_python_interface(stored, name):
-    before = sorted(stored.rglob("*"))
+def test_load_report_reads_it_and_writes_nothing(stored, name):
+    files_before = sorted(stored.rglob("*"))
     report = load_report(str(stored / name))
-    assert (type(report), report.verdict) == (Report, "test-failure")
+    assert type(report) is Report
+    assert report.verdict == "test-failure"
     assert {type(finding) for finding in report.findings} == {Finding}
-    assert sorted(stored.rglob("*")) == before
-    for missing in ("missing", "x" * 5000):
-        with pytest.raises(InputError, match="there is no report"):
-            load_report(stored / missing)
+    assert sorted(stored.rglob("*")) == files_before
+
+
+@pytest.mark.parametrize("name", ["missing", "x" * 5000], ids=["missing", "too long"])
+def test_load_report_refuses_what_is_not_there(tmp_path, name):
+    with pytest.raises(InputError, match="there is no report"):
+        load_report(tmp_path / name)
 
 
 @pytest.mark.parametrize(("stored", "runs"), [("v1", 1), ("v2", 2)], indirect=["stored"])
-def test_a_history(stored, runs, capsys):
-    assert main(["history", "flaky", "--db", str(stored / "history.db"), "--json"]) == 0
-    found = json.loads(capsys.readouterr().out)
-    assert {one["nodeid"]: one["runs"] for one in found["tests"]}["test_it.py::test_bad"] == runs
-    assert {one["kind"] for one in found["teardown"]} == {"crash", "fixture-error"}
+def test_a_history(stored, runs):
+    flaky = check_command(stored, "history", "flaky", "--db=history.db", "--json").json
+    tests = {test["nodeid"]: test for test in flaky["tests"]}
+    assert tests["test_it.py::test_bad"]["runs"] == runs
+    assert {fault["kind"] for fault in flaky["teardown"]} == {"crash", "fixture-error"}
 
 
-def test_a_quarantine_file(capsys):
-    file = STORED / "v2/sentinel-quarantine.toml"
-    assert main(["quarantine", "list", "--file", str(file), "--json"]) == 0
-    (entry,) = json.loads(capsys.readouterr().out)["entries"]
-    assert (entry["test"], entry["owner"]) == ("test_it.py::test_known", "@shop")
+def test_a_quarantine_file(tmp_path):
+    path = STORED / "v2/sentinel-quarantine.toml"
+    (entry,) = check_command(tmp_path, "quarantine", "list", "--file", path, "--json").json[
+        "entries"
+    ]
+    assert entry["test"] == "test_it.py::test_known"
+    assert entry["owner"] == "@shop"

@@ -1,4 +1,4 @@
-"""`diagnose`, `stress` and `run --investigate`, on real processes."""
+"""`diagnose` and `run --investigate`, on real processes."""
 
 import json
 import os
@@ -6,155 +6,185 @@ import signal
 import sys
 
 import pytest
-from harness import XDIST, paste
+from harness import XDIST, paste, wait_until
+from searches import run_search, start_search
 
-from pytest_teardown_sentinel.experiments.lab import Lab
-from pytest_teardown_sentinel.finish.latest import worst_report
-from pytest_teardown_sentinel.model.stats import runs_to_rule_out, upper_bound
+TEST = "test_it.py::test_it"
 
-#: cause: (the suite, the culprit, a part of the state)
-PLANTED = {
-    "order": (
-        "RATES = {}\ndef test_it(): assert not RATES\ndef test_b(): RATES['tea'] = 5\n"
-        "def test_c(): pass",
-        "test_b",
-        "RATES['tea']: unset -> 5",
-    ),
-    "needs-earlier-test": (
-        "def test_a(): os.environ['API_TOKEN'] = 'hunter2'\n"
-        "def test_it(): assert 'API_TOKEN' in os.environ",
-        "test_a",
-        "API_TOKEN: unset -> (hidden)",
-    ),
-    "not-repeatable": ("def test_it(): os.mkdir('out')", None, "file out"),
-    "hash-seed": ("def test_it(): assert list({'a', 'b'}) == ['a', 'b']", None, ""),
-    "random-seed": (
-        "import random\ndef test_it(): assert random.Random().random() < 0.6",
-        None,
-        "",
-    ),
-    "clock": (
-        "def test_it(): assert time.gmtime().tm_mday != 29 or time.gmtime().tm_mon != 2",
-        None,
-        "",
-    ),
-    "timezone": ("def test_it(): assert time.localtime(0).tm_year == 1970", None, ""),
-    "file-order": ("def test_it(): assert os.listdir('/') == sorted(os.listdir('/'))", None, ""),
+
+def diagnose(project, *args):
+    """Return the answer of `diagnose --json` for TEST. It must leave the project as it was."""
+    files_before = sorted(project.path.rglob("*"))
+    result = run_search(project, "diagnose", TEST, "--json", *args)
+    assert result.status == 0
+    assert sorted(project.path.rglob("*")) == files_before
+    return json.loads(result.out)
+
+
+def assert_command_fails(project, answer):
+    assert f"FAILED {TEST}" in paste(project, answer["command"]).out
+
+
+@pytest.mark.slow
+def test_order(project):
+    project.suite("""
+        RATES = {}
+        def test_it(): assert not RATES
+        def test_b(): RATES["tea"] = 5
+        def test_c(): pass
+    """)
+    answer = diagnose(project)
+    assert answer["cause"] == "order"
+    assert answer["culprit"] == "test_it.py::test_b"
+    assert "RATES['tea']: unset -> 5" in answer["state"][0]
+    assert_command_fails(project, answer)
+
+
+@pytest.mark.slow
+def test_needs_earlier_test(project):
+    project.suite("""
+        def test_a(): os.environ["API_TOKEN"] = "hunter2"
+        def test_it(): assert "API_TOKEN" in os.environ
+    """)
+    answer = diagnose(project)
+    assert answer["cause"] == "needs-earlier-test"
+    assert answer["culprit"] == "test_it.py::test_a"
+    assert "API_TOKEN: unset -> (hidden)" in answer["state"][0]
+    assert_command_fails(project, answer)
+
+
+@pytest.mark.slow
+def test_not_repeatable(project):
+    project.suite("def test_it(): os.mkdir('out')")
+    answer = diagnose(project)
+    assert answer["cause"] == "not-repeatable"
+    assert answer["culprit"] is None
+    assert "file out" in answer["state"][0]
+    assert_command_fails(project, answer)
+
+
+#: For each source of chance: an assertion that depends on it, and what sets it in a command.
+SOURCES_OF_CHANCE = {
+    "hash-seed": ("list({'a', 'b'}) == ['a', 'b']", "PYTHONHASHSEED="),
+    "random-seed": ("random.Random().random() < 0.6", "random-seed="),
+    "clock": ("time.strftime('%m-%d', time.gmtime()) != '02-29'", "clock="),
+    "timezone": ("time.localtime(0).tm_year == 1970", "TZ="),
+    "file-order": ("os.listdir('/') == sorted(os.listdir('/'))", "file-order="),
 }
 
 
-def diagnose(project, *args, **options):
-    result = project.cli(
-        "diagnose", "--json", *args, env={"TMPDIR": str(project.scratch)}, **options
-    )
-    return json.loads(result.out), result
+@pytest.mark.slow
+@pytest.mark.parametrize("cause", SOURCES_OF_CHANCE)
+def test_a_source_of_chance(project, cause):
+    assertion, setting = SOURCES_OF_CHANCE[cause]
+    project.suite(f"import random\ndef test_it(): assert {assertion}")
+    answer = diagnose(project)
+    assert answer["cause"] == cause
+    assert answer["culprit"] is None
+    assert answer["state"] == []
+    assert setting in answer["command"]
+    assert_command_fails(project, answer)
 
 
-def tree(project):
-    return sorted(project.path.rglob("*"))
-
-
-@pytest.mark.parametrize("cause", PLANTED)
-def test_each_cause_with_a_command_that_fails(project, cause):
-    source, culprit, state = PLANTED[cause]
-    project.suite(source)
-    before = tree(project)
-    answer, _ = diagnose(project, "test_it.py::test_it")
-    assert (answer["cause"], answer["culprit"]) == (cause, culprit and f"test_it.py::{culprit}")
-    assert state in "".join(answer["state"][:1])
-    assert tree(project) == before
-    assert "FAILED test_it.py::test_it" in paste(project, answer["command"]).out
-
-
-def test_the_dial_for_races_delays_one_line(project):
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RUSAGE_THREAD")
+def test_timing(project):
+    # A real race could go either way on a busy machine. This thread fails only if it sleeps between
+    # two lines, which the kernel counts apart from losing the processor to others.
     project.suite("""
-        def work(stamps):
-            stamps.append(time.monotonic())
-            stamps.append(time.monotonic())
+        from resource import RUSAGE_THREAD, getrusage
+        sys.setswitchinterval(1000)  # so that it never sleeps to let the main thread run
+        def work(sleeps):
+            before = getrusage(RUSAGE_THREAD).ru_nvcsw
+            sleeps.append(getrusage(RUSAGE_THREAD).ru_nvcsw - before)
         def test_it():
-            thread = threading.Thread(target=work, args=(stamps := [],))
-            thread.start(); thread.join()
-            assert stamps[1] - stamps[0] >= 0.02
+            sleeps = []
+            thread = threading.Thread(target=work, args=[sleeps])
+            thread.start()
+            thread.join()
+            assert sleeps == [0]
     """)
-    assert project.run("--sentinel-vary=timing=workers,test_it.py:4").status == 0
+    answer = diagnose(project)
+    assert answer["cause"] == "timing"
+    assert answer["location"] == project.line_of("sleeps.append")
+    assert "a thread that it starts is delayed" in answer["summary"]
+    assert_command_fails(project, answer)
 
 
-def test_the_dial_for_a_shared_file_makes_two_tests_overlap(project):
+@pytest.mark.slow
+def test_shared_resource(project):
     project.suite("""
-        def locked():
+        def use_lock():
             open("lock", "x").close()
             os.remove("lock")
-        def test_a(): locked()
-        def test_b(): locked()
+        def test_other(): use_lock()
+        def test_it(): use_lock()
     """)
-    result = project.run(*XDIST, "--sentinel-vary=shared-resource=first,file lock")
-    assert result.outcomes == {"test_a": "passed", "test_b": "failed"}
+    answer = diagnose(project, "--", *XDIST)
+    assert answer["cause"] == "shared-resource"
+    assert answer["culprit"] == "test_it.py::test_other"
+    assert answer["state"] == ["file lock: both use it"]
+    assert_command_fails(project, answer)
 
 
-def test_investigate_puts_the_answer_in_the_report_and_keeps_the_status(project):
-    project.suite("DIRT = []\ndef test_a(): DIRT.append(1)\ndef test_it(): assert not DIRT")
-    result = project.cli("run", "--investigate=55")
-    assert result.ending == ("test-failure", 1)
-    assert [(d["cause"], d["culprit"]) for d in result.report["diagnoses"]] == [
-        ("order", "test_it.py::test_a")
-    ]
-    assert all(
-        "DIRT" in (project.reports / name).read_text() for name in ("summary.md", "report.html")
-    )
+@pytest.mark.slow
+def test_always_fails(project):
+    project.suite("def test_it(): assert False")
+    answer = diagnose(project)
+    assert answer["cause"] == "always-fails"
+    assert answer["culprit"] is None
+    assert_command_fails(project, answer)
 
 
-def test_a_file_that_the_failed_run_left_is_named(project, monkeypatch):
-    project.suite("def test_a(): open('stale.lock', 'w').close()", "test_a.py")
-    project.suite("def test_it(): assert not os.path.exists('stale.lock')")
+@pytest.mark.slow
+def test_a_file_that_the_failed_run_left_is_named_and_no_cause_is_claimed(project):
+    project.suite("""
+        def test_a(): open("stale.lock", "w").close()
+        def test_it(): assert not os.path.exists("stale.lock")
+    """)
     project.run()
-    report = worst_report(project.reports)
-    attempt = report.attempts[0]
-    monkeypatch.chdir(project.path)
-    monkeypatch.setenv("PYTHONPATH", str(project.scratch))
-    with Lab(None, [], project.reports) as lab:
-        assert lab.left_by(attempt) == ["stale.lock"]
+    result = run_search(project, "diagnose", "--json")
+    answer = json.loads(result.out)
+    assert result.status == 1
+    assert answer["cause"] == "unknown"
+    assert "undo what the failed run wrote (stale.lock)" in " ".join(answer["not_tried"])
 
 
-def test_ctrl_c_gives_what_it_has(project):
-    project.suite("def test_it(): pass")
-    command = (sys.executable, "-m", "pytest_teardown_sentinel", "diagnose", "test_it.py::test_it")
-    running = project.launch(*command)
-    running.wait_for_error_output("not-repeatable")
+@pytest.mark.slow
+def test_investigate_puts_the_answer_in_the_report_and_keeps_the_status(project):
+    project.suite("""
+        DIRT = []
+        def test_a(): DIRT.append(1)
+        def test_it(): assert not DIRT
+    """)
+    result = run_search(project, "run", "--investigate=3600")
+    assert result.ending == ("test-failure", 1)
+    (diagnosis,) = result.report["diagnoses"]
+    assert diagnosis["cause"] == "order"
+    assert diagnosis["culprit"] == "test_it.py::test_a"
+    assert "DIRT" in (project.reports / "summary.md").read_text()
+    assert "DIRT" in (project.reports / "report.html").read_text()
+
+
+def test_ctrl_c_gives_what_is_known(project):
+    project.suite("""
+        def test_it():
+            if first_time("trial 1") or first_time("trial 2") or first_time("trial 3"):
+                return
+            pathlib.Path(os.environ["SCRATCH"], "waiting").touch()
+            forever()
+    """)
+    running = start_search(project, "diagnose", TEST)
+    wait_until((project.scratch / "waiting").exists)
     os.killpg(running.pid, signal.SIGINT)
     result = running.finish()
-    assert (result.status, "could have been missed" in result.said) == (130, True)
+    assert result.status == 130
+    assert "could have been missed" in result.said
 
 
-@pytest.mark.parametrize("command", ["diagnose", "stress"])
-def test_an_unknown_test(project, command):
+def test_an_unknown_test_is_refused_with_the_nearest_one(project):
     project.suite("def test_it(): pass")
-    result = project.cli(command, "test_it.py::test_is")
-    assert (result.status, result.err.count("\n")) == (2, 1)
-    assert "is it test_it.py::test_it?" in result.err
-
-
-def test_rates():
-    assert (runs_to_rule_out(0.05), runs_to_rule_out(0.01)) == (59, 299)
-    assert (upper_bound(0, 59), upper_bound(1, 10), upper_bound(3, 3)) == (0.0495, 0.3942, 1)
-
-
-def test_stress_counts_a_crash_at_exit(project):
-    project.suite("def test_a(): pass\ndef test_b(): atexit.register(os.abort)")
-    result = project.cli("stress", "test_it.py", "--runs=2", "--json")
-    good, bad = json.loads(result.out)["tests"]
-    assert (result.status, good["failures"], bad["failures"], bad["runs"]) == (1, 0, 2, 2)
-    assert paste(project, bad["distinct"][0]["command"]).status in (134, -6)
-
-
-def test_stress_takes_the_tests_that_changed(project):
-    def git(*args):
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        assert project.launch("git", *identity, *args).finish().status == 0
-
-    project.suite("def test_same(): pass\ndef test_edited(): pass")
-    for args in (["init", "-q"], ["add", "."], ["commit", "-qmone"]):
-        git(*args)
-    project.suite("def test_new(): pass\ndef test_same(): pass\ndef test_edited(): assert 1")
-    tests = json.loads(project.cli("stress", "--changed=HEAD", "--runs=1", "--json").out)["tests"]
-    assert [test["nodeid"][12:] for test in tests] == ["test_new", "test_edited"]
-    assert "shallow clone" in project.cli("stress", "--changed=nowhere").err
+    result = project.cli("diagnose", "test_it.py::test_is")
+    assert result.status == 2
+    (message,) = result.err.splitlines()
+    assert f"is it {TEST}?" in message

@@ -1,28 +1,11 @@
-"""No real fault ends green. `benchmarks/ledger.py` plays many more of the same sequences."""
-
-import random
+"""No real fault ends green, in real processes. tests/unit/verdict simulates many more runs."""
 
 import pytest
 from harness import RERUNS, XDIST
-from ledger_model import (
-    Planted,
-    Simulation,
-    Suite,
-    chance_suites,
-    check_real,
-    check_simulated,
-    play_run,
-)
-
-from pytest_teardown_sentinel.retry.planner import Planner
+from ledger_model import check_real
 
 FLAKY = "def test_flaky(): assert not first_time()\n"
-#: Of 1,000 suites of each kind, how many ended green when no replay of a long suite was made.
-GREEN_WITHOUT_REPLAYS = {
-    "short, one flaky test": 905,
-    "long, a few flaky tests": 938,
-    "long, many flaky tests": 979,
-}
+#: A conftest that makes a suite look long.
 TEN_MINUTES_EACH = """
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(call):
@@ -30,36 +13,16 @@ TEN_MINUTES_EACH = """
         if call.when == "call": report.duration = 600.0
         return report
 """
-POLLUTED = "DIRT = []\ndef test_a(): DIRT.append(1)\ndef test_b(): assert not DIRT\n"
-
-
-def debts(result):
-    return [(debt["kind"], debt["state"], debt["replay"]) for debt in result.report["debts"]]
-
-
-def test_green_means_that_no_steady_fault_was_planted():
-    assert 500 < sum(map(check_simulated, range(3_000))) < 2_500
+POLLUTED = """
+    DIRT = []
+    def test_a(): DIRT.append(1)
+    def test_b(): assert not DIRT
+"""
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_same_in_real_processes(project, seed):
+def test_a_random_suite_ends_green_only_without_a_steady_fault(project, seed):
     check_real(project, seed)
-
-
-def test_faults_that_happen_once_end_green():
-    for seed in range(500):
-        chance = random.Random(seed)
-        suite = Suite.random(chance)
-        suite.tests = [Planted(test.act, "once") for test in suite.tests]
-        suite.gate = "lenient"
-        report = play_run(Simulation(suite, chance), Planner(1))
-        assert report.exit_code == 0, (seed, suite, report.open_debts)
-
-
-@pytest.mark.parametrize(("kind", "green_without_replays"), GREEN_WITHOUT_REPLAYS.items())
-def test_replays_do_not_make_a_suite_with_only_chance_red_more_often(kind, green_without_replays):
-    green = sum(report.exit_code == 0 for report in chance_suites(kind, 1_000))
-    assert green >= green_without_replays
 
 
 def test_a_test_that_breaks_a_later_one_whenever_it_passes(project):
@@ -88,10 +51,17 @@ def test_a_long_suite_is_replayed_and_says_for_how_long(project):
 
 def test_a_budget_that_reaches_only_the_failure_still_checks_its_order(project):
     project.conftest(TEN_MINUTES_EACH)
-    project.suite("def test_before(): pass\n" + FLAKY + "def test_after(): pass")
+    project.suite("""
+        def test_before(): pass
+        def test_flaky(): assert not first_time()
+        def test_after(): pass
+    """)
     result = project.cli("run", "--replay-budget=1500")
     assert result.ending == ("flaky", 0)
-    assert debts(result)[0] == ("failed-test", "cleared", "passed")
+    debt = result.report["debts"][0]
+    assert debt["kind"] == "failed-test"
+    assert debt["state"] == "cleared"
+    assert debt["replay"] == "passed"
 
 
 def test_later_tests_that_do_not_fit_the_budget_are_said_to_be_unchecked(project):
@@ -102,7 +72,10 @@ def test_later_tests_that_do_not_fit_the_budget_are_said_to_be_unchecked(project
 
 
 def test_a_test_that_crashed_and_then_passed_alone_is_only_the_victim(project):
-    project.suite("def test_a(): first_time() and os.abort()")
+    project.suite("""
+        def test_a():
+            if first_time(): os.abort()
+    """)
     crash = project.cli("run", "--", "--sentinel-native-stacks=off").findings[0]
     assert crash["victim"] == "test_it.py::test_a"
     assert crash["culprit"] is None
@@ -110,14 +83,20 @@ def test_a_test_that_crashed_and_then_passed_alone_is_only_the_victim(project):
 
 @pytest.mark.parametrize("args", [(), ("--sentinel-supervise=off",)], ids=["watched", "unwatched"])
 def test_stopping_with_status_zero_excuses_no_failure(project, args):
-    project.suite("def test_a(): assert False\ndef test_b(): pytest.exit('no GPU', returncode=0)")
+    project.suite("""
+        def test_a(): assert False
+        def test_b(): pytest.exit("no GPU", returncode=0)
+    """)
     result = project.run(*args)
     assert result.ending == ("interrupted", 1)
     assert result.failure() is not None
 
 
 def test_stopping_with_status_zero_is_green_if_nothing_failed(project):
-    project.suite("def test_a(): pass\ndef test_b(): pytest.exit('no GPU', returncode=0)")
+    project.suite("""
+        def test_a(): pass
+        def test_b(): pytest.exit("no GPU", returncode=0)
+    """)
     assert project.run().ending == ("interrupted", 0)
 
 
@@ -153,19 +132,29 @@ def test_an_order_dependence_stays_red_and_no_lone_pass_clears_it(project):
     project.suite(POLLUTED)
     result = project.cli("run")
     assert result.ending == ("test-failure", 1)
-    assert (result.finding["kind"], result.finding["culprit"]) == ("order-dependence", None)
+    assert result.finding["kind"] == "order-dependence"
+    assert result.finding["culprit"] is None
     assert project.run("--lf").ending == ("test-failure", 1)
 
 
-@pytest.mark.parametrize("how", ["--replay-budget=0", "--lf"])
-def test_an_order_that_was_not_checked_is_said_to_be(project, how):
-    project.suite(POLLUTED)
-    result = project.run() and project.run(how) if how == "--lf" else project.cli("run", how)
-    assert (result.ending, debts(result)) == (
-        ("flaky", 0),
-        [("failed-test", "cleared", "not-checked")],
-    )
+def assert_order_was_not_checked(result):
+    assert result.ending == ("flaky", 0)
+    (debt,) = result.report["debts"]
+    assert debt["kind"] == "failed-test"
+    assert debt["state"] == "cleared"
+    assert debt["replay"] == "not-checked"
     assert "Order was not checked for test_it.py::test_b" in result.said
+
+
+def test_run_with_no_budget_says_that_the_order_was_not_checked(project):
+    project.suite(POLLUTED)
+    assert_order_was_not_checked(project.cli("run", "--replay-budget=0"))
+
+
+def test_lf_says_that_the_order_was_not_checked(project):
+    project.suite(POLLUTED)
+    project.run()
+    assert_order_was_not_checked(project.run("--lf"))
 
 
 def test_a_test_that_always_fails_in_a_worker(project):
@@ -175,8 +164,8 @@ def test_a_test_that_always_fails_in_a_worker(project):
 
 def test_a_pass_on_other_workers_clears_nothing(project):
     project.suite("def test_a(): assert 'OLD' not in os.environ")
-    each = ("-p", "xdist", "--dist=each", "--tx=popen//env:OLD=1", "--tx=popen")
-    assert project.cli("run", "--", *each).ending == ("test-failure", 1)
+    on_each_worker = ("-p", "xdist", "--dist=each", "--tx=popen//env:OLD=1", "--tx=popen")
+    assert project.cli("run", "--", *on_each_worker).ending == ("test-failure", 1)
     assert project.run("--lf").ending == ("test-failure", 1)
 
 
@@ -191,29 +180,44 @@ def test_a_flaky_test_that_needs_an_earlier_one(project):
 
 @pytest.mark.skipif(pytest.version_tuple < (9, 1), reason="it has no --max-warnings")
 def test_too_many_warnings_behind_a_flaky_test(project):
-    project.suite(FLAKY + "import warnings\ndef test_loud(): warnings.warn('old')")
+    project.suite("""
+        import warnings
+        def test_flaky(): assert not first_time()
+        def test_loud(): warnings.warn("old")
+    """)
     project.run("--max-warnings=0")
     assert project.run("--max-warnings=0", "--lf").ending == ("gate-failure", 1)
 
 
 def test_lost_coverage_is_named(project):
-    project.suite("def test_a():\n    pass\ndef test_dies(): segfault()\ndef test_b(): pass")
+    project.suite("""
+        def test_a():
+            pass
+        def test_dies(): segfault()
+        def test_b(): pass
+    """)
     result = project.cli("run", "--", "-p", "pytest_cov", "--cov=.", "--cov-fail-under=100")
     assert "A crash lost coverage data" in result.said
 
 
 def test_a_rerun_plugins_status_stands_and_what_it_left_is_listed(project):
-    project.suite("def test_a(): first_time() and segfault()")
+    project.suite("""
+        def test_a():
+            if first_time(): segfault()
+    """)
     result = project.run(*RERUNS, "1", *XDIST)
     assert result.ending == ("flaky", 0)
-    assert ("unseen-exit", "tolerated", None) in debts(result)
+    debts = {debt["kind"]: debt for debt in result.report["debts"]}
+    assert debts["unseen-exit"]["state"] == "tolerated"
+    assert debts["unseen-exit"]["replay"] is None
     assert "Not cleared" in result.said
 
 
 def test_fail_on_flaky(project):
     project.suite(FLAKY)
     result = project.cli("run", "--fail-on-flaky")
-    assert (result.ending, result.outcomes) == (("gate-failure", 1), {"test_flaky": "flaky"})
+    assert result.ending == ("gate-failure", 1)
+    assert result.outcomes == {"test_flaky": "flaky"}
     assert result.failure() is not None
 
 
@@ -225,18 +229,23 @@ def test_run_gives_up_on_a_fixture_that_always_dies(project):
         def test_a(device, n): pass
     """)
     result = project.cli("run", "--", "--sentinel-exit-code=keep")
-    assert (len(result.report["attempts"]), result.status) == (3, 139)
+    assert result.status == 139
+    assert len(result.report["attempts"]) == 3
     assert "gave up" in result.said
 
 
 def test_each_attempt_keeps_its_log(project):
     project.ini("log_file = tests.log")
-    project.suite(
-        "import logging\ndef test_a(): logging.error(first := first_time()); assert not first"
-    )
+    project.suite("""
+        import logging
+        def test_a():
+            which = "first" if first_time() else "second"
+            logging.error(which)
+            assert which == "second"
+    """)
     project.cli("run")
-    logs = [(project.path / name).read_text() for name in ("tests.log", "tests.attempt-2.log")]
-    assert [log.split()[-1] for log in logs] == ["True", "False"]
+    assert (project.path / "tests.log").read_text().endswith(" first\n")
+    assert (project.path / "tests.attempt-2.log").read_text().endswith(" second\n")
 
 
 def test_a_retry_that_deletes_the_report_folder_clears_nothing_else(project):
@@ -250,9 +259,15 @@ def test_a_retry_that_deletes_the_report_folder_clears_nothing_else(project):
 
 
 def test_an_order_dependence_that_exitfirst_hid(project):
-    project.suite(POLLUTED.replace("def test_b", FLAKY + "def test_b"))
+    project.suite("""
+        DIRT = []
+        def test_a(): DIRT.append(1)
+        def test_flaky(): assert not first_time()
+        def test_b(): assert not DIRT
+    """)
     result = project.cli("run", "--", "-x")
-    assert (result.ending, result.outcomes["test_b"]) == (("test-failure", 1), "failed")
+    assert result.ending == ("test-failure", 1)
+    assert result.outcomes["test_b"] == "failed"
 
 
 def test_a_pass_with_another_backend_clears_nothing(project):

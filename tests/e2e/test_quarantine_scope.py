@@ -1,227 +1,269 @@
-"""What an entry covers: its own failure, however that varies by nature, and nothing else."""
+"""What an entry covers: its own failure, however that varies by nature, and nothing else.
 
-import datetime
+In these suites the variable NEW picks the failure: 0 for the known one, and 1 for another. Where
+there is a table of cases, each is a test of one suite, so that they share its runs.
+"""
+
+import sys
+import textwrap
 
 import pytest
 from harness import XDIST
+from in_process import check_command, run_command
 
-from pytest_teardown_sentinel.identity.failure import failure_key
-from pytest_teardown_sentinel.identity.varying import mask_varying
-from pytest_teardown_sentinel.quarantine.matching import generalised, signature_covers
-
-FILE = "sentinel-quarantine.toml"
 TEST = "test_it.py::test_a"
-DETAILS = ("--owner=me", "--until=2999-01-01", "--reason=known")
-YEAR = datetime.date.today().year
 KNOWN = {"NEW": "0"}
 OTHER = {"NEW": "1"}
-PRELUDE = "NEW = int(os.environ['NEW'])\n"
+READ_NEW = "NEW = int(os.environ['NEW'])\n"
 needs_subtests = pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
 
 
-def enter(project, *test, args=(), env=KNOWN):
+def add_entry(project, *nodeid):
+    details = ("--owner=me", "--until=2999-01-01", "--reason=known")
+    check_command(project.path, "quarantine", "add", *nodeid, *details)
+
+
+def quarantine(project, *nodeid, args=(), env=KNOWN):
+    """Run the suite, and enter that test's failure or, with no node id, the faults at exit."""
     assert project.run(*args, env=env).status != 0
-    assert project.cli("quarantine", "add", *test, *DETAILS).status == 0
+    add_entry(project, *nodeid)
 
 
-@pytest.mark.parametrize(
-    ("one", "other", "statement"),
-    [
-        ("no answer from 127.0.0.1:40123", "no answer from 127.0.0.2:51877", ""),
-        ("bind(('127.0.0.1', 40123))", "bind(('127.0.0.1', 5187))", ""),
-        ("Pool(host='db', port=5432)", "Pool(host='db', port=40001)", ""),
-        ("http://localhost:80/a", "http://localhost:8123/a", ""),
-        ("gave up after 3 seconds", "gave up after 3.25 seconds", ""),
-        ("<Cart object at 0x7f3a2b0>", "<Cart object at 0x55aa10>", ""),
-        ("pid 12 in Thread-3 on gw0", "pid 977 in Thread-14 on gw11", ""),
-        ("order_id=17", "order_id=4", ""),
-        ("<Mock id='140455123456789'>", "<Mock id='139655123456000'>", ""),
-        (f"at {YEAR}-01-31T09:15:59.123", f"at {YEAR}-02-01T10:16:00.9", ""),
-        ("pid=12 parent=11", "pid=977 parent=40", ""),
-        ("got 'c5161a...40c1-a305-ab'", "got '07fe33...99d0-b1c2-00'", ""),
-        ("no /tmp/a1/out-17.txt", "no /tmp/b22/out-4.txt", ""),
-        ("no /tmp/pytest-of-a/pytest-3/x", "no /tmp/pytest-of-b/pytest-44/x", ""),
-        (
-            "job 0f8fad5b-d9cb-469f-a165-70867728950e",
-            "job 7c9e6679-7425-40de-944b-e07fc1f90ae7",
-            "",
-        ),
-        ("assert 0.7312 < 0.5", "assert 1.25094 < 0.5", "assert elapsed < 0.5"),
-        ("assert (12.7 - 11.9) < 0.5", "assert (99.1 - 98.2) < 0.5", "assert end - start < 0.5"),
-        ("assert 731 < 500", "assert 1204 < 500", "assert latencyMs < 500"),
-    ],
-)
-def test_what_varies_by_nature_is_masked(one, other, statement):
-    assert mask_varying(one, statement) == mask_varying(other, statement)
+def quarantine_each(project, bodies):
+    """Write a test with each name and body, in a file of its own, and enter its known failure."""
+    for name, body in bodies.items():
+        indented = textwrap.indent(textwrap.dedent(body).strip(), "    ")
+        project.suite(f"{READ_NEW}def {name}():\n{indented}\n", f"{name}.py")
+    assert project.run(env=KNOWN).outcomes == dict.fromkeys(bodies, "failed")
+    for name in bodies:
+        add_entry(project, f"{name}.py::{name}")
 
 
-@pytest.mark.parametrize(
-    ("message", "statement"),
-    [
-        ("assert 429 == 200", "assert status == 200"),
-        ("assert 19.99 == 20.0", "assert total(start, end) == 20.0"),
-        ("assert 0.8312345 > 0.9", "assert accuracy > 0.9"),
-        ("due on 2014-02-28, size 1234567890", ""),
-        ("[Errno 111] Connection refused", ""),
-        ("HTTP 504 gateway timeout <Response [504]>", ""),
-        ("process exited with 3, flags 0x1F", ""),
-        ("Expected 'send' to be called once. Called 3 times.", ""),
-    ],
-)
-def test_any_other_number_stays(message, statement):
-    assert mask_varying(message, statement) == message
+def assert_all_covered(result, names):
+    assert result.outcomes == dict.fromkeys(names, "quarantined")
+    assert result.status == 0
 
 
-@pytest.mark.parametrize(
-    ("written", "covers"),
-    [("got # of 100", True), ("got <any>", True), ("got 96 of 100", False), ("got #", False)],
-)
-def test_wildcards_in_an_entry(written, covers):
-    assert signature_covers(f"E raised: {written}", "E raised: got 97 of 100") is covers
+def assert_none_covered(result, names):
+    assert result.outcomes == dict.fromkeys(names, "failed")
+    assert result.status == 1
 
 
-def test_a_number_with_many_values_in_the_history_becomes_a_wildcard():
-    assert generalised(f"got {n} of 100" for n in range(90, 95)) == ["got # of 100"]
-    assert generalised(["got 429", "got 500"]) == ["got 429", "got 500"]
+def reconcile_plain_run(project, env):
+    """Run pytest without the plugin. Return the status of `reconcile`, and each test's outcome."""
+    project.run("--junitxml=plain.xml", way=(), env=env)
+    result = run_command(project.path, "reconcile", "plain.xml", "--exit-code=1", "--json")
+    outcomes = {}
+    for test in result.json["tests"]:
+        name = test["nodeid"].rpartition("::")[2]
+        outcomes[name] = test["outcome"]
+    return result.status, outcomes
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "assert [429, 500][NEW] == 200",
-        "raise OSError('x' * 300 + ['busy', 'gone'][NEW])",
-        "raise OSError('invalid:\\n' + ['name', 'price'][NEW])",
-        "assert [*range(20), NEW] == [*range(20), 7]",
-        "raise RuntimeError('failed') from OSError(['busy', 'gone'][NEW])",
-        "try: raise [TimeoutError, KeyError][NEW]\n    except Exception: raise OSError('failed')",
-        "open(f'/tmp/gone-{os.getpid()}/' + ['cache.lock', 'config.yaml'][NEW])",
-    ],
-)
-def test_a_failure_that_differs_anywhere_is_not_covered(project, body):
-    project.suite(f"{PRELUDE}def test_a():\n    {body}\n")
-    enter(project, TEST)
-    for env, status in ((KNOWN, 0), (OTHER, 1)):
-        assert project.run(env=env).status == status
-        project.run("--junitxml=plain.xml", way=(), env=env)
-        assert project.cli("reconcile", "plain.xml", "--exit-code=1").status == status
+#: Failures whose two forms are nearly alike, or read just the same.
+NEAR_MISSES = {
+    "test_number": "assert [429, 500][NEW] == 200",
+    "test_end_of_the_line": "raise OSError('x' * 300 + ['busy', 'gone'][NEW])",
+    "test_second_line": r"raise OSError('invalid:\n' + ['name', 'price'][NEW])",
+    "test_last_item": "assert [*range(20), NEW] == [*range(20), 7]",
+    "test_file_name": "open(f'/tmp/gone-{os.getpid()}/' + ['cache.lock', 'config.yaml'][NEW])",
+    "test_message_of_the_cause": "raise RuntimeError('failed') from OSError(['busy', 'gone'][NEW])",
+    "test_type_of_the_cause": "raise RuntimeError('failed') from [TimeoutError(), KeyError()][NEW]",
+    "test_type_of_the_context": """
+        try: raise [TimeoutError, KeyError][NEW]
+        except Exception: raise OSError('failed')
+    """,
+    "test_another_assertion": """
+        assert NEW < 1
+        assert NEW < 0
+    """,
+    "test_another_call_of_a_helper": """
+        def check(ok): assert ok
+        check(NEW < 1)
+        check(NEW < 0)
+    """,
+    "test_another_assertion_of_several_lines": """
+        assert bool(
+            NEW < 1
+        )
+        assert bool(
+            NEW < 0
+        )
+    """,
+    "test_another_raises_block": """
+        with pytest.raises(KeyError):
+            {1: 1}[NEW]
+        with pytest.raises(KeyError, match='.'):
+            pass
+    """,
+}
+if sys.version_info >= (3, 11):
+    NEAR_MISSES["test_member_of_a_group"] = """
+        raise ExceptionGroup('all', [OSError(), [OSError(), KeyError()][NEW]])
+    """
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "raise OSError('x' * 2000 + ['busy', 'gone'][NEW] + 'x' * 2000)",
-        "if NEW: a()\n    else: a()\ndef a(): b()\ndef b(): c()\ndef c(): d()\ndef d(): assert 0",
-        "assert [*[1] * 30, NEW] == [2] * 31",
-        "errors = [*['slow'] * 30, ['timeout', 'data loss'][NEW]]\n    assert not errors",
-        "done = subprocess.CompletedProcess('x' * 300 + str(NEW) + 'x' * 300, 1)\n"
-        "    assert done.returncode == 0",
-    ],
-    ids=["a long message", "a deep call", "a long diff", "a long list", "a long object"],
-)
-def test_what_is_too_long_to_show_still_counts(project, body):
-    project.suite(f"{PRELUDE}def test_a():\n    {body}\n")
-    enter(project, TEST)
-    assert project.run("-v", env=KNOWN).status == 0
+def test_a_failure_that_differs_anywhere_is_not_covered(project):
+    quarantine_each(project, NEAR_MISSES)
+    assert_all_covered(project.run(env=KNOWN), NEAR_MISSES)
+    assert_none_covered(project.run(env=OTHER), NEAR_MISSES)
+
+
+def test_reconcile_tells_them_apart_from_junit_alone(project):
+    quarantine_each(project, NEAR_MISSES)
+
+    status, outcomes = reconcile_plain_run(project, KNOWN)
+    assert outcomes == dict.fromkeys(NEAR_MISSES, "quarantined")
+    assert status == 0
+
+    status, outcomes = reconcile_plain_run(project, OTHER)
+    assert outcomes == dict.fromkeys(NEAR_MISSES, "failed")
+    assert status == 1
+
+
+#: Failures whose two forms differ only in a part that pytest or the signature leaves out.
+TOO_LONG_TO_SHOW = {
+    "test_long_message": "raise OSError('x' * 2000 + ['busy', 'gone'][NEW] + 'x' * 2000)",
+    "test_long_diff": "assert [*[1] * 30, NEW] == [2] * 31",
+    "test_long_list": """
+        errors = [*['slow'] * 30, ['timeout', 'data loss'][NEW]]
+        assert not errors
+    """,
+    "test_long_object": """
+        done = subprocess.CompletedProcess('x' * 300 + str(NEW) + 'x' * 300, 1)
+        assert done.returncode == 0
+    """,
+    "test_deep_call": """
+        def a(): b()
+        def b(): c()
+        def c(): d()
+        def d(): assert 0
+        if NEW: a()
+        else: a()
+    """,
+}
+
+
+def test_what_is_too_long_to_show_still_counts(project):
+    quarantine_each(project, TOO_LONG_TO_SHOW)
+    assert_all_covered(project.run("-v", env=KNOWN), TOO_LONG_TO_SHOW)
+    assert_none_covered(project.run(env=OTHER), TOO_LONG_TO_SHOW)
+
+
+#: Comparisons that pytest words differently with -v, with -q and in CI.
+COMPARISONS = {
+    "test_short_dict": "assert dict(a=1, b=2, c=3) == dict(a=1, b=4, c=5)",
+    "test_long_dict": "assert dict.fromkeys('abcdefghijkl', 1) == dict.fromkeys('abcdefghijkl', 2)",
+    "test_dict_with_an_id": """
+        import uuid
+        assert dict(id=str(uuid.uuid4()), total=1) == dict(id='', total=2)
+    """,
+    "test_set": "assert set('abcdefghijkl') == set('klmnopqrstuv')",
+    "test_long_text": "assert 'x' * 100 + 'a' == 'x' * 100 + 'b'",
+    "test_lines": r"assert '\n'.join('abcdefghijklmnopqrstuvwxyz') == '\n'.join('0123456789' * 3)",
+}
+
+
+def test_an_entry_holds_with_other_options_and_in_ci(project):
+    quarantine_each(project, COMPARISONS)
+    assert_all_covered(project.run("-v", "--tb=short", env=KNOWN), COMPARISONS)
+    assert_all_covered(project.run("-q", env=KNOWN | {"CI": "true"}), COMPARISONS)
+
+
+def test_another_example_of_a_doctest_is_not_covered(project):
+    doctest = """\
+        >>> import os
+        >>> os.environ["NEW"]
+        '0'
+        >>> 1
+        2
+    """
+    project.write("test_it.txt", doctest)
+    quarantine(project, "test_it.txt::test_it.txt")
+    assert project.run(env=KNOWN).status == 0
     assert project.run(env=OTHER).status == 1
 
 
-@pytest.mark.parametrize(
-    "comparison",
-    [
-        "dict(a=1, b=2, c=3) == dict(a=1, b=4, c=5)",
-        "dict.fromkeys('abcdefghijkl', 1) == dict.fromkeys('abcdefghijkl', 2)",
-        "dict(id=str(__import__('uuid').uuid4()), total=1) == dict(id='', total=2)",
-        "set('abcdefghijkl') == set('klmnopqrstuv')",
-        "'x' * 100 + 'a' == 'x' * 100 + 'b'",
-        "'\\n'.join('abcdefghijklmnopqrstuvwxyz') == '\\n'.join('0123456789' * 3)",
-    ],
-)
-def test_an_entry_holds_with_other_options_and_in_ci(project, comparison):
-    project.suite(f"def test_a(): assert {comparison}")
-    enter(project, TEST)
-    assert project.run("-v", "--tb=short").status == 0
-    assert project.run("-q", env={"CI": "true"}).status == 0
-
-
 def test_a_near_miss_is_explained(project):
-    project.suite(PRELUDE + "def test_a(): assert NEW == 7")
-    enter(project, TEST)
+    project.suite(READ_NEW + "def test_a(): assert NEW == 7")
+    quarantine(project, TEST)
     assert "that does not cover this failure" in project.run(env=OTHER).said
 
 
-def test_an_entry_that_was_written_earlier_covers_what_it_did(project):
-    project.suite(PRELUDE + "def test_a():\n    assert NEW == 7, f'got {NEW}\\nin all'")
-    signature = (
-        "AssertionError in test_it.py::test_a: got # | from assert NEW == 7, f'got {NEW}\\nin all'"
-    )
-    enter(project, TEST)
-    exact = project.run(env=KNOWN).report["quarantine"][0]["signature"]
-    assert failure_key(exact, "broad") == signature
-    entry = f"test = '{TEST}'\nsignature = '''{signature} '''\nowner = 'a'\nreason = 'b'\n"
-    project.write(FILE, f"[[entry]]\n{entry}until = 2999-01-01\n")
+def test_a_broad_entry_of_an_earlier_release_covers_what_it_did(project):
+    assertion = r"assert NEW == 7, f'got {NEW}\nin all'"
+    project.suite(f"{READ_NEW}def test_a():\n    {assertion}")
+    entry = f"""\
+        [[entry]]
+        test = "{TEST}"
+        signature = '''AssertionError in {TEST}: got # | from {assertion} '''
+        owner = "me"
+        until = 2999-01-01
+        reason = "known"
+    """
+    project.write("sentinel-quarantine.toml", entry)
+    assert project.run(env=KNOWN).ending == ("quarantined", 0)
     assert project.run(env=OTHER).ending == ("quarantined", 0)
 
 
 @needs_subtests
 @pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
-@pytest.mark.parametrize(
-    ("source", "test"),
-    [
-        (
-            """
-            def test_a(subtests):
-                for n in range(3):
-                    with subtests.test(case_id=n): check(n)
-            """,
-            TEST,
-        ),
-        (
-            """
-            import unittest
-            class TestA(unittest.TestCase):
-                def test_a(self):
-                    for n in range(3):
-                        with self.subTest(f"case {n}"): check(n)
-            """,
-            "test_it.py::TestA::test_a",
-        ),
-    ],
-    ids=["fixture", "unittest"],
-)
-def test_each_subtest_has_its_own_entry(project, source, test, args):
-    check = "def check(n):\n    ok = str(n) not in os.environ['BROKEN']\n    assert ok\n"
-    path = project.suite(source)
-    path.write_text(path.read_text() + check)
-    enter(project, test, args=args, env={"BROKEN": "01"})
-    assert project.run(*args, env={"BROKEN": "01"}).ending == ("quarantined", 0)
-    assert project.run(*args, env={"BROKEN": "012"}).ending == ("test-failure", 1)
+def test_each_subtest_has_its_own_entry(project, args):
+    project.suite("""
+        import unittest
+        def check(number):
+            ok = str(number) not in os.environ["BROKEN"]
+            assert ok
+        def test_a(subtests):
+            for number in range(3):
+                with subtests.test(case_id=number): check(number)
+        class TestA(unittest.TestCase):
+            def test_a(self):
+                for number in range(3):
+                    with self.subTest(f"case {number}"): check(number)
+    """)
+    names = ("test_a", "TestA::test_a")
+    project.run(*args, env={"BROKEN": "0 1"})
+    for name in names:
+        add_entry(project, f"test_it.py::{name}")
+    assert_all_covered(project.run(*args, env={"BROKEN": "0 1"}), names)
+    assert_none_covered(project.run(*args, env={"BROKEN": "0 1 2"}), names)
 
 
 def test_a_teardown_error_beside_a_covered_failure_in_junit(project):
-    project.suite("def test_a(): raise OSError('busy')\ndef test_b(): pass")
-    enter(project, TEST)
+    project.suite("""
+        def test_a(): raise OSError("busy")
+        def test_b(): pass
+    """)
+    quarantine(project, TEST)
     project.conftest("""
         @pytest.fixture(autouse=True)
         def broken(request):
             yield
             assert request.node.name != "test_a"
     """)
-    project.run("--junitxml=plain.xml", way=())
-    assert project.cli("reconcile", "plain.xml", "--exit-code=1").status == 1
+    status, outcomes = reconcile_plain_run(project, KNOWN)
+    assert outcomes == {"test_a": "failed", "test_b": "passed"}
+    assert status == 1
 
 
-@pytest.mark.parametrize(
-    "conftest",
-    [
-        "@pytest.fixture(autouse=True)\ndef budget(request): request.session.testsfailed += NEW",
-        "@pytest.hookimpl(wrapper=True)\ndef pytest_cmdline_main(): return (yield) or NEW",
-    ],
-    ids=["a fixture", "a wrapper"],
-)
-def test_a_status_that_something_else_set(project, conftest):
-    project.conftest(PRELUDE + conftest)
+STATUS_SETTERS = {
+    "a fixture": """
+        @pytest.fixture(autouse=True)
+        def budget(request): request.session.testsfailed += NEW
+    """,
+    "a wrapper": """
+        @pytest.hookimpl(wrapper=True)
+        def pytest_cmdline_main(): return (yield) or NEW
+    """,
+}
+
+
+@pytest.mark.parametrize("setter", STATUS_SETTERS)
+def test_a_status_that_something_else_set_is_not_covered(project, setter):
+    project.conftest(READ_NEW + textwrap.dedent(STATUS_SETTERS[setter]))
     project.suite("def test_a(): raise OSError('busy')")
-    enter(project, TEST)
+    quarantine(project, TEST)
     assert project.run(env=KNOWN).ending == ("quarantined", 0)
     assert project.run(env=OTHER).ending == ("teardown-failure", 1)
 
@@ -234,7 +276,7 @@ def test_a_gate_that_a_covered_crash_kept_from_judging(project):
             segfault()
         def test_a(engine): pass
     """)
-    enter(project)
+    quarantine(project)
     assert project.run().ending == ("quarantined", 0)
     gated = project.run("-p", "pytest_cov", "--cov=.", "--cov-fail-under=1")
     assert gated.report["verdict"] == "gate-failure"
@@ -242,21 +284,23 @@ def test_a_gate_that_a_covered_crash_kept_from_judging(project):
     assert "coverage" in gated.said
 
 
-@pytest.mark.parametrize(("made", "met"), [("auto", "off"), ("off", "auto")])
-def test_a_native_crash_is_covered_with_and_without_its_stack(project, made, met):
+@pytest.mark.parametrize(("when_entered", "later"), [("auto", "off"), ("off", "auto")])
+def test_a_native_crash_is_covered_with_and_without_its_stack(project, when_entered, later):
     project.suite("""
         HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, arg: None)
         def test_a(): ctypes.CDLL(None).on_exit(HOOK, None)
     """)
-    enter(project, args=[f"--sentinel-native-stacks={made}"])
-    assert project.run(f"--sentinel-native-stacks={met}").ending == ("quarantined", 0)
+    quarantine(project, args=[f"--sentinel-native-stacks={when_entered}"])
+    assert project.run(f"--sentinel-native-stacks={later}").ending == ("quarantined", 0)
+
     project.suite("def test_a(): ctypes.CDLL(None).on_exit(ctypes.CDLL(None).abort, None)")
-    assert project.run(f"--sentinel-native-stacks={met}").report["verdict"] == "teardown-failure"
+    another_crash = project.run(f"--sentinel-native-stacks={later}")
+    assert another_crash.report["verdict"] == "teardown-failure"
 
 
 def test_a_leak_is_covered_after_its_line_has_moved(project):
     source = "def test_a(): threading.Thread(target=forever, daemon=True).start()"
     project.suite(source)
-    enter(project, args=["--threadleak"])
+    quarantine(project, args=["--threadleak"])
     project.suite("MOVED = True\n" + source)
     assert project.run("--threadleak").ending == ("quarantined", 0)

@@ -3,87 +3,130 @@
 import json
 import os
 import signal
-import subprocess
 import sys
+import textwrap
+from dataclasses import dataclass
 
 import pytest
+from checkouts import git
 from formats import valid_junit
-from harness import ON, RERUNS, XDIST
+from harness import RERUNS, XDIST
+from in_process import run_command
 
-OTHERS = "".join(f"def test_{n}(): pass\n" for n in range(4))
+FOUR_PASSING = "".join(f"def test_{number}(): pass\n" for number in range(4))
 FLAKY = "def test_flaky(): assert not first_time(), 'the first go'\n"
-#: cause: (suite, conftest, options, plain statuses, kind, retry)
-PLANTED = {
-    "a test arms a crash": (
-        "def test_arm(): crash_after_python()\n", "", (), (0, 139), "crash", "reproduced"
+ALWAYS_CRASHES_AT_EXIT = "def test_arm(): crash_after_python()\n"
+CRASHES_AT_EXIT_ONCE = "def test_arm():\n    if first_time(): crash_after_python()\n"
+ON_GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_JOB": "linux"}
+
+
+@dataclass(kw_only=True)
+class Fault:
+    """A way for `pytest -n2 || pytest --lf` to go wrong although every test passes."""
+
+    tests: str = ""
+    conftest: str = ""
+    options: tuple[str, ...] = ()
+    #: The status of each of the two runs without the plugin.
+    plain_statuses: list[int]
+    #: The kind of the finding, and what the retry shows of it.
+    kind: str
+    retry: str
+
+    def plant(self, project):
+        project.suite(textwrap.dedent(self.tests) + FOUR_PASSING)
+        project.conftest(self.conftest)
+
+
+FAULTS = {
+    "a test arms a crash": Fault(
+        tests=ALWAYS_CRASHES_AT_EXIT,
+        plain_statuses=[0, 139],
+        kind="crash",
+        retry="reproduced",
     ),
-    "an import arms it": (
-        "", "atexit.register(os.abort)", (), (134, 134), "crash", "reproduced"
+    "an import arms a crash": Fault(
+        conftest="atexit.register(os.abort)",
+        plain_statuses=[134, 134],
+        kind="crash",
+        retry="reproduced",
     ),
-    "a session fixture raises": (
-        "@pytest.fixture(scope='session')\ndef engine():\n    yield\n    raise OSError('stuck')\n"
-        "def test_user(engine): pass\n",
-        "", (), (1, 0), "fixture-error", "not-exercised",
+    "a session fixture raises": Fault(
+        tests="""
+            @pytest.fixture(scope="session")
+            def engine():
+                yield
+                raise OSError("stuck")
+            def test_user(engine): pass
+        """,
+        plain_statuses=[1, 0],
+        kind="fixture-error",
+        retry="not-exercised",
     ),
-    "the threadleak gate": (
-        "def test_leak(): threading.Thread(target=forever, daemon=True).start()\n",
-        "", ("-p", "threadleak", "--threadleak"), (1, 1), "thread-leak", "reproduced",
+    "the threadleak gate": Fault(
+        tests="def test_leak(): threading.Thread(target=forever, daemon=True).start()\n",
+        options=("-p", "threadleak", "--threadleak"),
+        plain_statuses=[1, 1],
+        kind="thread-leak",
+        retry="reproduced",
     ),
-}  # fmt: skip
+}
 
 
 def shell_status(result):
-    return 128 - result.status if result.status < 0 else result.status
+    """Return the status that a shell would see, which is 128 + N after signal N."""
+    if result.status < 0:
+        return 128 - result.status
+    return result.status
 
 
-def merged_cases(path):
+def junit_children(path):
+    """Return the tags inside each testcase of a JUnit file, by the case's name."""
     return {
         case.get("name"): [child.tag for child in case]
         for case in valid_junit(path).iter("testcase")
     }
 
 
-def retries(result):
-    return [(finding["kind"], finding["severity"], finding["retry"]) for finding in result.findings]
-
-
-@pytest.mark.parametrize("cause", PLANTED)
-def test_the_founding_table_with_the_plugin(project, cause):
-    suite, conftest, options, _, kind, retry = PLANTED[cause]
-    project.suite(suite + OTHERS)
-    project.conftest(conftest)
-    assert project.run(*options, *XDIST).status != 0
-    result = project.run(*options, "--lf")
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_fault_outside_the_tests_survives_lf(project, fault):
+    fault.plant(project)
+    assert project.run(*fault.options, *XDIST).status != 0
+    result = project.run(*fault.options, "--lf")
     assert result.report["verdict"] == "teardown-failure"
     assert result.status != 0
-    assert retries(result) == [(kind, "error", retry)]
-    assert result.failure() is not None
     assert len(result.report["attempts"]) == 2
+    (finding,) = result.findings
+    assert finding["kind"] == fault.kind
+    assert finding["severity"] == "error"
+    assert finding["retry"] == fault.retry
+    assert result.failure() is not None
 
 
-@pytest.mark.parametrize("cause", PLANTED)
-def test_the_founding_table_from_junit_alone(project, cause):
-    suite, conftest, options, statuses, kind, _ = PLANTED[cause]
-    project.suite(suite + OTHERS)
-    project.conftest(conftest)
-    first = project.run(*options, *XDIST, "--junitxml=1.xml", way=())
-    second = project.run(*options, "--lf", "--junitxml=2.xml", way=())
-    assert (shell_status(first), shell_status(second)) == statuses
-    codes = [f"--exit-code={status}" for status in statuses]
-    result = project.cli("reconcile", "1.xml", "2.xml", *codes, "-o", "all.xml", "--json")
-    report = json.loads(result.out)
-    assert (report["verdict"], result.status) == ("teardown-failure", statuses[1] or 70)
-    assert [finding["kind"] for finding in report["findings"]] == [kind]
-    assert merged_cases(project.path / "all.xml")["session"] == ["failure"]
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_reconcile_finds_such_a_fault_from_junit_alone(project, fault):
+    fault.plant(project)
+    first = project.run(*fault.options, *XDIST, "--junitxml=1.xml", way=())
+    second = project.run(*fault.options, "--lf", "--junitxml=2.xml", way=())
+    assert [shell_status(first), shell_status(second)] == fault.plain_statuses
+
+    exit_codes = [f"--exit-code={status}" for status in fault.plain_statuses]
+    args = ("1.xml", "2.xml", *exit_codes, "-o", "all.xml", "--json")
+    result = run_command(project.path, "reconcile", *args)
+    assert result.json["verdict"] == "teardown-failure"
+    assert result.status == (shell_status(second) or 70)
+    assert [finding["kind"] for finding in result.json["findings"]] == [fault.kind]
+    assert junit_children(project.path / "all.xml")["session"] == ["failure"]
 
 
 def test_a_failure_that_passes_is_flaky_with_both_outcomes(project):
-    project.suite(
-        FLAKY + OTHERS + "def test_writes(): pathlib.Path('out.txt').write_text(str(time.time()))"
-    )
+    writes_output = "def test_writes(): pathlib.Path('out.txt').write_text(str(time.time()))"
+    project.suite(FLAKY + FOUR_PASSING + writes_output)
     project.run("--junitxml=first.xml")
+    # Neither of these is an edit, which would make the next run a new one.
     project.write("saved.log", "what a CI script kept")
     os.utime(project.path / "test_it.py")
+
     result = project.run("--lf")
     assert result.ending == ("flaky", 0)
     assert result.report["counts"] == {
@@ -93,47 +136,72 @@ def test_a_failure_that_passes_is_flaky_with_both_outcomes(project):
         "skipped": 0,
         "not_run": 0,
     }
-    attempts = result.report["tests"][0]["attempts"]
-    assert [(one["attempt"], one["outcome"]) for one in attempts] == [(1, "failed"), (2, "passed")]
-    assert "the first go" in attempts[0]["message"]
+    first, second = result.report["tests"][0]["attempts"]
+    assert first["attempt"] == 1
+    assert first["outcome"] == "failed"
+    assert "the first go" in first["message"]
+    assert second["attempt"] == 2
+    assert second["outcome"] == "passed"
     assert result.failure() is None
-    assert len(project.run("--lf").report["attempts"]) == 1
+
+    after_a_green_run = project.run("--lf")
+    assert len(after_a_green_run.report["attempts"]) == 1
 
 
-@pytest.mark.parametrize("change", ["code", "data", "new module", "ci job", "no --lf"])
-def test_after_a_change_it_is_a_new_run(project, change):
+@pytest.fixture
+def failed_once(project):
+    """Return a project whose only test has failed in a CI job, and will pass from now on."""
     project.suite(FLAKY)
     project.write("data/input.txt", "1")
-    ci = {"GITHUB_ACTIONS": "true", "GITHUB_JOB": "linux"}
-    project.run(env=ci)
-    edits = {"code": "test_it.py", "data": "data/input.txt", "new module": "helper.py"}
-    if change in edits:
-        with open(project.path / edits[change], "a") as file:
-            file.write("\n# fixed")
-    ci |= {"GITHUB_JOB": "other"} if change == "ci job" else {}
-    result = project.run(*["--lf"] * (change != "no --lf"), env=ci)
-    assert (result.ending, len(result.report["attempts"])) == (("passed", 0), 1)
+    project.run(env=ON_GITHUB)
+    return project
+
+
+def assert_is_a_new_run(result):
+    assert result.ending == ("passed", 0)
+    assert len(result.report["attempts"]) == 1
+
+
+@pytest.mark.parametrize("edited", ["test_it.py", "data/input.txt", "new_module.py"])
+def test_after_an_edit_lf_is_a_new_run(failed_once, edited):
+    with open(failed_once.path / edited, "a") as file:
+        file.write("\n# fixed")
+    assert_is_a_new_run(failed_once.run("--lf", env=ON_GITHUB))
+
+
+def test_in_another_ci_job_lf_is_a_new_run(failed_once):
+    assert_is_a_new_run(failed_once.run("--lf", env=ON_GITHUB | {"GITHUB_JOB": "other"}))
+
+
+def test_without_lf_it_is_a_new_run(failed_once):
+    assert_is_a_new_run(failed_once.run(env=ON_GITHUB))
 
 
 def test_a_crash_that_does_not_return_is_flaky(project):
-    project.suite("def test_arm(): first_time() and crash_after_python()\n" + OTHERS)
+    project.suite(CRASHES_AT_EXIT_ONCE + FOUR_PASSING)
     project.run()
     result = project.run("--lf")
     assert result.ending == ("flaky", 0)
-    assert retries(result) == [("crash", "warning", "not-reproduced")]
+    (finding,) = result.findings
+    assert finding["kind"] == "crash"
+    assert finding["severity"] == "warning"
+    assert finding["retry"] == "not-reproduced"
     assert "--lf reran every test" in result.said
 
 
 def test_a_crash_that_the_retry_skipped_stands(project):
-    project.suite(FLAKY + "def test_arm(): crash_after_python()")
+    project.suite(FLAKY + ALWAYS_CRASHES_AT_EXIT)
     project.run()
     result = project.run("--lf")
     assert result.ending == ("teardown-failure", 70)
-    assert retries(result) == [("crash", "error", "not-exercised")]
+    (finding,) = result.findings
+    assert finding["kind"] == "crash"
+    assert finding["severity"] == "error"
+    assert finding["retry"] == "not-exercised"
 
 
 def test_a_retry_with_nothing_to_run_clears_nothing(project):
-    project.suite("def test_arm(): crash_after_python()")
+    project.suite(ALWAYS_CRASHES_AT_EXIT)
     project.run()
     assert project.run("--lf", "--lfnf=none").ending == ("teardown-failure", 5)
 
@@ -144,7 +212,8 @@ def test_tests_that_never_ran_are_carried_over(project):
     result = project.run("--lf")
     assert result.outcomes == {"test_flaky": "flaky", "test_never": "not_run"}
     assert "1 test never ran in any attempt" in result.said
-    assert (result.ending, result.failure() is None) == (("interrupted", 70), False)
+    assert result.ending == ("interrupted", 70)
+    assert result.failure() is not None
 
 
 def test_a_failure_that_the_retry_left_out_stands(project):
@@ -156,7 +225,7 @@ def test_a_failure_that_the_retry_left_out_stands(project):
 
 
 def test_a_gate_is_not_cleared_by_a_retry_without_it(project):
-    project.suite("def unused():\n    pass\n" + OTHERS)
+    project.suite("def unused():\n    pass\n" + FOUR_PASSING)
     project.run("-p", "pytest_cov", "--cov=.", "--cov-fail-under=100")
     assert project.run("--lf").ending == ("gate-failure", 1)
 
@@ -166,7 +235,9 @@ def test_rerunfailures_keeps_every_failure(project, args):
     project.suite("""
         import unittest
         goes = iter(range(9))
-        def test_third_time(): go = next(goes); assert go == 2, f"go {go}"
+        def test_third_time():
+            go = next(goes)
+            assert go == 2, f"go {go}"
         def test_never(): assert False
         class TestCase(unittest.TestCase):
             def test_flaky(self): self.assertFalse(first_time())
@@ -177,13 +248,12 @@ def test_rerunfailures_keeps_every_failure(project, args):
         "test_never": "failed",
         "TestCase::test_flaky": "flaky",
     }
-    third, never, _ = (test["attempts"] for test in result.report["tests"])
-    assert [one["message"][:20] for one in third] == [
-        "AssertionError: go 0",
-        "AssertionError: go 1",
-        "",
-    ]
-    assert len(never) == 3
+    third_time, never, _ = result.report["tests"]
+    first, second, third = third_time["attempts"]
+    assert first["message"].startswith("AssertionError: go 0")
+    assert second["message"].startswith("AssertionError: go 1")
+    assert third["message"] == ""
+    assert len(never["attempts"]) == 3
 
 
 def test_subtests_count_as_their_test(project):
@@ -201,41 +271,49 @@ def test_subtests_count_as_their_test(project):
 
 
 def test_run_retries_resumes_and_merges(project):
-    project.suite(
-        FLAKY
-        + "def test_bad(): assert False\ndef test_dies(): segfault()\n"
-        + "def test_exits(): os._exit(0)\n"
-        + "def test_once():\n    if first_time('once'): segfault()\n"
-        + OTHERS
-    )
+    going_wrong = """
+        def test_flaky(): assert not first_time()
+        def test_bad(): assert False
+        def test_dies(): segfault()
+        def test_exits(): os._exit(0)
+        def test_dies_once():
+            if first_time("once"): segfault()
+    """
+    project.suite(textwrap.dedent(going_wrong) + FOUR_PASSING)
     result = project.cli("run", "--retries", "2", "--", "--junitxml=own.xml")
     assert result.report["verdict"] == "aborted"
     assert result.status != 0
-    died = ["failure", "rerunFailure", "rerunFailure"]
-    assert merged_cases(project.reports / "merged.xml") == {
+    assert junit_children(project.reports / "merged.xml") == {
         "test_flaky": ["flakyFailure"],
-        "test_once": ["flakyFailure"],
-        "test_bad": [*died, "rerunFailure"],  # it ran before test_once, and so is in its replay
-        **dict.fromkeys(("test_dies", "test_exits"), died),
-        **{f"test_{n}": [] for n in range(4)},
+        # It ran before test_dies_once, and so runs a fourth time in the replay of that test.
+        "test_bad": ["failure", "rerunFailure", "rerunFailure", "rerunFailure"],
+        "test_dies": ["failure", "rerunFailure", "rerunFailure"],
+        "test_exits": ["failure", "rerunFailure", "rerunFailure"],
+        "test_dies_once": ["flakyFailure"],
+        "test_0": [],
+        "test_1": [],
+        "test_2": [],
+        "test_3": [],
     }
     assert "attempt 2: retrying 3 failed tests, resuming 6 tests that never ran" in result.out
     assert result.failure(project.path / "own.sentinel.xml") is not None
-    assert merged_cases(project.path / "own.xml")["test_0"] == ["skipped"]
+    assert junit_children(project.path / "own.xml")["test_0"] == ["skipped"]
 
 
 def test_run_resumes_even_with_no_retries(project):
-    project.suite("def test_dies(): segfault()\n" + OTHERS)
+    project.suite("def test_dies(): segfault()\n" + FOUR_PASSING)
     result = project.cli("run", "--retries=0", "--json")
     assert json.loads(result.out)["counts"]["passed"] == 4
     assert result.ending == ("aborted", 70)
 
 
 @pytest.mark.parametrize(
-    ("arm", "ending"), [("first_time() and", ("flaky", 0)), ("", ("teardown-failure", 70))]
+    ("crash", "ending"),
+    [(CRASHES_AT_EXIT_ONCE, ("flaky", 0)), (ALWAYS_CRASHES_AT_EXIT, ("teardown-failure", 70))],
+    ids=["once", "always"],
 )
-def test_run_reruns_what_a_workers_crash_needs(project, arm, ending):
-    project.suite(f"def test_arm(): {arm} crash_after_python()\n" + OTHERS)
+def test_run_reruns_what_a_workers_crash_needs(project, crash, ending):
+    project.suite(crash + FOUR_PASSING)
     result = project.cli("run", "--", *XDIST)
     assert result.ending == ending
     first, second = result.report["attempts"]
@@ -251,54 +329,65 @@ def test_run_keeps_coverage_whole(project):
 
 
 def test_run_does_not_resume_what_exitfirst_left_out(project):
-    project.suite("def test_bad(): assert False\n" + OTHERS)
+    project.suite("def test_bad(): assert False\n" + FOUR_PASSING)
     result = project.cli("run", "--", "-x")
-    assert (result.ending, result.report["counts"]["not_run"]) == (("test-failure", 1), 4)
+    assert result.ending == ("test-failure", 1)
+    assert result.report["counts"]["not_run"] == 4
 
 
 def test_run_with_a_flaky_import(project):
-    project.suite("assert not first_time()\n" + OTHERS)
+    project.suite("assert not first_time()\n" + FOUR_PASSING)
     result = project.cli("run")
-    assert (result.ending, result.report["counts"]["passed"]) == (("flaky", 0), 4)
+    assert result.ending == ("flaky", 0)
+    assert result.report["counts"]["passed"] == 4
 
 
 def test_run_with_more_ids_than_a_command_line_holds(project):
     project.suite("""
-        def test_dies(): first_time() and segfault()
+        def test_dies():
+            if first_time(): segfault()
         @pytest.mark.parametrize("n", [f"{n:01500}" for n in range(1500)])
         def test_many(n): pass
     """)
     result = project.cli("run", "--", "-q")
-    assert (result.ending, result.report["counts"]["passed"]) == (("flaky", 0), 1500)
+    assert result.ending == ("flaky", 0)
+    assert result.report["counts"]["passed"] == 1500
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
 def test_run_stops_on_ctrl_c(project, send):
-    project.suite("def test_bad(): assert False\ndef test_waits(): ready(); time.sleep(999)")
+    project.suite("""
+        def test_bad(): assert False
+        def test_waits():
+            ready()
+            time.sleep(999)
+    """)
     running = project.launch(sys.executable, "-m", "pytest_teardown_sentinel", "run")
     running.wait_ready()
     send(running.pid, signal.SIGINT)
     result = running.finish()
-    assert (result.ending, result.err) == (("interrupted", 2), "")
-    assert merged_cases(project.reports / "merged.xml")["test_bad"] == ["failure"]
+    assert result.ending == ("interrupted", 2)
+    assert result.err == ""
+    assert junit_children(project.reports / "merged.xml")["test_bad"] == ["failure"]
 
 
 def test_the_commit_comes_from_git_where_there_is_no_ci(project):
-    def git(*args):
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        return subprocess.check_output(["git", *identity, *args], cwd=project.path, text=True)
-
-    git("init", "-qb", "topic/x")
-    git("commit", "--allow-empty", "-qmone")
-    git("pack-refs", "--all")
-    build = project.run(way=ON).report["build"]
-    assert (build["commit"], build["branch"]) == (git("rev-parse", "HEAD").strip(), "topic/x")
+    git(project, "init", "-qb", "topic/x")
+    git(project, "commit", "--allow-empty", "-qm", "first")
+    git(project, "pack-refs", "--all")
+    build = project.run().report["build"]
+    assert build["commit"] == git(project, "rev-parse", "HEAD").strip()
+    assert build["branch"] == "topic/x"
 
 
 def test_run_when_ids_vary_between_processes(project):
-    project.suite("@pytest.mark.parametrize('n', [os.getpid()])\ndef test_a(n): assert False")
+    project.suite("""
+        @pytest.mark.parametrize("pid", [os.getpid()])
+        def test_a(pid): assert False
+    """)
     result = project.cli("run")
-    assert (result.ending, "ids vary" in result.said) == (("test-failure", 1), True)
+    assert result.ending == ("test-failure", 1)
+    assert "ids vary" in result.said
 
 
 def test_run_accepts_an_empty_selection_that_a_hook_accepts(project):

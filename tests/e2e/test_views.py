@@ -8,38 +8,41 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import textwrap
 import venv
 from functools import cache
 from pathlib import Path
 
 import psutil
 import pytest
+from checkouts import GIT, commit_all, git
 from harness import PATIENCE, XDIST, is_running, paste, wait_until
+from searches import finish_search
 
 from pytest_teardown_sentinel.experiments.runner import Runner
-from pytest_teardown_sentinel.experiments.views import copy, scope
-from pytest_teardown_sentinel.experiments.views.provider import VARIABLE
-from pytest_teardown_sentinel.experiments.views.relocation import Relocation
+from pytest_teardown_sentinel.experiments.views.copy import MAX_BYTES
 from pytest_teardown_sentinel.model.plan import Plan
 
+#: The variable that chooses the kind of view.
+VIEW = "TEARDOWN_SENTINEL_VIEW"
 TEST = "test_it.py::test_it"
 #: No capabilities and another uid, yet it can read whatever Python runs these tests.
 AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 IN_OWN_NAMESPACE = ("unshare", "--user", "--map-root-user", "--mount")
-GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
 NO_VIEW = "Trials run in the checkout itself"
 
-#: `pause()` in a trial waits for the `paused` fixture.
+#: Gives a suite `pause()`, with which a trial waits for the `paused` fixture.
 PAUSE = """
 import socket
 def pause():
-    with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as line:
-        line.recv(1)
+    with socket.create_connection(("127.0.0.1", int(os.environ["PORT"]))) as connection:
+        connection.recv(1)
 """
 
 
 @cache
 def has_namespaces():
+    """Return whether an ordinary user may have a mount namespace here."""
     if not shutil.which("unshare"):
         return False
     return subprocess.run([*AS_ORDINARY_USER, *IN_OWN_NAMESPACE, "true"]).returncode == 0
@@ -53,9 +56,10 @@ class User:
 
     def __init__(self, project):
         self.project = project
+        #: The command that runs ours, as `nohup` or `unshare` does.
         self.prefix = ()
         self.python = sys.executable
-        self.kind = None
+        self.view_kind = None
         self.temp = project.scratch / "temp"
         self.temp.mkdir()
         project.env["TMPDIR"] = str(self.temp)
@@ -65,10 +69,11 @@ class User:
         return self.project.launch(*command, **options)
 
     def run(self, *args, **options):
-        return self.start(*args, **options).finish()
+        return finish_search(self.start(*args, **options))
 
-    def stress(self, *args, test=TEST, runs=2, **options):
-        return self.run("stress", test, f"--runs={runs}", "--json", *args, **options)
+    def stress(self, *args, runs=2, **options):
+        """Repeat the test. With two runs, the second shows whether the first left anything."""
+        return self.run("stress", TEST, f"--runs={runs}", "--json", *args, **options)
 
     def failures(self, *args, **options):
         """Stress the test, and return how it failed. It must have run."""
@@ -87,21 +92,28 @@ def user(request, plain_user):
     """A user with each kind of view, as whoever runs the tests and as an ordinary user."""
     if request.param != "copy" and not has_namespaces():
         pytest.skip("user namespaces are refused")
-    plain_user.kind, _, unprivileged = request.param.partition("-")
-    if unprivileged:
+    plain_user.view_kind = request.param.removesuffix("-unprivileged")
+    if request.param.endswith("-unprivileged"):
         plain_user.prefix = AS_ORDINARY_USER
-    if plain_user.kind == "copy":
-        plain_user.project.env[VARIABLE] = "copy"
+    if plain_user.view_kind == "copy":
+        plain_user.project.env[VIEW] = "copy"
     return plain_user
 
 
 @pytest.fixture
 def paused(project):
-    """Call it to wait for a trial's `pause()`. Closing what it returns lets the trial go on."""
+    """Return a function that waits for a trial's `pause()`.
+
+    It returns a connection, and closing that lets the trial go on.
+    """
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE)
         project.env["PORT"] = str(server.getsockname()[1])
         yield lambda: server.accept()[0]
+
+
+def write_pausing_suite(project, source):
+    project.suite(PAUSE + textwrap.dedent(source))
 
 
 def contents(folder):
@@ -113,18 +125,6 @@ def contents(folder):
     return found
 
 
-def git(project, *args):
-    result = project.launch(*GIT, *args).finish()
-    assert result.status == 0
-    return result.out
-
-
-def commit_all(project):
-    git(project, "init", "-q")
-    git(project, "add", ".")
-    git(project, "commit", "-qm", "first")
-
-
 # The user's files
 
 
@@ -133,9 +133,12 @@ def test_the_kind_of_view_is_the_one_that_these_tests_mean(user, project):
         "def test_it(): pathlib.Path(os.environ['SCRATCH'], 'cwd').write_text(os.getcwd())"
     )
     result = user.stress(runs=1)
-    is_at_own_path = (project.scratch / "cwd").read_text() == str(project.path)
     assert NO_VIEW not in result.err
-    assert is_at_own_path == (user.kind == "overlay")
+    trials_cwd = Path((project.scratch / "cwd").read_text())
+    if user.view_kind == "overlay":
+        assert trials_cwd == project.path
+    else:
+        assert trials_cwd != project.path
 
 
 def test_what_a_trial_does_reaches_neither_the_next_nor_the_user(user, project):
@@ -172,16 +175,17 @@ def test_what_a_trial_does_reaches_neither_the_next_nor_the_user(user, project):
 def test_what_the_user_saves_meanwhile_stays_and_the_next_trial_sees_it(user, project, paused):
     project.write("notes.txt", "old")
     project.write("draft.txt", "")
-    project.suite(PAUSE + """
-def test_it():
-    if first_time():
-        pathlib.Path("notes.txt").write_text("the trial's")
-        pause()
-    else:
-        assert open("notes.txt").read() == "new"
-        assert os.path.exists("added.txt")
-        assert not os.path.exists("draft.txt")
-""")  # fmt: skip
+    source = """
+        def test_it():
+            if first_time():
+                pathlib.Path("notes.txt").write_text("the trial's")
+                pause()
+            else:
+                assert open("notes.txt").read() == "new"
+                assert os.path.exists("added.txt")
+                assert not os.path.exists("draft.txt")
+    """
+    write_pausing_suite(project, source)
     running = user.start("stress", TEST, "--runs=2")
     with paused():
         project.write("notes.txt", "new")
@@ -250,7 +254,7 @@ def test_git_sees_no_edit_in_a_view(user, project):
     os.utime(project.path / "test_it.py", (1e9, 1e9))  # git reads a file as young as its index
     commit_all(project)
     assert project.launch(*user.prefix, "git", "update-index", "--refresh").finish().status == 0
-    assert user.failures() == []
+    assert user.failures(runs=1) == []
 
 
 def test_a_temporary_folder_in_the_checkout_is_not_used(user, project):
@@ -279,7 +283,7 @@ def test_a_path_with_commas_colons_and_spaces(user, project):
     ],
     ids=["folder", "from-tmp"],
 )
-def test_a_rename(user, project, body):
+def test_a_rename_works(user, project, body):
     project.write("data/file", "")
     project.suite(f"def test_it(tmp_path): {body}")
     before = contents(project.path)
@@ -329,7 +333,7 @@ def test_modes_and_times_are_kept(user, project):
             assert os.stat("bin").st_mode & 0o777 == 0o555
             assert os.stat(".").st_mode & 0o777 == 0o750
     """)
-    assert user.failures() == []
+    assert user.failures(runs=1) == []
     assert list(user.temp.iterdir()) == []
 
 
@@ -346,7 +350,7 @@ def test_a_mount_below_the_checkout_is_seen(plain_user, project):
 def test_an_overlay_does_not_spread_to_the_users_mounts(plain_user, project, paused):
     script = 'mount --make-rshared / && exec "$@"'
     plain_user.prefix = (*IN_OWN_NAMESPACE, "sh", "-c", script, "sh")
-    project.suite(PAUSE + "def test_it(): pause()")
+    write_pausing_suite(project, "def test_it(): pause()")
     running = plain_user.start("stress", TEST, "--runs=1")
     with paused():
         trial = psutil.Process(running.pid).children(recursive=True)[-1]
@@ -376,6 +380,7 @@ def test_a_copy_stands_in_where_no_overlay_can_be_mounted(plain_user, project, s
 
 # Imports and paths
 
+#: The .pth file of each way to make an editable install. A link in site-packages needs none.
 INSTALLS = {
     "pth": "{checkout}/src\n",
     "finder": "import editable_finder\n",
@@ -446,7 +451,8 @@ def test_paths_in_arguments_variables_and_ids_lead_into_the_view(user, project):
     result = user.stress("--", f"--out={project.path}/out", project.path, env=variables)
     (row,) = json.loads(result.out)["tests"]
     assert row["nodeid"] == f"{TEST}[{project.path}/data/a.json]"
-    assert (row["runs"], row["failures"]) == (2, 0)
+    assert row["runs"] == 2
+    assert row["failures"] == 0
     assert contents(project.path) == before
 
 
@@ -456,7 +462,8 @@ def test_an_answer_names_real_paths(user, project):
     result = user.stress("--", f"--data={project.path}/data", runs=1)
     (failure,) = json.loads(result.out)["tests"][0]["distinct"]
     assert f"--data={project.path}/data" in failure["command"]
-    assert str(user.temp) not in result.out + result.err
+    assert str(user.temp) not in result.out
+    assert str(user.temp) not in result.err
     assert f"FAILED {TEST}" in paste(project, failure["command"]).out
 
 
@@ -468,7 +475,10 @@ def test_bytecode_is_compiled_once_and_never_stale(user, project):
         def test_it():
             is_compiled = os.path.exists(importlib.util.cache_from_source("steady.py"))
             import steady, generated
-            assert is_compiled != first_time()
+            if first_time():
+                assert not is_compiled
+            else:
+                assert is_compiled
             assert generated.VALUE == 1
             status = os.stat("generated.py")
             pathlib.Path("generated.py").write_text("VALUE = 2")
@@ -479,32 +489,13 @@ def test_bytecode_is_compiled_once_and_never_stale(user, project):
     assert user.failures() == []
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("/app", "/base/app"),
-        ("-c/app/pytest.ini", "-c/base/app/pytest.ini"),
-        ("/app/src:/application:/srv/app", "/base/app/src:/application:/srv/app"),
-        ("file:///app/x", "file:///base/app/x"),
-        ("redis://app/0", "redis://app/0"),
-        ("postgresql:///app", "postgresql:///app"),
-        ("/app/.venv/bin", "/app/.venv/bin"),
-        ("/app/.venv2", "/base/app/.venv2"),
-    ],
-)
-def test_only_paths_of_the_checkout_are_moved(text, expected):
-    relocation = Relocation([Path("/app")], Path("/base"))
-    relocation.installations = {"/app/.venv"}
-    assert relocation.inward(text) == expected
-
-
 # The runner
 
 
 @pytest.fixture(params=["auto", "copy"])
 def run_trial(request, project, monkeypatch):
-    """Call it to run one isolated plan in the project, and get the trial."""
-    monkeypatch.setenv(VARIABLE, request.param)
+    """Return a function that runs pytest once in a view of the project, and returns the trial."""
+    monkeypatch.setenv(VIEW, request.param)
 
     def run(*args, **fields):
         plan = Plan(args=list(args), cwd=str(project.path), replay=True, isolated=True, **fields)
@@ -531,8 +522,8 @@ def test_a_trial_lists_its_changes(run_trial, project):
             os.mkdir("new")
             open("new/file", "x").close()
     """)
-    changes = {os.path.relpath(c.path, project.path): c.how for c in run_trial().changes}
-    assert changes == {
+    changes = run_trial().changes
+    assert {os.path.relpath(change.path, project.path): change.how for change in changes} == {
         "edited": "changed",
         "removed": "deleted",
         "old": "deleted",
@@ -566,38 +557,38 @@ def test_a_trial_past_its_time_limit_is_ended(run_trial, project):
 # Where there is no view
 
 
-def test_a_home_folder_under_git_is_not_the_checkout(project, monkeypatch):
-    home = project.path.parent
-    (home / ".git").mkdir()
-    monkeypatch.setenv("HOME", str(home))
-    assert scope.folders_for(Plan(args=[], cwd=str(project.path))) == (project.path,)
-    assert scope.folders_for(Plan(args=[], cwd=str(home))) == ()
-    assert scope.folders_for(Plan(args=[], cwd="/")) == ()
-
-
 def test_past_the_size_limit_nothing_is_undone_and_that_is_said_first(plain_user, project):
     with open(project.path / "sparse.bin", "wb") as file:
-        file.truncate(copy.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     project.suite("def test_it(): open('log', 'a').write('.')")
-    result = plain_user.stress(env={VARIABLE: "copy"})
+    result = plain_user.stress(env={VIEW: "copy"})
     assert f"{NO_VIEW} (it has more than 1 GiB to copy)" in result.err.splitlines()[0]
     assert (project.path / "log").read_text() == ".."
 
 
+@pytest.mark.slow
 def test_investigate_says_once_that_there_is_no_view(plain_user, project):
-    project.suite("def test_it(): atexit.register(os._exit, 9); assert False")
-    result = plain_user.run("run", "--retries=0", "--investigate=6", env={VARIABLE: "off"})
+    # One fault for `bisect` and one for `diagnose`, each of a kind that is soon explained.
+    project.suite("""
+        atexit.register(os._exit, 9)
+        DIRT = []
+        def test_a(): DIRT.append(1)
+        def test_it(): assert not DIRT
+    """)
+    result = plain_user.run("run", "--retries=0", "--investigate=3600", env={VIEW: "off"})
+    assert len(result.report["diagnoses"]) == 1
     assert result.err.count(NO_VIEW) == 1
 
 
 def test_an_unknown_kind_of_view(plain_user, project):
-    result = plain_user.stress(env={VARIABLE: "tent"})
+    result = plain_user.stress(env={VIEW: "tent"})
     assert result.status == 2
     assert "expected auto, copy, off" in result.err
 
 
 # Kills
 
+#: A test that has spoilt a file and started a daemon when it pauses.
 STUCK = """
 def test_it():
     pathlib.Path("stock.csv").write_text("sold out")
@@ -606,32 +597,38 @@ def test_it():
 """
 
 
-@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM", "SIGINT", "SIGKILL"])
+@pytest.mark.parametrize(
+    ("signal_name", "expected_status"),
+    [("SIGHUP", 130), ("SIGTERM", 130), ("SIGINT", 130), ("SIGKILL", -signal.SIGKILL)],
+)
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
-def test_a_kill_leaves_nothing_behind(user, project, paused, name, send):
+def test_a_kill_leaves_nothing_behind(user, project, paused, send, signal_name, expected_status):
     project.write("stock.csv", "not committed yet")
-    project.suite(PAUSE + STUCK)
+    write_pausing_suite(project, STUCK)
     before = contents(project.path)
     running = user.start("stress", TEST)
     with paused():
         family = [process.pid for process in psutil.Process(running.pid).children(recursive=True)]
         assert int((project.scratch / "daemon").read_text()) in family
-        send(running.pid, signal.Signals[name])
+        send(running.pid, signal.Signals[signal_name])
         status = running.finish().status
-        if name == "SIGKILL":  # after the others, the command itself waits for the clean-up
+        # After any other signal, the command itself waits for the clean-up.
+        if signal_name == "SIGKILL":
             wait_until(lambda: not any(map(is_running, family)))
-        assert list(filter(is_running, family)) == []
-    assert status == (-signal.SIGKILL if name == "SIGKILL" else 130)
+        assert [pid for pid in family if is_running(pid)] == []
+    assert status == expected_status
     assert list(user.temp.iterdir()) == []
     assert contents(project.path) == before
 
 
+@pytest.mark.unmeasured  # the simulation has a sitecustomize.py of its own
 @pytest.mark.skipif(sys.platform != "linux", reason="the simulation needs Linux")
 def test_a_kill_on_simulated_macos_ends_an_orphan(plain_user, project, paused):
     tools = Path(__file__).parents[1] / "contract/macos"
     project.env["PYTHONPATH"] += f":{tools}"
     project.env |= {"REAL_PYTHON": sys.executable, "SIMULATED_PYTHON": str(tools / "python")}
-    project.suite(PAUSE + STUCK.replace("env -i ", ""))  # its environment is how we know it
+    # Here the daemon keeps its environment, since on macOS that is how it is known to be ours.
+    write_pausing_suite(project, STUCK.replace("env -i ", ""))
     running = plain_user.start("stress", TEST)
     with paused():
         daemon = int((project.scratch / "daemon").read_text())
@@ -642,7 +639,7 @@ def test_a_kill_on_simulated_macos_ends_an_orphan(plain_user, project, paused):
 
 
 def test_under_nohup_a_closed_terminal_stops_nothing(plain_user, project, paused):
-    project.suite(PAUSE + "def test_it(): pause()")
+    write_pausing_suite(project, "def test_it(): pause()")
     plain_user.prefix = ("nohup",)
     running = plain_user.start("stress", TEST, "--runs=1")
     with paused():

@@ -55,7 +55,10 @@ def _measure(request):
     """Have the processes of a test's `project` measured, or else measure nothing of the test."""
     if not is_measured(request.node):
         sitecustomize.measurement.stop()
-        request.addfinalizer(sitecustomize.measurement.start)
-    elif "project" in request.fixturenames:
+        yield
+        sitecustomize.measurement.start()
+        return
+    if "project" in request.fixturenames:
         project = request.getfixturevalue("project")
         project.env["PYTHONPATH"] += f"{os.pathsep}{HERE}"
+    yield

@@ -1,0 +1,36 @@
+"""`report --ctrf`, which writes the Common Test Report Format."""
+
+import json
+
+from in_process import check_command
+
+
+def test_a_run_with_a_retry_a_skip_and_a_fault_at_exit(project):
+    project.suite("""
+        def test_a(): assert not first_time()
+        def test_b(): atexit.register(os._exit, 9)
+        def test_c(): pytest.skip("no")
+    """)
+    project.cli("run")
+    check_command(project.path, "report", "--ctrf=ctrf.json")
+    results = json.loads((project.path / "ctrf.json").read_text())["results"]
+
+    flaky, passed, skipped, session = results["tests"]
+    assert flaky["name"] == "test_it.py::test_a"
+    assert flaky["status"] == "passed"
+    assert flaky["flaky"]
+    assert passed["name"] == "test_it.py::test_b"
+    assert passed["status"] == "passed"
+    assert "flaky" not in passed
+    assert skipped["name"] == "test_it.py::test_c"
+    assert skipped["status"] == "skipped"
+    assert not skipped["flaky"]
+    assert session["name"].endswith("session")
+    assert session["status"] == "failed"
+    assert "flaky" not in session
+
+    summary = results["summary"]
+    assert summary["tests"] == 4
+    assert summary["failed"] == 1
+    assert summary["start"] < summary["stop"]
+    assert {type(number) for number in summary.values()} == {int}

@@ -1,0 +1,132 @@
+"""Which CI jobs `history alerts` reports, and how often it changes its mind."""
+
+import itertools
+import random
+
+import pytest
+from history_records import job, jobs
+
+from pytest_teardown_sentinel.history.alerts import state_of
+
+pytest_plugins = ["history_fixtures"]
+
+
+def failing_since(alerts):
+    return {failing["job"]: failing["since_commit"] for failing in alerts["failing"]}
+
+
+def resharded_job():
+    """Return a job whose first shard fails from c4 on, and which gains a third shard at c8."""
+    records = []
+    for commit in range(12):
+        shards = 3 if commit >= 8 else 2
+        for shard in range(1, shards + 1):
+            name = f"test (gpu, {shard}, {shards}, runner.{commit})"
+            outcome = "F" if shard == 1 and commit >= 4 else "."
+            records.append(job(name, commit, outcome, line="other"))
+    return records
+
+
+@pytest.fixture
+def busy_history(history):
+    history.add(
+        *jobs("broke", "........FcpF"),
+        *jobs("broke too", "........FFFs"),
+        *jobs("once", "...........F"),
+        *jobs("mended", "....FFFF...."),
+        *jobs("removed", "..FFFFF     "),
+        *jobs("flaps", ".F.FF.F.FF.F"),
+        *jobs("nightly", "F   F       ", line="late"),
+        *resharded_job(),
+        job("broke", 1, ".", time=99_999, run_attempt=2),  # a late rerun of an old commit
+        job("mended", 12, "F", head_branch="topic"),
+    )
+    return history
+
+
+def test_jobs_that_keep_failing(busy_history):
+    alerts = busy_history.ask("alerts", "--since", "c6")
+    assert failing_since(alerts) == {
+        "broke": "c8",
+        "broke too": "c8",
+        "nightly": "c0",
+        "test (gpu)": "c4",
+    }
+    assert [group["jobs"] for group in alerts["groups"]] == [["broke", "broke too"]]
+
+
+def test_what_has_changed_since_a_commit(busy_history):
+    alerts = busy_history.ask("alerts", "--since", "c6")
+    assert alerts["started"] == ["broke", "broke too"]
+    assert alerts["stopped"] == ["mended"]
+    assert alerts["gone"] == ["removed"]
+    (flapping,) = alerts["flapping"]
+    assert flapping["job"] == "flaps"
+    assert not flapping["new"]
+
+
+def test_an_unknown_commit_is_refused(busy_history):
+    result = busy_history.run("alerts", "--since", "c99")
+    assert result.status == 2
+    assert "c99" in result.err
+
+
+def test_only_a_job_that_failed_when_last_seen_is_gone(history):
+    history.add(*jobs("lint", "." * 14), *jobs("mended", ".F.F..."), *jobs("red", "....FFF"))
+    assert history.ask("alerts")["gone"] == ["red"]
+
+
+def test_a_time_limit_is_a_failure_and_an_early_cancellation_is_not(history):
+    def timed_job(name, commit, outcome, minutes):
+        return job(name, commit, outcome, started_at=1, completed_at=1 + 60 * minutes)
+
+    for commit in (0, 1):
+        history.add(timed_job("slow", commit, ".", minutes=10))
+        history.add(timed_job("superseded", commit, ".", minutes=10))
+    for commit in (2, 3):
+        history.add(timed_job("slow", commit, "c", minutes=30))
+        history.add(timed_job("superseded", commit, "c", minutes=7))
+    assert failing_since(history.ask("alerts")) == {"slow": "c2"}
+
+
+def leg_report(commit, leg, verdict):
+    """Return the report of one leg of the matrix job "legs", which does not say which leg it is."""
+    return {
+        "schema_version": 1,
+        "run_id": f"{commit}{leg}",
+        "verdict": verdict,
+        "build": {"commit": f"c{commit}", "job": "legs", "run": str(commit), "attempt": 1},
+        "attempts": [{"verdict": verdict, "started": str(900 + commit * 100 + leg)}],
+    }
+
+
+def test_a_matrix_leg_is_no_rerun_and_a_skipped_shard_clears_nothing(history):
+    for commit in (0, 1):
+        history.add(leg_report(commit, 0, "aborted"))
+        history.add(leg_report(commit, 1, "passed"))
+    history.add(
+        *jobs("a (1, 2)", "FFs"),
+        *jobs("a (2, 2)", "..."),
+        job("CI / legs (x)", 0, "F", line=None),
+    )
+    assert list(failing_since(history.ask("alerts"))) == ["a", "legs"]
+    assert {name for name, _ in history.triage("c0")} == {"a", "legs"}
+
+
+def count_changes(states):
+    return sum(before != after for before, after in itertools.pairwise(states))
+
+
+def test_a_flapping_job_makes_far_fewer_notices_than_two_failures_in_a_row_would():
+    chance = random.Random(1)
+    our_notices = 0
+    simple_notices = 0
+    for _ in range(10):
+        failed = [chance.random() < 0.4 for _ in range(200)]
+        our_states = []
+        for end in range(1, len(failed) + 1):
+            window = failed[:end][-50:]
+            our_states.append(state_of([(has_failed, False) for has_failed in window]).name)
+        our_notices += count_changes(our_states)
+        simple_notices += count_changes(all(pair) for pair in itertools.pairwise(failed))
+    assert our_notices * 5 <= simple_notices

@@ -1,0 +1,98 @@
+"""Which of a commit's failures `history triage` puts down to that commit."""
+
+import pytest
+from history_records import job, jobs, junit, report
+
+pytest_plugins = ["history_fixtures"]
+
+
+def my_job(name, outcome, commit=5, **fields):
+    return job(name, commit, outcome, head_branch="mine", **fields)
+
+
+def categories(history, commit):
+    return [category for _, category in history.triage(commit)]
+
+
+def test_each_category_of_a_failed_job(history):
+    history.add(
+        *jobs("trunk", ".FF"),
+        *jobs("differs", ".FF"),
+        *jobs("flaky", "F.."),
+        *jobs("regressed", "FF."),
+        *jobs("pushed twice", "..."),
+        *jobs("silent", "F..", line=None),
+    )
+    history.add(
+        my_job("trunk", "F"),
+        my_job("differs", "F", line="another way"),
+        my_job("flaky", "F"),
+        my_job("regressed", "F"),
+        my_job("pushed twice", "F", commit=4),
+        my_job("pushed twice", "F"),
+        my_job("silent", "F", line=None),
+        my_job("rerun", "F"),
+        my_job("rerun", ".", run_attempt=2),
+        my_job("no runner", "F", line=None, runnerName=""),
+        my_job("denied", "F", line="##[error]Forbidden"),
+        my_job("green", "."),
+    )
+    assert dict(history.triage("c5")) == {
+        "trunk": "broken-trunk",
+        "differs": "new",
+        "flaky": "flaky",
+        "regressed": "new",
+        "pushed twice": "new",
+        "silent": "unknown",
+        "rerun": "flaky",
+        "no runner": "infra",
+        "denied": "infra",
+    }
+
+
+def test_what_is_broken_elsewhere_excuses_nothing(history):
+    def add_run(job_name, commit, outcome, branch="main"):
+        path = history.write(junit("test_a", outcome))
+        options = ("--commit", f"c{commit}", "--time", 1000 + commit)
+        history.ask("ingest", path, *options, "--job", job_name, "--branch", branch)
+
+    for commit in range(5):
+        add_run("windows", commit, "F")
+    add_run("linux", 0, ".")
+    add_run("linux", 1, "F")
+    add_run("linux", 2, "F")
+    add_run("linux", 3, "F", branch="inherits it")
+    add_run("linux", 4, ".")
+    add_run("linux", 5, "F", branch="mine")
+    assert categories(history, "c5") == ["new"]
+
+
+def test_one_environment_neither_makes_another_flaky_nor_excuses_it(history):
+    for commit in (1, 2):
+        history.add(report(commit, failed="a", name="old"), report(commit, name="new"))
+    for name in ("old", "new"):
+        history.add(report(3, failed="a", name=name, branch="mine"))
+    (test,) = history.flaky_tests()
+    assert test["status"] == "broken"
+    assert history.triage("c3") == [("tests [new]", "new"), ("tests [old]", "broken-trunk")]
+
+
+def failing(commit, exception="AssertionError", **build):
+    return report(commit, failed="a", exception=exception, **build)
+
+
+#: The runs after a green c0. In each series, the failure at c9 only looks like a known one.
+REGRESSIONS = {
+    "differs": [failing(1), failing(9, "KeyError", branch="mine")],
+    "differs from a flake": [failing(1), report(2), failing(9, "KeyError", branch="mine")],
+    "merged": [failing(1, branch="mine"), report(2), failing(9)],
+    "queued": [failing(1, branch="mine"), failing(9, branch="gh-readonly-queue/main/pr-1")],
+    "skipped": [failing(9, branch="mine"), report(9, skipped="a", branch="mine", attempt=2)],
+    "backport": [report(1, branch="rel"), failing(2), failing(9, branch="mine", base="rel")],
+}
+
+
+@pytest.mark.parametrize("case", REGRESSIONS)
+def test_no_regression_is_excused(history, case):
+    history.add(report(0), *REGRESSIONS[case])
+    assert categories(history, "c9") == ["new"]
