@@ -1,128 +1,238 @@
-"""What the docs name exists, and what exists is in the docs."""
+"""What the docs name exists, what exists is in the docs, and the manual's examples work."""
 
+import argparse
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import get_args
 
 import pytest
-from harness import Project, paste
+from checkouts import commit_all, git
+from harness import Project
+from in_process import check_command
+from searches import finish_search
 
 from pytest_teardown_sentinel.analysis.exits.mechanisms import FIXES
 from pytest_teardown_sentinel.cli.main import build_parser, parse
 from pytest_teardown_sentinel.model.verdicts import Verdict
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-TEXT = "\n".join(path.read_text() for path in [*PAGES, *sorted(ROOT.glob("examples/ci/*"))])
-COMMANDS = re.findall(r"(?m)(?:^ *|- |run: |bin/)teardown-sentinel (\w[^'\n]*)", TEXT)
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+CI_EXAMPLES = sorted(ROOT.glob("examples/ci/*"))
+MANUAL = "\n".join(path.read_text() for path in [*PAGES, *CI_EXAMPLES])
 
 
-def parsers(parser):
+def code_blocks(language, text=MANUAL):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
+
+
+# The names in the docs
+
+
+def mentioned_arguments():
+    """Return the arguments of each `teardown-sentinel` that begins a line or a step of a CI job."""
+    return sorted(
+        set(re.findall(r"(?m)(?:^ *|- |run: |bin/)teardown-sentinel (\w[^'\n]*)", MANUAL))
+    )
+
+
+@pytest.mark.parametrize("arguments", mentioned_arguments())
+def test_documented_commands_parse(arguments):
+    assert parse(shlex.split(arguments, comments=True)).handle
+
+
+def with_subcommands(parser):
+    """Yield a parser, and those of all the commands below it."""
     yield parser
     for action in parser._actions:
-        for child in action.choices.values() if isinstance(action.choices, dict) else ():
-            yield from parsers(child)
+        if isinstance(action, argparse._SubParsersAction):
+            for subparser in action.choices.values():
+                yield from with_subcommands(subparser)
 
 
-@pytest.mark.parametrize("command", sorted(set(COMMANDS)))
-def test_documented_commands_parse(command):
-    assert parse(shlex.split(command, comments=True)).handle
+each_parser = pytest.mark.parametrize(
+    "parser", list(with_subcommands(build_parser())), ids=lambda parser: parser.prog
+)
 
 
-SHOWN = [
-    line.partition("  #")[0].strip()
-    for block in re.findall(r"(?s)```sh\n(.*?)```", TEXT)
-    for line in block.splitlines()
-    if line.startswith(("pytest ", "teardown-sentinel "))
-]
-CI = {"GITLAB_CI": "true", "CI_COMMIT_SHA": "4c87c8e", "CI_COMMIT_REF_NAME": "main"}
+@each_parser
+def test_a_commands_help_ends_with_an_example_that_parses(parser):
+    _program, *arguments = parser.epilog.splitlines()[-1].split()
+    assert parse(arguments).handle
 
 
-@pytest.fixture(scope="module")
-def red_project(tmp_path_factory):
-    """A checkout after a red run, with all that the manual's commands name."""
-    project = Project(tmp_path_factory.mktemp("manual") / "project")
-    project.ini("addopts = -p xdist")
-    project.write(
-        "conftest.py",
-        """
-        import pytest
-        def pytest_addoption(parser): parser.addoption("--password")
-        def pytest_runtest_setup(item):
-            if item.config.getoption("sentinel_vary"): pytest.skip("so that a search ends soon")
-        """,
-    )
-    project.write("tests/test_cart.py", "def test_total(): assert 1 == 2")
-    git = "git -c user.name=a -c user.email=a@example.invalid"
-    paste(project, f"git init -q; git add .; {git} commit -qm a; git branch origin/main")
-    project.write("test_tags.py", "def test_label(): assert False")
-    project.write("job.log", project.run("--junitxml=first.xml", env=CI).out)
-    project.cli("history", "ingest", project.reports)
-    entry = "test = 'test_tags.py::test_label'\nsignature = 'a'\nowner = 'b'\nreason = 'c'"
-    project.write("sentinel-quarantine.toml", f"[[entry]]\n{entry}\nuntil = 2099-01-01\n")
-    shutil.copy(project.path / "first.xml", project.path / "retry.xml")
-    for name in ("downloaded-artifact", "shard-1", "shard-2"):
-        shutil.copytree(project.reports, project.path / name)
-    project.end_processes()
-    return project.path
+@each_parser
+def test_a_commands_options_are_documented(parser):
+    for action in parser._actions:
+        spellings = action.option_strings
+        if spellings:
+            assert any(spelling in MANUAL for spelling in spellings), f"{spellings} is missing"
 
 
-@pytest.mark.parametrize("command", sorted(set(SHOWN)))
-def test_the_manuals_commands_run(project, red_project, command):
-    shutil.copytree(red_project, project.path, dirs_exist_ok=True)
-    project.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "1"
-    result = paste(project, command)
-    assert result.status in (0, 1, 139)
-    assert not re.search("Traceback|error: |warning: ", result.err)
+def plugin_options_in(text):
+    return set(re.findall(r"--sentinel-[\w-]+", text))
 
 
-def test_the_manuals_python_runs(project, red_project):
-    (code,) = re.findall(r"(?s)```python\n(from pytest_teardown_sentinel import .*?)```", TEXT)
-    assert project.python("-c", code, cwd=red_project).status == 0
+def test_the_plugins_options_are_documented_and_each_has_an_ini_key(project):
+    help_text = project.run("--help").out
+    offered = set(re.findall(r"(?m)^  (--sentinel-[\w-]+)", help_text))
+    assert offered == plugin_options_in(MANUAL)
+    assert offered == plugin_options_in((ROOT / "docs/options.md").read_text())
+    for option in offered:
+        ini_key = option.removeprefix("--").replace("-", "_")
+        assert f"  {ini_key} (" in help_text
 
 
-def test_the_manuals_quarantine_file_is_valid(project):
-    project.write("sentinel-quarantine.toml", re.search(r"(?s)```toml\n(\[\[.*?)```", TEXT)[1])
-    assert "@shop/catalogue" in project.cli("quarantine", "list").out
+def test_verdicts_and_mechanisms_are_documented():
+    names = [*get_args(Verdict), *FIXES]
+    assert [name for name in names if f"`{name}`" not in MANUAL] == []
 
 
-def test_every_command_has_an_example_that_parses_and_documented_options():
-    for parser in parsers(build_parser()):
-        example = parser.epilog.splitlines()[-1].split()
-        assert parse(example[1:]).handle
-        options = (action.option_strings for action in parser._actions if action.option_strings)
-        assert [names for names in options if not any(name in TEXT for name in names)] == []
-
-
-def test_the_plugins_options(project):
-    shown = project.run("--help").out
-    offered = set(re.findall(r"(?m)^  (--sentinel-[\w-]+)", shown))
-    assert offered == set(re.findall(r"--sentinel-[\w-]+", TEXT))
-    assert offered == set(re.findall(r"--sentinel-[\w-]+", (ROOT / "docs/options.md").read_text()))
-    assert all(f"  {option[2:].replace('-', '_')} (" in shown for option in offered)
-
-
-def test_verdicts_and_mechanisms():
-    assert [name for name in (*get_args(Verdict), *FIXES) if f"`{name}`" not in TEXT] == []
+def anchors_of(page):
+    """Return the anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_within_the_project(page):
     for file, anchor in re.findall(r"\]\((?!https://)([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / file).exists()
+        target = page.parent / file
+        assert target.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
-            assert anchor in [
-                re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings
-            ]
+            assert anchor in anchors_of(target)
 
 
-def test_the_readmes_output_is_the_examples(project):
-    shown = re.search(r"(?s)```text\n.*?(=+ teardown-sentinel.*?)```", PAGES[0].read_text())[1]
+# The examples
+
+#: The commit that the manual's commands name.
+CI = {"GITLAB_CI": "true", "CI_COMMIT_SHA": "4c87c8e", "CI_COMMIT_REF_NAME": "main"}
+#: It covers that test's failure, so `run --investigate` has only the other one to explain.
+ENTRY = """\
+[[entry]]
+test = "test_tags.py::test_label"
+signature = "AssertionError <any>"
+owner = "@shop"
+until = 2099-01-01
+reason = "known"
+"""
+
+
+@pytest.fixture(scope="module")
+def red_checkout(tmp_path_factory):
+    """Return a checkout after a red run, with every file and test that the manual's commands name.
+
+    Two tests fail because a third file is imported. A search finds that in few trials, and it does
+    not depend on which worker runs which test.
+    """
+    project = Project(tmp_path_factory.mktemp("manual") / "project")
+    project.ini("addopts = -p xdist")
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--password')")
+    project.suite("def test_total(): assert not os.getenv('SALE')", "tests/test_cart.py")
+    project.suite("os.environ['SALE'] = '1'\ndef test_sale(): pass", "tests/test_sale.py")
+    commit_all(project)
+    git(project, "branch", "origin/main")
+    project.suite("def test_label(): assert not os.getenv('SALE')", "test_tags.py")
+
+    red_run = project.run("--junitxml=first.xml", env=CI)
+    project.end_processes()
+    check_command(project.path, "history", "ingest", project.reports)
+    project.write("job.log", red_run.out)
+    project.write("sentinel-quarantine.toml", ENTRY)
+    shutil.copy(project.path / "first.xml", project.path / "retry.xml")
+    for name in ("downloaded-artifact", "shard-1", "shard-2"):
+        shutil.copytree(project.reports, project.path / name)
+    return project.path
+
+
+#: How each command of the manual must end in `red_checkout`: its status, and something that it
+#: says. A command takes the last entry whose words it contains.
+ENDINGS = {
+    "pytest -p": (1, "teardown-sentinel: test-failure"),
+    "--lf": (0, "Order was not checked"),
+    "teardown-sentinel run": (1, "Merged JUnit"),
+    "--investigate": (1, "fails after the import of tests/test_sale.py"),
+    "bisect": (1, "after 2 runs"),
+    "diagnose": (0, "fails after the import of tests/test_sale.py"),
+    "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
+    "--was 30%": (0, "test_tags.py::test_label: 0 of 9 runs failed"),
+    "explain": (0, "captured: tests/test_cart.py::test_total"),
+    "history alerts": (0, "No job keeps failing"),
+    "history flaky": (0, "new since 4c87c8e"),
+    "history html": (0, "Wrote history.html"),
+    "history ingest": (0, "Added 0 runs"),
+    "history prune": (0, "Deleted 0 runs"),
+    "history show": (0, "next: teardown-sentinel diagnose tests/test_cart.py::test_total"),
+    "history triage": (0, "1 job failed on 4c87c8e"),
+    "quarantine add": (0, "Entered in sentinel-quarantine.toml: 1 entry"),
+    "quarantine remove": (0, "Removed from sentinel-quarantine.toml: 1 entry"),
+    "reconcile": (1, "Failed (2)"),
+    "--exit-code 139": (139, "SIGSEGV ended the process"),
+}
+#: What is replaced in a command before it is run. Time limits are raised, so that a busy machine
+#: changes no answer. Repeats are cut, since tests/e2e has searches that run to their end.
+REPLACEMENTS = {
+    r"(--budget|--investigate) \d+": r"\1 3600",
+    r"--runs \d+": "--runs 2",
+    r"teardown-sentinel bisect": "teardown-sentinel bisect --max-runs 2",
+}
+SEARCHES = ("diagnose", "stress", "--investigate")
+
+
+def shell_examples():
+    """Return a test parameter for each of our commands in the manual's shell blocks."""
+    commands = set()
+    for line in "".join(code_blocks("sh")).splitlines():
+        if line.startswith(("pytest ", "teardown-sentinel ")):
+            commands.add(line.partition("  #")[0].strip())
+    parameters = []
+    for command in sorted(commands):
+        is_search = any(word in SEARCHES for word in command.split())
+        marks = [pytest.mark.slow] if is_search else []
+        parameters.append(pytest.param(command, marks=marks, id=command))
+    return parameters
+
+
+@pytest.mark.parametrize("command", shell_examples())
+def test_the_manuals_commands_run(project, red_checkout, command):
+    endings = [ending for words, ending in ENDINGS.items() if words in command]
+    assert endings, "say in ENDINGS how this command must end"
+    status, text = endings[-1]
+    shutil.copytree(red_checkout, project.path, dirs_exist_ok=True)
+    project.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "1"
+    project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+    for pattern, replacement in REPLACEMENTS.items():
+        command = re.sub(pattern, replacement, command)
+
+    result = finish_search(project.launch("sh", "-c", command))
+    assert result.status == status
+    assert text in result.said
+    assert not re.search("Traceback|error: |warning: ", result.err)
+
+
+def test_the_manuals_python_runs(project, red_checkout):
+    blocks = code_blocks("python")
+    (code,) = [
+        block for block in blocks if block.startswith("from pytest_teardown_sentinel import")
+    ]
+    assert project.python("-c", code, cwd=red_checkout).status == 0
+
+
+def test_the_manuals_quarantine_file_is_valid(tmp_path):
+    entries = next(block for block in code_blocks("toml") if block.startswith("[["))
+    (tmp_path / "sentinel-quarantine.toml").write_text(entries)
+    assert "@shop/catalogue" in check_command(tmp_path, "quarantine", "list").out
+
+
+def test_the_readme_shows_what_its_example_prints(project):
+    shown = re.search(r"(?s)```text\n.*?(=+ teardown-sentinel.*?)```", README.read_text())[1]
     for path in (ROOT / "examples/exit_crash").glob("*.py"):
         project.write(path.name, path.read_text())
     said = project.run("-q", "--sentinel-native-stacks=off").said
-    for steady in (r"No test failed.*", r"suspect: \S+ at \S+", r"next: .*"):
-        assert " ".join(re.search(steady, shown)[0].split()) in said
+    # The other lines hold times and stacks, which vary.
+    for pattern in (r"No test failed.*", r"suspect: \S+ at \S+", r"next: .*"):
+        line = re.search(pattern, shown)[0]
+        assert " ".join(line.split()) in said

@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from checkouts import GIT
 from harness import paste
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,28 +26,45 @@ def test_the_exit_crash_example(project):
     assert "3 passed" in result.out
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy(project, tmp_path, source):
-    checkout, environment = tmp_path / "checkout", tmp_path / "env"
-    shutil.copytree(ROOT / "pytest_teardown_sentinel", checkout / "pytest_teardown_sentinel")
+@pytest.fixture
+def checkout(tmp_path):
+    """Return a copy of all that a build needs."""
+    path = tmp_path / "checkout"
+    shutil.copytree(ROOT / "pytest_teardown_sentinel", path / "pytest_teardown_sentinel")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, checkout)
-    if source == "wheel":
-        subprocess.run(
-            [sys.executable, "-m", "hatchling", "build", "-twheel"], cwd=checkout, check=True
-        )
-        (target,) = checkout.glob("dist/*.whl")
-    else:
-        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        for command in (("init",), ("add", "."), (*identity, "commit", "-mall")):
-            subprocess.run(["git", *command], cwd=checkout, check=True)
-        target = f"git+{checkout.as_uri()}"
+        shutil.copy(ROOT / name, path)
+    return path
+
+
+def build_wheel(checkout):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-twheel"], cwd=checkout, check=True
+    )
+    (wheel,) = checkout.glob("dist/*.whl")
+    return wheel
+
+
+def commit_for_git_url(checkout):
+    subprocess.run([*GIT, "init"], cwd=checkout, check=True)
+    subprocess.run([*GIT, "add", "."], cwd=checkout, check=True)
+    subprocess.run([*GIT, "commit", "-m", "all"], cwd=checkout, check=True)
+    return f"git+{checkout.as_uri()}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("publish", [build_wheel, commit_for_git_url], ids=["wheel", "git"])
+def test_an_installed_copy(project, tmp_path, checkout, publish):
+    environment = tmp_path / "env"
     venv.create(environment, symlinks=True)
-    (packages,) = environment.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     python = environment / "bin/python"
+    (packages,) = environment.glob("lib/*/site-packages")
+    # It borrows pip and the dependencies from our own environment, so that it needs no network.
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     offline = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
-    subprocess.run([python, "-m", "pip", "install", *offline, target], cwd=tmp_path, check=True)
+    requirement = publish(checkout)
+    subprocess.run(
+        [python, "-m", "pip", "install", *offline, requirement], cwd=tmp_path, check=True
+    )
 
     copy_example(project, "exit_crash")
     project.conftest(f"""
@@ -59,13 +77,15 @@ def test_an_installed_copy(project, tmp_path, source):
     assert "SIGSEGV" in shown.out
 
 
+@pytest.mark.slow
 def test_the_founding_case(project):
     copy_example(project, "founding_case")
     path = f"{Path(sys.executable).parent}:{project.env['PATH']}"
     env = {"CRASH_RATE": "1", "PATH": path, "PYTEST_ADDOPTS": "-p xdist"}
     result = project.launch("sh", "pipeline.sh", env=env).finish()
     assert result.ending == ("teardown-failure", 139)
-    assert (result.report["counts"]["passed"], result.finding["retry"]) == (953, "reproduced")
+    assert result.report["counts"]["passed"] == 953
+    assert result.finding["retry"] == "reproduced"
 
 
 def test_the_history_example(project):
@@ -75,6 +95,7 @@ def test_the_history_example(project):
         assert answer in result.out
 
 
+@pytest.mark.slow
 def test_the_quarantine_example(project):
     result = paste(project, f"sh {ROOT}/examples/quarantine/whole_way.sh")
     assert result.status == 0
