@@ -41,7 +41,9 @@ def test_a_suggested_entry_covers_a_test_in_a_group(project):
 
 def test_runs_with_and_without_the_group_have_one_history(project):
     # These reports are made up, since not every release of pytest lets the group into them.
-    reports = [report(commit, failed=failed) for commit, failed in enumerate(["a", "", "a", ""])]
+    reports = []
+    for commit, failed in enumerate(["a", "", "a", ""]):
+        reports.append(report(commit, failed=failed, exception="OSError"))
     for grouped in reports[:3]:
         grouped["tests"][0]["nodeid"] = "t.py::a@db"
     project.write("runs.json", json.dumps(reports))

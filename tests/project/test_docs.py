@@ -155,7 +155,7 @@ ENDINGS = {
     "--lf": (0, "Order was not checked"),
     "teardown-sentinel run": (1, "Merged JUnit"),
     "--investigate": (1, "fails after the import of tests/test_sale.py"),
-    "bisect": (1, "after 2 runs"),
+    "bisect": (1, "It does happen here"),
     "diagnose": (0, "fails after the import of tests/test_sale.py"),
     "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
     "--was 30%": (0, "test_tags.py::test_label: 0 of 9 runs failed"),
