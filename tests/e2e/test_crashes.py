@@ -1,4 +1,4 @@
-"""Stacks, signatures and suspects for crashes."""
+"""What a crash's finding holds: its phase, stacks, last words, mechanism and signature."""
 
 import shutil
 import signal
@@ -6,46 +6,131 @@ import subprocess
 
 import native
 import pytest
-from harness import XDIST, blamed, both_ways, is_running, wait_until
-
-from pytest_teardown_sentinel.analysis import threads
-from pytest_teardown_sentinel.journal.events import Start
-from pytest_teardown_sentinel.journal.facts import ProcessFacts
-from pytest_teardown_sentinel.supervisor.dumps import parse_faulthandler
-
-SUITE = """
-    def test_before(): pass
-    def test_arms(): ctypes.CDLL({library!r}).arm({mode})
-    def test_after(): pass
-"""
+from harness import (
+    NO_NATIVE_STACKS,
+    ONE_WORKER,
+    blamed,
+    both_ways,
+    focused_functions,
+    is_running,
+    needs_program,
+    serial_and_in_a_worker,
+    wait_until,
+)
 
 
 def arm(project, library, mode):
-    project.suite(SUITE.format(library=str(library), mode=mode))
+    """Write a suite whose second test tells the library's static destructor what to do."""
+    project.suite(f"""
+        def test_before(): pass
+        def test_arms(): ctypes.CDLL({str(library)!r}).arm({mode})
+        def test_after(): pass
+    """)
 
 
-def functions(finding, kind):
-    stacks = [stack for stack in finding["stacks"] if stack["focus"] and stack["kind"] == kind]
-    return " ".join(frame["function"] for stack in stacks for frame in stack["frames"])
+# Phases
+
+#: For each phase before the tests are done, a suite that crashes in it.
+CRASHES_IN_MID_RUN = {
+    "collection": "segfault()",
+    "setup": """
+        @pytest.fixture
+        def resource(): segfault()
+        def test_a(resource): pass
+    """,
+    "call": "def test_a(): segfault()",
+    "teardown": "def test_a(request): request.addfinalizer(segfault)",
+    "fixture-teardown": """
+        @pytest.fixture
+        def resource():
+            yield
+            segfault()
+        def test_a(resource): pass
+    """,
+}
+#: The same for the phases after the last test.
+CRASHES_AFTER_THE_TESTS = {
+    "fixture-teardown": """
+        @pytest.fixture(scope="session")
+        def resource():
+            yield
+            segfault()
+        def test_a(resource): pass
+    """,
+    "thread-join": """
+        def crash_late():
+            threading.main_thread().join()
+            segfault()
+        def test_a(): threading.Thread(target=crash_late).start()
+    """,
+    "atexit": "def test_a(): atexit.register(segfault)",
+    "finalize": """
+        class Late:
+            def __del__(self, crash=ctypes.pythonapi.abort): crash()
+        def test_a(): sys.late = Late()
+    """,
+}
 
 
-def break_pystack(project):
-    (project.scratch / "pystack.py").write_text("raise ImportError")
+def assert_crashed_in(result, phase):
+    assert result.finding["kind"] == "crash"
+    assert result.finding["phase"] == phase
+    assert result.status == -signal.Signals[result.finding["signal"]]
 
 
-@pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
+@pytest.mark.parametrize("phase", CRASHES_IN_MID_RUN)
+def test_a_crash_in_mid_run_aborts_it(project, phase):
+    project.suite(CRASHES_IN_MID_RUN[phase])
+    result = project.run()
+    assert result.verdict == "aborted"
+    assert_crashed_in(result, phase)
+
+
+@pytest.mark.parametrize("phase", CRASHES_AFTER_THE_TESTS)
+def test_a_crash_after_the_tests_is_a_teardown_failure(project, phase):
+    project.suite(CRASHES_AFTER_THE_TESTS[phase])
+    result = project.run()
+    assert result.verdict == "teardown-failure"
+    assert_crashed_in(result, phase)
+
+
+@pytest.mark.parametrize(
+    ("conftest", "verdict", "phase"),
+    [
+        ("segfault()", "aborted", "startup"),
+        ("def pytest_sessionfinish(): segfault()", "teardown-failure", "session-finish"),
+        ("def pytest_unconfigure(): segfault()", "teardown-failure", "unconfigure"),
+    ],
+    ids=["startup", "session-finish", "unconfigure"],
+)
+def test_a_crash_in_a_conftest(project, conftest, verdict, phase):
+    project.suite("def test_a(): pass")
+    project.conftest(conftest)
+    result = project.run()
+    assert result.verdict == verdict
+    assert_crashed_in(result, phase)
+
+
+# Stacks and signatures
+
+
+@serial_and_in_a_worker
 def test_a_static_destructor(project, library, args):
     arm(project, library, native.CRASH)
     result = project.run(*args)
     crash = result.finding
     assert crash["summary"].startswith("SIGSEGV in Link::close() (liblink.so)")
-    assert (crash["phase"], crash["mechanism"]) == ("native-exit", "static-destructor")
+    assert crash["phase"] == "native-exit"
+    assert crash["mechanism"] == "static-destructor"
     assert blamed(crash) == ("test_arms", "suspected")
     assert crash["command"] == "teardown-sentinel bisect"
     assert "Link::close" in result.failure().text
-    assert "__libc_start_main" in functions(crash, "native")
+
+    # The report has the whole stack, and the terminal only what matters.
+    assert "__libc_start_main" in focused_functions(crash, "native")
     assert "__libc_start_main" not in result.out
-    assert len(result.out.partition("teardown-sentinel:")[2].splitlines()) < 25
+    our_section = result.out.partition("teardown-sentinel:")[2]
+    assert len(our_section.splitlines()) < 25
 
 
 def test_the_distribution_that_ships_the_library_is_named(project, library):
@@ -56,168 +141,102 @@ def test_the_distribution_that_ships_the_library_is_named(project, library):
     assert "(liblink.so, from fastlink 1.2)" in project.run().finding["summary"]
 
 
-def test_signatures(project, library):
-    signatures = []
-    moved = shutil.copy(library, project.scratch)
-    for path, mode, args in [
-        (library, 1, ()),
-        (moved, 1, XDIST),
-        (library, native.OTHER_CRASH, ()),
-    ]:
-        arm(project, path, mode)
-        signatures.append(project.run(*args).finding["signature"])
-    assert signatures[0] == signatures[1] != signatures[2]
+def test_a_signature_depends_on_the_function_and_not_on_folder_or_process(project, library):
+    arm(project, library, native.CRASH)
+    signature = project.run().finding["signature"]
+
+    arm(project, shutil.copy(library, project.scratch), native.CRASH)
+    assert project.run(*ONE_WORKER).finding["signature"] == signature
+
+    arm(project, library, native.OTHER_CRASH)
+    assert project.run().finding["signature"] != signature
 
 
-@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+@needs_program("gdb")
 def test_gdb_stands_in_for_pystack(project, library):
     arm(project, library, native.CRASH)
     with_pystack = project.run().finding
-    break_pystack(project)
+    project.install("pystack.py", "raise ImportError")
     with_gdb = project.run().finding
-    for field in ("summary", "signature", "mechanism"):
-        assert with_gdb[field] == with_pystack[field]
+    assert with_gdb["summary"] == with_pystack["summary"]
+    assert with_gdb["signature"] == with_pystack["signature"]
+    assert with_gdb["mechanism"] == with_pystack["mechanism"]
 
 
 @both_ways
 def test_python_stacks_need_no_tool(project, way):
-    project.suite("def close(): segfault()\ndef test_a(): atexit.register(close)")
-    result = project.run("--sentinel-native-stacks=off", way=way)
+    project.suite("""
+        def close(): segfault()
+        def test_a(): atexit.register(close)
+    """)
+    result = project.run(NO_NATIVE_STACKS, way=way)
     assert result.ending == ("teardown-failure", -signal.SIGSEGV)
-    assert "close" in functions(result.finding, "python")
-    assert not functions(result.finding, "native")
+    assert "close" in focused_functions(result.finding, "python")
+    assert focused_functions(result.finding, "native") == ""
     assert blamed(result.finding) == ("test_a", "observed")
     assert "For native stacks" in result.out
 
 
-def test_refused_ptrace_keeps_the_verdict(project):
-    project.suite("""
-        def test_a():
-            ready()
-            while "TracerPid:\\t0" in pathlib.Path("/proc/self/status").read_text(): pass
-            atexit.register(segfault)
-    """)
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
-    running = project.start()
-    project.launch("strace", "-o", "/dev/null", "-e", "trace=none", "-p", running.wait_ready())
-    result = running.finish()
-    assert result.ending == ("teardown-failure", -signal.SIGSEGV)
-    assert "segfault" in functions(result.finding, "python")
-    assert "ptrace was refused" in result.out
-
-
-@pytest.mark.parametrize("args", [(), XDIST], ids=["serial", "xdist"])
-def test_a_crash_mid_test_has_every_threads_stack(project, args):
+@serial_and_in_a_worker
+def test_a_crash_in_a_test_has_every_stack_and_the_tests_output(project, args):
     project.suite("""
         @pytest.fixture(scope="session")
-        def server(): threading.Thread(target=forever, daemon=True, name="server").start()
-        def test_a(server): segfault()
+        def server():
+            threading.Thread(target=forever, daemon=True, name="server").start()
+        def test_a(server):
+            print("about to", file=sys.stderr, flush=True)
+            segfault()
     """)
     result = project.run(*args)
-    assert blamed(result.finding) == ("test_a", "observed")
-    assert result.finding["culprit"]["location"] == project.line_of("segfault")
-    assert "server" in [stack["thread"] for stack in result.finding["stacks"]]
-    assert result.err.count("Fatal Python error: Segmentation fault") == 1
-
-
-def test_a_leaked_threads_crash_is_not_put_on_the_running_test(project):
-    project.suite("""
-        go = threading.Event()
-        def test_leaks(): threading.Thread(target=lambda: (go.wait(), segfault())).start()
-        def test_innocent(): go.set(); forever()
-    """)
-    assert blamed(project.run().finding) == ("test_leaks", "observed")
-
-
-def test_a_crash_in_the_collector_has_the_running_test_only_as_its_victim(project):
-    project.suite("""
-        import gc
-        class Bomb:
-            def __del__(self): segfault()
-        def test_arms(): gc.disable(); bomb = Bomb(); bomb.cycle = bomb
-        def test_innocent(): gc.collect()
-    """)
-    crash = project.run().finding
-    assert (crash["culprit"], bool(crash["victim"])) == (None, True)
-
-
-def test_a_shared_helpers_atexit_handler_only_suspects_its_first_user(project):
-    project.write("client.py", "from kit import *\ndef connect(): atexit.register(segfault)")
-    project.suite("import client\ndef test_a(): client.connect()")
-    assert blamed(project.run().finding) == ("test_a", "suspected")
-
-
-def test_a_callback_into_the_dead_interpreter(project):
-    project.suite("""
-        hook = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, arg: None)
-        def test_a(): ctypes.CDLL(None).on_exit(hook, None)
-    """)
-    crash = project.run().finding
-    assert (crash["mechanism"], crash["culprit"]) == ("callback-into-dead-interpreter", None)
-
-
-def test_the_buffered_stream_lock(project):
-    project.suite("""
-        import io
-        entered = threading.Event()
-        class Stuck(io.RawIOBase):
-            def writable(self): return True
-            def write(self, data): entered.set(); forever()
-        stream = io.BufferedWriter(Stuck())
-        def test_a():
-            stream.write(b"x")
-            threading.Thread(target=stream.flush, daemon=True).start()
-            entered.wait()
-        class Late:
-            def __del__(self, flush=stream.flush): flush()
-        sys.late = Late()
-    """)
-    with open(project.scratch / "log", "wb") as log:
-        crash = project.run(stderr=log).finding
-    assert (crash["mechanism"], blamed(crash)[0]) == ("buffered-stream-lock", "test_a")
-    assert "Fatal Python error: _enter_buffered_busy" in crash["detail"]
-
-
-@pytest.mark.parametrize("when", ["library.free_twice()", "atexit.register(library.free_twice)"])
-def test_last_words_survive_capture_and_pipes(project, library, when):
-    project.suite(f"library = ctypes.CDLL({str(library)!r})\ndef test_a(): {when}")
-    assert "double free" in project.run().finding["detail"]
-
-
-def test_last_words_from_a_log_file(project, library):
-    arm(project, library, native.TERMINATE)
-    with open(project.scratch / "log", "wb") as log:
-        assert "link is still open" in project.run(stderr=log).finding["detail"]
+    crash = result.finding
+    assert blamed(crash) == ("test_a", "observed")
+    assert crash["culprit"]["location"] == project.line_of("segfault")
+    assert "server" in {stack["thread"] for stack in crash["stacks"]}
+    assert "native" in {stack["kind"] for stack in crash["stacks"]}
+    assert "about to" in crash["detail"]
+    assert result.err.count("Fatal Python error") == 1
+    assert "Fatal Python error: Segmentation fault" in result.err
+    assert list(project.reports.rglob("*.trap")) == []
 
 
 def test_threads_that_start_during_the_crash(project, library):
     arm(project, library, native.CRASH_AMID_NEW_THREADS)
     result = project.run()
     assert result.status == -signal.SIGSEGV
-    assert "Link::close" in functions(result.finding, "native")
+    assert "Link::close" in focused_functions(result.finding, "native")
 
 
 def test_a_fault_counts_even_if_the_process_exits_while_it_is_held(project):
     """The supervisor is stopped until after the exit, so waitpid never shows it the fault."""
     project.suite("""
-        def state(path): return pathlib.Path(path, "stat").read_text().rpartition(")")[2].split()[0]
-        def at_exit():
-            import faulthandler
-            faulthandler.disable()
-            go.set()
-            while state(f"/proc/self/task/{thread.native_id}") != "t": pass
+        import faulthandler
+
+        def wait_for_state(folder, state):
+            stat = pathlib.Path(folder, "stat")
+            while stat.read_text().rpartition(")")[2].split()[0] != state:
+                time.sleep(0.001)
+
         def stop_supervisor():
             os.kill(os.getppid(), signal.SIGSTOP)
-            while state(f"/proc/{os.getppid()}") != "T": pass
+            wait_for_state(f"/proc/{os.getppid()}", "T")
             ready()
+
+        def let_the_thread_fault():
+            faulthandler.disable()
+            go.set()
+            wait_for_state(f"/proc/self/task/{thread.native_id}", "t")  # held by ptrace
+
+        def fault():
+            go.wait()
+            ctypes.CDLL(None).strlen(None)
+
         go = threading.Event()
-        def fault(): go.wait(); ctypes.CDLL(None).strlen(None)
         thread = threading.Thread(target=fault, daemon=True)
+
         def test_a():
             thread.start()
-            atexit.register(at_exit)
-            atexit.register(stop_supervisor)
+            atexit.register(let_the_thread_fault)
+            atexit.register(stop_supervisor)  # runs first
     """)
     running = project.start()
     child = running.wait_ready()
@@ -226,6 +245,69 @@ def test_a_fault_counts_even_if_the_process_exits_while_it_is_held(project):
     result = running.finish()
     assert result.ending == ("teardown-failure", 139)
     assert blamed(result.finding) == ("test_a", "observed")
+
+
+# Mechanisms and last words
+
+
+def test_a_callback_into_the_dead_interpreter(project):
+    project.suite("""
+        hook = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(lambda status, arg: None)
+        def test_a(): ctypes.CDLL(None).on_exit(hook, None)
+    """)
+    crash = project.run().finding
+    assert crash["mechanism"] == "callback-into-dead-interpreter"
+    assert crash["culprit"] is None
+
+
+def test_the_buffered_stream_lock(project):
+    """A daemon thread holds a stream's lock when Python's shutdown needs it."""
+    project.suite("""
+        import io
+        entered = threading.Event()
+        class Stuck(io.RawIOBase):
+            def writable(self):
+                return True
+            def write(self, data):
+                entered.set()
+                forever()
+        stream = io.BufferedWriter(Stuck())
+
+        class Late:
+            def __del__(self, flush=stream.flush): flush()
+        sys.late = Late()
+
+        def test_a():
+            stream.write(b"x")
+            threading.Thread(target=stream.flush, daemon=True).start()
+            entered.wait()
+    """)
+    with open(project.scratch / "log", "wb") as log:
+        crash = project.run(stderr=log).finding
+    assert crash["mechanism"] == "buffered-stream-lock"
+    assert blamed(crash) == ("test_a", "suspected")
+    assert "Fatal Python error: _enter_buffered_busy" in crash["detail"]
+
+
+@pytest.mark.parametrize(
+    "body", ["library.free_twice()", "atexit.register(library.free_twice)"], ids=["test", "exit"]
+)
+def test_last_words_survive_capture_and_pipes(project, library, body):
+    project.suite(f"""
+        library = ctypes.CDLL({str(library)!r})
+        def test_a(): {body}
+    """)
+    assert "double free" in project.run().finding["detail"]
+
+
+def test_last_words_from_a_log_file(project, library):
+    arm(project, library, native.TERMINATE)
+    with open(project.scratch / "log", "wb") as log:
+        crash = project.run(stderr=log).finding
+    assert "link is still open" in crash["detail"]
+
+
+# What is no crash
 
 
 def test_a_program_that_handles_sigsegv_itself_is_left_to_it(project):
@@ -243,104 +325,52 @@ def test_threads_signals_and_children_at_exit_are_no_crash(project):
             signal.signal(signal.SIGUSR1, lambda *_: print("got it"))
             signal.raise_signal(signal.SIGUSR1)
             subprocess.run("kill -SEGV $$", shell=True)
+
         @pytest.fixture(scope="session")
-        def late():
+        def late_threads():
             yield
-            for _ in range(50): thread = threading.Thread(target=int); thread.start(); thread.join()
-        def test_a(late): atexit.register(busy)
+            for _ in range(50):
+                thread = threading.Thread(target=int)
+                thread.start()
+                thread.join()
+
+        def test_a(late_threads):
+            atexit.register(busy)
     """)
     result = project.run()
-    assert (result.ending, result.findings) == (("passed", 0), [])
+    assert result.ending == ("passed", 0)
+    assert result.findings == []
     assert "got it" in result.out
 
 
 def test_a_forked_childs_crash_is_not_ours(project):
-    project.suite("def test_a():\n    os.fork() or segfault()\n    os.wait()")
+    project.suite("""
+        def test_a():
+            if os.fork() == 0:
+                segfault()
+            os.wait()
+    """)
     result = project.run()
     assert result.ending == ("passed", 0)
     assert "Fatal Python error" in result.err
 
 
-def test_atexit_acts_as_before(project):
-    project.suite("""
-        def test_a():
-            assert atexit.register(segfault) is segfault
-            atexit.unregister(segfault)
-            atexit.register(print, "bye", end="!")
-            with pytest.raises(TypeError): atexit.register(None)
-    """)
-    result = project.run()
-    assert (result.ending, "bye!" in result.out) == (("passed", 0), True)
-
-
 @pytest.mark.parametrize(
-    ("body", "ending"), [("pass", ("passed", 0)), ("leak()", ("teardown-failure", 23))]
+    ("body", "verdict", "status"), [("pass", "passed", 0), ("leak()", "teardown-failure", 23)]
 )
-def test_leaksanitizer(project, body, ending):
-    runtime = shutil.which("gcc") and subprocess.getoutput("gcc -print-file-name=liblsan.so")
-    if not runtime or "/" not in runtime:
+def test_leaksanitizer_works_although_it_needs_ptrace_too(project, body, verdict, status):
+    runtime = subprocess.getoutput("gcc -print-file-name=liblsan.so 2>/dev/null")
+    if not runtime.startswith("/"):
         pytest.skip("needs gcc's liblsan")
     project.suite(f"""
         def leak():
             malloc = ctypes.CDLL(None).malloc
             malloc.restype = None
-            for _ in range(20): malloc(4321)
+            for _ in range(20):
+                malloc(4321)
         def test_a(): {body}
     """)
     env = {"LD_PRELOAD": runtime, "PYTHONMALLOC": "malloc"}
-    if project.run(way=(), env=env).status != ending[1]:
+    if project.run(way=(), env=env).status != status:
         pytest.skip("this interpreter has leaks of its own")
-    assert project.run(env=env).ending == ending
-
-
-def test_a_replaced_stream_is_traced_to_its_test(project):
-    project.suite("""
-        class Stream:
-            def write(self, text): pass
-        def test_a(): sys.stderr = Stream()
-        def test_b(): pass
-    """)
-    assert blamed(project.run("-s").finding) == ("test_a", "suspected")
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "@pytest.fixture(scope='session', autouse=True)\ndef engine(): segfault()\n"
-        "def test_innocent(): pass",
-        "def test_guilty(request): request.session.addfinalizer(segfault)\n"
-        "def test_innocent(): pass",
-        "def test_guilty(): signal.signal(signal.SIGUSR1, lambda *_: os._exit(3))\n"
-        "def test_innocent(): signal.raise_signal(signal.SIGUSR1)",
-        "import shared\ndef test_innocent(): shared.call(int)\n"
-        "def test_guilty(): shared.call(segfault)",
-    ],
-    ids=["fixture's setup", "finalizer", "signal handler", "shared worker"],
-)
-def test_an_innocent_test_is_at_most_suspected(project, source):
-    project.suite(
-        """
-        import functools, queue
-        @functools.cache
-        def worker():
-            jobs = queue.Queue()
-            def serve():
-                while True: jobs.get()(); jobs.task_done()
-            threading.Thread(target=serve, daemon=True).start()
-            return jobs
-        def call(job): worker().put(job); worker().join()
-        """,
-        "shared.py",
-    )
-    project.suite(source)
-    assert blamed(project.run().finding) != ("test_innocent", "observed")
-
-
-def test_a_dump_that_names_no_thread_as_without_the_gil():
-    process = ProcessFacts("main", start=Start(7, 1, True))
-    dump = 'Stack (most recent call first):\n  File "a.py", line 1 in __del__\n'
-    (unknown,) = threads.merged(process, parse_faulthandler(dump))
-    dump += '  File "/lib/_pytest/main.py", line 2 in _main\n'
-    (main,) = threads.merged(process, parse_faulthandler(dump))
-    assert [threads.is_main(process, one) for one in (unknown, main)] == [False, True]
-    assert main.collecting
+    assert project.run(env=env).ending == (verdict, status)

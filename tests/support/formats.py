@@ -11,7 +11,9 @@ import jsonschema
 import pytest
 
 #: A folder of other producers' files, which are not ours to ship. See docs/contributing.md.
-SAMPLES = Path(os.environ["SENTINEL_SAMPLES"]) if os.environ.get("SENTINEL_SAMPLES") else None
+SAMPLES = None
+if os.environ.get("SENTINEL_SAMPLES"):
+    SAMPLES = Path(os.environ["SENTINEL_SAMPLES"])
 needs_samples = pytest.mark.skipif(SAMPLES is None, reason="SENTINEL_SAMPLES is not set")
 SCHEMA = json.loads((files("pytest_teardown_sentinel.model") / "report.schema.json").read_text())
 _VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
@@ -19,12 +21,14 @@ _VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 @cache
 def _xsd():
-    import xmlschema
+    """Return Jenkins's schema for JUnit files."""
+    import xmlschema  # slow to import, and needed only with the samples
 
     return xmlschema.XMLSchema(str(SAMPLES / "junit/junit-10.xsd"))
 
 
 def valid_report(text):
+    """Check the text of a report.json against the schema, and return its content."""
     report = json.loads(text)
     _VALIDATOR.validate(report)
     assert sum(report["counts"].values()) == len(report["tests"])
@@ -32,7 +36,7 @@ def valid_report(text):
 
 
 def valid_junit(path):
-    """Returns the one suite in a file that we wrote."""
+    """Check a JUnit file that we wrote, and return its one suite."""
     root = ElementTree.parse(path).getroot()
     (suite,) = root
     cases = suite.findall("testcase")
@@ -41,7 +45,8 @@ def valid_junit(path):
     assert int(suite.get("tests")) == len(cases)
     for counter, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         assert int(suite.get(counter)) == len(suite.findall(f"testcase/{tag}"))
-    assert all(set(case.attrib) <= {"name", "classname", "time"} for case in cases)
+    for case in cases:
+        assert set(case.attrib) <= {"name", "classname", "time"}
     if SAMPLES:
         _xsd().validate(str(path))
     return suite

@@ -1,4 +1,8 @@
-"""A small C++ library with one function for each way to ruin an exit."""
+"""A small C++ library that ruins an exit in the way that a test asks for.
+
+`arm(mode)` chooses what its static destructor does. `free_twice()` makes glibc abort, and
+`hold(descriptor)` reads until that file ends.
+"""
 
 import shutil
 import subprocess
@@ -13,6 +17,7 @@ SOURCE = r"""
 #include <thread>
 #include <unistd.h>
 
+enum { CRASH = 1, HANG, OTHER_CRASH, CRASH_AS_MAIN_EXITS, CRASH_AMID_NEW_THREADS, TERMINATE };
 static int mode;
 static int* volatile nowhere;
 struct Link {
@@ -20,16 +25,16 @@ struct Link {
     void drain() { for (;;) pause(); }
     void flush() { *nowhere = 2; }
     ~Link() {
-        if (mode == 1) close();
-        if (mode == 2) drain();
-        if (mode == 3) flush();
-        if (mode == 4) { std::thread([this] { close(); }).detach(); usleep(100); }
-        if (mode == 5) {
+        if (mode == CRASH) close();
+        if (mode == HANG) drain();
+        if (mode == OTHER_CRASH) flush();
+        if (mode == CRASH_AS_MAIN_EXITS) { std::thread([this] { close(); }).detach(); usleep(100); }
+        if (mode == CRASH_AMID_NEW_THREADS) {
             for (int i = 0; i < 4; i++) std::thread(churn).detach();
             usleep(5000);
             close();
         }
-        if (mode == 6) [&]() noexcept { fail(); }();
+        if (mode == TERMINATE) [&]() noexcept { fail(); }();
     }
     static void churn() { for (;;) std::thread([] {}).join(); }
     static void fail() { throw std::runtime_error("link is still open"); }
@@ -39,10 +44,17 @@ extern "C" void arm(int how) { mode = how; }
 extern "C" void free_twice() { void* volatile block = malloc(40); free(block); free(block); }
 extern "C" void hold(int descriptor) { char byte; while (read(descriptor, &byte, 1)) {} }
 """
-CRASH, HANG, OTHER_CRASH, CRASH_AS_MAIN_EXITS, CRASH_AMID_NEW_THREADS, TERMINATE = range(1, 7)
+#: The modes for `arm`, as in the enum above.
+CRASH = 1
+HANG = 2
+OTHER_CRASH = 3
+CRASH_AS_MAIN_EXITS = 4
+CRASH_AMID_NEW_THREADS = 5
+TERMINATE = 6
 
 
 def build(folder):
+    """Compile the library in a folder and return its path, or skip the test if we cannot."""
     if not shutil.which("g++"):
         pytest.skip("needs g++")
     (folder / "link.cpp").write_text(SOURCE)
