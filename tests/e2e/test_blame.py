@@ -1,7 +1,7 @@
 """How sure the culprit is: a test is `observed` only if no other test could have done it."""
 
 import pytest
-from harness import NO_NATIVE_STACKS, SHORT_EXIT_LIMIT, blamed, only
+from harness import NO_NATIVE_STACKS, SHORT_EXIT_LIMIT, blamed
 from suites import after_freeing_memory
 
 # Crashes in a test or a fixture
@@ -259,8 +259,12 @@ def test_an_imports_exit_handler_that_waits_is_only_suspected(project):
 # Exits and signals
 
 
-@pytest.mark.parametrize("death", ["os._exit(3)", "os.kill(os.getpid(), signal.SIGTERM)"])
-def test_a_death_in_an_earlier_tests_finalizer_is_only_suspected(project, death):
+@pytest.mark.parametrize(
+    ("death", "suspect"),
+    [("os._exit(3)", None), ("os.kill(os.getpid(), signal.SIGTERM)", "test_collects")],
+    ids=["exit", "signal"],
+)
+def test_a_death_in_an_earlier_tests_finalizer_is_only_suspected(project, death, suspect):
     project.suite(f"""
         import gc
         class Client:
@@ -273,11 +277,11 @@ def test_a_death_in_an_earlier_tests_finalizer_is_only_suspected(project, death)
             gc.collect()
     """)
     finding = project.run(NO_NATIVE_STACKS).finding
-    assert blamed(finding) == ("test_collects", "suspected")
+    assert blamed(finding) == (suspect, "suspected")
     assert finding["culprit"]["location"] == project.line_of(death)
 
 
-def test_an_exit_from_another_thread_is_put_on_the_test_that_started_it(project):
+def test_an_exit_from_another_thread_names_its_line_and_not_the_running_test(project):
     project.suite("""
         go = threading.Event()
         def exit_later():
@@ -291,7 +295,8 @@ def test_an_exit_from_another_thread_is_put_on_the_test_that_started_it(project)
     """)
     result = project.run()
     assert result.ending == ("aborted", 3)
-    assert blamed(result.finding) == ("test_a", "observed")
+    assert blamed(result.finding) == (None, "observed")
+    assert result.finding["culprit"]["location"] == project.line_of("os._exit")
 
 
 def test_an_exit_from_an_earlier_tests_signal_handler_names_only_its_line(project):
@@ -346,5 +351,5 @@ def test_a_folders_name_does_not_make_its_code_a_librarys(project, folder):
         def test_a(): free()
     """
     project.suite(source, f"{folder}/unit/test_it.py")
-    crash = only(project.run(NO_NATIVE_STACKS).findings)
+    crash = project.run(NO_NATIVE_STACKS).finding
     assert f"free ({folder}/unit/test_it.py:2)" in crash["summary"]

@@ -3,6 +3,7 @@
 import json
 import signal
 
+import pytest
 from harness import NO_NATIVE_STACKS, ONE_WORKER, blamed, paste
 from suites import after_freeing_memory
 
@@ -28,6 +29,7 @@ def test_it_repeats_the_crash_and_overwrites_nothing(project):
     assert {path: path.stat().st_mtime_ns for path in outputs} == written_at
 
 
+@pytest.mark.slow
 def test_a_workers_crash_on_freed_memory_leads_to_the_test_that_freed_it(project):
     project.suite(after_freeing_memory("def test_reads(): read()"))
     crash = project.run(*ONE_WORKER, NO_NATIVE_STACKS).finding
@@ -40,6 +42,7 @@ def test_a_workers_crash_on_freed_memory_leads_to_the_test_that_freed_it(project
     assert "test_it.py::test_frees" in answer["tests"]
 
 
+@pytest.mark.slow
 def test_bisect_finds_a_test_that_breaks_the_exit_through_a_file(project):
     """It could not if a trial saw the file as the trial before had left it."""
     project.write("settings.txt", "good")
