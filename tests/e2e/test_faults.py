@@ -11,6 +11,7 @@ def test_a_kill_at_a_random_moment(project, seed):
     assert kill_at_random(project, seed) != "incomplete"
 
 
+@pytest.mark.slow
 def test_a_long_runs_journal_survives_a_crash(project):
     """This many results fill several of the windows in which the journal is mapped."""
     project.suite("""

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 PASSWORD = "r7Hq2mXc9PzL"
 
 
@@ -32,6 +34,7 @@ def test_no_file_holds_a_password_and_retries_get_it(project):
     assert "from-the-3nv" not in stored
 
 
+@pytest.mark.slow
 def test_a_downloaded_report_asks_for_its_masked_argument(project, tmp_path):
     project.conftest("def pytest_addoption(parser): parser.addoption('--password')")
     project.suite(f"""

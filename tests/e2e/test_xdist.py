@@ -175,7 +175,13 @@ def group_in_ids(project):
             if getattr(config.option, "loadgroup", False):
                 for item in items:
                     if not item.nodeid.endswith("@db"):
-                        item._nodeid = f"{item.nodeid}@db"
+                        rename(item, f"{item.nodeid}@db")
+
+        def rename(item, nodeid):
+            if hasattr(item, "_id"):  # since pytest 9.2
+                item._id = item._id.parse(nodeid)
+            else:
+                item._nodeid = nodeid
     """)
 
 
@@ -200,6 +206,7 @@ class TestLoadgroup:
         """)
         result = project.run(*LOADGROUP, NO_NATIVE_STACKS)
         assert result.ending == ("teardown-failure", 70)
+        assert blamed(result.finding) == ("test_arms[ann@host]@db", "observed")
         assert "@db" not in result.finding["command"]
 
         project.reports /= "again"
@@ -211,6 +218,7 @@ class TestLoadgroup:
         project.suite("def test_before(): pass", "test_first.py")
         project.suite("def test_arms(): atexit.register(segfault)")
         crash = project.run(*LOADGROUP, NO_NATIVE_STACKS).finding
+        assert blamed(crash) == ("test_arms@db", "observed")
         assert "--sentinel-order=sentinel-reports/runs/" in crash["command"]
 
         project.reports /= "again"
@@ -227,6 +235,7 @@ class TestLoadgroup:
         assert result.ending == ("flaky", 0)
         assert result.outcomes == {"test_flaky@db": "flaky", "test_after@db": "passed"}
 
+    @pytest.mark.slow
     def test_run_keeps_a_test_red_that_fails_after_another(self, project):
         project.suite("""
             def test_pollutes(): os.environ["POLLUTED"] = "1"
