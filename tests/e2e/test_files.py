@@ -6,10 +6,8 @@ import sys
 
 import pytest
 from formats import valid_junit, valid_report
-from harness import NO_NATIVE_STACKS, ON, PATIENCE, only
+from harness import KEPT_RUNS, NO_NATIVE_STACKS, ON, PATIENCE, only
 
-#: How many finished runs a report folder keeps, as docs/formats.md says.
-KEPT_RUNS = 20
 GREEN_XML = (
     '<testsuites><testsuite name="old" tests="1"><testcase name="x"/></testsuite></testsuites>'
 )

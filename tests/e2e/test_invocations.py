@@ -5,10 +5,8 @@ import signal
 from xml.etree import ElementTree
 
 import pytest
-from harness import NO_NATIVE_STACKS
+from harness import KEPT_RUNS, NO_NATIVE_STACKS
 
-#: How many finished runs a report folder keeps, as docs/formats.md says.
-KEPT_RUNS = 20
 JOBS = {"ci": {"GITHUB_ACTIONS": "true", "GITHUB_RUN_ID": "7"}, "tox": {"TOX_ENV_NAME": "py"}}
 
 

@@ -35,6 +35,8 @@ from formats import valid_junit, valid_report
 
 #: Seconds after which a test gives up waiting. Only a test that fails waits that long.
 PATIENCE = 60
+#: How many finished runs a report folder keeps, as docs/formats.md says.
+KEPT_RUNS = 20
 
 PYTEST = (sys.executable, "-m", "pytest")
 ON = ("-p", "teardown_sentinel")
