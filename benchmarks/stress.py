@@ -1,4 +1,4 @@
-"""The long form of tests/test_faults.py.
+"""The long form of tests/e2e/test_faults.py.
 
 python benchmarks/stress.py kills 500    kill the child, a worker or the supervisor at random
 python benchmarks/stress.py load 500     clean runs, with a busy loop on every core

@@ -48,8 +48,9 @@ class SupervisorReporter:
         if is_in_debugger(threads):
             return
         process = watched.process
+        subject = describe_process(self._facts, process)
         _announce(
-            f"{describe_process(self._facts, process)} has taken {notice.seconds:g} s so far, {describe_activity(process)}. "
+            f"{subject} has taken {notice.seconds:g} s so far, {describe_activity(process)}. "
             f"Still waiting; --sentinel-{notice.limit_name}-timeout sets a limit."
         )
         shown = to_stacks(process, threads, self._facts.sources(), {watched.pid})

@@ -2,12 +2,12 @@
 
 import pytest
 
-from pytest_teardown_sentinel.model.leak_rules import Traits, judge
+from pytest_teardown_sentinel.model.leak_rules import Traits, judge_survivor
 
 
 def ruling(kind, name, functions):
     traits = Traits(kind, name, "/lib/trio/_core/_thread_cache.py", functions)
-    return judge(traits, [])
+    return judge_survivor(traits, [])
 
 
 @pytest.mark.parametrize(
