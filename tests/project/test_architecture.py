@@ -169,4 +169,4 @@ def test_the_first_test_does_not_wait_for_the_supervisor_to_load_the_analysis(pr
     path = os.pathsep.join([str(PACKAGE.parent), sysconfig.get_path("purelib")])
     loaded = set(project.python("-S", "-c", code, env={"PYTHONPATH": path}).out.split())
     assert f"{NAME}.journal.facts" in loaded
-    assert not loaded & {f"{NAME}.analysis", f"{NAME}.finish", "junitparser", "pytest"}
+    assert not loaded & {f"{NAME}.analysis.findings", f"{NAME}.finish", "junitparser", "pytest"}

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_teardown_sentinel.history.identity import branch_of, environment_of, jobs_of
-from pytest_teardown_sentinel.system.builds import describe
+from pytest_teardown_sentinel.system.builds import current_build
 
 GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_JOB": "test", "GITHUB_REF_NAME": "main"}
 GITLAB = {"GITLAB_CI": "1", "CI_COMMIT_REF_NAME": "main", "CI_MERGE_REQUEST_PROJECT_ID": "1"}
@@ -14,7 +14,7 @@ JENKINS = {"JENKINS_URL": "x", "BRANCH_NAME": "PR-1"}
 @pytest.mark.parametrize("variable", ["GITHUB_WORKFLOW", "RUNNER_OS", "TOX_ENV_NAME"])
 def test_a_variable_that_tells_suites_apart(variable, tmp_path):
     def environment_with(value):
-        return environment_of(describe(GITHUB | {variable: value}, str(tmp_path)))
+        return environment_of(current_build(GITHUB | {variable: value}, str(tmp_path)))
 
     assert environment_with("a") == environment_with("a")
     assert environment_with("a") != environment_with("b")
@@ -32,7 +32,7 @@ def test_a_variable_that_tells_suites_apart(variable, tmp_path):
     ],
 )
 def test_a_branch_counts_with_its_repository(variables, branch, tmp_path):
-    assert branch_of(describe(variables, str(tmp_path))) == branch
+    assert branch_of(current_build(variables, str(tmp_path))) == branch
 
 
 @pytest.mark.parametrize(
