@@ -42,7 +42,7 @@ _TMP_PATH_NAME_LENGTH = 30
 ReadSource = Callable[[str], bytes]
 
 
-def name_sole_users(result: AttemptResult, read: ReadSource) -> AttemptResult:
+def suspect_sole_users_of_faulty_code(result: AttemptResult, read: ReadSource) -> AttemptResult:
     """Return a copy of a result, with suspects for the errors that named no test or fixture."""
     result = replace(result, findings=[replace(finding) for finding in result.findings])
     for finding in result.errors:

@@ -16,7 +16,7 @@ from ..model.report import Report
 from ..model.statuses import parse_status
 from ..model.text import count_of
 from ..quarantine import file as quarantine_file
-from ..quarantine.cover import cover_junit
+from ..quarantine.cover import mark_quarantined_in_junit
 from ..quarantine.location import locate
 from ..readers import junit as junit_reader
 from ..readers.junit import JunitFile
@@ -145,6 +145,6 @@ def _reports_from(
         result = result_from(named.file, named.name, status)
         if entries:
             failed_twice = {test.nodeid for test in named.file.also_in_teardown}
-            result = cover_junit(result, entries, str(Path.cwd()), failed_twice)
+            result = mark_quarantined_in_junit(result, entries, str(Path.cwd()), failed_twice)
         reports.append(report_of(result))
     return reports

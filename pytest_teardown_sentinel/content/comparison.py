@@ -32,7 +32,7 @@ class Content:
             return edits.first_edit(before, self._now, self._facts.reads)
         return edits.code_newer_than(self._now, earlier.started, self._facts.reads)
 
-    def check_retry(self, attempt: Attempt, earlier_run_ids: Sequence[str]) -> None:
+    def note_altered_files(self, attempt: Attempt, earlier_run_ids: Sequence[str]) -> None:
         """Note in the attempt which files it used that those earlier ones had altered."""
         used = []
         for run_id in earlier_run_ids:

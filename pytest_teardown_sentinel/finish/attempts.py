@@ -1,7 +1,8 @@
 """Makes one attempt's own report, and combines a retry with the attempts before it.
 
-A retry that `run` started names the attempt before it. One that the user started with --lf does
-not, so we look for it among all the invocations that share the report folder.
+An *attempt* is one start of pytest. What it leaves unanswered, such as a failed test, is a *debt*,
+which stays open until a retry clears it. A retry that `run` started names the attempt before it.
+One that the user started with --lf does not, so we look for it in the report folder.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import os
 from pathlib import Path
 
 from ..analysis.assemble import analyse
-from ..analysis.usage import name_sole_users
+from ..analysis.usage import suspect_sole_users_of_faulty_code
 from ..content.comparison import Content
 from ..folder import report_file
 from ..folder.listing import has_ended, readable_attempts, report_folder_of, setting_of
@@ -24,7 +25,7 @@ from ..model.attempt import AttemptInfo
 from ..model.errors import InputError
 from ..model.report import Attempt, AttemptResult, Finding, Report
 from ..model.verdicts import GREEN
-from ..quarantine.cover import cover
+from ..quarantine.cover import mark_quarantined
 from ..system.real import read_file
 from ..verdict.ledger import report_of, restore_debts
 from ..verdict.retries import combine
@@ -40,8 +41,8 @@ def own_report(facts: Facts) -> Report:
 
     result = analyse(facts)
     if info.quarantine:
-        result = cover(result, info.quarantine)
-    result = name_sole_users(result, read_source)
+        result = mark_quarantined(result, info.quarantine)
+    result = suspect_sole_users_of_faulty_code(result, read_source)
     if result.findings or facts.markers:
         result.markers = marker_advice(facts, result)
     return report_of(result, info.settings.exit_code)
@@ -53,8 +54,11 @@ def recover(attempt_folder: Path) -> tuple[Report, Report, Facts]:
     Return the report of its whole run, its own report, and its facts.
     """
     facts = read_facts(attempt_folder)
-    if facts.main.done and facts.main.exit is None and facts.info.supervision != "none":
-        facts.main.exit = events.Exit()  # pytest returned, but nobody saw the process end
+    was_supervised = facts.info.supervision != "none"
+    if was_supervised and facts.main.done and facts.main.exit is None:
+        # pytest returned, but the supervisor died before it saw how the process ended. An exit with
+        # neither code nor signal says so, or the attempt would look as if it were still running.
+        facts.main.exit = events.Exit()
     own = own_report(facts)
     return _combined(own, facts.info, attempt_folder, None), own, facts
 
@@ -74,7 +78,7 @@ def with_earlier_attempts(own: Report, facts: Facts, attempt_folder: Path) -> Re
     If that still has open debts, store a snapshot of the project, against which a retry is checked.
     """
     info = facts.info
-    if info.role == "trial":
+    if info.role == "trial":  # an experiment of `bisect` or the like, which nothing retries
         return own
     if not info.may_be_retry and not own.open_debts:
         return own
@@ -102,18 +106,26 @@ def _combined(own: Report, info: AttemptInfo, folder: Path, content: Content | N
     if not earlier:
         return own
     for report in earlier:
-        restore_debts(report)
+        restore_debts(report)  # a report that version 0.1.0 wrote lists none
 
-    attempt = own.attempts[0]
     if content:
-        content.check_retry(attempt, [report.run_id for report in earlier])
-    if info.previous and own.verdict == "no-tests":
-        attempt.notes.append("The retry found none of its tests. Do their ids vary between runs?")
-        attempt.status = earlier[0].exit_code or 1  # and not pytest's 5, which scripts forgive
-    elif not info.previous and attempt.whole and earlier[0].counts.passed and own.tests:
-        attempt.notes.append("--lf reran every test, because pytest had no failure on record.")
+        content.note_altered_files(own.attempts[0], [report.run_id for report in earlier])
+    _note_surprising_selection(own, earlier[0], is_last_failed=not info.previous)
     so_far = join(earlier) if len(earlier) > 1 else earlier[0]
     return combine(so_far, own, info.settings.exit_code)
+
+
+def _note_surprising_selection(retry: Report, earlier: Report, *, is_last_failed: bool) -> None:
+    """Add a note to a retry that has run no test, or all of them, instead of those that failed."""
+    attempt = retry.attempts[0]
+    if is_last_failed:
+        # After a crash at exit no test has failed, and --lf then selects every one.
+        ran_whole_suite = attempt.whole and bool(retry.tests)
+        if ran_whole_suite and earlier.counts.passed:
+            attempt.notes.append("--lf reran every test, because pytest had no failure on record.")
+    elif retry.verdict == "no-tests":
+        attempt.notes.append("The retry found none of its tests. Do their ids vary between runs?")
+        attempt.status = earlier.exit_code or 1  # and not pytest's 5, which scripts forgive
 
 
 def _runs_retried_by_last_failed(
@@ -124,17 +136,19 @@ def _runs_retried_by_last_failed(
     That is the latest run of the same selection. If there is none, as when one --lf follows several
     shards, it is the latest run of each selection whose tests it has now run. There is none at all
     if the user has edited the project since, for then this is a new run.
+
+    This also adds to `own`: a note on such an edit, or that it did not select what those runs did.
     """
     latest = _latest_of_each_selection(info, folder)
     same_selection = latest.get((info.cwd, *info.selection))
     candidates = [same_selection] if same_selection else list(latest.values())
     tests_run = {test.nodeid for test in own.tests}
-    # Nobody mends the code within one CI job, so there a change is some step's output.
+    # Nobody mends the code within one CI job. A file that changes in one is some step's output.
     in_ci_job = bool(info.job and info.build.run)
     seen_attempts: set[str] = set()
     retried = []
     for other_folder, other_info in candidates:
-        if other_folder.name in seen_attempts:
+        if other_folder.name in seen_attempts:  # a later run's report already includes it
             continue
         report = stored_report(other_folder)
         seen_attempts.update(attempt.run_id for attempt in report.attempts)
@@ -147,9 +161,9 @@ def _runs_retried_by_last_failed(
                 f"This counts as a new run and not as a retry: {edit} changed since the last."
             )
             return []
-        if not same_selection:
-            own.attempts[0].whole = False
         retried.append(report)
+    if retried and not same_selection:
+        own.attempts[0].whole = False
     retried.reverse()
     return retried
 
@@ -172,7 +186,8 @@ def _awaits_retry(report: Report, attempt_folder: Path) -> bool:
         return False
     if report.debts:
         return bool(report.open_debts)
-    # 0.1.0 listed no debts, but like us it stored a snapshot only where it had any.
+    # A report of version 0.1.0 lists no debts. But that version stored a snapshot of the project,
+    # `layout.SOURCE`, only for a run that awaited a retry.
     return (attempt_folder / layout.SOURCE).exists()
 
 

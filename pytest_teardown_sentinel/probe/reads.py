@@ -11,14 +11,18 @@ import os
 import re
 import sys
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from ..journal.events import Read, Spawn
 from ..model.sources import Sources
 from ..system.real import real
 from .context import Context
 
-#: The audit events with which another program starts.
-_SPAWNING = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"}
+#: The audit events with which another program starts. We cannot see what that one reads.
+_SPAWNING = {
+    *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty"),
+    *("os.startfile", "_winapi.CreateProcess"),
+}
 #: For each audit event that uses a file's content, the position of the path among its arguments.
 _READING = {"open": 0, "os.rename": 0, "sqlite3.connect": 0, "ctypes.dlopen": 0, "import": 1}
 #: With either of these flags, an `open` cannot see the file's old content.
@@ -56,20 +60,26 @@ class ReadRecorder:
         self._is_active = False
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        """Look at one audit event. Python calls this for every one of them, until it exits."""
+        """Look at one audit event. Python calls this for every one of them, until it exits.
+
+        An exception from here would fail the test's own call, so the `shield` swallows any of ours.
+        """
         if event in _READING and self._is_active:
             with self._context.shield:
                 if not _is_blind_open(event, args):
                     self._record_read(args[_READING[event]])
         elif event in _SPAWNING and self._is_active and not self._has_spawned:
             self._has_spawned = True
-            self._context.journal.write(Spawn())
+            with self._context.shield:
+                self._context.journal.write(Spawn())
 
     def _record_read(self, file: object) -> None:
         """Journal a read of `file`, if that may be one of the project's from before the attempt."""
         if not isinstance(file, str | bytes | os.PathLike):  # a descriptor, or None
             return
         name = re.sub(_BYTECODE, r"\1.py", _fsdecode(file))
+        if name.startswith("file:"):  # SQLite also takes a URI, such as file:shop.db?mode=ro
+            name = unquote(urlsplit(name).path)
         if name.startswith(self._ignored_folders):
             return
         try:
@@ -88,10 +98,13 @@ class ReadRecorder:
 def _foreign_folders(sources: Sources) -> tuple[str, ...]:
     """Return the folders that hold none of the project's files, each with a separator after it."""
     libraries = sources.libraries or []
+    folders_of_pytest = sources.runner
+    rootdir = os.path.join(sources.rootdir, "")
     prefixes = []
-    for folder in (*libraries, *sources.runner, "/proc", "/dev"):
-        if not sources.rootdir.startswith(folder):  # a project may lie inside a library's folder
-            prefixes.append(os.path.join(folder, ""))
+    for folder in (*libraries, *folders_of_pytest, "/proc", "/dev"):
+        prefix = os.path.join(folder, "")
+        if not rootdir.startswith(prefix):  # a project may lie inside a library's folder
+            prefixes.append(prefix)
     return tuple(prefixes)
 
 

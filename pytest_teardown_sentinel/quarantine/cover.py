@@ -32,7 +32,7 @@ class _FaultAtExit:
         return fault_text.stands_for_fault(written, self._finding)
 
 
-def cover(result: AttemptResult, entries: Sequence[QuarantineEntry]) -> AttemptResult:
+def mark_quarantined(result: AttemptResult, entries: Sequence[QuarantineEntry]) -> AttemptResult:
     """Return a watched attempt's result, with all that the entries cover marked as such."""
     result = _copy_for_marking(result)
     active = [entry for entry in entries if entry.state == "active"]
@@ -43,7 +43,7 @@ def cover(result: AttemptResult, entries: Sequence[QuarantineEntry]) -> AttemptR
     return result
 
 
-def cover_junit(
+def mark_quarantined_in_junit(
     result: AttemptResult,
     entries: Sequence[QuarantineEntry],
     rootdir: str,

@@ -58,7 +58,7 @@ _unregister_wait = declare("UnregisterWait", BOOL, HANDLE)
 
 
 def open_shared(path: str, flags: int) -> int:
-    """Open a file as `os.open` does, but so that a test can still delete it."""
+    """Open a file so that a test can still delete it. It ignores O_TRUNC and O_EXCL."""
     access = _READ
     if flags & (os.O_WRONLY | os.O_RDWR):
         access |= _WRITE
