@@ -42,18 +42,18 @@ def test_a_fault_of_the_supervisor_leaves_the_status_alone(project):
 
 
 @pytest.mark.parametrize(
-    ("missing", "args", "lost"),
+    ("package", "missing", "args", "lost"),
     [
-        ("fixture_class", (), "fixture's teardown"),
-        ("pool_work_item", (), "whose job"),
-        ("spawn_method", (), "subprocess"),
-        ("replace_hook_function", (), "name the hook"),
-        ("worker_process", ONE_WORKER, "xdist workers"),
+        ("probe", "fixture_class", (), "fixture's teardown"),
+        ("probe.leaks", "pool_work_item", (), "whose job"),
+        ("probe.leaks", "spawn_method", (), "subprocess"),
+        ("probe", "replace_hook_function", (), "name the hook"),
+        ("probe", "worker_process", ONE_WORKER, "xdist workers"),
     ],
 )
-def test_a_missing_private_api_loses_one_feature(project, missing, args, lost):
+def test_a_missing_private_api_loses_one_feature(project, package, missing, args, lost):
     plugin = f"""
-        from pytest_teardown_sentinel.probe import private
+        from pytest_teardown_sentinel.{package} import private
         assert hasattr(private, "{missing}")
         private.{missing} = lambda *_: None
     """
