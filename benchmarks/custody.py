@@ -24,9 +24,11 @@ from pathlib import Path
 
 import psutil
 
-from pytest_teardown_sentinel.experiments.runner import Runner
+from pytest_teardown_sentinel.experiments.budget import Budget
+from pytest_teardown_sentinel.experiments.locating import command_from_args
+from pytest_teardown_sentinel.experiments.runner import TrialRunner
 from pytest_teardown_sentinel.experiments.views.provider import VARIABLE
-from pytest_teardown_sentinel.model.plan import Plan
+from pytest_teardown_sentinel.model.command import TrialSpec
 from pytest_teardown_sentinel.system import processes
 
 VICTIM = "test_shop.py::test_total"
@@ -177,18 +179,21 @@ def cpu_seconds() -> float:
 
 
 def cost(arguments: argparse.Namespace) -> int:
-    plan = Plan(args=[arguments.nodeid], cwd=arguments.checkout, replay=True, isolated=True)
+    os.chdir(arguments.checkout)
+    command = command_from_args([], Path("sentinel-reports"))
+    spec = TrialSpec((arguments.nodeid,))
     seconds: dict[str, list[float]] = {"off": [], "auto": [], "copy": []}
     with contextlib.ExitStack() as stack:
-        runners = {view: stack.enter_context(Runner(lambda report: False)) for view in seconds}
+        runners = {}
+        for view in seconds:
+            runners[view] = stack.enter_context(TrialRunner(command, Budget(print), recorded={}))
         for _ in range(arguments.runs + 1):
             for view, runner in runners.items():  # in turn, so that noise falls on all alike
                 os.environ[VARIABLE] = view
                 began = cpu_seconds()
-                runner.start(plan)
-                trial = runner.wait()
+                trial = runner.fresh(spec)
                 seconds[view].append(cpu_seconds() - began)
-                if not (trial and trial.report and trial.report.counts.passed):
+                if not (trial.report and trial.report.counts.passed):
                     sys.exit(f"{arguments.nodeid} did not pass with {VARIABLE}={view}")
     for view, (first, *later) in seconds.items():
         median = statistics.median(later)

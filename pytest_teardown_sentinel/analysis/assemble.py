@@ -177,6 +177,7 @@ def _attempt(facts: Facts, sources: Sources, status: int | None, *, with_tests: 
         hash_seed=info.hash_seed,
         timezone=info.timezone,
         subtests=subtests,
+        program=info.program,
     )
 
 

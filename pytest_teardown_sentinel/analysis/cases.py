@@ -150,6 +150,7 @@ def _add_exceptions(result: Execution, execution: ExecutionFacts) -> None:
         return
     result.exception = first.exception
     result.function = first.function
+    result.line = first.line
     result.site = first.site
     signatures = [raised.signature for raised in (first, *execution.raised) if raised.signature]
     result.signatures = list(dict.fromkeys(signatures))[:_MOST_SIGNATURES]

@@ -81,6 +81,18 @@ def add_database(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    """Add -j, for a command that runs trials."""
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        metavar="N",
+        type=at_least(1),
+        default=1,
+        help="trials at once, if tests share nothing (default: 1)",
+    )
+
+
 def add_folder(parser: argparse.ArgumentParser) -> None:
     """Add the optional argument that names the report folder."""
     parser.add_argument(

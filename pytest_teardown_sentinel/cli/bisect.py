@@ -1,96 +1,130 @@
-"""teardown-sentinel bisect"""
+"""`teardown-sentinel bisect`: finds the tests that cause a recorded failure."""
 
 from __future__ import annotations
 
 import argparse
+import math
+import shlex
 from pathlib import Path
 
-from ..experiments.bisect import bisect
-from ..experiments.bisect.answer import conclusion, percent_sure
-from ..experiments.bisect.stages import Answer
-from ..experiments.bisect.target import choose
-from ..experiments.bisect.trials import Budget
+from ..experiments.bisect.answer import Answer, conclusion
+from ..experiments.bisect.choice import choose
+from ..experiments.bisect.running import BisectOptions, bisect
+from ..experiments.budget import Budget
+from ..experiments.locating import command_of
+from ..experiments.runner import TrialRunner
+from ..experiments.trial import results_by_id
 from ..finish import publish
-from ..finish.latest import default_folder, worst_report
+from ..finish.latest import default_folder
 from ..model import layout
 from ..model.text import count_of
-from ..render.style import Style, defuse, one_line
-from .arguments import Commands, add_command, add_folder, at_least, seconds
+from ..render.style import Style, one_line
+from ..system.secrets import masked_args
+from .arguments import Commands, add_command, add_folder, add_jobs, at_least, seconds
 from .console import CommandResult, Console
 from .stopping import INTERRUPTED, stoppable
 
+_MOST_CANDIDATES_SHOWN = 5
+
 
 def register(commands: Commands) -> None:
-    summary = "find the tests that cause the recorded failure"
-    parser = add_command(commands, "bisect", handle, summary, "bisect --max-time 600")
+    """Declare the command and its arguments."""
+    parser = add_command(
+        commands,
+        "bisect",
+        handle,
+        summary="find the tests that cause the recorded failure",
+        example="bisect --max-time 600",
+    )
     add_folder(parser)
-    add = parser.add_argument
-    add("--test", metavar="NODEID", help="find what makes this test fail, not the first fault")
-    add("--finding", metavar="SIGNATURE", help="bisect this finding, not the first")
-    add("--max-runs", metavar="N", type=at_least(1), default=300, help="default: 300")
-    add("--max-time", metavar="S", type=seconds, default=0.0, help="in seconds; default: no limit")
-    add(
+    parser.add_argument(
+        "--test", metavar="NODEID", help="find what makes this test fail, not the first fault"
+    )
+    parser.add_argument("--finding", metavar="SIGNATURE", help="bisect this finding, not the first")
+    parser.add_argument(
+        "--max-runs", metavar="N", type=at_least(1), default=300, help="default: 300"
+    )
+    parser.add_argument(
+        "--max-time", metavar="S", type=seconds, default=0.0, help="in seconds; default: no limit"
+    )
+    parser.add_argument(
         "--hang-timeout",
         metavar="S",
         type=seconds,
         default=3.0,
         help="when a trial counts as hung (default: 3)",
     )
-    add(
-        "-j",
-        "--jobs",
-        metavar="N",
-        type=at_least(1),
-        default=1,
-        help="trials at once, if tests share nothing (default: 1)",
-    )
+    add_jobs(parser)
 
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
+    """Bisect one fault, and put the answer into its report."""
     given: Path = arguments.folder or default_folder()
-    report = worst_report(given)
     folder = given if given.is_dir() else given.parent
-    target = choose(report, arguments.test, arguments.finding)
-    budget = Budget(arguments.max_runs, arguments.max_time, arguments.hang_timeout, arguments.jobs)
+    run, target = choose(given, arguments.test, arguments.finding)
+    assert target.attempt
+    command = command_of(run.report, target.attempt, folder, arguments.pytest_args)
+    options = BisectOptions(
+        most_runs=arguments.max_runs,
+        hang_seconds=arguments.hang_timeout,
+        jobs=arguments.jobs,
+        saved_trials=folder / layout.BISECT,
+    )
+
+    if remark := run.remark():
+        console.tell(remark)
+    console.tell(f"Bisecting: {target.title}")
+    console.tell(f"Each trial runs a part of this command, serially, in {command.cwd}:")
+    console.tell(f"  {command.program} {shlex.join(masked_args(command.attempt.args))}".rstrip())
+    budget = Budget(console.tell, arguments.max_time or math.inf)
     try:
-        with stoppable():
-            answer, recorded = bisect(
-                report, target, folder, arguments.pytest_args, budget, console.tell
-            )
+        with stoppable(), TrialRunner(command, budget, results_by_id(run.report)) as runner:
+            answer, is_in_report = bisect(runner, run.report, target, options)
     except KeyboardInterrupt:
         console.tell("Stopped. Run bisect again to resume.")
         return CommandResult(status=INTERRUPTED)
-    if recorded:
+
+    if is_in_report:
         try:
-            publish.amend(report, given if given.is_file() else folder / layout.REPORT)
+            publish.amend(run.report, given if given.is_file() else folder / layout.REPORT)
         except publish.PublishError as error:
             console.warn(f"{error}.")
-    status = int(answer.result not in ("tests", "import"))
-    return CommandResult(data=answer, text=_describe(answer, console.style), status=status)
+    text = "\n".join(_answer_lines(answer, console.style))
+    return CommandResult(data=answer, text=text, status=0 if answer.is_found else 1)
 
 
-def _describe(answer: Answer, style: Style) -> str:
-    found = answer.result in ("tests", "import")
+def _answer_lines(answer: Answer, style: Style) -> list[str]:
     lines = ["", *style.wrap(conclusion(answer))]
-    lines += [style.paint(defuse(f"  {one_line(name)}"), "bold") for name in answer.tests]
+    lines += [style.paint(f"  {one_line(test)}", "bold") for test in answer.tests]
     if answer.tests and answer.files:
         lines.append("with the import of:")
-    lines += [style.paint(defuse(f"  {one_line(name)}"), "bold") for name in answer.files]
+    lines += [style.paint(f"  {one_line(file)}", "bold") for file in answer.files]
     if answer.candidates:
-        lines += ["The likeliest so far, none of them proven:"]
-        lines += [defuse(f"  {one_line(name)}") for name in answer.candidates[:5]]
-    if found:
-        rate = (
-            f"It showed in {answer.rate:.0%} of the runs that could show it." if answer.rate else ""
+        lines.append(
+            "Some of them:" if answer.grows else "The likeliest so far, none of them proven:"
         )
-        sure = percent_sure(answer)
-        lines += style.wrap(f"Confidence {sure}, after {count_of(answer.runs, 'run')}. {rate}")
-    if answer.moved:
-        lines += style.wrap("The crash moved between stacks, as a memory fault does.")
-    if found and answer.grows:
-        lines += style.wrap("It also takes some more tests, but any will do.")
-    if answer.rest_fails:
-        lines += style.wrap("The other tests still fail the same way. Fix this, then bisect again.")
+        lines += [f"  {one_line(test)}" for test in answer.candidates[:_MOST_CANDIDATES_SHOWN]]
+    if answer.is_found:
+        for remark in _remarks(answer):
+            lines += style.wrap(remark)
     if answer.command:
-        lines += ["", "To reproduce it:", defuse(f"  {one_line(answer.command)}")]
-    return "\n".join(lines)
+        lines += ["", "To reproduce it:", f"  {one_line(answer.command)}"]
+    return lines
+
+
+def _remarks(answer: Answer) -> list[str]:
+    """Return how sure an answer is, and what else its trials have shown."""
+    confidence = f"Confidence {answer.confidence:.1%}, after {count_of(answer.runs, 'run')}."
+    if answer.rate:
+        confidence += f" It showed in {answer.rate:.0%} of the runs that could show it."
+    remarks = [confidence]
+    if answer.moved:
+        remarks.append("The crash moved between stacks, as a memory fault does.")
+    if answer.grows:
+        remarks.append("It also takes some more tests, but any will do.")
+    if answer.rest_fails:
+        remarks.append(
+            "Other tests cause it too. Look first at the set-up that they share, and bisect again "
+            "after the fix."
+        )
+    return remarks

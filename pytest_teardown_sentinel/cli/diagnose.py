@@ -1,4 +1,4 @@
-"""teardown-sentinel diagnose"""
+"""`teardown-sentinel diagnose`: says why a test is flaky."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from ..experiments.diagnose.search import Stopped
-from ..experiments.investigate import diagnose_each, failed_tests
-from ..experiments.lab import Lab
+from ..experiments.budget import Budget, OutOfBudget
+from ..experiments.diagnose.chance import pins_for
+from ..experiments.diagnose.session import DiagnosisSession
+from ..experiments.recorded import failed_tests, failed_tests_named, last_run_where
+from ..experiments.runner import TrialRunner
+from ..experiments.selecting import collect_files_of, command_for, find_tests
+from ..experiments.target import Target, target_of_test
+from ..experiments.trial import results_by_id
 from ..finish import publish
 from ..finish.latest import default_folder, worst_report
 from ..model import layout
@@ -22,46 +27,103 @@ from .stopping import INTERRUPTED, stoppable
 
 
 def register(commands: Commands) -> None:
-    example = "diagnose tests/test_cart.py::test_total --budget 60 -- -n 4"
-    add = add_command(commands, "diagnose", handle, "say why a test is flaky", example).add_argument
-    add("nodeid", metavar="NODEID", nargs="?", help="default: those that failed in the latest run")
-    add("--budget", metavar="S", type=seconds, default=300.0, help="in seconds (default: 300)")
-    add("--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports")
-
-
-def latest(folder: Path, *, needed: bool) -> Report | None:
-    with contextlib.suppress(*[] if needed else [InputError]):
-        return worst_report(folder)
-    return None
+    """Declare the command and its arguments."""
+    parser = add_command(
+        commands,
+        "diagnose",
+        handle,
+        summary="say why a test is flaky",
+        example="diagnose tests/test_cart.py::test_total --budget 60 -- -n 4",
+    )
+    parser.add_argument(
+        "nodeid", metavar="NODEID", nargs="?", help="default: those of the last run with a failure"
+    )
+    parser.add_argument(
+        "--budget", metavar="S", type=seconds, default=300.0, help="in seconds (default: 300)"
+    )
+    parser.add_argument(
+        "--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports"
+    )
 
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
-    folder, given = arguments.reports or default_folder(), arguments.nodeid
-    report = latest(folder, needed=not given)
-    failed = failed_tests(report) if report else {}
-    if not given and not failed:
-        raise InputError("no test failed in the latest run; name one")
-    attempt = failed.get(given) if given else next(iter(failed.values()))
-    recorded = (report, attempt) if report and attempt else None
-    answers: list[Diagnosis] = []
+    """Diagnose the named test or those that failed, and put the answers into the report."""
+    folder: Path = arguments.reports or default_folder()
+    report, targets = _recorded_failures(folder, arguments.nodeid, console)
+    attempt = targets[0].attempt if targets else None
+    command = command_for(report, attempt, folder, arguments.pytest_args)
+    budget = Budget(console.tell, arguments.budget)
+    recorded = results_by_id(report if targets else None)
+
     status = None
-    with stoppable(), Lab(recorded, arguments.pytest_args, folder, arguments.budget) as lab:
-        tests = lab.find(given) if given else [lab.find(nodeid)[0] for nodeid in failed]
+    with stoppable(), TrialRunner(command, budget, recorded, pins_for(attempt)) as runner:
+        session = DiagnosisSession(runner, _existing(runner, targets, arguments.nodeid, console))
         try:
-            answers.extend(diagnose_each(lab, tests, report, console.tell))
-        except Stopped as stop:
-            answers, status = [*answers, *stop.args], INTERRUPTED
+            session.run()
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        answers = session.answers(report)
+
     if report and report.diagnoses:
         try:
             publish.amend(report, folder / layout.REPORT)
         except publish.PublishError as error:
             console.warn(f"{error}.")
+    if status is None:
+        status = int(any(answer.cause == "unknown" for answer in answers))
+    return _result(answers, status, console)
+
+
+def _recorded_failures(
+    folder: Path, given: str | None, console: Console
+) -> tuple[Report | None, list[Target]]:
+    """Return the last run in which the given tests, or any, have failed, and those failures.
+
+    A test that has not failed in any recorded run has none. Its report is then the latest, if any.
+    """
+    if given is None:
+        run = last_run_where(folder, lambda report: bool(failed_tests(report)))
+        if run is None:
+            raise InputError("no test failed in the latest run; name one")
+        failed = failed_tests(run.report)
+    else:
+        run = None
+        latest = None
+        with contextlib.suppress(InputError):
+            latest = worst_report(folder)
+            run = last_run_where(folder, lambda report: bool(failed_tests_named(given, report)))
+        if run is None:
+            return latest, []
+        named = failed_tests_named(given, run.report)
+        failed = [test for test in failed_tests(run.report) if test.nodeid in named]
+    if remark := run.remark():
+        console.tell(remark)
+    return run.report, [target_of_test(run.report, test) for test in failed]
+
+
+def _existing(
+    runner: TrialRunner, targets: list[Target], given: str | None, console: Console
+) -> list[Target]:
+    """Collect the tests, and return a target for each that is to be diagnosed and exists here."""
+    victims = [target.victim or "" for target in targets]
+    try:
+        collected = collect_files_of(runner, victims or [given or ""])
+    except OutOfBudget:
+        raise InputError("the budget ran out while pytest was collecting") from None
+    known = {*collected.tests, *collected.deselected}
+    existing = [target for target in targets if target.victim in known]
+    if not existing:
+        tests = find_tests(given or victims[0], collected)
+        return [Target(title=test, victim=test) for test in tests]
+    for victim in victims:
+        if victim not in known:
+            console.warn(f"{victim} is left out, since pytest no longer finds it.")
+    return existing
+
+
+def _result(answers: list[Diagnosis], status: int, console: Console) -> CommandResult:
     lines = []
     for answer in answers:
         lines += ["", *diagnosis_lines(answer, console.style)]
-    first = fields_of(answers[0]) if answers else {}
-    return CommandResult(
-        data={**first, "diagnoses": answers},
-        text="\n".join(lines),
-        status=status or int(any(answer.cause == "unknown" for answer in answers)),
-    )
+    data = {**fields_of(answers[0]), "diagnoses": answers}
+    return CommandResult(data=data, text="\n".join(lines), status=status)

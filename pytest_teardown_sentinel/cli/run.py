@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import os
 from pathlib import Path
 
-from ..experiments.diagnose.search import Stopped
-from ..experiments.investigate import investigate
+from ..experiments.investigate import investigate, name_polluters
 from ..finish import publish
 from ..finish.announce import announce
 from ..model import layout
@@ -62,7 +62,8 @@ def register(commands: Commands) -> None:
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Make all attempts of one run, and sum them up."""
     limits = loop.RetryLimits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
-    outcome = loop.run(arguments.args, limits, console.step, quiet=console.as_json)
+    explain = functools.partial(_name_polluters, arguments, console)
+    outcome = loop.run(arguments.args, limits, console.step, explain, quiet=console.as_json)
     report = outcome.report
     info = outcome.info
     if report is None or info is None:  # pytest left no report, as after --help
@@ -75,11 +76,20 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     return CommandResult(data=report, text=text, status=outcome.status)
 
 
+def _name_polluters(
+    arguments: argparse.Namespace, console: Console, report: Report, folder: Path
+) -> None:
+    """Name the test behind each order dependence, unless --investigate is about to."""
+    if not arguments.investigate:
+        with contextlib.suppress(KeyboardInterrupt), stoppable():
+            name_polluters(report, folder, arguments.args, arguments.replay_budget, console.tell)
+
+
 def _investigate(
     report: Report, folder: Path, arguments: argparse.Namespace, console: Console
 ) -> None:
     """Add to the report what bisect and diagnose find. No failure of that changes the status."""
-    with contextlib.suppress(KeyboardInterrupt, Stopped), stoppable():
+    with contextlib.suppress(KeyboardInterrupt), stoppable():
         investigate(report, folder, arguments.args, arguments.investigate, console.tell)
     with contextlib.suppress(publish.PublishError, InputError):
         publish.amend(report, folder / layout.REPORT)

@@ -1,118 +1,151 @@
-"""teardown-sentinel stress"""
+"""`teardown-sentinel stress`: repeats tests in fresh processes."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
-from ..experiments.investigate import failed_tests
-from ..experiments.lab import Lab
-from ..experiments.stress import Stressed, stress
-from ..experiments.stress.changes import changed_tests, fork_point
-from ..finish.latest import default_folder, worst_report
+from ..experiments.stress.changes import fork_point
+from ..experiments.stress.repeating import Stressed
+from ..experiments.stress.session import StressSession
+from ..finish.latest import default_folder
 from ..history.project import flaky_in
-from ..model.errors import InputError
 from ..model.nodeids import without_group
 from ..model.stats import runs_to_rule_out
 from ..model.text import count_of
-from ..render.style import Style, defuse, one_line
+from ..render.style import Style, one_line
 from ..system.builds import path_in_repository
-from .arguments import Commands, add_command, add_database, at_least
+from .arguments import Commands, add_command, add_database, add_jobs, at_least
 from .console import CommandResult, Console
 from .stopping import INTERRUPTED, stoppable
 
-_DEFAULT_RUNS, _LOWEST_RATE = 20, 0.0001
+_DEFAULT_RUNS = 20
+#: Ruling this rate out already takes 30,000 runs.
+_LOWEST_RATE = 0.0001
 
 
 def register(commands: Commands) -> None:
-    summary = "repeat tests in fresh processes, to find a flaky one or to prove a fix"
-    parser = add_command(commands, "stress", handle, summary, "stress test_a.py::test_b --was 5%")
-    add = parser.add_argument
-    add("nodeids", metavar="NODEID", nargs="*", help="default: those that failed in the latest run")
-    how_many = parser.add_mutually_exclusive_group().add_argument
-    how_many("--runs", metavar="N", type=at_least(1), help="default: by the history, else 20")
-    how_many("--was", metavar="RATE", type=_rate, help="run until a fault of this rate would show")
-    add("--changed", metavar="BASE", help="the tests that are new or edited since this commit")
+    """Declare the command and its arguments."""
+    parser = add_command(
+        commands,
+        "stress",
+        handle,
+        summary="repeat tests in fresh processes, to find a flaky one or to prove a fix",
+        example="stress test_a.py::test_b --was 5%",
+    )
+    parser.add_argument(
+        "nodeids", metavar="NODEID", nargs="*", help="default: those of the last run with a failure"
+    )
+    how_many = parser.add_mutually_exclusive_group()
+    how_many.add_argument(
+        "--runs", metavar="N", type=at_least(1), help="default: by the history, else 20"
+    )
+    how_many.add_argument(
+        "--was", metavar="RATE", type=_parse_rate, help="run until a fault of this rate would show"
+    )
+    parser.add_argument(
+        "--changed", metavar="BASE", help="the tests that are new or edited since this commit"
+    )
+    add_jobs(parser)
     add_database(parser)
 
 
-def _rate(text: str) -> float:
+def _parse_rate(text: str) -> float:
     with contextlib.suppress(ValueError):
-        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        rate = float(text.removesuffix("%"))
+        if text.endswith("%"):
+            rate /= 100
         if _LOWEST_RATE <= rate <= 1:
             return rate
     raise argparse.ArgumentTypeError(f"expected a rate such as 5% or 0.05, got {text!r}")
 
 
-def _runs_by_history(arguments: argparse.Namespace) -> dict[str, int]:
-    """Return, for each test that has failed, the clean runs after which it counts as fixed."""
-    if (
-        arguments.runs
-        or arguments.was
-        or not ("://" in arguments.db or Path(arguments.db).exists())
-    ):
-        return {}
-    path = path_in_repository(str(default_folder().resolve().parent), os.environ)
-    tests = flaky_in(arguments.db, path).tests
-    return {test.nodeid: test.clean_runs_needed for test in tests}
-
-
-def _runs_for(test: str, arguments: argparse.Namespace, by_history: dict[str, int]) -> int:
-    """Return how often to run a test: as the options say, or else as the history does."""
-    if arguments.runs:
-        return int(arguments.runs)
-    if arguments.was:
-        return runs_to_rule_out(arguments.was)
-    return by_history.get(without_group(test), _DEFAULT_RUNS)
-
-
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
-    named, folder = arguments.nodeids, default_folder()
-    by_history = _runs_by_history(arguments)
-    commit = arguments.changed and fork_point(arguments.changed, Path.cwd())
-    if not named and not commit and not (named := list(failed_tests(worst_report(folder)))):
-        raise InputError("no test failed in the latest run; name one, or give --changed")
-    results: list[Stressed] = []
-    status = None
-
-    def progress(result: Stressed) -> None:
-        console.progress(f"  {result.failures} of {count_of(result.runs, 'run')} failed")
-
-    with stoppable(), Lab(None, arguments.pytest_args, folder) as lab:
-        tests = [test for nodeid in named for test in lab.find(nodeid)]
-        asked_for = set(tests)
-        if commit:
-            tests += changed_tests(lab.tests, commit, lab.checkout.rootdir)
-            lab.refuse_broken_files()
-        try:
-            for test in dict.fromkeys(tests):
-                runs = _runs_for(test, arguments, by_history)
-                console.tell(f"Stressing {test}: {count_of(runs, 'run')}")
-                results.append(Stressed(test))
-                stress(lab, results[-1], runs, progress)
-        except KeyboardInterrupt:
-            status = INTERRUPTED
-    lines = [line for result in results for line in _describe(result, console.style)]
-    is_unproven = any(r.failures or (not r.runs and r.nodeid in asked_for) for r in results)
-    return CommandResult(
-        data={"tests": results},
-        text="\n".join(lines) or "No test is new or edited.",
-        status=status or int(is_unproven),
+    """Repeat the tests. Fail if one failed, or if one that was asked for never ran."""
+    session = StressSession(
+        folder=default_folder(),
+        pytest_args=arguments.pytest_args,
+        runs_for=_number_of_runs(arguments),
+        jobs=arguments.jobs,
+        tell=console.tell,
+        progress=console.progress,
     )
+    commit = fork_point(arguments.changed, Path.cwd()) if arguments.changed else None
+    status = 0
+    try:
+        with stoppable():
+            session.run(arguments.nodeids, commit)
+    except KeyboardInterrupt:
+        if not session.results:
+            raise
+        status = INTERRUPTED
+
+    lines = []
+    for result in session.results:
+        lines += _result_lines(result, console.style)
+        never_ran = not result.runs and result.nodeid in session.asked_for
+        if result.failures or never_ran:
+            status = status or 1
+    text = "\n".join(lines) or "No test is new or edited."
+    return CommandResult(data={"tests": session.results}, text=text, status=status)
 
 
-def _describe(result: Stressed, style: Style) -> list[str]:
+def _number_of_runs(arguments: argparse.Namespace) -> Callable[[str], int]:
+    """Return how often to run each test: as the options say, or until it would count as fixed."""
+    if arguments.runs:
+        return lambda test: int(arguments.runs)
+    if arguments.was:
+        return lambda test: runs_to_rule_out(arguments.was)
+    needed = {}
+    if "://" in arguments.db or Path(arguments.db).exists():
+        path = path_in_repository(str(default_folder().resolve().parent), os.environ)
+        needed = {
+            test.nodeid: test.clean_runs_needed for test in flaky_in(arguments.db, path).tests
+        }
+    return lambda test: needed.get(without_group(test), _DEFAULT_RUNS)
+
+
+def _result_lines(result: Stressed, style: Style) -> list[str]:
+    lines = style.wrap(f"{result.nodeid}: {_tally(result)}", "", "  ")
+    if result.runs:
+        for remark in _conditions(result):
+            lines += style.wrap(remark, "  ", "  ")
+    for failure in result.distinct:
+        lines += style.wrap(f"{failure.count} x {failure.signature}", "  ", "    ")
+        lines.append(f"    {one_line(failure.command)}")
+    return lines
+
+
+def _tally(result: Stressed) -> str:
+    if not result.runs and result.skipped:
+        return "it never ran to a result: it skips, is xfail, or its id changes with the seed"
+    if not result.runs:
+        return "stopped before any run had ended"
     tally = f"{result.failures} of {count_of(result.runs, 'run')} failed"
     if result.failures < result.runs:
         tally += f"; at 95% its rate is below {result.rate_high:.1%}"
-    elif not result.runs and not result.skipped:
-        tally = "stopped before any run had ended"
-    elif not result.runs:
-        tally = "it never ran to a result: it skips, is xfail, or its id changes with the seed"
-    lines = style.wrap(f"{result.nodeid}: {tally}", "", "  ")
-    for failure in result.distinct:
-        lines += style.wrap(f"{failure.count} x {failure.signature}", "  ", "    ")
-        lines.append(defuse(f"    {one_line(failure.command)}"))
-    return lines
+    return tally
+
+
+def _conditions(result: Stressed) -> list[str]:
+    """Say how far the runs were like the one that failed, which is what they can prove."""
+    remarks = []
+    earlier = f"the {count_of(result.earlier_tests, 'test')} that ran before it when it failed"
+    if result.runs_in_order == result.runs:
+        remarks.append(f"Each run kept the order: it came after {earlier}.")
+    elif result.runs_in_order:
+        remarks.append(
+            f"In {count_of(result.runs_in_order, 'run')} it came after {earlier}. The others ran "
+            "it alone to save time, and say nothing about order. After `diagnose`, every run "
+            "repeats the cause that it has found."
+        )
+    elif not result.failures:
+        remarks.append("It ran alone, so this says nothing about what other tests do to it.")
+    if result.vary:
+        remarks.append(f"Each run had {', '.join(result.vary)}, as when it failed.")
+    if result.had_workers and not result.failures:
+        remarks.append("It had failed beside other xdist workers, and these runs had none.")
+    return remarks

@@ -1,63 +1,126 @@
-"""`run --investigate`: bisects and diagnoses inside the job, so that a red build has its answer."""
+"""What `run` finds out inside the job, so that a red build comes with its answer.
+
+Nothing here changes a verdict or a status. What goes wrong is said, and ends only the search.
+"""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..analysis.commands import can_bisect
 from ..model.errors import InputError
-from ..model.report import Attempt, Diagnosis, Report
-from ..model.structs import replace
-from .bisect import bisect
-from .bisect.target import choose
-from .bisect.trials import Budget
-from .diagnose.search import diagnose
-from .lab import Lab
+from ..model.nodeids import same_test
+from ..model.report import Finding, Report
+from ..model.text import rough_duration
+from .bisect.running import BisectOptions, bisect
+from .budget import Budget, OutOfBudget
+from .diagnose.chance import pins_for
+from .diagnose.session import DiagnosisSession
+from .locating import command_of
+from .recorded import failed_tests
+from .runner import TrialRunner
+from .selecting import collect_files_of
+from .target import Target, target_of_finding, target_of_test
+from .trial import results_by_id
+
+#: Naming the polluters may take this many times as long as the first attempt, and a margin.
+_NAMING_FACTOR = 2
+_NAMING_MARGIN = 60.0
 
 
-def failed_tests(report: Report) -> dict[str, Attempt]:
-    """Those that ran and failed, with the attempt in which they first did. The flaky come first."""
-    failures: dict[str, Attempt] = {}
-    for test in sorted(report.tests, key=lambda test: test.outcome != "flaky"):
-        for one in test.attempts:
-            if one.outcome == "failed" and one.phase != "collect" and test.classname is None:
-                failures.setdefault(test.nodeid, report.attempt_of(one))
-    return failures
+def name_polluters(
+    report: Report,
+    folder: Path,
+    args: Sequence[str],
+    most_seconds: float | None,
+    tell: Callable[[str], None],
+) -> None:
+    """Name the culprit in each finding that a replay has shown a test to depend on order."""
+    targets = [
+        target_of_test(report, test)
+        for test in failed_tests(report)
+        if _is_unexplained_victim(test.nodeid, report.findings)
+    ]
+    seconds = _NAMING_MARGIN + _NAMING_FACTOR * report.attempts[0].duration
+    if most_seconds is not None:
+        seconds = min(seconds, most_seconds)
+    if not targets or not seconds:
+        return
+    tell(f"Looking for the earlier test to blame, for {rough_duration(seconds)} at most")
+    options = BisectOptions(checks_the_rest=False)
+    with (
+        _said_if_it_fails(tell),
+        _runner(report, targets[0], folder, args, Budget(tell, seconds)) as runner,
+    ):
+        for target in targets:
+            answer, is_named = bisect(runner, report, target, options)
+            if is_named:
+                options.known_polluters += answer.tests
 
 
-def diagnose_each(
-    lab: Lab, tests: Iterable[str], report: Report | None, tell: Callable[[str], None]
-) -> Iterator[Diagnosis]:
-    """Each answer also goes into the report, if that has the test."""
-    tests, end = list(tests), lab.deadline
-    for number, test in enumerate(tests):
-        if number and time.monotonic() >= end:
-            tell(f"The budget ran out before {test}.")
-            return
-        left = end - time.monotonic()  # one hard case must not take all the time
-        lab.deadline = end - left + max(left / (len(tests) - number), min(left, 30))
-        answer, masked = diagnose(lab, test, report, tell)
-        if report and any(one.nodeid == test for one in report.tests):
-            kept = [one for one in report.diagnoses if one.test != test]
-            report.diagnoses = [*kept, replace(answer, command=masked)]
-        yield answer
+def _is_unexplained_victim(nodeid: str, findings: Sequence[Finding]) -> bool:
+    for finding in findings:
+        if finding.kind == "order-dependence" and same_test(finding.victim or "", nodeid):
+            return finding.culprit is None
+    return False
 
 
 def investigate(
-    report: Report, folder: Path, args: list[str], seconds: float, tell: Callable[[str], None]
+    report: Report, folder: Path, args: Sequence[str], seconds: float, tell: Callable[[str], None]
 ) -> None:
-    """Adds the answers to `report`. What goes wrong here is said, and changes nothing else."""
-    end, tests = time.monotonic() + seconds, failed_tests(report)
-    faults = [one for one in report.findings if can_bisect(one) and not one.deliberate]
+    """Bisect the run's first fault and diagnose its failed tests, into `report`."""
+    whole = Budget(tell, seconds)
+    tests = failed_tests(report)
+    # A victim of order is sure to have an answer, and its polluter may explain others too.
+    tests.sort(key=lambda test: not _is_unexplained_victim(test.nodeid, report.findings))
+    with _said_if_it_fails(tell):
+        if fault := _fault_to_bisect(report):
+            target = target_of_finding(report, fault)
+            budget = Budget(tell, seconds / 2 if tests else seconds)
+            tell(f"Bisecting: {target.title}")
+            with _runner(report, target, folder, args, budget) as runner:
+                bisect(runner, report, target, BisectOptions())
+        if tests and whole.seconds_left:
+            _diagnose([target_of_test(report, test) for test in tests], report, folder, args, whole)
+
+
+def _fault_to_bisect(report: Report) -> Finding | None:
+    """Return the first fault that can be bisected, unless we have seen who caused it."""
+    for finding in report.findings:
+        if can_bisect(finding) and not finding.deliberate:
+            is_explained = finding.culprit is not None and finding.culprit.basis == "observed"
+            return None if is_explained else finding
+    return None
+
+
+def _diagnose(
+    targets: list[Target], report: Report, folder: Path, args: Sequence[str], budget: Budget
+) -> None:
+    with _runner(report, targets[0], folder, args, budget) as runner:
+        runner.pins = pins_for(targets[0].attempt)
+        collected = collect_files_of(runner, [target.victim or "" for target in targets])
+        existing = {*collected.tests, *collected.deselected}
+        session = DiagnosisSession(runner, [each for each in targets if each.victim in existing])
+        try:
+            session.run()
+        finally:
+            session.answers(report)
+
+
+def _runner(
+    report: Report, target: Target, folder: Path, args: Sequence[str], budget: Budget
+) -> TrialRunner:
+    command = command_of(report, target.attempt or report.attempts[0], folder, args)
+    return TrialRunner(command, budget, results_by_id(report))
+
+
+@contextlib.contextmanager
+def _said_if_it_fails(tell: Callable[[str], None]) -> Iterator[None]:
     try:
-        if any(not (one.culprit and one.culprit.basis == "observed") for one in faults[:1]):
-            budget = Budget(300, seconds / 2 if tests else seconds, 3.0, 1)
-            bisect(report, choose(report, None, faults[0].signature), folder, args, budget, tell)
-        if tests and (left := end - time.monotonic()) > 0:
-            with Lab(None, args, folder, left) as lab:
-                collected = set(lab.tests)
-                list(diagnose_each(lab, filter(collected.__contains__, tests), report, tell))
+        yield
+    except OutOfBudget:
+        tell("The search ended early: its time is up.")
     except (InputError, OSError) as error:
-        tell(f"The investigation ended early: {error}.")
+        tell(f"The search ended early: {error}.")

@@ -1,204 +1,354 @@
-"""The one runner: a `Plan` goes in, pytest follows it, and a `Trial` comes out."""
+"""The one runner of trials. A `TrialSpec` goes in, and a `Trial` comes out."""
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from ..finish.latest import latest_report
+from ..identity.fault import digest
 from ..model import layout
-from ..model import plan as plan_file
+from ..model.command import RecordedCommand, TrialSpec, vary_options
+from ..model.errors import InputError
+from ..model.forks import Collected, ForkRequest
+from ..model.nodeids import without_group
 from ..model.plan import Plan
-from ..model.report import Report
-from ..model.structs import fields_of, replace
-from .views import keeper, scope, tree
-from .views.provider import Views
-from .views.view import Change, View
-from .views.warden import WardenOrder
+from ..model.report import Case, Report
+from ..render.style import defuse, visible
+from ..system import files
+from ..system.output import say, warn
+from ..system.secrets import MASK
+from .budget import Budget
+from .forking import CAN_FORK, ForkClient
+from .launcher import Launcher, PytestProcess, wait_until
+from .locating import as_parsed
+from .trial import Trial
 
-if sys.platform == "win32":
-    from ..supervisor.windows import launch
-else:
-    from ..supervisor import launch
-_OUTPUT = "output"
-_OUTPUT_LINES = 15
+#: Set this to "off" to have every trial start afresh.
+FORK_VARIABLE = "TEARDOWN_SENTINEL_FORK"
+#: With more tests than this, a command reads their ids from a file.
+_MOST_NAMED_TESTS = 50
+#: These come from the code's own logic, so no lack of a folder or a port explains them.
+_ERRORS_OF_LOGIC = {
+    *("AssertionError", "Failed", "DocTestFailure", "MultipleDoctestFailures"),
+    *("AttributeError", "IndexError", "KeyError", "NameError", "TypeError", "ValueError"),
+}
 
 
 @dataclass
-class Trial:
-    """What came of a plan. It is `clean` only if it had the chance to show the fault."""
+class TimeLimits:
+    """What trials add to the project's own time limits. `Plan` explains each."""
 
-    plan: Plan
-    outcome: Literal["reproduced", "clean", "inconclusive"]
-    report: Report | None
-    """None if pytest recorded no run, as after --help, or could not finish the record."""
-    status: int
-    """As a shell shows it."""
-    folder: Path | None = None
-    """The run's own. That of an isolated run is gone."""
-    output: str = ""
-    """The end of an isolated run's."""
-    stop_request: int | None = None
-    """The signal that asked us to stop meanwhile."""
-    evidence: list[list[str]] = field(default_factory=list)
-    """What the dials of --sentinel-vary have said."""
-    changes: list[Change] | None = None
-    """What it did to its view of the checkout. None if it had no view."""
+    exit_timeout: float | None = None
+    teardown_timeout: float | None = None
+    test_timeout: float | None = None
+    fallback_test_timeout: float | None = None
+    longest_exit_timeout: float | None = None
 
 
-class _Start:
-    """One start of pytest in a view, with a scratch folder for its plan and its results."""
+@dataclass(frozen=True)
+class Pause:
+    """Time that a trial waits, in place of tests that it leaves out."""
 
-    def __init__(self, plan: Plan, scratch: Path, view: View) -> None:
-        self.plan = plan
-        self.scratch = scratch
-        self.view = view
-        inside = replace(plan, args=[view.inward(arg) for arg in plan.args])
-        if plan.tests is not None:
-            inside.tests = [view.inward(test) for test in plan.tests]
-        (scratch / plan_file.FILE).write_text(json.dumps(inside, default=fields_of), "utf-8")
-        self.command = [sys.executable, "-m", "pytest", "-p", "teardown_sentinel", *inside.args]
-        settings = dict(setting.split("=", 1) for setting in plan.environment)
-        self.environment = view.environment(os.environ | settings)
-        self.environment[plan_file.VARIABLE] = str(scratch)
-        self.environment.pop(layout.WATCHED_VARIABLE, None)  # a nested run would ignore the plan
-        if plan.isolated:
-            (scratch / "t").mkdir()
-            self.environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "t"))
-        self.deadline = time.monotonic() + (plan.time_limit or float("inf"))
-
-    def read(self, name: str) -> bytes:
-        """Return a file of the scratch folder, with the real paths in place of the view's."""
-        path = self.scratch / name
-        if not path.exists():
-            return b""
-        return self.view.outward(path.read_bytes())
-
-    def load_report(self, folder: Path) -> Report | None:
-        """Return the report in the run's folder, with the real paths in place of the view's."""
-        path = folder / layout.REPORT
-        if not path.exists():
-            return None
-        if self.plan.isolated:
-            path.write_bytes(self.view.outward(path.read_bytes()))
-        return latest_report(folder)
-
-    def failure_text(self, report: Report | None) -> bytes:
-        """Return pytest's output and the failures' messages, which --tb=no keeps out of it."""
-        messages = []
-        if report:
-            messages = [attempt.message for test in report.tests for attempt in test.attempts]
-        return self.read(_OUTPUT) + "\n".join(messages).encode(errors="replace")
+    seconds: float = 0.0
+    before_last_test: bool = False
 
 
-class Runner:
-    """Runs plans. `shows` says whether a report has the fault in question.
+NO_PAUSE = Pause()
 
-    Each isolated plan gets a private view of the checkout. Leaving the context ends every
-    process and removes every view, and so does the death of this process.
+
+class TrialRunner:
+    """Runs repeats of one command. As a context, it leaves no process and no file behind.
+
+    `recorded` has the results of the run that is repeated. `pins` are the variations with which the
+    fork server starts, and so those under which it imports.
     """
 
-    def __init__(self, shows: Callable[[Report], bool], *, quiet_stdout: bool = False) -> None:
-        self._shows = shows
-        self._quiet_stdout = quiet_stdout
-        self._running: dict[subprocess.Popen[bytes], _Start] = {}
-        self._views: dict[tuple[Path, ...], Views] = {}
+    def __init__(
+        self,
+        command: RecordedCommand,
+        budget: Budget,
+        recorded: Mapping[str, Case],
+        pins: Mapping[str, str] | None = None,
+    ) -> None:
+        self.command = command
+        self.budget = budget
+        self.recorded = recorded
+        self.pins = dict(pins or {})
+        self.limits = TimeLimits()
+        self.runs = 0
+        self.can_fork = CAN_FORK and os.environ.get(FORK_VARIABLE) != "off"
+        self._launcher = Launcher()
+        self._server: ForkClient | None = None
+        self._server_files: list[str] | None = None
+        self._has_checked_own_doing = False
 
-    def __enter__(self) -> Runner:
+    def __enter__(self) -> TrialRunner:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._running.clear()
-        for views in self._views.values():
-            views.close()
-        self._views.clear()
-
-    @property
-    def running(self) -> list[Plan]:
-        return [start.plan for start in self._running.values()]
-
-    def run(self, plan: Plan) -> Trial:
-        """Run a plan in the checkout itself, with our terminal and our signals."""
-        scratch = tempfile.mkdtemp(prefix="sentinel-")
+    def __exit__(self, *exception: object) -> None:
         try:
-            start = _Start(plan, Path(scratch), View())
-            code, stop_request = launch.call(start.command, start.environment, self._quiet_stdout)
-            trial = self._trial(start, code)
+            self.close_server()
         finally:
-            tree.remove(scratch)
-        trial.stop_request = stop_request
-        return trial
+            self._launcher.close()
 
-    def start(self, plan: Plan) -> None:
-        """Start an isolated plan in the background, in a view of its own."""
-        views = self._views_for(plan)
-        view = views.open()
-        start = _Start(plan, views.keeper.new_folder(), view)
-        cwd = view.inward(os.path.realpath(plan.cwd or "."))
-        order = WardenOrder(start.command, cwd, start.environment, view.mounts)
-        self._running[views.keeper.launch(order, start.scratch / _OUTPUT)] = start
+    # Commands
 
-    def _views_for(self, plan: Plan) -> Views:
-        folders = scope.folders_for(plan)
-        if folders not in self._views:
-            self._views[folders] = Views(folders)
-        return self._views[folders]
+    def shell_lines(self, spec: TrialSpec) -> tuple[str, str]:
+        """Return the command for a spec, and the same with its secrets masked for a report.
 
-    def wait(self, deadline: float = float("inf")) -> Trial | None:
-        """Return the next trial to end, or None if the deadline comes first."""
-        while self._running and (now := time.monotonic()) < deadline:
-            for warden, start in list(self._running.items()):
-                has_ended = warden.poll() is not None or now > start.deadline
-                if has_ended and (trial := self._finish(warden)):
-                    return trial
-            time.sleep(0.01)
-        return None
+        If it has too many tests to name, this writes their ids into the report folder.
+        """
+        spec = self._runnable(spec)
+        order_file = None
+        if spec.tests and not _can_name_tests(spec):
+            order_file = f"{self.command.folder}-order-{digest('order', spec.tests)[-8:]}.txt"
+            with contextlib.suppress(OSError):  # a folder that was downloaded may be read-only
+                os.makedirs(os.path.dirname(order_file), exist_ok=True)
+                files.write_atomically(order_file, "\n".join(spec.tests) + "\n")
+        real = self.command.shell_line(spec, order_file)
+        return real, self.command.masked().shell_line(spec, order_file)
 
-    def abandon(self) -> None:
-        """End the trials that are running, without their results."""
-        for warden in list(self._running):
-            keeper.end(warden)
-            start = self._running.pop(warden)
-            start.view.release()
-            tree.remove(str(start.scratch))
+    def _runnable(self, spec: TrialSpec) -> TrialSpec:
+        """Import everything if a file cannot be named, as with tests that --pyargs has found."""
+        rootdir = Path(self.command.rootdir)
+        if all((rootdir / file).exists() for file in spec.files or ()):
+            return spec
+        return replace(spec, imports=None)
 
-    def _finish(self, warden: subprocess.Popen[bytes]) -> Trial | None:
-        """End a trial and return it. One that its view may have failed starts again instead."""
-        code = warden.returncode
-        keeper.end(warden)
-        start = self._running.pop(warden)
-        trial = self._trial(start, code)
-        trial.changes = start.view.release()
-        is_spoilt = code != 0 and start.view.may_have_caused(start.failure_text(trial.report))
-        tree.remove(str(start.scratch))
-        if is_spoilt and self._views_for(start.plan).switch_to_copies():
-            self.start(start.plan)
-            return None
-        return trial
-
-    def _trial(self, start: _Start, code: int | None) -> Trial:
-        receipt = start.read(plan_file.RECEIPT)
-        folder = Path(os.fsdecode(receipt)) if receipt else None
-        report = None
-        if folder and code is not None:
-            report = start.load_report(folder)
-        lines = start.read(_OUTPUT)[-4000:].decode(errors="replace").splitlines()
-        status = 128 - code if code and code < 0 else code or 0
-        trial = Trial(
-            start.plan, "clean", report, status, folder, "\n".join(lines[-_OUTPUT_LINES:])
+    def _new_plan(self, args: list[str]) -> Plan:
+        command = self.command
+        return Plan(
+            args=args,
+            cwd=command.cwd,
+            rootdir=command.rootdir or None,
+            replay=True,
+            isolated=True,
         )
-        whole_lines = start.read(plan_file.EVIDENCE).split(b"\n")[:-1]
-        trial.evidence = [json.loads(line) for line in whole_lines]
-        if report and self._shows(report):
-            trial.outcome = "reproduced"
-        elif not report or report.verdict in ("usage-error", "interrupted", "aborted"):
-            trial.outcome = "inconclusive"
+
+    # Fresh trials
+
+    def fresh(self, spec: TrialSpec, pause: Pause = NO_PAUSE) -> Trial:
+        """Run a spec in a new pytest."""
+        return self.all_fresh([(spec, pause)])[0]
+
+    def all_fresh(self, jobs: Sequence[tuple[TrialSpec, Pause]]) -> list[Trial]:
+        """Run some specs side by side, each in a new pytest."""
+        if not self.command.is_parsed:
+            self.collect(jobs[0][0].files)
+        trials = self._run_fresh(jobs)
+        if not self._has_checked_own_doing and self._may_be_own_doing(trials[0]):
+            self._has_checked_own_doing = True
+            if self._mend_own_doing(jobs[0]):
+                trials = self._run_fresh(jobs)
+        self.runs += len(jobs)
+        return trials
+
+    def _run_fresh(self, jobs: Sequence[tuple[TrialSpec, Pause]]) -> list[Trial]:
+        self.budget.check()
+        started = [self._start_fresh(spec, pause) for spec, pause in jobs]
+        try:
+            wait_until(lambda: all(process.has_ended() for process in started), self.budget)
+        except BaseException:
+            for process in started:
+                process.release()
+            raise
+        trials = []
+        for job, process in zip(jobs, started, strict=True):
+            trial = _read_fresh_trial(job[0], process)
+            is_spoilt = _overlay_may_have_failed_it(trial, process)
+            trial.changes = process.release()
+            if is_spoilt and process.views.switch_to_copies():
+                self.close_server()
+                trial = self._run_fresh([job])[0]
+            trials.append(trial)
+        return trials
+
+    def _start_fresh(self, spec: TrialSpec, pause: Pause) -> PytestProcess:
+        spec = self._runnable(spec)
+        if _can_name_tests(spec):
+            plan = self._new_plan(self.command.arguments(spec))
+        else:
+            plan = self._new_plan(self.command.arguments_to_collect(spec))
+            plan.tests = list(spec.tests)
+        if spec.files == []:
+            plan.files = []
+        plan.distributed = spec.workers
+        plan.pause = pause.seconds
+        plan.victim_last = pause.before_last_test
+        for name, seconds in vars(self.limits).items():
+            setattr(plan, name, seconds)
+        process = self._launcher.prepare(plan)
+        process.start(self.command.program, self.command.environment(spec))
+        return process
+
+    def _may_be_own_doing(self, trial: Trial) -> bool:
+        """Return True if a trial went wrong in a way that our own arrangements could explain.
+
+        A database may not start in our temporary folder, or the fork server may hold its port.
+        """
+        if trial.spec.workers or trial.spec.variations.keys() & {"timing", "not-repeatable"}:
+            return False
+        if trial.thwarted(self.recorded):
+            return True
+        last_test = trial.spec.tests[-1:]
+        for test in trial.tests:
+            before = self.recorded.get(without_group(test.nodeid))
+            expected = {failure.exception for failure in before.failures} if before else set()
+            for failure in test.failures:
+                if not failure.exception or failure.exception in expected:
+                    continue
+                if failure.phase in ("setup", "collect"):
+                    return True
+                if test.nodeid in last_test and failure.exception not in _ERRORS_OF_LOGIC:
+                    return True
+        return False
+
+    def _mend_own_doing(self, job: tuple[TrialSpec, Pause]) -> bool:
+        """Run a job without our arrangements, and drop the one that fails it. Return True if so."""
+        had_server = self._server is not None and self._server.is_serving
+        self.close_server()
+        self._launcher.own_temporary_folders = False
+        is_mended = not self._may_be_own_doing(self._run_fresh([job])[0])
+        self._launcher.own_temporary_folders = True
+        if not is_mended:
+            return False
+        if self._may_be_own_doing(self._run_fresh([job])[0]):
+            self._launcher.own_temporary_folders = False
+            warn(
+                "The tests do not work in a temporary folder of their own, so trials now use "
+                "yours. What they leave there stays."
+            )
+            return True
+        if had_server:
+            self.can_fork = False
+        return had_server
+
+    # Forked trials
+
+    def collect(self, wanted_files: Sequence[str] | None) -> Collected:
+        """Return the tests of some files at least, or for None, all that the command selects.
+
+        Raise `InputError` if pytest does not get that far.
+        """
+        server = self._server_for(wanted_files)
+        if server.collected is None:
+            say(defuse(visible(server.process.last_output())), error=True)
+            raise InputError("pytest cannot collect the tests here; its output is above")
+        return server.collected
+
+    def forked(self, spec: TrialSpec, request: ForkRequest, silence: float) -> Trial:
+        """Run a request in a fork, or where there is none, in a pytest that records less.
+
+        It counts as hung once no test has ended for `silence` seconds. The process may have
+        imported more files than the spec asks for, and its hash seed is that of `pins`.
+        """
+        self.budget.check()
+        spec = self._runnable(spec)
+        for name, value in spec.variations.items():
+            if self.pins.get(name) != value:
+                request.vary.append(f"{name}={value}")
+        if self.can_fork:
+            server = self._server_for(spec.files)
+            trial = Trial(spec=spec, tests=[])
+            if server.is_serving:
+                trial = server.fork(spec, request, silence, self.budget)
+        else:
+            server = self._start_server(spec.files, only_request=request)
+            try:
+                trial = server.await_only_trial(spec, request, silence, self.budget)
+            finally:
+                server.close()
+        self.runs += 1
         return trial
+
+    def close_server(self) -> None:
+        """End the fork server. The next forked trial starts another, with only its own imports."""
+        server = self._server
+        self._server = None
+        if server:
+            server.close()
+
+    def _server_for(self, wanted_files: Sequence[str] | None) -> ForkClient:
+        """Return a server that has collected these files, which is the last one if possible."""
+        new_files = None
+        if wanted_files is not None:
+            rootdir = self.command.rootdir
+            new_files = [os.path.abspath(os.path.join(rootdir, file)) for file in wanted_files]
+        if self._server and (self._server.is_serving or not self.can_fork):
+            if self._server_files is None:
+                return self._server
+            if new_files is not None:
+                if set(new_files) <= set(self._server_files):
+                    return self._server
+                new_files = list(dict.fromkeys([*self._server_files, *new_files]))
+        self.close_server()
+        self._server = self._start_server(new_files)
+        self._server_files = new_files
+        collected = self._server.await_collection(self.budget)
+        if collected and not self.command.is_parsed:
+            self.command = as_parsed(self.command, collected, self.command.attempt.args)
+        if not self.can_fork:
+            self._server.stop()  # it has done its job, and must hold no port
+        return self._server
+
+    def _start_server(
+        self, wanted_files: Sequence[str] | None, only_request: ForkRequest | None = None
+    ) -> ForkClient:
+        """Start a fork server, with the user's own arguments."""
+        command = self.command
+        plan = self._new_plan([*vary_options(self.pins), *command.attempt.args])
+        plan.is_fork_server = True
+        plan.files = None if wanted_files is None else list(wanted_files)
+        plan.seed = command.attempt.random_seed
+        if "random-seed" in self.pins:
+            plan.seed = int(self.pins["random-seed"])
+        server = ForkClient(self._launcher.prepare(plan), only_request)
+        server.process.start(command.program, command.environment(TrialSpec((), (), self.pins)))
+        return server
+
+
+def can_be_forked(spec: TrialSpec, pins: Mapping[str, str]) -> bool:
+    """Return True if a fork of a process with these pins can have the spec's conditions."""
+    hash_seed = spec.variations.get("hash-seed")
+    return not spec.workers and hash_seed in (None, pins.get("hash-seed"))
+
+
+def _can_name_tests(spec: TrialSpec) -> bool:
+    """Return True if a spec's tests can stand on the command line."""
+    if spec.imports is None or len(spec.tests) > _MOST_NAMED_TESTS:
+        return False
+    return not any(MASK in test for test in spec.tests)
+
+
+def _read_fresh_trial(spec: TrialSpec, process: PytestProcess) -> Trial:
+    report = _read_report(process)
+    return Trial(
+        spec=spec,
+        tests=report.tests if report else [],
+        report=report,
+        output=process.last_output(),
+        evidence=process.scratch.evidence(),
+    )
+
+
+def _read_report(process: PytestProcess) -> Report | None:
+    """Return a trial's report, with the real paths in place of its view's."""
+    folder = process.attempt_folder()
+    if folder is None or not (folder / layout.REPORT).exists():
+        return None
+    path = folder / layout.REPORT
+    path.write_bytes(process.view.outward(path.read_bytes()))
+    return latest_report(folder)
+
+
+def _overlay_may_have_failed_it(trial: Trial, process: PytestProcess) -> bool:
+    """Look at pytest's output and at the failures' messages, which --tb=no keeps out of that."""
+    if trial.report and trial.report.verdict == "passed":
+        return False
+    messages = [failure.message for test in trial.tests for failure in test.failures]
+    text = process.whole_output() + "\n".join(messages).encode(errors="replace")
+    return process.view.may_have_caused(text)

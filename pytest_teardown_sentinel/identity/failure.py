@@ -117,6 +117,25 @@ def same_failure(first: FailureId | str, second: FailureId | str, level: Failure
     return failure_key(first, level) == failure_key(second, level)
 
 
+def raised_at_the_same_place(first: Execution, second: Execution) -> bool:
+    """Return True if two executions failed at one statement, whatever values they had.
+
+    An experiment pursues a failure by this rule. A polluter may leave another count each time, but
+    a failure of the statement before is another failure.
+    """
+    one = FailureId.of(first)
+    other = FailureId.of(second)
+    if one.exception != other.exception:
+        return False
+    if not one.function and not one.site:  # a death, or a report from before these were recorded
+        return True
+    if (one.function, one.site, one.calls) != (other.function, other.site, other.calls):
+        return False
+    if one.site or (first.line is not None and first.line == second.line):
+        return True
+    return same_failure(one, other, "broad")  # an edit may have moved the line
+
+
 def failure_key(failure: FailureId | str, level: FailureLevel) -> str:
     """Return a text that is equal for the failures that are the same at this level."""
     if level in ("exact", "broad"):

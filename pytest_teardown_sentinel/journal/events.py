@@ -334,6 +334,8 @@ class TestRaised(Event, tag="test-raised"):
     began: float = 0.0
     ended: float = 0.0
     """When the phase that raised ran, since the epoch. The test may have moved that clock."""
+    line: int | None = None
+    """Where in `function` it was raised."""
 
 
 class Read(Event, tag="read"):

@@ -148,6 +148,8 @@ class AttemptInfo(Struct, kw_only=True):
     """The interpreter's prefix."""
     hash_seed: int | None = None
     timezone: str | None = None
+    program: str = ""
+    """See `Attempt.program`."""
 
     @property
     def is_managed(self) -> bool:

@@ -6,7 +6,7 @@ reads it from there. A file is used, and not arguments, so that any number of no
 
 from __future__ import annotations
 
-from .structs import Struct, field
+from .structs import Struct
 
 VARIABLE = "TEARDOWN_SENTINEL_PLAN"
 #: The plan itself, in the scratch folder.
@@ -38,9 +38,8 @@ class Plan(Struct, kw_only=True):
     """The ids to run, in this order. None for all that the arguments select."""
     files: list[str] | None = None
     """Collect only these files. None for all."""
-    collect_only: bool = False
-    environment: list[str] = field(default_factory=list)
-    """More environment variables, each as NAME=VALUE."""
+    is_fork_server: bool = False
+    """Collect, and then run only what is asked for. See `forks`."""
     seed: int | None = None
     """The seed for pytest-randomly."""
     previous: str | None = None
@@ -56,7 +55,9 @@ class Plan(Struct, kw_only=True):
     exit_timeout: float | None = None
     teardown_timeout: float | None = None
     test_timeout: float | None = None
+    fallback_test_timeout: float | None = None
+    """The limit for a test, if the project has set none."""
+    longest_exit_timeout: float | None = None
+    """Lowers the project's limit for the exit, in a trial whose result is known before that."""
     spent: float = 0.0
     """Seconds of --sentinel-deadline that earlier attempts have used."""
-    time_limit: float | None = None
-    """Seconds after which an isolated run is ended, and is inconclusive."""

@@ -63,6 +63,19 @@ class Culprit(Struct):
         return self.nodeid or self.fixture or self.location
 
 
+class TrialSetting(Struct):
+    """The conditions under which experiments have shown a failure. `stress` repeats them."""
+
+    tests: list[str]
+    """In the order in which they run, with any victim last."""
+    imports: list[str] | None = None
+    """The test files to import besides those of the tests. None for all."""
+    vary: list[str] = field(default_factory=list)
+    """The sources of chance that are set, each as NAME=VALUE."""
+    workers: bool = False
+    """Whether two xdist workers share the tests."""
+
+
 class Leak(Struct):
     """What only a leak's finding has."""
 
@@ -112,6 +125,8 @@ class Finding(Struct):
     """The signal was a request to stop, from outside the run."""
     quarantined: bool = False
     """It would be an error, but a quarantine entry covers it."""
+    setting: TrialSetting | None = None
+    """What `command` runs, if a search has proved that to cause it."""
 
     @property
     def traits(self) -> KindTraits:
@@ -177,6 +192,8 @@ class Execution(Struct):
     """What a quarantine entry would hold for this failure, then for other phases or subtests."""
     quarantined: bool = False
     """An entry covered each of those failures."""
+    line: int | None = None
+    """Where in `function` it was raised."""
 
 
 class Case(Struct):
@@ -274,6 +291,8 @@ class Attempt(Struct):
     """The subtests that did not pass."""
     changed_files: list[str] = field(default_factory=list)
     """Files that it used after an earlier attempt had altered them. If any, it clears nothing."""
+    program: str = ""
+    """How pytest was started: "pytest" or "python -m pytest". Empty if that is not known."""
 
     def process_named(self, name: str | None) -> Process | None:
         """Return the main process or the xdist worker of this name, if the attempt had it."""
@@ -318,6 +337,8 @@ class Diagnosis(Struct):
     runs: int = 0
     tried: list[str] = field(default_factory=list)
     not_tried: list[str] = field(default_factory=list)
+    setting: TrialSetting | None = None
+    """What `command` runs."""
 
 
 class Precedent(Struct):

@@ -7,7 +7,7 @@ of 10 runs, the last of which was a failure:
 - `clean_runs_needed(4, 10)` is 10. After that many passes in a row, `is_fixed` holds. `history`,
   `quarantine suggest` and `stress` all ask these two, so they agree.
 
-`bisect` has a model of its own, since it weighs many suspects against each other.
+The search for a polluter has a model of its own, but only to find a candidate. Its proof is here.
 """
 
 from __future__ import annotations
@@ -31,13 +31,30 @@ _FEWEST_CLEAN_RUNS = 10
 #: For the same reason, no rate that a user states is taken to be higher than this.
 _HIGHEST_STATED_RATE = 0.5
 
-#: How often both sides of one of `diagnose`'s proofs must come out the same. Three suffice where
-#: every setting has always given one result, since chance has then shown no part in it.
-PROOF_RUNS = 3
-#: Once some setting has both failed and passed, chance has a part, and three runs are too few.
-NOISY_PROOF_RUNS = 8
-#: The share of the passing side's runs that must pass. A noisy test fails there now and then too.
-PROOF_PASSING_SHARE = 0.75
+#: The odds against chance from which an experiment's answer counts as proved.
+PROOF_EVIDENCE = 1_000
+#: Forked runs stop adding to that here, which takes four pairs for a failure that always comes.
+FORKED_EVIDENCE = 100
+#: Fresh runs must give this much on their own, which takes three pairs at the least.
+FRESH_EVIDENCE = 30
+#: What it counts for that a test is already proved to break another one of the same run.
+KNOWN_POLLUTER_EVIDENCE = 30
+#: So many clean runs would miss a failure that comes once in ten less often than `_DOUBT`.
+RUNS_FOR_A_RARE_FAILURE = 30
+#: What a real cause may look like: its failure rate, the rate without it, and how common that is.
+#: Most always fail. Some are races, and some are in a test that is flaky in another way too.
+_REAL_CAUSES = (
+    (1.0, 0.0, 0.60),
+    (0.9, 0.0, 0.04),
+    (0.7, 0.0, 0.05),
+    (0.5, 0.0, 0.06),
+    (0.3, 0.0, 0.07),
+    (0.15, 0.0, 0.05),
+    (0.07, 0.0, 0.03),
+    (1.0, 0.1, 0.04),
+    (1.0, 0.3, 0.02),
+    (0.8, 0.1, 0.04),
+)
 
 
 def interval(failures: int, runs: int) -> tuple[float, float]:
@@ -112,3 +129,30 @@ def is_job_broken(earlier_failures: int, earlier_runs: int, streak: int) -> bool
     # Laplace's estimate, which is never 0 or 1 however few the runs.
     rate = (earlier_failures + 1) / (earlier_runs + 2)
     return rate**streak < _JOB_STREAK_DOUBT
+
+
+def evidence_of_difference(
+    failures: int, runs: int, control_failures: int, control_runs: int
+) -> float:
+    """Return the odds that a setting fails more often than its control, and not by chance.
+
+    It is how much better the `_REAL_CAUSES` explain the counts than the one rate for both sides
+    that fits them best. If there is such a rate, the odds ever reach N with a chance of at most 1
+    in N, however often they are looked at. This is Wasserman, Ramdas and Balakrishnan's "universal
+    inference", and `benchmarks/polluter_search.py` checks it by simulation.
+    """
+    if not runs or not control_runs:
+        return 1.0
+    by_a_cause = 0.0
+    for rate, control_rate, share in _REAL_CAUSES:
+        chance = _chance_of_series(failures, runs, rate)
+        control_chance = _chance_of_series(control_failures, control_runs, control_rate)
+        by_a_cause += share * chance * control_chance
+    all_failures = failures + control_failures
+    all_runs = runs + control_runs
+    return by_a_cause / _chance_of_series(all_failures, all_runs, all_failures / all_runs)
+
+
+def _chance_of_series(failures: int, runs: int, rate: float) -> float:
+    """Return the chance of one particular series of runs that has so many failures."""
+    return rate**failures * (1 - rate) ** (runs - failures)

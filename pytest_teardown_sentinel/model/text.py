@@ -43,3 +43,10 @@ def code_words(source: str) -> str:
         code = line.partition("  #")[0]
         words += code.split()
     return " ".join(words)
+
+
+def rough_duration(seconds: float) -> str:
+    """Return an estimate in words, such as "about 40 s" or "about 12 min"."""
+    if seconds < 90:
+        return f"about {max(round(seconds), 1)} s"
+    return f"about {round(seconds / 60):,} min"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import sys
 import time
@@ -12,9 +13,8 @@ import pytest
 from ..folder import real_args
 from ..folder.opening import new_run_id
 from ..model import layout
-from ..model import plan as plan_file
 from ..model.attempt import AttemptInfo, Role, Settings
-from ..model.codec import decode, parse_json
+from ..model.command import MODULE, SCRIPT
 from ..model.plan import Plan
 from ..quarantine import file as quarantine_file
 from ..quarantine.location import locate
@@ -24,12 +24,6 @@ from ..system.stored_text import bounded_id
 
 #: A deadline of 0 would be none at all, so one that has already passed is set to this.
 _NO_TIME_LEFT = 0.01
-
-
-def read_plan(folder: str) -> Plan:
-    """Read the plan that one of our commands has written for this pytest."""
-    with open(os.path.join(folder, plan_file.FILE), "rb") as file:
-        return decode(Plan, parse_json(file.read()))
 
 
 def role_of(plan: Plan | None) -> Role:
@@ -74,7 +68,14 @@ def describe_attempt(
         environment=sys.prefix,
         hash_seed=builds.hash_seed(os.environ),
         timezone=builds.timezone(os.environ),
+        program=_program(),
     )
+
+
+def _program() -> str:
+    """Return how to start pytest so that it can import what this one can."""
+    imports_from_here = bool(sys.path) and os.path.abspath(sys.path[0]) == os.getcwd()
+    return MODULE if imports_from_here else SCRIPT
 
 
 def arguments_of(config: pytest.Config) -> list[str]:
@@ -121,6 +122,10 @@ def apply_plan(info: AttemptInfo, plan: Plan, plan_folder: str) -> None:
         settings.exit_timeout = plan.exit_timeout
     if plan.test_timeout is not None:
         settings.test_timeout = plan.test_timeout
+    if plan.fallback_test_timeout is not None and not settings.test_timeout:
+        settings.test_timeout = plan.fallback_test_timeout
+    if plan.longest_exit_timeout is not None:
+        settings.exit_timeout = min(settings.exit_timeout or math.inf, plan.longest_exit_timeout)
     if plan.teardown_timeout is not None:
         settings.teardown_timeout = plan.teardown_timeout
     if settings.deadline:

@@ -16,6 +16,7 @@ import pytest
 from ..content.stored import record_start
 from ..folder import real_args
 from ..folder.opening import OpenAttempt, open_attempt, register_with_outer, release
+from ..folder.plans import read_plan
 from ..model import layout
 from ..model import plan as plan_file
 from ..model.attempt import AttemptInfo, Settings
@@ -68,7 +69,7 @@ def _start_named(config: pytest.Config, given: argparse.Namespace) -> None:
     is_nested = switch.is_nested()
     # A nested pytest only inherits this variable: the plan is the outer one's.
     plan_folder = None if is_nested else os.environ.get(plan_file.VARIABLE)
-    plan = attempt_info.read_plan(plan_folder) if plan_folder else None
+    plan = read_plan(plan_folder) if plan_folder else None
     settings = read_settings(config, given)
     info = attempt_info.describe_attempt(config, given, settings, attempt_info.role_of(plan))
     if plan and plan_folder:
@@ -79,6 +80,10 @@ def _start_named(config: pytest.Config, given: argparse.Namespace) -> None:
         with contextlib.suppress(OSError):  # an earlier run's green files must not stay
             release(open_attempt(info))
         raise pytest.UsageError(str(error)) from None
+    if plan and plan_folder and plan.is_fork_server:
+        PlanFollower(plan_folder, plan).follow(config, None)
+        watching.serve_forks(config, info, plan_folder)
+        return
     attempt_info.locate_history(config, given, info)
 
     hosted = private.is_hosted()

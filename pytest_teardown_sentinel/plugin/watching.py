@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from ..folder.opening import OpenAttempt, move_sidecar
+from ..folder.plans import read_plan
 from ..journal import events
 from ..model import layout
 from ..model.attempt import AttemptInfo, Settings
@@ -16,13 +17,12 @@ from ..probe.context import Context, ProbeConfig
 from ..probe.install import Probe
 from ..probe.order import OrderEnforcer
 from ..probe.plan import PlanFollower
-from ..probe.vary import VaryHooks
 from ..probe.xdist import probe_config_from
 from ..system import files
 from ..system.private_folder import shared_secrets_path
 from ..system.real import real
 from . import switch
-from .attempt_info import junit_path, read_plan
+from .attempt_info import junit_path
 from .imports import plain_imports
 
 
@@ -87,20 +87,23 @@ def follow_order(config: pytest.Config, settings: Settings) -> None:
         )
 
 
-def _apply_variations(context: Context, settings: Settings) -> None:
-    """Apply each --sentinel-vary, or raise a `UsageError` that names the one that is wrong."""
-    if not settings.vary:
-        return
-    # This loads all of `diagnose`, which no ordinary run needs.
-    from ..experiments.diagnose.causes import turn
+def serve_forks(config: pytest.Config, info: AttemptInfo, plan_folder: str) -> None:
+    """Make this pytest a fork server. It has no supervisor, and records nothing."""
+    from ..probe import trials  # no ordinary run needs this
 
-    hooks = VaryHooks(context)
-    context.register(hooks)
-    for variation in settings.vary:
-        try:
-            turn(variation, hooks)
-        except (ValueError, ImportError) as error:
-            raise pytest.UsageError(f"--sentinel-vary {variation}: {error}") from None
+    switch.note_watching()
+    context = Context(
+        config, ProbeConfig(os.devnull, real.clock(), None, info.settings), in_worker=False
+    )
+    trials.serve_forks(context, info, plan_folder)
+
+
+def _apply_variations(context: Context, settings: Settings) -> None:
+    """Apply each --sentinel-vary."""
+    if settings.vary:
+        from ..probe import trials  # no ordinary run needs this
+
+        trials.apply_variations(context, settings.vary)
 
 
 def _report_in_process(

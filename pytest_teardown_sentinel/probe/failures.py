@@ -84,7 +84,10 @@ def raised_event(error: BaseException, report: _Report, context: Context) -> Tes
         causes=_causes_part(causes, sources.rootdir),
         subtest=subtest_part(scrub(private.subtest_being_reported())),
     )
-    return TestRaised(exception, function=function, site=site, signature=clip(failure.text()))
+    raised = TestRaised(exception, function=function, site=site, signature=clip(failure.text()))
+    if own_lines:
+        _, raised.line = own_lines[-1]
+    return raised
 
 
 def broad_signatures(

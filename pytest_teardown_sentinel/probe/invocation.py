@@ -55,7 +55,7 @@ class InvocationRecorder:
         """Journal the options, and the gates that they turn on."""
         config = session.config
         with self._context.shield:
-            self._journal.write(self._arguments_event(config))
+            self._journal.write(describe_arguments(self._context))
             if config.getoption("lf", False) and private.cache_has_failures(config):
                 self._is_narrowed = True
             self._gates = _gates_with_limits(config)
@@ -68,12 +68,7 @@ class InvocationRecorder:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         """Journal what has chosen the tests and their order."""
-        config = session.config
-        paths = [bounded_id(str(path)) for path in config.getoption("file_or_dir", ())]
-        seed = config.getoption("randomly_seed", None)
-        if type(seed) is not int:  # pytest-randomly has not replaced a word such as "default"
-            seed = None
-        self._journal.write(events.SelectionMade(paths, seed, whole=not self._is_narrowed))
+        self._journal.write(describe_selection(session.config, whole=not self._is_narrowed))
         return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: object) -> None:
@@ -95,18 +90,30 @@ class InvocationRecorder:
             if "coverage" in self._gates and private.coverage_was_judged(session.config):
                 self._journal.write(events.Policy("coverage", judged=True))
 
-    def _arguments_event(self, config: pytest.Config) -> events.Arguments:
-        options = _masked_options(config)
-        configured = _on_by_configuration(config, given={option.dest for option in options})
-        if self._context.probe_config.settings.quarantine != "off":
-            configured.append("sentinel_quarantine")
-        return events.Arguments(
-            options=options,
-            distribution=_distribution(config),
-            coverage=private.measures_coverage(config),
-            configured=configured,
-            faulthandler_exits=bool(_optional_ini(config, "faulthandler_exit_on_timeout")),
-        )
+
+def describe_arguments(context: Context) -> events.Arguments:
+    """Return the event for how pytest has read its command line and its configuration."""
+    config = context.config
+    options = _masked_options(config)
+    configured = _on_by_configuration(config, given={option.dest for option in options})
+    if context.probe_config.settings.quarantine != "off":
+        configured.append("sentinel_quarantine")
+    return events.Arguments(
+        options=options,
+        distribution=_distribution(config),
+        coverage=private.measures_coverage(config),
+        configured=configured,
+        faulthandler_exits=bool(_optional_ini(config, "faulthandler_exit_on_timeout")),
+    )
+
+
+def describe_selection(config: pytest.Config, *, whole: bool) -> events.SelectionMade:
+    """Return the event for what has chosen the tests and their order."""
+    paths = [bounded_id(str(path)) for path in config.getoption("file_or_dir", ())]
+    seed = config.getoption("randomly_seed", None)
+    if type(seed) is not int:  # pytest-randomly has not replaced a word such as "default"
+        seed = None
+    return events.SelectionMade(paths, seed, whole=whole)
 
 
 def _gates_with_limits(config: pytest.Config) -> list[str]:

@@ -34,6 +34,15 @@ class OrderEnforcer:
             raise pytest.UsageError(f"--sentinel-order: {value}: {error.strerror}") from None
         return cls([line for line in lines if line])
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Collect only what the command line names, and not a folder that addopts adds to it."""
+        config = session.config
+        on_command_line = set(map(str, config.invocation_params.args))
+        named = [arg for arg in config.args if arg in on_command_line]
+        if self._wanted is None and named:
+            config.args[:] = named
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]

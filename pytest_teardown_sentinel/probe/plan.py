@@ -107,13 +107,6 @@ class PlanFollower:
             return True
         return None
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self) -> bool | None:
-        """Run no test if the plan only collects them."""
-        if self._plan.collect_only:
-            return True
-        return None
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> Generator[None, Any, Any]:
         """Make the plan's pause, before or after the last test."""

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..experiments.runner import Runner, Trial
 from ..finish import publish
 from ..journal.reader import read_facts
 from ..model.attempt import AttemptInfo, Build
@@ -16,10 +15,12 @@ from ..model.errors import InputError
 from ..model.plan import Plan
 from ..model.report import Report
 from ..model.statuses import HIDDEN_FAILURE
+from ..model.text import rough_duration
 from ..system import builds
 from ..system.output import warn
 from ..verdict.decision import status_of_managed_run
 from ..verdict.retries import combine
+from .attempts import EndedAttempt, run_attempt
 from .conclusion import conclude
 from .planner import NextAttempt, Planner
 
@@ -45,25 +46,31 @@ class RunOutcome:
 
 
 def run(
-    args: list[str], limits: RetryLimits, tell: Callable[[str], None], *, quiet: bool
+    args: list[str],
+    limits: RetryLimits,
+    tell: Callable[[str], None],
+    explain: Callable[[Report, Path], None],
+    *,
+    quiet: bool,
 ) -> RunOutcome:
     """Run pytest with these arguments, retry as the planner says, and publish the final report.
 
     `tell` gets one line before each attempt. With `quiet`, pytest's output goes to stderr.
+    `explain` gets the report and the report folder once the verdict is final. It may add to the
+    findings before they are published.
     """
     planner = Planner(limits.retries, limits.replay_budget)
-    runner = Runner(lambda report: bool(report.open_debts), quiet_stdout=quiet)
     job = _tox_job()
     began = time.monotonic()
 
     tell("attempt 1: running pytest")
-    trial = runner.run(Plan(args=args, job=job))
-    if trial.report is None or trial.folder is None:
-        return RunOutcome(trial.status)
-    report = trial.report
-    folder = trial.folder
+    ended = run_attempt(Plan(args=args, job=job), quiet=quiet)
+    if ended.report is None or ended.folder is None:
+        return RunOutcome(ended.status)
+    report = ended.report
+    folder = ended.folder
     number = 1
-    while not trial.stop_request and (following := planner.after(report)):
+    while not ended.stop_request and (following := planner.after(report)):
         number += 1
         plan = following.plan
         plan.args = args
@@ -71,12 +78,12 @@ def run(
         plan.previous = report.run_id
         plan.spent = time.monotonic() - began
         tell(f"attempt {number}: {_announcement(following)}")
-        trial = runner.run(plan)
-        if trial.report is None or trial.folder is None:
+        ended = run_attempt(plan, quiet=quiet)
+        if ended.report is None or ended.folder is None:
             break
-        report = _whole_run(report, trial.report)
-        folder = trial.folder
-    return _finish(report, folder, trial, planner, limits)
+        report = _whole_run(report, ended.report)
+        folder = ended.folder
+    return _finish(report, folder, ended, planner, limits, explain)
 
 
 def _tox_job() -> str | None:
@@ -90,16 +97,10 @@ def _announcement(attempt: NextAttempt) -> str:
     """Say what an attempt is for. For a replay, say how long it takes and how to go without."""
     if attempt.seconds is None:
         return attempt.purpose
-    text = f"{attempt.purpose}, which should take {_roughly(attempt.seconds)}."
+    text = f"{attempt.purpose}, which should take {rough_duration(attempt.seconds)}."
     if attempt.is_optional:
         text += " To accept a pass without this check, give `run` --replay-budget 0."
     return text
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 90:
-        return f"about {max(round(seconds), 1)} s"
-    return f"about {round(seconds / 60):,} min"
 
 
 def _whole_run(so_far: Report, latest: Report) -> Report:
@@ -113,7 +114,12 @@ def _whole_run(so_far: Report, latest: Report) -> Report:
 
 
 def _finish(
-    report: Report, folder: Path, last: Trial, planner: Planner, limits: RetryLimits
+    report: Report,
+    folder: Path,
+    last: EndedAttempt,
+    planner: Planner,
+    limits: RetryLimits,
+    explain: Callable[[Report, Path], None],
 ) -> RunOutcome:
     """Give the run its final verdict, and write its files. `folder` is its last attempt's."""
     unjudged = last.status if last.report is None else 0
@@ -130,6 +136,8 @@ def _finish(
         facts.info.settings.exit_code,
         fail_on_flaky=limits.fail_on_flaky,
     )
+    if not was_cut_short:
+        explain(report, Path(facts.info.folder))
     try:
         publish.publish(report, None, facts, folder)
     except publish.PublishError as error:

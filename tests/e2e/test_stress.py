@@ -57,7 +57,6 @@ def test_with_no_node_id_a_green_run_is_refused(project):
     assert "no test failed in the latest run" in result.err
 
 
-@pytest.mark.xfail(reason="it does not yet reuse the failed run's arguments", strict=True)
 def test_with_no_node_id_it_keeps_the_arguments_of_the_latest_run(project):
     project.conftest("def pytest_addoption(parser): parser.addoption('--backend')")
     project.suite("def test_a(pytestconfig): assert pytestconfig.option.backend != 'old'")

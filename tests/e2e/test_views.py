@@ -19,9 +19,11 @@ from checkouts import GIT, commit_all, git
 from harness import PATIENCE, XDIST, is_running, paste, wait_until
 from searches import finish_search
 
-from pytest_teardown_sentinel.experiments.runner import Runner
+from pytest_teardown_sentinel.experiments.budget import Budget
+from pytest_teardown_sentinel.experiments.locating import command_from_args
+from pytest_teardown_sentinel.experiments.runner import TrialRunner
 from pytest_teardown_sentinel.experiments.views.copy import MAX_BYTES
-from pytest_teardown_sentinel.model.plan import Plan
+from pytest_teardown_sentinel.model.command import TrialSpec
 
 #: The variable that chooses the kind of view.
 VIEW = "TEARDOWN_SENTINEL_VIEW"
@@ -497,12 +499,13 @@ def run_trial(request, project, monkeypatch):
     """Return a function that runs pytest once in a view of the project, and returns the trial."""
     monkeypatch.setenv(VIEW, request.param)
 
-    def run(*args, **fields):
-        plan = Plan(args=list(args), cwd=str(project.path), replay=True, isolated=True, **fields)
-        plan.environment = [f"{name}={value}" for name, value in project.env.items()]
-        with Runner(lambda report: False) as runner:
-            runner.start(plan)
-            return runner.wait()
+    def run(*args, workers=False):
+        monkeypatch.chdir(project.path)
+        for name, value in project.env.items():
+            monkeypatch.setenv(name, value)
+        command = command_from_args(args, project.reports)
+        with TrialRunner(command, Budget(print), recorded={}) as runner:
+            return runner.fresh(TrialSpec(("test_it.py::test_it",), workers=workers))
 
     return run
 
@@ -537,7 +540,7 @@ def test_workers_import_from_the_view(run_trial, project):
     project.write("src/shop.py", "def save(): open(__file__ + '.out', 'x').close()")
     project.suite("import shop\ndef test_it(): shop.save()")
     project.env["PYTHONPATH"] += f":{project.path}/src"
-    trial = run_trial(*XDIST, distributed=True)
+    trial = run_trial(*XDIST, workers=True)
     assert [change.path for change in trial.changes] == [f"{project.path}/src/shop.py.out"]
 
 
@@ -547,11 +550,6 @@ def test_a_crash_has_its_native_stack_and_the_real_rootdir(run_trial, project):
     report = run_trial().report
     assert report.rootdir == str(project.path)
     assert "native" in [stack.kind for stack in report.errors[0].stacks]
-
-
-def test_a_trial_past_its_time_limit_is_ended(run_trial, project):
-    project.suite("def test_it(): forever()")
-    assert run_trial(time_limit=1).outcome == "inconclusive"
 
 
 # Where there is no view

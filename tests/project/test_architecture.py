@@ -24,8 +24,7 @@ LAYERS = [
     {"history", "markers"},
     {"finish"},
     {"supervisor", "__init__"},
-    {"experiments"},
-    {"plugin", "retry"},
+    {"experiments", "plugin", "retry"},
     {"cli"},
     {"__main__"},
 ]
@@ -41,7 +40,7 @@ LATE_IMPORTS = {
     # What only some runs need, and takes long to import.
     ("finish/publish", "markers/files"),
     ("finish/precedents", "history/precedents"),
-    ("plugin/watching", "experiments/diagnose/causes/__init__"),
+    ("plugin/watching", "probe/trials/__init__"),
 }
 BACK_ENDS = ("/backend", "supervisor/generic", "supervisor/windows/job", "views/overlay")
 
@@ -108,8 +107,6 @@ def test_no_modules_import_each_other_in_a_circle(modules):
 def test_only_the_listed_imports_are_late(modules):
     late = set()
     for module, tree in modules.items():
-        if module.startswith("experiments/diagnose/causes/"):  # each is loaded in two processes
-            continue
         for function in ast.walk(tree):
             if isinstance(function, ast.FunctionDef):
                 imported = own_imports(module, function, modules)

@@ -1,71 +1,132 @@
-"""Puts a bisection's answer into words, and into the report."""
+"""What `bisect` answers, in JSON, in words, and in the report."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+from typing import Literal
+
 from ...identity.fault import digest
+from ...model.command import TrialSpec
+from ...model.nodeids import same_test
 from ...model.report import Culprit, Finding, Report
 from ...model.text import count_of
-from .stages import Answer
-from .target import Target
+from ..target import Target
+
+
+@dataclass(kw_only=True)
+class Answer:
+    """The outcome of a bisection. docs/bisect.md explains the fields to users."""
+
+    result: Literal["tests", "import", "not-reproduced", "inconclusive"] = "inconclusive"
+    tests: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Test modules whose import is needed, other than those of `tests`."""
+    victim: str | None = None
+    confidence: float = 0.0
+    reproduced: bool = False
+    complete: bool = False
+    """More trials would not help."""
+    rate: float | None = None
+    rest_fails: bool | None = None
+    candidates: list[str] = field(default_factory=list)
+    runs: int = 0
+    command: str | None = None
+    grows: bool = False
+    """It takes a number of tests, or a length of time, rather than particular tests."""
+    moved: bool = False
+    """The crash came with other stacks than the recorded one."""
+    other_failures: int = 0
+    """Trials that went wrong in another way."""
+
+    @property
+    def is_found(self) -> bool:
+        return self.result in ("tests", "import")
 
 
 def conclusion(answer: Answer) -> str:
-    runs = count_of(answer.runs, "run")
-    if answer.result == "not-reproduced":
-        return (
-            f"It did not happen again in {runs}. It may be rarer than "
-            "that, or need the CI machine, its environment, or other workers beside it."
-        )
-    if answer.result == "inconclusive" and answer.grows:
-        return (
-            "No test is named: other tests bring it about just as well, so it grows with the "
-            "number of tests or the time that they take. Look for what every test adds to, "
-            "such as a fixture that leaks."
-        )
-    if answer.result == "inconclusive":
-        state = "It does happen here" if answer.reproduced else "It has not happened here"
-        if answer.other_failures:
-            state += f", and {answer.other_failures} of {runs} failed in another way"
-        if answer.complete:
-            return f"No answer: the trials prove nothing. {state}."
-        return f"No answer: the budget ran out. {state}. Run bisect again to carry on."
+    """Return the sentence that an answer begins with. Its tests and files follow that."""
+    if not answer.is_found:
+        return _why_not_found(answer)
     if answer.result == "import":
         if answer.files:
             return "No test is to blame. It is enough to import:"
         return "No test is to blame: a conftest.py or a plugin causes it."
     if answer.tests == [answer.victim]:
         return "No other test is to blame. This one fails on its own:"
+    subject = "These tests together make" if len(answer.tests) > 1 else "This test makes"
     effect = f"{answer.victim} fail" if answer.victim else "it happen"
-    return f"{'These tests together make' if answer.tests[1:] else 'This test makes'} {effect}:"
+    return f"{subject} {effect}:"
 
 
-def record(report: Report, target: Target, answer: Answer, command: str | None) -> bool:
-    """`command` is the answer's, without secrets. Returns whether there was anything to record."""
-    if not (answer.tests or answer.files):
+def _why_not_found(answer: Answer) -> str:
+    runs = count_of(answer.runs, "run")
+    if answer.result == "not-reproduced":
+        return (
+            f"It did not happen again in {runs}. It may be rarer than "
+            "that, or need the CI machine, its environment, or other workers beside it."
+        )
+    if answer.grows and answer.candidates:
+        return (
+            "No one test is to blame: it takes many of a kind together, and as many others do not "
+            "cause it. Look for what they all use up, such as a pool of connections."
+        )
+    if answer.grows:
+        return (
+            "No test is named: other tests bring it about just as well, so it grows with the "
+            "number of tests or the time that they take. Look for what every test adds to, "
+            "such as a fixture that leaks."
+        )
+    state = "It does happen here" if answer.reproduced else "It has not happened here"
+    if answer.other_failures:
+        state += f", and {answer.other_failures} of {runs} failed in another way, or were skipped"
+    if answer.complete:
+        return f"No answer: the trials prove nothing. {state}."
+    return f"No answer: the budget ran out. {state}. Run bisect again to carry on."
+
+
+def put_in_report(
+    report: Report, target: Target, answer: Answer, spec: TrialSpec, masked_command: str
+) -> bool:
+    """Name the culprit in the target's finding. Return False if there is nobody to name."""
+    if not answer.files and answer.tests in ([], [answer.victim]) and target.finding is None:
         return False
-    reason = f"{percent_sure(answer)} sure after {count_of(answer.runs, 'run')}"
+    if not answer.files and not answer.tests:
+        return False
+    culprit = _culprit(answer)
+    finding = target.finding or _order_dependence(report, answer.victim or "")
+    if finding.culprit and culprit.nodeid and finding.culprit.nodeid == culprit.nodeid:
+        culprit.location = finding.culprit.location
+    if finding.kind == "order-dependence":
+        finding.advice = "Make the culprit restore the state that it changes."
+    finding.culprit = culprit
+    finding.command = masked_command
+    finding.setting = spec.as_setting()
+    return True
+
+
+def _culprit(answer: Answer) -> Culprit:
+    reason = f"{answer.confidence:.1%} sure after {count_of(answer.runs, 'run')}"
     if others := answer.tests[1:]:
         reason += f", together with {', '.join(others)}"
     if answer.moved:
         reason += "; the crash moved between stacks, as a memory fault does"
-    nodeid = next(iter(answer.tests), None)
-    culprit = Culprit(nodeid, None, None if nodeid else answer.files[0], "bisected", reason)
-    finding = target.finding
-    if finding is None:
-        if nodeid == answer.victim:
-            return False
-        identity = digest("order-dependence", answer.victim)
-        summary = f"{answer.victim} fails only after other code has run"
-        finding = Finding("order-dependence", "warning", summary, phase="call", signature=identity)
-        finding.advice = "Make the culprit restore the state that it changes."
-        finding.victim = answer.victim
-        finding = next((one for one in report.findings if one.signature == identity), finding)
-        report.findings += [finding] * (finding not in report.findings)
-    elif finding.culprit and nodeid and finding.culprit.nodeid == nodeid:
-        culprit.location = finding.culprit.location
-    finding.culprit, finding.command = culprit, command
-    return True
+    if answer.tests:
+        return Culprit(nodeid=answer.tests[0], basis="bisected", reason=reason)
+    return Culprit(location=answer.files[0], basis="bisected", reason=reason)
 
 
-def percent_sure(answer: Answer) -> str:
-    return f"{min(answer.confidence, 0.999):.1%}"
+def _order_dependence(report: Report, victim: str) -> Finding:
+    """Return the report's finding that a test depends on order. Add one if it has none."""
+    for finding in report.findings:
+        if finding.kind == "order-dependence" and same_test(finding.victim or "", victim):
+            return finding
+    finding = Finding(
+        "order-dependence",
+        "warning",
+        f"{victim} fails only after other code has run",
+        phase="call",
+        signature=digest("order-dependence", victim),
+        victim=victim,
+    )
+    report.findings.append(finding)
+    return finding

@@ -1,106 +1,165 @@
-"""What is known of one test so far, and what it takes to prove a cause."""
+"""What is known of one test so far, and the experiments that every cause needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from ...identity.failure import FailureId, failure_key
-from ...model import stats
-from ...model.nodeids import same_test
-from ...model.report import Attempt, Report
-from ..lab import Lab, Outcome, Setting
+from ...model.command import TrialSpec
+from ...model.report import Execution
+from ..polluters.trials import Sighting
+from ..proof import Side, Sign, compare
+from ..pursuit import Pursuit
+from ..runner import TrialRunner, can_be_forked
+from ..target import Target
+from ..trial import Trial
+
+#: Enough to see most chance that no pin removes. A proof makes many more.
+_RUNS_ALONE = 3
 
 
 @dataclass
 class Proof:
-    failing: Setting
+    """A cause that experiments have shown."""
+
+    cause: str
+    failing: TrialSpec
+    """It has been run in a fresh process, and has failed."""
     summary: str
-    advice: str = ""
+    advice: str
     culprit: str | None = None
-    state: list[str] = field(default_factory=list)
     location: str | None = None
+    state: list[str] = field(default_factory=list)
+    find_state: Callable[[], list[str]] | None = None
+    """Looks for the state. The cause stands even if there is no time left for that."""
+
+
+class Cause(Protocol):
+    """One step of a diagnosis, which varies one kind of thing."""
+
+    def names(self, study: Study) -> list[str]:
+        """Return the causes that it can prove for this test. With none, it is passed over."""
+
+    def investigate(self, study: Study) -> Proof | None:
+        """Run its experiments."""
 
 
 class Study:
-    def __init__(
-        self, lab: Lab, test: str, report: Report | None, tell: Callable[[str], None]
-    ) -> None:
-        self.lab, self.test, self.tell = lab, test, tell
-        self.others = [one for one in lab.tests if one != test]
-        self.alone = Setting((test,))
-        self.fails_alone = False
-        self.thorough = False
-        """The likely experiments have all come to nothing."""
-        self.passes = self.failures = 0
-        self.not_tried: list[str] = []
-        self._seen: dict[str, list[bool | None]] = {}
-        self.recorded: Attempt | None = None
-        self.before: list[str] = []
-        self._exception = ""
-        if report:
-            self._start_from(report)
-        dests = [option.dest for option in lab.attempt.options] + lab.attempt.configured
-        distributed = self.recorded and self.recorded.distribution
-        self.parallel = bool(distributed or {"numprocesses", "tx"}.intersection(dests))
+    """The evidence on one test. `known_polluters` are those proved for other tests so far."""
 
-    def _start_from(self, report: Report) -> None:
-        cases = (one for one in report.tests if same_test(self.test, one.nodeid))
-        failures = (
-            (case, one) for case in cases for one in case.attempts if one.outcome == "failed"
-        )
-        for case, failure in failures:
-            self.recorded, self._exception = report.attempt_of(failure), failure.exception
-            ran = next((p.tests for p in self.recorded.processes if p.name == failure.process), [])
-            known = set(self.others)
-            earlier = ran[: ran.index(case.nodeid)] if case.nodeid in ran else []
-            self.before = [test for test in earlier if test in known]
-            self.lab.test_seconds = 30 + 10 * max(test.duration for test in report.tests)
-            return
+    def __init__(self, runner: TrialRunner, target: Target, known_polluters: list[str]) -> None:
+        assert target.victim
+        self.test = target.victim
+        self.runner = runner
+        self.target = target
+        self.known_polluters = known_polluters
+        self.pursuit = Pursuit(runner, target, on_trial=self._count)
+        self.alone = TrialSpec((self.test,), variations=runner.pins)
+        """The test alone, with every source of chance pinned."""
+        self.sign_alone: Sign = "void"
+        """What `alone` mostly shows."""
+        self.failing_alone: TrialSpec | None = None
+        """The plainest spec in which it has failed alone in a fresh process."""
+        self.is_noisy = False
+        """One and the same spec has both failed and passed."""
+        self.signs: list[Sign] = []
+        """Of each run of the test that is evidence, in order."""
+        self.failures: list[Execution] = []
+        """Those of the runs that showed the failure in question."""
+        self.other_failures: list[Execution] = []
+        self.hash_seeds: set[str | None] = set()
+        """Those that it has run with."""
+        self.not_tried: list[str] = []
 
     @property
-    def noisy(self) -> bool:
-        """One and the same setting has both failed and passed."""
-        return any(True in seen and False in seen for seen in self._seen.values())
+    def fails_alone(self) -> bool:
+        return self.sign_alone == "shown"
 
-    def note(self, setting: Setting, outcome: Outcome) -> bool | None:
-        """Whether the test failed. None if it did not run, or failed in another way than it had."""
-        report = outcome.trial.report
-        case = (
-            next((one for one in report.tests if one.nodeid == self.test), None) if report else None
-        )
-        kinds = (
-            {failure_key(FailureId.of(one), "exception") for one in case.failures} if case else None
-        )
-        failed = None
-        if kinds and (not self._exception or self._exception in kinds):
-            failed = True
-        elif case and case.outcome == "passed":
-            failed = False
-        self.passes, self.failures = self.passes + (failed is False), self.failures + bool(failed)
-        self._seen.setdefault(repr(setting), []).append(failed)
-        return failed
+    @property
+    def has_passed(self) -> bool:
+        return "clean" in self.signs
 
-    def try_all(self, settings: Sequence[Setting]) -> list[bool | None]:
-        return list(map(self.note, settings, self.lab.run(settings)))
+    def announce(self, step: str) -> None:
+        self.runner.budget.announce(step)
 
-    def fails(self, setting: Setting) -> bool | None:
-        """It runs only a setting that it has not tried yet."""
-        return (self._seen.get(repr(setting)) or self.try_all([setting]))[-1]
+    def run_alone(self) -> None:
+        """Find out what the test does on its own, which every cause is compared with."""
+        self.announce("running it alone")
+        signs = [self.quick(self.alone) for _ in range(_RUNS_ALONE)]
+        self.is_noisy = "shown" in signs and "clean" in signs
+        if "clean" in signs:
+            self.sign_alone = "clean"
+        elif "shown" in signs:
+            self.sign_alone = "shown"
+            self._fail_alone_afresh()
+        if self.target.failure is None and self.failures:
+            self.target.failure = self.failures[0]
 
-    def observe(self, setting: Setting) -> Outcome:
-        return self.lab.run([setting])[0]
+    def _fail_alone_afresh(self) -> None:
+        """Check in a fresh process that it fails alone, since forks differ from those."""
+        for spec in (replace(self.alone, variations={}), self.alone):
+            if self.fresh(spec) == "shown":
+                self.failing_alone = spec
+                return
+        if not self.pursuit.can_fork:
+            self.is_noisy = True
+            return
+        # Either the fork server has imported another test's file, or forking itself does it.
+        self.runner.close_server()
+        if self.quick(self.alone) != "clean":
+            self.pursuit.stop_forking()
+        self.sign_alone = "clean"
+        self.signs = ["clean"]
+        self.failures.clear()
 
-    def confirm(self, failing: Setting, passing: Setting) -> bool:
-        """One setting fails every time. The other passes every time, or if noisy mostly."""
-        times = stats.NOISY_PROOF_RUNS if self.noisy else stats.PROOF_RUNS
-        for setting in (failing, passing):
-            seen = self._seen.setdefault(repr(setting), [])
-            if not all(self._seen[repr(failing)]):
-                return False
-            self.try_all([setting] * (times - len(seen)))
-        bad, good = self._seen[repr(failing)], self._seen[repr(passing)]
-        if self.noisy and len(bad) < stats.NOISY_PROOF_RUNS and all(bad):
-            return self.confirm(failing, passing)
-        # By chance alone, all failures would rarely fall to the one side.
-        return all(bad) and good.count(False) >= len(good) * stats.PROOF_PASSING_SHARE
+    def quick(self, spec: TrialSpec) -> Sign:
+        """Run a spec once, in a fork if possible."""
+        return self._sign(*self.pursuit.run_quickly(spec))
+
+    def fresh(self, spec: TrialSpec) -> Sign:
+        """Run a spec once, in a fresh process."""
+        return self._sign(*self.pursuit.run_fresh(spec))
+
+    def observe(self, spec: TrialSpec) -> Trial:
+        """Run a spec once, for what its variations see."""
+        trial, _ = self.pursuit.run_quickly(spec)
+        return trial
+
+    def proves(self, failing: TrialSpec, passing: TrialSpec, *, in_forks: bool = True) -> bool:
+        """Run both specs in turn. Return True if the first keeps failing and the other does not.
+
+        Pass `in_forks=False` if the difference is not known to show in a fork.
+        """
+        sides: dict[Side, TrialSpec] = {"failing": failing, "passing": passing}
+
+        def fresh(side: Side) -> Sign:
+            return self.fresh(sides[side])
+
+        def forked(side: Side) -> Sign:
+            return self.quick(sides[side])
+
+        both_fork = all(can_be_forked(spec, self.runner.pins) for spec in sides.values())
+        may_fork = in_forks and both_fork and self.pursuit.can_fork
+        self.announce("checking a candidate, with both sides in turn")
+        return compare(fresh, forked if may_fork else None, must_be_steady=True).ruling == "proved"
+
+    def _sign(self, trial: Trial, sighting: Sighting) -> Sign:
+        """Return what a trial says. One that repeats the test shows only a failure after a pass."""
+        if sighting in ("void", "clean"):
+            return sighting
+        result = trial.result_of(self.test)
+        if "not-repeatable" in trial.spec.variations and result:
+            has_passed = any(execution.outcome == "passed" for execution in result.attempts)
+            return "shown" if has_passed else "clean"
+        return "shown"
+
+    def _count(self, trial: Trial, sighting: Sighting) -> None:
+        result = trial.result_of(self.test)
+        failures = result.failures if result else []
+        if sighting == "void":
+            self.other_failures += failures[:1]
+            return
+        self.signs.append("clean" if sighting == "clean" else "shown")
+        self.failures += failures[:1]
+        self.hash_seeds.add(trial.spec.variations.get("hash-seed"))

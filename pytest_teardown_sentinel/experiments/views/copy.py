@@ -93,6 +93,9 @@ class _Copy(View):
         moved["PYTHONPATH"] = os.pathsep.join(search_path)
         return moved
 
+    def for_a_fork(self) -> View:
+        return _Loan(self)
+
     def refresh(self) -> None:
         """Make the copy equal to the checkout as it is now."""
         entries = {entry.path: entry for entry in survey(self._paths.folders)}
@@ -227,6 +230,20 @@ class _Copy(View):
         for folder in map(str, self._paths.folders):
             pairs += [folder, self._paths.copy_of(folder)]
         (self._startup / "moves").write_bytes(os.fsencode("\0".join(pairs)))
+
+
+class _Loan(View):
+    """A copy that a fork server has lent to one trial. It stays the server's afterwards."""
+
+    def __init__(self, copy: _Copy) -> None:
+        self._copy = copy
+
+    def release(self) -> list[Change]:
+        changes = self._copy.release()
+        self._copy.in_use = True
+        if changes:
+            self._copy.refresh()
+        return changes
 
 
 def _is_not_bytecode(path: str) -> bool:

@@ -39,6 +39,7 @@ class Keeper:
         )
         try:
             self._folder.mkdir(mode=0o700)
+            self._folder.chmod(0o711)  # see `new_temporary_folder`
         except OSError:
             self._process.kill()  # whatever has that name is not ours to remove
             self.close()
@@ -47,7 +48,16 @@ class Keeper:
     def new_folder(self) -> Path:
         """Make an empty folder. Its name is short, since a socket's path has a low limit."""
         folder = self._folder / str(next(self._numbers))
-        folder.mkdir()
+        folder.mkdir(mode=0o700)
+        return folder
+
+    def new_temporary_folder(self) -> Path:
+        """Make a folder for a trial's TMPDIR.
+
+        Like /tmp it is open to all users, since a test may start a server that runs as another.
+        """
+        folder = self.new_folder()
+        folder.chmod(0o1777)
         return folder
 
     def launch(self, order: WardenOrder, output: Path) -> subprocess.Popen[bytes]:

@@ -19,9 +19,9 @@ from pathlib import Path
 import psutil
 
 from ...system import processes
+from ...system.mounting import Layers, Mounts
 from . import tree
 from .keeper import Keeper
-from .mounting import Layers, Mounts
 from .survey import survey
 from .view import Change, Unavailable, View
 from .warden import MOUNT_FAILED, WardenOrder
@@ -67,7 +67,7 @@ class Overlays:
             _make_folder_like(checkout, upper)
             os.mkdir(work)
             all_layers.append(Layers(checkout, bytecode, upper, work))
-        return _Overlay(scratch, Mounts(all_layers, self._options, self._in_user_namespace))
+        return _Overlay(self, scratch, Mounts(all_layers, self._options, self._in_user_namespace))
 
 
 def _ways_to_mount(folders: Sequence[Path]) -> list[tuple[str, bool]]:
@@ -101,9 +101,14 @@ def _is_gits(path: str) -> bool:
 class _Overlay(View):
     mounts: Mounts
 
-    def __init__(self, scratch: str, mounts: Mounts) -> None:
+    def __init__(self, source: Overlays, scratch: str, mounts: Mounts) -> None:
+        self._source = source
         self._scratch = scratch
         self.mounts = mounts
+
+    def for_a_fork(self) -> View:
+        """Return another overlay, which the fork mounts on top of this one."""
+        return self._source.open()
 
     def may_have_caused(self, failure: bytes) -> bool:
         text = failure.lower()

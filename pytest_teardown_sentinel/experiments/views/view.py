@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from .mounting import Mounts
+from ...system.mounting import Mounts
 
 
 class Unavailable(OSError):
@@ -43,6 +43,10 @@ class View:
     def may_have_caused(self, failure: bytes) -> bool:
         """Tell whether a failed trial's output shows an error that this kind of view brings."""
         return False
+
+    def for_a_fork(self) -> View:
+        """Return the view for one trial that is forked from a process in this view."""
+        return self
 
     def release(self) -> list[Change] | None:
         """Throw away what the trial changed, and return a list of it, or None if it is unknown."""

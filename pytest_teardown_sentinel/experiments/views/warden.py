@@ -20,9 +20,8 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from ...model import plan
-from ...system import processes
-from . import mounting
-from .mounting import Layers, Mounts
+from ...system import mounting, processes
+from ...system.mounting import Mounts
 
 MOUNT_FAILED = "teardown-sentinel: cannot mount the view"
 _NOT_STARTED = 125
@@ -39,15 +38,13 @@ class WardenOrder(NamedTuple):
     mounts: Mounts | None
 
     def encode(self) -> bytes:
-        return json.dumps(self).encode() + b"\n"
+        mounts = self.mounts.encode() if self.mounts else None
+        return json.dumps([self.command, self.cwd, self.environment, mounts]).encode() + b"\n"
 
     @classmethod
     def decode(cls, line: bytes) -> WardenOrder:
         command, cwd, environment, mounts = json.loads(line)
-        if mounts:
-            layers, *how = mounts
-            mounts = Mounts([Layers(*folders) for folders in layers], *how)
-        return cls(command, cwd, environment, mounts)
+        return cls(command, cwd, environment, Mounts.decode(mounts) if mounts else None)
 
 
 def main() -> NoReturn:

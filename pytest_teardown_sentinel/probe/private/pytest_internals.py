@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from types import FrameType
 from typing import Any
@@ -156,3 +157,9 @@ def stopped_early(terminalreporter: Any) -> bool:
     if session is None:
         return True
     return bool(session.shouldfail or session.shouldstop)
+
+
+def tear_down_fixtures(session: pytest.Session) -> None:
+    """End every fixture that is still set up, when the tests stop before the last one."""
+    with contextlib.suppress(Exception):  # the fixtures' own errors, of no interest by now
+        session._setupstate.teardown_exact(None)

@@ -7,6 +7,7 @@ or from `sys.modules`, so that a run which does not use it does not load it.
 from __future__ import annotations
 
 import _thread
+import atexit
 import contextlib
 import functools
 import re
@@ -75,3 +76,16 @@ def all_tasks() -> list[Any]:
     with contextlib.suppress(RuntimeError):  # no loop is running in this thread
         tasks.update(module.all_tasks())
     return [task for task in tasks if not task.done()]
+
+
+# Exit handlers
+
+
+def forget_exit_handlers() -> None:
+    """Drop every function that has been registered with `atexit`."""
+    atexit._clear()
+
+
+def run_exit_handlers() -> None:
+    """Call the functions that are registered with `atexit` now."""
+    atexit._run_exitfuncs()

@@ -17,9 +17,7 @@ def test_a_wait_ends_even_if_our_own_clock_stands_still(monkeypatch):
     assert sum(pauses) == pytest.approx(0.4)
 
 
-@pytest.mark.parametrize(
-    "folder", ["journal", "plugin", "probe", "supervisor", "experiments/diagnose/causes"]
-)
+@pytest.mark.parametrize("folder", ["journal", "plugin", "probe", "supervisor"])
 def test_what_runs_in_the_tested_process_reads_no_other_clock(folder):
     modules = list((PACKAGE / folder).rglob("*.py"))
     assert modules != []

@@ -1,0 +1,79 @@
+"""Diagnoses several tests with one runner, within one budget."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+from ...model.nodeids import same_test
+from ...model.report import Culprit, Diagnosis, Report
+from ...model.structs import replace
+from ..budget import OutOfBudget
+from ..runner import TrialRunner
+from ..target import Target
+from .inquiry import Inquiry
+from .study import Study
+
+#: A shorter turn would rarely reach an answer, so with many tests the last ones get none.
+_SHORTEST_TURN = 15.0
+
+
+class DiagnosisSession:
+    """Gives each test a share of the time, and what is left over to those without an answer."""
+
+    def __init__(self, runner: TrialRunner, targets: Sequence[Target]) -> None:
+        self._runner = runner
+        known_polluters: list[str] = []
+        self._inquiries = [Inquiry(Study(runner, target, known_polluters)) for target in targets]
+        self._why_cut_short = "it was interrupted"
+
+    def run(self) -> None:
+        """Work until every test has its answer, or the budget is spent."""
+        budget = self._runner.budget
+        end = budget.deadline
+        try:
+            self._take_turns(end)
+            self._take_turns(end)
+        finally:
+            budget.deadline = end
+        self._why_cut_short = "the budget ran out"
+
+    def _take_turns(self, end: float) -> None:
+        budget = self._runner.budget
+        waiting = [inquiry for inquiry in self._inquiries if not inquiry.is_over]
+        for turn, inquiry in enumerate(waiting):
+            now = time.monotonic()
+            if now >= end:
+                return
+            share = max((end - now) / (len(waiting) - turn), _SHORTEST_TURN)
+            budget.deadline = min(now + share, end)
+            budget.tell(f"Diagnosing {inquiry.study.test}")
+            with contextlib.suppress(OutOfBudget):
+                inquiry.go_on()
+
+    def answers(self, report: Report | None) -> list[Diagnosis]:
+        """Return what is known of each test, and put that into the report if it has the test."""
+        answers = []
+        for inquiry in self._inquiries:
+            answer, masked_command = inquiry.diagnosis(self._why_cut_short)
+            answers.append(answer)
+            if report and answer.runs:
+                _put_in_report(replace(answer, command=masked_command), report)
+        return answers
+
+
+def _put_in_report(answer: Diagnosis, report: Report) -> None:
+    if not any(same_test(test.nodeid, answer.test) for test in report.tests):
+        return
+    report.diagnoses = [other for other in report.diagnoses if other.test != answer.test]
+    report.diagnoses.append(answer)
+    if answer.cause != "order" or answer.culprit is None:
+        return
+    for finding in report.findings:
+        if finding.kind == "order-dependence" and same_test(finding.victim or "", answer.test):
+            reason = "`diagnose` ran it with and without this test"
+            finding.culprit = Culprit(answer.culprit, basis="bisected", reason=reason)
+            finding.advice = answer.advice
+            finding.command = answer.command
+            finding.setting = answer.setting
