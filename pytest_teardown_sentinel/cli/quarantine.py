@@ -106,6 +106,16 @@ def _path(arguments: argparse.Namespace, recorded_rootdir: str | None = None) ->
     return Path(location.default_path(rootdir))
 
 
+def _rootdir_of(path: Path) -> Path:
+    """Return the folder from which a quarantine file's node ids count.
+
+    A file of the usual name lies in its rootdir. One that the user has named may lie anywhere.
+    """
+    if path.name == layout.QUARANTINE:
+        return path.parent
+    return location.guess_rootdir(default_folder())
+
+
 def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Enter a test's failures in the latest run, or else that run's faults at exit."""
     report = worst_report(arguments.reports or default_folder())
@@ -116,7 +126,7 @@ def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResul
     else:
         found = signatures.of_test(report, arguments.nodeid)
         owned = arguments.nodeid
-    owner = arguments.owner or CodeOwners(path.parent).of(owned)
+    owner = arguments.owner or CodeOwners(_rootdir_of(path)).of(owned)
     if not owner:
         raise InputError("CODEOWNERS names nobody for it, so give --owner")
     if arguments.until < file.today():
@@ -159,8 +169,9 @@ def _handle_suggest(arguments: argparse.Namespace, console: Console) -> CommandR
     """Show the changes that the history calls for, as a patch."""
     path = _path(arguments)
     entries = file.load(str(path)) if path.exists() else []
-    owners = CodeOwners(path.parent)
-    project = path_in_repository(str(path.resolve().parent), os.environ)
+    rootdir = _rootdir_of(path)
+    owners = CodeOwners(rootdir)
+    project = path_in_repository(str(rootdir.resolve()), os.environ)
 
     def owner_of(test: str | None) -> str:
         return owners.of(test or "") or _NOBODY
@@ -175,7 +186,7 @@ def _handle_suggest(arguments: argparse.Namespace, console: Console) -> CommandR
 
 def _listing(verb: str, path: Path, entries: list[QuarantineEntry], style: Style) -> CommandResult:
     """Return the result that shows some entries of a file, under a line that begins with `verb`."""
-    index = SourceIndex(path.parent)
+    index = SourceIndex(_rootdir_of(path))
     rows = []
     lines = style.wrap(f"{verb} {relative(path)}: {count_of(len(entries), 'entry', 'entries')}")
     for entry in entries:

@@ -165,6 +165,14 @@ def test_suggest_enters_what_is_flaky_and_list_notices_when_it_is_gone(project):
     assert entry["gone"]
 
 
+def test_a_file_in_another_folder_finds_its_tests_from_the_rootdir(project):
+    project.suite(FAILING)
+    project.write("ci/known.toml", ENTRY)
+    listing = check_command(project.path, "quarantine", "list", "--file", "ci/known.toml").out
+    assert "test_it.py::test_a" in listing
+    assert "gone" not in listing
+
+
 def test_a_misspelt_key_is_a_usage_error(quarantined):
     quarantined.write(FILE, ENTRY.replace("owner", "onwer"))
     result = quarantined.run()
