@@ -16,7 +16,7 @@ from pathlib import Path
 from ..model import forks
 from ..model.codec import decode, parse_json
 from ..model.command import TrialSpec
-from ..model.forks import Collected, ForkRequest
+from ..model.forks import ForkRequest, TrialCollection
 from ..model.nodeids import without_group
 from ..model.report import Case, Execution
 from ..model.statuses import code_and_signal
@@ -40,7 +40,7 @@ class ForkClient:
 
     def __init__(self, process: PytestProcess, only_request: ForkRequest | None = None) -> None:
         self.process = process
-        self.collected: Collected | None = None
+        self.collected: TrialCollection | None = None
         self._requests: int | None = None
         self._own_pids: set[int] = set()
         self._own_temporary_files: set[str] = set()
@@ -51,13 +51,13 @@ class ForkClient:
             os.mkfifo(fifo, 0o600)
             self._requests = os.open(fifo, os.O_RDWR)  # so that neither side waits for the other
 
-    def await_collection(self, budget: Budget) -> Collected | None:
+    def await_collection(self, budget: Budget) -> TrialCollection | None:
         """Wait until the server has collected its tests. Return None if it has ended instead."""
         process = self.process
         wait_until(lambda: process.scratch.has(forks.COLLECTED) or process.has_ended(), budget)
         if not process.scratch.has(forks.COLLECTED):
             return None
-        self.collected = decode(Collected, parse_json(process.scratch.read(forks.COLLECTED)))
+        self.collected = decode(TrialCollection, parse_json(process.scratch.read(forks.COLLECTED)))
         self._own_pids = {other.pid for other in processes.descendants(process.warden_pid)}
         self._own_temporary_files = self._temporary_files()
         return self.collected

@@ -14,7 +14,7 @@ from ..folder import real_args
 from ..model import layout, nodeids
 from ..model.command import MODULE, SCRIPT, RecordedCommand
 from ..model.errors import InputError
-from ..model.forks import Collected
+from ..model.forks import TrialCollection
 from ..model.options import Option
 from ..model.report import Attempt, Report
 from ..model.structs import replace
@@ -88,7 +88,7 @@ def command_from_args(args: Sequence[str], folder: Path) -> RecordedCommand:
 
 
 def as_parsed(
-    command: RecordedCommand, collected: Collected, args: Sequence[str]
+    command: RecordedCommand, collected: TrialCollection, args: Sequence[str]
 ) -> RecordedCommand:
     """Complete a command with what pytest has made of it, when it was given `args`."""
     parsed = collected.attempt

@@ -13,7 +13,7 @@ from ..identity.fault import digest
 from ..model import layout
 from ..model.command import RecordedCommand, TrialSpec, vary_options
 from ..model.errors import InputError
-from ..model.forks import Collected, ForkRequest
+from ..model.forks import ForkRequest, TrialCollection
 from ..model.nodeids import without_group
 from ..model.plan import Plan
 from ..model.report import Case, Report
@@ -229,7 +229,7 @@ class TrialRunner:
 
     # Forked trials
 
-    def collect(self, wanted_files: Sequence[str] | None) -> Collected:
+    def collect(self, wanted_files: Sequence[str] | None) -> TrialCollection:
         """Return the tests of some files at least, or for None, all that the command selects.
 
         Raise `InputError` if pytest does not get that far.

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..model import nodeids
 from ..model.command import RecordedCommand
 from ..model.errors import InputError
-from ..model.forks import Collected
+from ..model.forks import TrialCollection
 from ..model.report import Attempt, Report
 from ..model.text import first_line
 from .locating import command_from_args, command_of
@@ -33,7 +33,7 @@ def command_for(
     return command_from_args(given, folder)
 
 
-def collect_files_of(runner: TrialRunner, names: Sequence[str]) -> Collected:
+def collect_files_of(runner: TrialRunner, names: Sequence[str]) -> TrialCollection:
     """Collect the files of some node ids, or everything if one of those files cannot be found."""
     paths = []
     for name in names:
@@ -46,7 +46,7 @@ def collect_files_of(runner: TrialRunner, names: Sequence[str]) -> Collected:
     return runner.collect(list(dict.fromkeys(paths)))
 
 
-def find_tests(given: str, collected: Collected) -> list[str]:
+def find_tests(given: str, collected: TrialCollection) -> list[str]:
     """Return the tests that a node id stands for. Raise `InputError` if there are none."""
     for tests in (collected.tests, collected.deselected):
         if found := named_by(given, tests, collected.rootdir):
@@ -59,7 +59,7 @@ def find_tests(given: str, collected: Collected) -> list[str]:
     raise InputError(message)
 
 
-def refuse_broken_files(collected: Collected, only: Collection[str] | None = None) -> None:
+def refuse_broken_files(collected: TrialCollection, only: Collection[str] | None = None) -> None:
     """Raise `InputError` if a file could not be collected, or if one of `only` could not."""
     for file in collected.broken:
         if only is None or file.nodeid in only:

@@ -3,7 +3,7 @@
 A fork server is a pytest that has collected its tests, and then forks a child for each trial. Each
 side writes files into a scratch folder, and the other reads them:
 
-1. The server writes a `Collected` into `COLLECTED`, in the folder of its plan.
+1. The server writes a `TrialCollection` into `COLLECTED`, in the folder of its plan.
 2. The command writes a `ForkRequest` into `REQUEST` in a new folder, and sends that folder's path
    as a line through the FIFO `REQUESTS`. An empty line ends the server.
 3. The child adds a line to `RESULTS` there for each test, with its `Case`.
@@ -26,7 +26,7 @@ RESULTS = "results"
 RETURN_CODE = "return-code"
 
 
-class Collected(Struct, kw_only=True):
+class TrialCollection(Struct, kw_only=True):
     """What a pytest has collected, and how it has read its command line."""
 
     attempt: Attempt

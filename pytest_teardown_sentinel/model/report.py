@@ -186,14 +186,14 @@ class Execution(Struct):
     """It ran, and failed as expected. That counts as skipped."""
     function: str = ""
     """FILE::NAME of the project's innermost function on the traceback."""
+    line: int | None = None
+    """Where in `function` it was raised."""
     site: str = ""
     """An assertion's line of source, or the class of the exception that it was raised from."""
     signatures: list[str] = field(default_factory=list)
     """What a quarantine entry would hold for this failure, then for other phases or subtests."""
     quarantined: bool = False
     """An entry covered each of those failures."""
-    line: int | None = None
-    """Where in `function` it was raised."""
 
 
 class Case(Struct):

@@ -133,7 +133,7 @@ def test_an_order_dependence_stays_red_and_no_lone_pass_clears_it(project):
     result = project.cli("run")
     assert result.ending == ("test-failure", 1)
     assert result.finding["kind"] == "order-dependence"
-    assert result.finding["culprit"] is None
+    assert result.finding["culprit"]["nodeid"] == "test_it.py::test_a"
     assert project.run("--lf").ending == ("test-failure", 1)
 
 

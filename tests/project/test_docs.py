@@ -158,7 +158,7 @@ ENDINGS = {
     "bisect": (1, "It does happen here"),
     "diagnose": (0, "fails after the import of tests/test_sale.py"),
     "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
-    "--was 30%": (0, "test_tags.py::test_label: 0 of 9 runs failed"),
+    "--was 30%": (1, "test_tags.py::test_label: 9 of 9 runs failed"),
     "explain": (0, "captured: tests/test_cart.py::test_total"),
     "history alerts": (0, "No job keeps failing"),
     "history flaky": (0, "new since 4c87c8e"),

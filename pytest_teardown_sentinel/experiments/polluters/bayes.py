@@ -83,7 +83,7 @@ def _entropy(chance: float) -> float:
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     """Where the search stands."""
 
     next_trial: int | None
@@ -125,7 +125,7 @@ class PrefixSearch:
         misses = self._known_misses()
         return _likelihood(failures, misses + runs) / _likelihood(failures, misses)
 
-    def step(self, pending: Sequence[int] = ()) -> Step:
+    def step(self, pending: Sequence[int] = ()) -> SearchStep:
         """Return what to try next. Some trial must have failed.
 
         `pending` trials count as clean, so that another can be chosen to run beside them.
@@ -136,9 +136,9 @@ class PrefixSearch:
         while held != failing:
             question = _NextNeededItem(self, [*self.clean, *pending], failing, held)
             if question.chances[-1] < sure_enough:
-                return Step(question.best_trial(), members(held), question.likeliest_first())
+                return SearchStep(question.best_trial(), members(held), question.likeliest_first())
             held |= set_of(question.items[-1:])
-        return Step(None, members(held), [])
+        return SearchStep(None, members(held), [])
 
     def priors(self, items: Sequence[int], held: int) -> list[float]:
         """Return the prior that no further item is needed, and then that each of these is."""

@@ -21,7 +21,7 @@ import pytest
 from ...model import forks
 from ...model.attempt import AttemptInfo
 from ...model.codec import decode, parse_json
-from ...model.forks import Collected, ForkRequest
+from ...model.forks import ForkRequest, TrialCollection
 from ...model.nodeids import without_group
 from ...model.report import Attempt
 from ...model.structs import fields_of
@@ -70,7 +70,7 @@ class ForkServer:
             self._serve(session)
         return True
 
-    def _collected(self, session: pytest.Session) -> Collected:
+    def _collected(self, session: pytest.Session) -> TrialCollection:
         info = self._info
         arguments = describe_arguments(self._context)
         selection = describe_selection(session.config, whole=True)
@@ -84,7 +84,7 @@ class ForkServer:
             random_seed=selection.seed,
         )
         tests = [bounded_id(item.nodeid) for item in session.items]
-        return Collected(
+        return TrialCollection(
             attempt=attempt,
             rootdir=info.rootdir,
             tests=tests,

@@ -28,7 +28,7 @@ def flaky(tmp_path, monkeypatch, capsys):
 
 def runs_for(test, *options):
     arguments = parse(["stress", *options])
-    return stress._runs_for(test, arguments, stress._runs_by_history(arguments))
+    return stress._number_of_runs(arguments)(test)
 
 
 def test_it_asks_for_the_clean_runs_that_the_history_does(flaky):
