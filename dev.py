@@ -1,12 +1,12 @@
 """Runs the examples, the tests or the linters in .venv, which it sets up first.
 
-python3 dev.py demo                    a run that passes and then crashes
-python3 dev.py history                 the history of a made-up project
-python3 dev.py test [PYTEST_ARGS]      add -m "not slow" for a quicker run
-python3 dev.py coverage [PYTEST_ARGS]  branch coverage of the whole suite
-python3 dev.py coverage --sample       the whole suite, of which a sample is measured, as in CI
-python3 dev.py lint                    ruff and mypy
-python3 dev.py windows [PYTEST_ARGS]   the contract tests, under Wine
+python3 dev.py demo                      a run that passes and then crashes
+python3 dev.py history                   the history of a made-up project
+python3 dev.py test [PYTEST_ARGS]        add -m "not slow" for a quicker run
+python3 dev.py test --coverage           the same, with branch coverage
+python3 dev.py test --coverage --sample  all tests, of which a sample is measured, as in CI
+python3 dev.py lint                      ruff and mypy
+python3 dev.py windows [PYTEST_ARGS]     the contract tests, under Wine
 """
 
 import hashlib
@@ -79,15 +79,17 @@ def history():
 def test(*args):
     """Run the tests."""
     install("test")
+    if "--coverage" in args:
+        pytest_args = [arg for arg in args if arg != "--coverage"]
+        return measure_coverage(*pytest_args)
     return run_pytest(*args)
 
 
-def coverage(*args):
+def measure_coverage(*args):
     """Run the tests under coverage.py, subprocesses included, and print the figures.
 
     Fail if a test fails, or if the figure is below `fail_under` in pyproject.toml.
     """
-    install("test")
     shutil.rmtree(COVERAGE_DATA, ignore_errors=True)
     env = {**os.environ, "PYTHONPATH": str(MEASURING)}
     test_status = run_pytest("-p", "measured_tests", *args, env=env)
@@ -98,7 +100,7 @@ def coverage(*args):
     floor_status = python("-m", "coverage", "json", "--quiet", "-o", report, *sources)
     print_coverage(json.loads(report.read_text()))
     if "--sample" in args:
-        print("That is of a sample of the tests. `python3 dev.py coverage` measures them all.")
+        print("That is of a sample of the tests. Without --sample, all are measured.")
     if test_status != 0:
         return test_status
     return floor_status
@@ -153,7 +155,6 @@ COMMANDS = {
     "demo": demo,
     "history": history,
     "test": test,
-    "coverage": coverage,
     "lint": lint,
     "windows": windows,
 }

@@ -1,11 +1,12 @@
 """What it costs to name one polluter, in the CPU time of one plain run of the suite.
 
-    python benchmarks/time_to_answer.py [SUITE ...]
+    python benchmarks/time_to_answer.py [--alone] [SUITE ...]
 
 Needs networkx, scipy, pandas, detect-test-pollution and whyflaky installed. Each suite gets a
 planted polluter and one recorded red run. Then each tool has to name the polluter.
 """
 
+import argparse
 import importlib.util
 import os
 import shutil
@@ -19,8 +20,6 @@ from pathlib import Path
 POLLUTER = "test_planted_polluter"
 VICTIM = "test_planted_victim"
 NETWORKX_FOLDERS = ["algorithms/shortest_paths", "classes", "readwrite", "utils"]
-#: It compares rounds in random orders, so it needs enough for the test to go both ways.
-WHYFLAKY_ROUNDS = "10"
 
 
 @dataclass
@@ -106,7 +105,8 @@ def detect_test_pollution(root, suite):
 
 def whyflaky(root, suite):
     """Time its scan of the suite. It cannot be told which test has failed."""
-    return timed(root, "whyflaky", "scan", *suite.paths, "--rounds", WHYFLAKY_ROUNDS)
+    (root / "pytest.ini").write_text(f"[pytest]\ntestpaths = {' '.join(suite.paths)}\n")
+    return timed(root, "whyflaky", "scan")
 
 
 TOOLS = {
@@ -117,23 +117,32 @@ TOOLS = {
 }
 
 
-def measure(name, root):
+def measure(name, root, tools):
     """Print what each tool takes for one suite."""
     (root / "pytest.ini").write_text("[pytest]\n")
     suite = SUITES[name](root)
     timed(root, "pytest", "--collect-only", *suite.paths)  # so that no tool pays for compiling
     plain_seconds, _ = timed(root, "pytest", "-q", *suite.paths)
     print(f"{name}: a plain run takes {plain_seconds:.1f} s", flush=True)
-    for tool, run in TOOLS.items():
+    for tool in tools:
         if suite.victim is None and tool != "bisect":
             continue
-        seconds, output = run(root, suite)
+        seconds, output = TOOLS[tool](root, suite)
         remark = "" if POLLUTER in output else ", and does not name the polluter"
         print(f"  {tool}: {seconds / plain_seconds:.1f} plain runs{remark}", flush=True)
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="*", default=list(SUITES))
+    parser.add_argument("--alone", action="store_true", help="leave the other tools out")
+    options = parser.parse_args()
+    tools = ["diagnose", "bisect"] if options.alone else list(TOOLS)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    for suite_name in sys.argv[1:] or SUITES:
+    for name in options.suites:
         with tempfile.TemporaryDirectory() as temporary:
-            measure(suite_name, Path(temporary))
+            measure(name, Path(temporary), tools)
+
+
+if __name__ == "__main__":
+    main()

@@ -89,9 +89,15 @@ def plain_user(project):
     return User(project)
 
 
-@pytest.fixture(params=["overlay", "overlay-unprivileged", "copy", "copy-unprivileged"])
+#: For a test of what privileges change. The others need each kind of view only once.
+with_and_without_privileges = pytest.mark.parametrize(
+    "user", ["overlay", "overlay-unprivileged", "copy", "copy-unprivileged"], indirect=True
+)
+
+
+@pytest.fixture(params=["overlay-unprivileged", "copy"])
 def user(request, plain_user):
-    """A user with each kind of view, as whoever runs the tests and as an ordinary user."""
+    """A user with each kind of view, either as whoever runs the tests or as an ordinary user."""
     if request.param != "copy" and not has_namespaces():
         pytest.skip("user namespaces are refused")
     plain_user.view_kind = request.param.removesuffix("-unprivileged")
@@ -130,6 +136,7 @@ def contents(folder):
 # The user's files
 
 
+@with_and_without_privileges
 def test_the_kind_of_view_is_the_one_that_these_tests_mean(user, project):
     project.suite(
         "def test_it(): pathlib.Path(os.environ['SCRATCH'], 'cwd').write_text(os.getcwd())"
@@ -143,6 +150,7 @@ def test_the_kind_of_view_is_the_one_that_these_tests_mean(user, project):
         assert trials_cwd != project.path
 
 
+@with_and_without_privileges
 def test_what_a_trial_does_reaches_neither_the_next_nor_the_user(user, project):
     outside = project.scratch / "production.json"
     outside.write_text("production")
@@ -309,6 +317,7 @@ def test_a_socket_in_the_checkout_is_connected(user, project, monkeypatch):
 
 @needs_namespaces
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@with_and_without_privileges
 def test_a_file_of_another_user_can_be_written(user, project):
     shared = project.write("shared.log", "")
     shared.chmod(0o666)
@@ -320,6 +329,7 @@ def test_a_file_of_another_user_can_be_written(user, project):
     assert shared.read_text() == ""
 
 
+@with_and_without_privileges
 def test_modes_and_times_are_kept(user, project):
     script = project.write("bin/tool", "#!/bin/sh\n")
     script.chmod(0o755)
@@ -596,10 +606,15 @@ def test_it():
 
 
 @pytest.mark.parametrize(
-    ("signal_name", "expected_status"),
-    [("SIGHUP", 130), ("SIGTERM", 130), ("SIGINT", 130), ("SIGKILL", -signal.SIGKILL)],
+    ("send", "signal_name", "expected_status"),
+    [
+        pytest.param(os.killpg, "SIGHUP", 130, id="closed terminal"),
+        pytest.param(os.killpg, "SIGINT", 130, id="Ctrl-C"),
+        pytest.param(os.kill, "SIGTERM", 130, id="SIGTERM"),
+        pytest.param(os.kill, "SIGKILL", -signal.SIGKILL, id="SIGKILL"),
+        pytest.param(os.killpg, "SIGKILL", -signal.SIGKILL, id="SIGKILL to the group"),
+    ],
 )
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
 def test_a_kill_leaves_nothing_behind(user, project, paused, send, signal_name, expected_status):
     project.write("stock.csv", "not committed yet")
     write_pausing_suite(project, STUCK)

@@ -119,23 +119,23 @@ owner = "@shop"
 until = 2099-01-01
 reason = "known"
 """
+POLLUTER = "SALES = []\ndef test_sale(): SALES.append(1)\n"
 
 
 @pytest.fixture(scope="module")
 def red_checkout(tmp_path_factory):
     """Return a checkout after a red run, with every file and test that the manual's commands name.
 
-    Two tests fail because a third file is imported. A search finds that in few trials, and it does
-    not depend on which worker runs which test.
+    Two tests fail, each after another of its file. A search finds that in few trials, and with
+    `--dist loadfile` it does not depend on which worker runs which file.
     """
     project = Project(tmp_path_factory.mktemp("manual") / "project")
-    project.ini("addopts = -p xdist")
+    project.ini("addopts = -p xdist --dist loadfile")
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--password')")
-    project.suite("def test_total(): assert not os.getenv('SALE')", "tests/test_cart.py")
-    project.suite("os.environ['SALE'] = '1'\ndef test_sale(): pass", "tests/test_sale.py")
+    project.suite(POLLUTER + "def test_total(): assert not SALES", "tests/test_cart.py")
     commit_all(project)
     git(project, "branch", "origin/main")
-    project.suite("def test_label(): assert not os.getenv('SALE')", "test_tags.py")
+    project.suite(POLLUTER + "def test_label(): assert not SALES", "test_tags.py")
 
     red_run = project.run("--junitxml=first.xml", env=CI)
     project.end_processes()
@@ -153,10 +153,10 @@ def red_checkout(tmp_path_factory):
 ENDINGS = {
     "pytest -p": (1, "teardown-sentinel: test-failure"),
     "--lf": (0, "Order was not checked"),
-    "teardown-sentinel run": (1, "Merged JUnit"),
-    "--investigate": (1, "fails after the import of tests/test_sale.py"),
-    "bisect": (1, "It does happen here"),
-    "diagnose": (0, "fails after the import of tests/test_sale.py"),
+    "teardown-sentinel run": (0, "Merged JUnit"),
+    "--investigate": (1, "tests/test_cart.py::test_sale"),
+    "bisect": (1, "No answer: the budget ran out"),
+    "diagnose": (0, "::test_sale."),
     "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
     "--was 30%": (1, "test_tags.py::test_label: 9 of 9 runs failed"),
     "explain": (0, "captured: tests/test_cart.py::test_total"),
@@ -178,6 +178,7 @@ REPLACEMENTS = {
     r"(--budget|--investigate) \d+": r"\1 3600",
     r"--runs \d+": "--runs 2",
     r"teardown-sentinel bisect": "teardown-sentinel bisect --max-runs 2",
+    r"teardown-sentinel run(?! --investigate)": "teardown-sentinel run --replay-budget 0",
 }
 SEARCHES = ("diagnose", "stress", "--investigate")
 

@@ -76,7 +76,7 @@ def _why_not_found(answer: Answer) -> str:
             "number of tests or the time that they take. Look for what every test adds to, "
             "such as a fixture that leaks."
         )
-    state = "It does happen here" if answer.reproduced else "It has not happened here"
+    state = "It does happen here" if answer.reproduced else "It has not happened here yet"
     if answer.other_failures:
         state += f", and {answer.other_failures} of {runs} failed in another way, or were skipped"
     if answer.complete:

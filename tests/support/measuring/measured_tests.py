@@ -1,4 +1,4 @@
-"""The pytest plugin of `dev.py coverage`: it decides which tests are measured.
+"""The pytest plugin of `dev.py test --coverage`: it decides which tests are measured.
 
 Measuring makes a test that starts processes nearly twice as slow. With `--sample`, every test still
 runs once, but only a fixed sample is measured, so the figure is lower than the whole suite's.
