@@ -35,6 +35,9 @@ def networkx_suite(root, *, polluter_in, crashes=False):
     installed = Path(importlib.util.find_spec("networkx").origin).parent
     shutil.copytree(installed, root / "networkx")
     paths = [f"networkx/{folder}" for folder in NETWORKX_FOLDERS]
+    for test_file in list(root.rglob("test_*.py")):  # whyflaky runs all that it finds
+        if not any(test_file.is_relative_to(root / path) for path in paths):
+            test_file.unlink()
     (root / f"networkx/{polluter_in}/tests/test_h_planted.py").write_text(
         f"import networkx as nx\ndef {POLLUTER}(): nx.config.warnings_to_ignore.add('cache')\n"
     )
@@ -105,7 +108,6 @@ def detect_test_pollution(root, suite):
 
 def whyflaky(root, suite):
     """Time its scan of the suite. It cannot be told which test has failed."""
-    (root / "pytest.ini").write_text(f"[pytest]\ntestpaths = {' '.join(suite.paths)}\n")
     return timed(root, "whyflaky", "scan")
 
 

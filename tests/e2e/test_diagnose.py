@@ -87,6 +87,18 @@ def test_a_source_of_chance(project, cause):
 
 
 @pytest.mark.slow
+def test_a_zone_that_only_moves_the_local_hour_is_not_the_cause(project):
+    # The first date that is tried has this hour in Los Angeles, and none has it in UTC.
+    project.suite("""
+        import datetime
+        def test_it(): assert f"{datetime.datetime.now():%m-%d %H}" != "01-31 04"
+    """)
+    answer = diagnose(project)
+    assert answer["cause"] == "clock"
+    assert_command_fails(project, answer)
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RUSAGE_THREAD")
 def test_timing(project):
     # A real race could go either way on a busy machine. This thread fails only if it sleeps between

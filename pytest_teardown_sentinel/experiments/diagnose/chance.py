@@ -16,6 +16,7 @@ from ...model.command import TrialSpec
 from ...model.report import Attempt
 from ..proof import Sign
 from .study import Proof, Study
+from .zones import in_other_zone
 
 _SEEDS = [str(seed) for seed in range(1, 65)]
 #: In POSIX's form, which needs no zone database. Los Angeles, UTC, Kiritimati, India and Berlin.
@@ -165,6 +166,13 @@ class Screens:
                 spec = put_back
             else:
                 needed.append(source)
+        names = [source.name for source in needed]
+        if "timezone" in names and has_clock():
+            # A zone also moves the local date and hour. If it does no more, it is not the cause.
+            same_local_time = in_other_zone(spec, study.alone.variations.get("timezone"))
+            if self._turns(study, same_local_time):
+                spec = same_local_time
+                needed = [source for source in self._sources if source.name == "clock"]
         for source in reversed(needed):
             failing = spec
             passing = _pinned(study, spec, source)
