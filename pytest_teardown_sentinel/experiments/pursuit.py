@@ -55,6 +55,10 @@ class Pursuit:
         self.jobs = jobs
         self.seeks_a_pass = False
         """The victim fails alone, so the search is for the tests that make it pass."""
+        self.seconds_for_victim = _VICTIMS_SECONDS
+        """What a scan may spend on repeating the victim, however quick its other tests are."""
+        self.has_skipped_stops = False
+        """A scan that was to run the victim after each test has had no time for that."""
         self._hang_seconds = hang_seconds
         self._on_trial = on_trial
         self._durations = {nodeid: test.duration for nodeid, test in runner.recorded.items()}
@@ -226,9 +230,11 @@ class Pursuit:
         for count, (test, following) in enumerate(itertools.pairwise(tests), start=1):
             if after_each or nodeids.file_of(test) != nodeids.file_of(following):
                 stops.append(count)
-        allowance = max(_VICTIMS_SHARE * self.seconds_for(tests), _VICTIMS_SECONDS)
+        allowance = max(_VICTIMS_SHARE * self.seconds_for(tests), self.seconds_for_victim)
         most = max(int(allowance / self.seconds_for([self.target.victim])), _FEWEST_STOPS)
         step = len(stops) // most + 1
+        if after_each and step > 1:
+            self.has_skipped_stops = True
         return [*stops[step - 1 :: step], len(tests)]
 
     def _spec(self, selection: Selection, *, pinned: bool) -> TrialSpec:

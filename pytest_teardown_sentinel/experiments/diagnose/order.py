@@ -22,6 +22,7 @@ from .study import Proof, Study
 _MOST_TRIED_SINGLY = 100
 _MOST_TRIED_SINGLY_WITHOUT_FORKS = 12
 _MOST_NAMED = 3
+_SECONDS_FOR_A_CLOSE_SCAN = 120.0
 
 
 class _OrderStep(ABC):
@@ -123,6 +124,17 @@ class WholeSuite(_OrderStep):
             return None
         search = _new_search(study, tests, files)
         return search.try_no_test(imports=None) or search.try_order(tests, after_each=True)
+
+
+class WholeSuiteClosely(WholeSuite):
+    """The same, with more time for the victim, since each test may undo what the last has done."""
+
+    def names(self, study: Study) -> list[str]:
+        return super().names(study) if study.pursuit.has_skipped_stops else []
+
+    def find_culprits(self, study: Study) -> Culprits | None:
+        study.pursuit.seconds_for_victim = _SECONDS_FOR_A_CLOSE_SCAN
+        return super().find_culprits(study)
 
 
 def _has_failed_in_its_place(study: Study) -> bool:

@@ -15,6 +15,7 @@ from .order import (
     RecordedOrder,
     RecordedOrderAfresh,
     WholeSuite,
+    WholeSuiteClosely,
 )
 from .repetition import NotRepeatable
 from .sharing import SharedResource
@@ -52,6 +53,7 @@ def steps_for(study: Study) -> list[Cause]:
 
     return [
         *first,
+        WholeSuiteClosely(),
         Screens(range(_FIRST_SCREENS, _ALL_SCREENS), in_forks=True),
         OwnFileSingly(),
         WholeSuite(in_reverse=True),
