@@ -134,6 +134,8 @@ def _conditions(result: Stressed) -> list[str]:
     """Say how far the runs were like the one that failed, which is what they can prove."""
     remarks = []
     earlier = f"the {count_of(result.earlier_tests, 'test')} that ran before it when it failed"
+    if result.repeats_cause:
+        return _cause_repeated(result)
     if result.runs_in_order == result.runs:
         remarks.append(f"Each run kept the order: it came after {earlier}.")
     elif result.runs_in_order:
@@ -148,4 +150,23 @@ def _conditions(result: Stressed) -> list[str]:
         remarks.append(f"Each run had {', '.join(result.vary)}, as when it failed.")
     if result.had_workers and not result.failures:
         remarks.append("It had failed beside other xdist workers, and these runs had none.")
+    return remarks
+
+
+def _cause_repeated(result: Stressed) -> list[str]:
+    """Say what the runs kept of the cause that `diagnose` or `bisect` had found."""
+    kept = list(result.vary)
+    if result.earlier_tests:
+        kept.insert(0, count_of(result.earlier_tests, "other test"))
+    remarks = ["The runs repeated the cause that was found."]
+    if kept:
+        remarks = [f"The runs repeated the cause that was found, with {', '.join(kept)}."]
+    if result.whole_order:
+        earlier = (
+            f"all {count_of(result.whole_order, 'test')} that came before it in the failed run"
+        )
+        if result.failures:
+            remarks.append(f"It failed only after {earlier}, so another of them breaks it too.")
+        else:
+            remarks.append(f"It also passed once after {earlier}.")
     return remarks

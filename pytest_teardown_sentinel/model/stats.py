@@ -41,6 +41,8 @@ FRESH_EVIDENCE = 30
 KNOWN_POLLUTER_EVIDENCE = 30
 #: So many clean runs would miss a failure that comes once in ten less often than `_DOUBT`.
 RUNS_FOR_A_RARE_FAILURE = 30
+#: If so many runs in a row have failed after passes, whatever they varied, something has changed.
+STREAK_OF_A_CHANGE = 12
 #: What a real cause may look like: its failure rate, the rate without it, and how common that is.
 #: Most always fail. Some are races, and some are in a test that is flaky in another way too.
 _REAL_CAUSES = (

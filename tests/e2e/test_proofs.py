@@ -185,10 +185,57 @@ def test_run_names_the_polluter_and_stress_repeats_it_until_it_is_gone(project):
     assert row["failures"] == 1
     assert row["earlier_tests"] == 1
 
-    project.suite(POLLUTED.replace("test_polluter", "test_renamed").replace('"DIRTY"] =', '"B"] ='))
+    renamed = POLLUTED.replace("test_polluter", "test_renamed")
+    project.suite(renamed)
+    (row,) = answer_of(project, "stress", "--runs=1")["tests"]
+    assert row["failures"] == 1
+
+    mended = renamed.replace('"DIRTY"] =', '"B"] =')
+    project.suite(mended.replace("(): pass", "(): os.environ['DIRTY'] = '1'"))
+    result = run_search(project, "stress", "--runs=1")
+    assert result.status == 1
+    assert "another of them breaks it too" in result.said
+
+    project.suite(mended)
     (row,) = answer_of(project, "stress", "--runs=1")["tests"]
     assert row["failures"] == 0
     assert row["runs_in_order"] == 1
+    assert row["whole_order"] == 2
+
+
+@pytest.mark.slow
+def test_stress_repeats_the_tests_that_bisect_found_for_a_fault_at_exit(project):
+    project.suite("def test_a(): pass\ndef test_b(): atexit.register(os._exit, 9)")
+    project.run()
+    assert answer_of(project, "bisect")["tests"] == ["test_it.py::test_b"]
+    (row,) = answer_of(project, "stress", "--runs=1")["tests"]
+    assert row["failures"] == 1
+    assert row["repeats_cause"]
+
+
+def test_bisect_clears_nobody_while_the_failed_runs_files_are_there(project):
+    project.write("older.db", "")
+    project.suite("""
+        def test_a(): open("out.db", "w").close()
+        def test_it(): assert not os.path.exists("out.db")
+    """)
+    project.run()
+    answer = answer_of(project, "bisect")
+    assert answer["result"] == "inconclusive"
+    assert answer["leftovers"] == ["out.db"]
+
+
+def test_bisect_sees_that_its_own_trials_have_changed_something_outside(project):
+    project.suite("""
+        MARKER = pathlib.Path(os.environ["SCRATCH"], "marker")
+        def test_a(): MARKER.touch()
+        def test_it(): assert not MARKER.exists()
+    """)
+    project.run()
+    (project.scratch / "marker").unlink()
+    answer = answer_of(project, "bisect")
+    assert answer["result"] == "inconclusive"
+    assert answer["began_to_fail"]
 
 
 def test_stress_keeps_the_order_of_a_failure_that_nobody_has_explained(project):

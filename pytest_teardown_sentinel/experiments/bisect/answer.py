@@ -12,6 +12,8 @@ from ...model.report import Culprit, Finding, Report
 from ...model.text import count_of
 from ..target import Target
 
+_MOST_FILES = 5
+
 
 @dataclass(kw_only=True)
 class Answer:
@@ -37,6 +39,10 @@ class Answer:
     """The crash came with other stacks than the recorded one."""
     other_failures: int = 0
     """Trials that went wrong in another way."""
+    began_to_fail: bool = False
+    """The test passed alone at first, and then failed alone every time."""
+    leftovers: list[str] = field(default_factory=list)
+    """The test fails alone, but the failed run has left these files in the checkout."""
 
     @property
     def is_found(self) -> bool:
@@ -64,6 +70,16 @@ def _why_not_found(answer: Answer) -> str:
         return (
             f"It did not happen again in {runs}. It may be rarer than "
             "that, or need the CI machine, its environment, or other workers beside it."
+        )
+    if answer.began_to_fail:
+        return (
+            "No answer: it passed alone at first, and now fails alone every time. Something "
+            "outside the checkout has changed, such as a file, a database or a service's quota."
+        )
+    if answer.leftovers:
+        return (
+            "No answer: it fails alone now, but perhaps through a file that the failed run wrote. "
+            f"Run bisect again in a checkout without: {', '.join(answer.leftovers[:_MOST_FILES])}"
         )
     if answer.grows and answer.candidates:
         return (

@@ -92,6 +92,9 @@ class Bisection:
                 answer.candidates = list(culprits.failing.tests[:_MOST_CANDIDATES])
             return answer
         answer.candidates = []
+        if self._scope.victim and culprits.needs_nothing and self._has_begun_to_fail():
+            answer.began_to_fail = True
+            return answer
         answer.tests = culprits.tests
         answer.files = culprits.imports
         if self._scope.victim and culprits.needs_nothing:
@@ -106,6 +109,13 @@ class Bisection:
             # No command line collects nothing, so ours imports every file.
             self.failing = self._shown_fresh(Selection(imports=None))
         return answer
+
+    def _has_begun_to_fail(self) -> bool:
+        """Return True if the victim once passed alone, and no longer does."""
+        observer = self._search.observer
+        if not observer.was_clean_alone:
+            return False
+        return all(observer.quick(Selection()) == "shown" for _ in range(stats.STREAK_OF_A_CHANGE))
 
     def _shown_fresh(self, selection: Selection) -> Selection | None:
         """Return the selection once a fresh trial of it has shown the failure."""

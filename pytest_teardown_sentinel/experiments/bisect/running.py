@@ -14,6 +14,7 @@ from ...model.text import count_of
 from ...render.style import defuse, one_line, visible
 from ...system import files
 from ...system.output import say, warn
+from ..leftovers import left_by
 from ..polluters.accusation import Scope
 from ..polluters.trials import Sighting
 from ..pursuit import Pursuit
@@ -60,9 +61,19 @@ def bisect(
         trials.discard()
     if bisection.failing is None:
         return answer, False
+    fails_alone = target.finding is None and answer.tests == [target.victim]
+    if fails_alone and target.order and (leftovers := left_by(target.attempt, runner.command)):
+        return _in_doubt(answer, leftovers), False
     spec = pursuit.spec_of(bisection.failing)
     answer.command, masked_command = runner.shell_lines(spec)
     return answer, put_in_report(report, target, answer, spec, masked_command)
+
+
+def _in_doubt(answer: Answer, leftovers: list[str]) -> Answer:
+    """Return what remains of an answer that the failed run's files may have brought about."""
+    return Answer(
+        victim=answer.victim, reproduced=True, complete=True, runs=answer.runs, leftovers=leftovers
+    )
 
 
 def _key(runner: TrialRunner, target: Target) -> str:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from ...identity.failure import FailureId, failure_key
-from ...model.times import parse_time
-from ..leftovers import written_between
+from ..leftovers import left_by
 from .study import Proof, Study
 
 #: With fewer, too many tests that depend on the order of a set would be called broken.
@@ -33,25 +30,16 @@ class AlwaysFails:
         ways = {failure_key(FailureId.of(failure), "exact") for failure in study.failures}
         if self._if_alike and len(ways) > 1:
             return None
-        if left := _left_by_the_failed_run(study):
+        if left := left_by(study.target.attempt, study.runner.command):
             names = ", ".join(left[:_MOST_FILES_NAMED])
             study.not_tried.append(f"a clean checkout: undo what the failed run wrote ({names})")
             return None
         return Proof(
             "always-fails",
             failing=study.failing_alone,
-            summary=f"It failed in all {len(study.signs)} runs, whatever was varied.",
+            summary=f"It ran {len(study.signs)} times and always failed, whatever was varied.",
             advice=(
                 "Read its failure: the test, the code or this machine's set-up is wrong. "
                 "If it once passed here, look for a file or folder that a run has left."
             ),
         )
-
-
-def _left_by_the_failed_run(study: Study) -> list[str]:
-    """Return the files that the recorded attempt wrote, with which every trial now starts."""
-    attempt = study.target.attempt
-    start = parse_time(attempt.started) if attempt else None
-    if attempt is None or start is None:
-        return []
-    return written_between(Path(study.runner.command.rootdir), start, start + attempt.duration + 1)

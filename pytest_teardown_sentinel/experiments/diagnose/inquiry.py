@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import deque
 
 from ...model.report import Diagnosis
-from ...model.stats import upper_bound
+from ...model.stats import STREAK_OF_A_CHANGE, upper_bound
 from ...model.text import count_of, first_line
 from .broken import AlwaysFails
 from .steps import steps_for
 from .study import Cause, Proof, Study
-
-#: If so many runs in a row have failed after passes, whatever they varied, something has changed.
-_STREAK_OF_A_CHANGE = 12
 
 
 class Inquiry:
@@ -98,12 +95,12 @@ class Inquiry:
             summary = "No run said anything about it."
         elif not failures:
             summary = (
-                f"It passed in all {count_of(runs, 'run')}. A failure that comes in fewer than "
+                f"It ran {count_of(runs, 'time')} and passed. A failure that comes in fewer than "
                 f"{upper_bound(0, runs):.0%} of runs could have been missed, as could one that "
                 "needs another machine."
             )
         else:
-            summary = f"It failed in {failures} of {count_of(runs, 'run')}"
+            summary = f"It ran {count_of(runs, 'time')} and failed in {failures}"
             if study.failures:
                 summary += f", with: {first_line(study.failures[0].message)}"
             summary += f". {self._on_the_failures()}"
@@ -115,7 +112,7 @@ class Inquiry:
 
     def _on_the_failures(self) -> str:
         study = self.study
-        latest = study.signs[-_STREAK_OF_A_CHANGE:]
+        latest = study.signs[-STREAK_OF_A_CHANGE:]
         if study.has_passed and "clean" not in latest:
             return (
                 "It passed at first and has failed ever since, so something outside the checkout "

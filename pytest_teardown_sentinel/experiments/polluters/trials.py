@@ -79,6 +79,8 @@ class Observer:
         """The tests of each trial since the last `forget`, and what they showed."""
         self.has_shown_in_a_fork = False
         self.has_shown_fresh = False
+        self.was_clean_alone = False
+        """A trial with no other test has been clean."""
         self.fresh_void_runs = 0
         self._accepts_moved = accepts_moved
         self._sightings: dict[Selection, list[Sighting]] = {}
@@ -143,4 +145,6 @@ class Observer:
     def _note(self, selection: Selection, sign: Sign) -> None:
         if sign == "clean":
             self.cleared.update(selection.tests)
+            if selection == Selection():
+                self.was_clean_alone = True
         self.history.append((selection.tests, sign))

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import os
 import random
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ...model.command import TrialSpec
 from ...model.nodeids import same_test, without_group
-from ...model.report import Attempt, Report, TrialSetting
+from ...model.report import Attempt, Finding, Report, TrialSetting
 from ...system import builds
 from ..recorded import failure_of
 from ..target import target_of_test
+from .edits import NO_EDITS, Edits
 
 #: Unless order is known to matter, earlier tests may add only this much time to all runs together.
 _SECONDS_FOR_ORDER = 120.0
@@ -35,6 +35,10 @@ class Conditions:
     order_matters: bool = False
     had_workers: bool = False
     """It failed beside other xdist workers, which these runs lack."""
+    is_proved: bool = False
+    """`failing` is what `diagnose` or `bisect` has found."""
+    whole_order: TrialSpec | None = None
+    """The failed run's order, where `failing` has only a part. It may hold a second polluter."""
 
     def runs_in_order(self, runs: int) -> int:
         """Return how many of the runs are to have the earlier tests. The others run it alone."""
@@ -55,23 +59,42 @@ class Conditions:
 
 
 def proved_setting(report: Report, test: str) -> TrialSetting | None:
-    """Return the setting that a report's diagnosis or finding has for a test's failure."""
+    """Return the setting that a report has for a test's failure, or for a fault that it causes."""
     for diagnosis in report.diagnoses:
         if diagnosis.setting and same_test(diagnosis.test, test):
             return diagnosis.setting
     for finding in report.findings:
-        if finding.setting and same_test(finding.victim or "", test):
+        if finding.setting and same_test(subject_of(finding) or "", test):
             return finding.setting
     return None
 
 
-def conditions_for(test: str, report: Report | None, gone: Collection[str] = ()) -> Conditions:
-    """Return how to repeat a test, by the run in which it failed. Tests in `gone` do not exist."""
+def subject_of(finding: Finding) -> str | None:
+    """Return the test by whose name a finding is stressed. A fault at exit has no victim."""
+    if finding.victim:
+        return finding.victim
+    return finding.culprit.nodeid if finding.culprit else None
+
+
+def conditions_for(test: str, report: Report | None, edits: Edits = NO_EDITS) -> Conditions:
+    """Return how to repeat a test, by the run in which it failed."""
     if report is None:
         return Conditions(TrialSpec((test,)))
+    recorded = _as_recorded(test, report, edits)
     setting = proved_setting(report, test)
-    if setting and not any(other in gone for other in setting.tests):
-        return Conditions(TrialSpec.from_setting(setting), order_matters=True)
+    if setting is None:
+        return recorded
+    proved = TrialSpec.from_setting(setting)
+    has_other_tests = len(proved.tests) > 1
+    proved = replace(proved, tests=edits.applied_to(proved.tests))
+    whole_order = None
+    if has_other_tests and set(recorded.failing.tests) - set(proved.tests):
+        whole_order = recorded.failing
+    return Conditions(proved, order_matters=True, whole_order=whole_order, is_proved=True)
+
+
+def _as_recorded(test: str, report: Report, edits: Edits) -> Conditions:
+    """Return the conditions of the recorded failure, or if there is none, of the test alone."""
     for case in report.tests:
         if same_test(case.nodeid, test) and failure_of(case):
             target = target_of_test(report, case)
@@ -80,21 +103,21 @@ def conditions_for(test: str, report: Report | None, gone: Collection[str] = ())
         return Conditions(TrialSpec((test,)))
 
     assert target.attempt
-    spec = TrialSpec((*target.order, test), imports=None if len(target.files) > 1 else ())
+    tests = (*edits.applied_to(target.order), test)
+    imports_all = len(target.files) > 1 or bool(edits.gone)
+    spec = TrialSpec(tests, imports=None if imports_all else ())
     if target.attempt.hash_seed is not None:
         spec = spec.varied("hash-seed", str(target.attempt.hash_seed))
     if target.attempt.random_seed is not None:
         spec = spec.varied("random-seed", str(target.attempt.random_seed))
     if target.attempt.timezone not in (None, builds.timezone(os.environ)):
         spec = spec.varied("timezone", target.attempt.timezone)
-    if any(other in gone for other in target.order):
-        spec = replace(spec, imports=None)  # which passes over those that are gone
     earlier = set(target.order)
     seconds = sum(case.duration for case in report.tests if without_group(case.nodeid) in earlier)
     return Conditions(
         spec,
         earlier_seconds=seconds + _collection_seconds(target.attempt),
-        order_matters=setting is not None or _is_victim_of_order(test, report),
+        order_matters=_is_victim_of_order(test, report),
         had_workers=bool(target.attempt.distribution),
     )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ...identity import fault_text
 from ...identity.failure import failure_key, signature_of
+from ...model.command import TrialSpec
 from ...model.nodeids import same_test
 from ...model.report import Finding
 from ...model.stats import upper_bound
@@ -51,6 +52,10 @@ class Stressed:
     """What every run kept of the setting that failed, each as NAME=VALUE."""
     had_workers: bool = False
     """It failed beside other xdist workers, which these runs lacked."""
+    repeats_cause: bool = False
+    """The runs repeated what `diagnose` or `bisect` had found, and not the whole failed run."""
+    whole_order: int = 0
+    """If they all passed: how many tests came before it in one more run, as in the failed one."""
 
 
 class Repetition:
@@ -63,6 +68,7 @@ class Repetition:
             earlier_tests=len(conditions.failing.tests) - 1,
             vary=kept.as_setting().vary,
             had_workers=conditions.had_workers,
+            repeats_cause=conditions.is_proved,
         )
         self._runner = runner
         self._conditions = conditions
@@ -87,6 +93,19 @@ class Repetition:
             if done < runs:
                 seconds = (time.monotonic() - began) / done * (runs - done)
                 progress(f"  ... {done} of {runs} runs made ({rough_duration(seconds)} to go)")
+        if conditions.whole_order and not self.result.failures:
+            progress("  ... once more, after all the tests that ran before it when it failed")
+            self._run_whole_order(conditions.whole_order)
+
+    def _run_whole_order(self, spec: TrialSpec) -> None:
+        """Look for a second polluter. This run counts only if it fails."""
+        self._runner.limits.fallback_test_timeout = None  # the other tests may be slower
+        trial = self._runner.fresh(spec)
+        if self._failure_in(trial):
+            self._count(trial)
+        case = trial.result_of(self.result.nodeid)
+        if case and case.outcome in ("passed", "failed"):
+            self.result.whole_order = len(spec.tests) - 1
 
     def _has_failed_in_order(self) -> bool:
         result = self.result
@@ -135,6 +154,9 @@ class Repetition:
     def _is_its_doing(self, finding: Finding, trial: Trial) -> bool:
         """Return True unless a finding may be that of an earlier test in the trial."""
         if len(trial.spec.tests) == 1:
+            return True
+        is_of_the_cause = self._conditions.is_proved and trial.spec != self._conditions.whole_order
+        if is_of_the_cause and finding.severity == "error":
             return True
         culprit = finding.culprit.nodeid if finding.culprit else None
         return any(same_test(test or "", self.result.nodeid) for test in (culprit, finding.victim))

@@ -18,7 +18,8 @@ from ..selecting import collect_files_of, command_for, find_tests, refuse_broken
 from ..target import target_of_test
 from ..trial import results_by_id
 from .changes import changed_tests
-from .conditions import conditions_for
+from .conditions import conditions_for, subject_of
+from .edits import NO_EDITS, edits_since
 from .repeating import Repetition, Stressed
 
 
@@ -54,10 +55,10 @@ class StressSession:
 
     def _groups(self, names: Sequence[str], changed_since: str | None) -> list[_Group]:
         if not names and not changed_since:
-            run = last_run_where(self.folder, lambda report: bool(failed_tests(report)))
+            run = last_run_where(self.folder, lambda report: bool(_subjects(report)))
             if run is None:
                 raise InputError("no test failed in the latest run; name one, or give --changed")
-            return [_Group(run, [test.nodeid for test in failed_tests(run.report)])]
+            return [_Group(run, _subjects(run.report))]
         # Those without a recorded run come first, since a mistyped id is among them.
         groups = {"": _Group(None, changed_since=changed_since)}
         for name in names:
@@ -70,10 +71,7 @@ class StressSession:
         """Return the last run in which a test has failed, or that has a proved cause for it."""
 
         def is_about_it(report: Report) -> bool:
-            diagnosed = [diagnosis.test for diagnosis in report.diagnoses if diagnosis.setting]
-            return bool(
-                failed_tests_named(name, report) or named_by(name, diagnosed, report.rootdir)
-            )
+            return bool(named_by(name, _subjects(report), report.rootdir))
 
         with contextlib.suppress(InputError):  # there is no report
             return last_run_where(self.folder, is_about_it)
@@ -87,14 +85,16 @@ class StressSession:
         command = command_for(report, attempt, self.folder, self.pytest_args)
         with TrialRunner(command, Budget(self.tell), results_by_id(report)) as runner:
             tests = self._find_tests(runner, group)
-            gone = _gone_tests(runner, report, tests)
+            edits = NO_EDITS
+            if report:
+                edits = edits_since(report, _other_tests(report, tests), runner)
             runner.close_server()  # it might hold a port, or the lock of a database
             for test in tests:
                 if any(same_test(test, result.nodeid) for result in self.results):
                     continue
                 runs = self.runs_for(test)
                 self.tell(f"Stressing {test}: {count_of(runs, 'run')}")
-                repetition = Repetition(runner, test, conditions_for(test, report, gone))
+                repetition = Repetition(runner, test, conditions_for(test, report, edits))
                 self.results.append(repetition.result)
                 repetition.run(runs, self.jobs, self.progress)
 
@@ -120,17 +120,22 @@ def _attempt_of(report: Report, names: Sequence[str]) -> Attempt:
     return report.attempts[0]
 
 
-def _gone_tests(runner: TrialRunner, report: Report | None, tests: Sequence[str]) -> set[str]:
-    """Return the tests that ran before these when they failed, and that no longer exist.
+def _subjects(report: Report) -> list[str]:
+    """Return the tests that failed in a run, or for which it has a proved setting."""
+    tests = [test.nodeid for test in failed_tests(report)]
+    tests += [diagnosis.test for diagnosis in report.diagnoses if diagnosis.setting]
+    for finding in report.findings:
+        if finding.setting and (subject := subject_of(finding)):
+            tests.append(subject)
+    return list(dict.fromkeys(tests))
 
-    A fix may well have renamed or removed the polluter, and pytest refuses an id that it lacks.
-    """
-    earlier: set[str] = set()
+
+def _other_tests(report: Report, tests: Sequence[str]) -> set[str]:
+    """Return the recorded tests that are to run along with these."""
+    others: set[str] = set()
     for test in tests:
-        spec = conditions_for(test, report).failing
-        if spec.imports is not None:  # else the missing are passed over
-            earlier.update(map(without_group, spec.tests[:-1]))
-    if not earlier:
-        return set()
-    collected = collect_files_of(runner, sorted(earlier))
-    return earlier - {*collected.tests, *collected.deselected}
+        conditions = conditions_for(test, report)
+        others.update(conditions.failing.tests)
+        if conditions.whole_order:
+            others.update(conditions.whole_order.tests)
+    return set(map(without_group, others)) - set(map(without_group, tests))
