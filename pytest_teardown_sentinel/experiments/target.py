@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -86,7 +87,11 @@ class Target:
     @property
     def shows_in_a_fork(self) -> bool:
         """Whether we could recognise it in a forked trial, which has no report."""
-        return self.finding is None or self.ending is not None
+        if self.finding is None:
+            return True
+        if self.finding.phase in ("startup", "collection"):  # the fork server itself would have it
+            return False
+        return self.ending is not None
 
     def _sign_of_ending(self, ending: Ending) -> Sign:
         wanted = self.ending or Ending()
@@ -150,9 +155,6 @@ def target_of_finding(report: Report, finding: Finding) -> Target:
     if not order and finding.deliberate:
         order = [test for process in attempt.processes for test in process.tests]
     victim = finding.tests[0] if finding.mid_run and finding.tests else None
-    files = files_of(report)
-    if not files and finding.culprit and finding.culprit.location:  # it died during collection
-        files = [finding.culprit.location.partition(":")[0]]
     return Target(
         title=finding.summary,
         victim=nodeids.without_group(victim) if victim else None,
@@ -160,8 +162,23 @@ def target_of_finding(report: Report, finding: Finding) -> Target:
         attempt=attempt,
         order=_before(victim, order),
         suspects=_named_by([finding]) or _named_by(report.findings),
-        files=files,
+        files=files_of(report) or _being_imported(finding),
     )
+
+
+def _being_imported(finding: Finding) -> list[str]:
+    """Return the test file at which a collection stopped, or nothing if that is unknown.
+
+    That is the outermost of the project's files on the stack, which are those with relative paths.
+    """
+    for stack in finding.stacks:
+        if stack.focus and stack.kind == "python":
+            for frame in reversed(stack.frames):
+                if frame.file and not os.path.isabs(frame.file) and frame.file.endswith(".py"):
+                    return [frame.file]
+    if finding.culprit and finding.culprit.location:
+        return [finding.culprit.location.rpartition(":")[0] or finding.culprit.location]
+    return []
 
 
 def _before(victim: str | None, order: list[str]) -> list[str]:

@@ -7,8 +7,11 @@ import signal
 import textwrap
 
 import pytest
-from harness import XDIST, blamed, is_running, paste, wait_until
+from harness import NO_NATIVE_STACKS, XDIST, blamed, is_running, paste, wait_until
 from searches import run_search, start_search
+
+from pytest_teardown_sentinel import load_report
+from pytest_teardown_sentinel.experiments.target import target_of_finding
 
 
 def among_innocents(source, count=3):
@@ -76,6 +79,27 @@ def test_a_hang(project):
     project.run("--sentinel-exit-timeout=2")
     answer, _ = bisect(project, "--hang-timeout=2")
     assert answer["tests"] == ["test_it.py::test_guilty"]
+
+
+def test_an_import_that_hangs_is_tried_by_its_test_file_and_not_in_a_fork(project):
+    project.suite("arrived()\nforever()", "models.py")
+    project.suite("import models")
+    result = project.run_into_limit("--sentinel-test-timeout", NO_NATIVE_STACKS)
+    report = load_report(result.folder)
+    target = target_of_finding(report, report.errors[0])
+    assert target.files == ["test_it.py"]
+    assert not target.shows_in_a_fork
+
+
+def test_a_hang_that_was_interrupted_is_searched(project):
+    project.suite("def test_a(): forever()")
+    waits = {"TEARDOWN_SENTINEL_WAITS": json.dumps({"stuck": 0.5})}
+    running = project.start(NO_NATIVE_STACKS, "--sentinel-slow-after=2", env=waits)
+    running.wait_for_error_output("Still waiting")
+    os.kill(running.pid, signal.SIGTERM)
+    assert running.finish().verdict == "interrupted"
+    answer, _ = bisect(project, "--hang-timeout=1", "--max-runs=1")
+    assert answer["victim"] == "test_it.py::test_a"
 
 
 @pytest.mark.slow

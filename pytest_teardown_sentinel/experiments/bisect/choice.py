@@ -20,7 +20,8 @@ def choose(path: Path, nodeid: str | None, signature: str | None) -> tuple[Recor
         raise InputError(
             "this report was made from JUnit files, which do not say how to rerun tests"
         )
-    if latest.verdict == "interrupted" and not nodeid and not signature:
+    is_named = nodeid or signature
+    if latest.verdict == "interrupted" and not is_named and not target_in(latest, None, None):
         raise InputError("there is nothing to bisect: the run was interrupted")
 
     run = last_run_where(path, lambda report: target_in(report, nodeid, signature) is not None)
