@@ -100,7 +100,7 @@ class Inquiry:
                 "needs another machine."
             )
         else:
-            summary = f"It ran {count_of(runs, 'time')} and failed in {failures}"
+            summary = f"It failed in {failures} of the {count_of(runs, 'time')} that it ran"
             if study.failures:
                 summary += f", with: {first_line(study.failures[0].message)}"
             summary += f". {self._on_the_failures()}"
