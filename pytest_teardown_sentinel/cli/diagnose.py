@@ -110,7 +110,7 @@ def _existing(
         collected = collect_files_of(runner, victims or [given or ""])
     except OutOfBudget:
         raise InputError("the budget ran out while pytest was collecting") from None
-    known = {*collected.tests, *collected.deselected}
+    known = collected.existing()
     existing = [target for target in targets if target.victim in known]
     if not existing:
         tests = find_tests(given or victims[0], collected)

@@ -144,7 +144,7 @@ class ForkClient:
     def _test_in_progress(self, request: ForkRequest, finished: int) -> list[Case]:
         """Return the test in which a child has died or hung, if it was in one."""
         assert self.collected
-        known = {*self.collected.tests, *self.collected.deselected}
+        known = self.collected.existing()
         planned = [test for test in request.tests if without_group(test) in known]
         death = Execution("failed", message="The process died or hung.")
         return [Case(test, "failed", attempts=[death]) for test in planned[finished:][:1]]

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ..analysis.commands import can_bisect
 from ..model.errors import InputError
-from ..model.nodeids import same_test
 from ..model.report import Finding, Report
 from ..model.text import rough_duration
 from .bisect.running import BisectOptions, bisect
@@ -19,7 +18,7 @@ from .budget import Budget, OutOfBudget
 from .diagnose.chance import pins_for
 from .diagnose.session import DiagnosisSession
 from .locating import command_of
-from .recorded import failed_tests
+from .recorded import failed_tests, order_dependences_of
 from .runner import TrialRunner
 from .selecting import collect_files_of
 from .target import Target, target_of_finding, target_of_test
@@ -41,7 +40,7 @@ def name_polluters(
     targets = [
         target_of_test(report, test)
         for test in failed_tests(report)
-        if _is_unexplained_victim(test.nodeid, report.findings)
+        if _is_unexplained_victim(test.nodeid, report)
     ]
     seconds = _NAMING_MARGIN + _NAMING_FACTOR * report.attempts[0].duration
     if most_seconds is not None:
@@ -60,11 +59,9 @@ def name_polluters(
                 options.known_polluters += answer.tests
 
 
-def _is_unexplained_victim(nodeid: str, findings: Sequence[Finding]) -> bool:
-    for finding in findings:
-        if finding.kind == "order-dependence" and same_test(finding.victim or "", nodeid):
-            return finding.culprit is None
-    return False
+def _is_unexplained_victim(nodeid: str, report: Report) -> bool:
+    findings = order_dependences_of(nodeid, report)
+    return bool(findings) and findings[0].culprit is None
 
 
 def investigate(
@@ -74,7 +71,7 @@ def investigate(
     whole = Budget(tell, seconds)
     tests = failed_tests(report)
     # A victim of order is sure to have an answer, and its polluter may explain others too.
-    tests.sort(key=lambda test: not _is_unexplained_victim(test.nodeid, report.findings))
+    tests.sort(key=lambda test: not _is_unexplained_victim(test.nodeid, report))
     with _said_if_it_fails(tell):
         if fault := _fault_to_bisect(report):
             target = target_of_finding(report, fault)
@@ -101,7 +98,7 @@ def _diagnose(
     with _runner(report, targets[0], folder, args, budget) as runner:
         runner.pins = pins_for(targets[0].attempt)
         collected = collect_files_of(runner, [target.victim or "" for target in targets])
-        existing = {*collected.tests, *collected.deselected}
+        existing = collected.existing()
         session = DiagnosisSession(runner, [each for each in targets if each.victim in existing])
         try:
             session.run()

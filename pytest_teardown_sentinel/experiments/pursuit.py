@@ -16,13 +16,10 @@ from ..model.forks import ForkRequest
 from ..model.kinds import EXIT_PHASES
 from .polluters.trials import ScanResult, Selection, Sighting
 from .proof import Sign
-from .runner import NO_PAUSE, Pause, TrialRunner, can_be_forked
+from .runner import FRESH_MARGIN, NO_PAUSE, SLOWNESS_FACTOR, Pause, TrialRunner, can_be_forked
 from .target import Target
 from .trial import Trial
 
-#: Where the project has set no limit for a test: so many times the slowest one, and a margin.
-_SLOWNESS_FACTOR = 10
-_FRESH_MARGIN = 120.0
 #: A fork may hang just because it has lost a thread, so it gets less time.
 _FORKED_MARGIN = 30.0
 #: A test's result is known before the exit, so a trial need not wait long for that.
@@ -109,14 +106,23 @@ class Pursuit:
         request.whole_exit = finding is not None
         request.pause = pause.seconds
         request.victim_last = pause.before_last_test
+        return self.runner.forked(spec, request, self._longest_silence(spec) + pause.seconds)
+
+    def _longest_silence(self, spec: TrialSpec) -> float:
+        """Return how long a fork may go without finishing a test before it counts as hung."""
+        finding = self.target.finding
         slowest = self._slowest(spec.tests)
         if finding and finding.kind == "hang":
-            silence = self._hang_seconds + 2 * (slowest or 0.0)
-        elif slowest is None and len(spec.tests) > 1:
-            silence = _FRESH_MARGIN
-        else:
-            silence = _FORKED_MARGIN + _SLOWNESS_FACTOR * (slowest or 0.0)
-        return self.runner.forked(spec, request, silence + pause.seconds)
+            return self._seconds_until_hung(slowest)
+        if slowest is not None:
+            return _FORKED_MARGIN + SLOWNESS_FACTOR * slowest
+        return FRESH_MARGIN if len(spec.tests) > 1 else _FORKED_MARGIN
+
+    def _seconds_until_hung(self, slowest: float | None) -> float:
+        """Return when a test shows the hang that is pursued. Other tests may just be slow."""
+        if slowest is None:
+            return self._hang_seconds
+        return self._hang_seconds + 2 * slowest
 
     def _tell(self, trial: Trial, sighting: Sighting) -> None:
         for test in trial.tests:
@@ -130,11 +136,11 @@ class Pursuit:
         finding = self.target.finding
         slowest = self._slowest(spec.tests)
         if slowest is not None:
-            limits.fallback_test_timeout = _FRESH_MARGIN + _SLOWNESS_FACTOR * slowest
+            limits.allow_for(slowest)
         if finding is None:
             limits.longest_exit_timeout = _EXIT_SECONDS
-        elif finding.kind == "hang" and finding.mid_run:  # other tests may be slow too
-            limits.test_timeout = self._hang_seconds + 2 * (slowest or 0.0)
+        elif finding.kind == "hang" and finding.mid_run:
+            limits.test_timeout = self._seconds_until_hung(slowest)
         elif finding.kind == "hang" and finding.phase in EXIT_PHASES:
             limits.exit_timeout = self._hang_seconds
         elif finding.kind == "hang":

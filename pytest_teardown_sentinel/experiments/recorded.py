@@ -12,7 +12,7 @@ from ..folder.listing import readable_attempts
 from ..model import layout, nodeids
 from ..model.errors import InputError
 from ..model.paths import relative
-from ..model.report import Case, Execution, Report
+from ..model.report import Case, Execution, Finding, Report
 from ..model.verdicts import worst_first
 
 
@@ -68,6 +68,15 @@ def failed_tests(report: Report) -> list[Case]:
     """Return the tests that ran and failed. The flaky ones come first."""
     failed = [test for test in report.tests if failure_of(test)]
     return sorted(failed, key=lambda test: test.outcome != "flaky")
+
+
+def order_dependences_of(victim: str, report: Report) -> list[Finding]:
+    """Return a report's findings that a test fails only after others."""
+    return [
+        finding
+        for finding in report.findings
+        if finding.kind == "order-dependence" and nodeids.same_test(finding.victim or "", victim)
+    ]
 
 
 def named_by(given: str, tests: list[str], rootdir: str) -> list[str]:

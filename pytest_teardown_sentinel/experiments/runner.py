@@ -29,6 +29,9 @@ from .trial import Trial
 
 #: Set this to "off" to have every trial start afresh.
 FORK_VARIABLE = "TEARDOWN_SENTINEL_FORK"
+#: Where the project has set no limit for a test: so many times the slowest one, and a margin.
+SLOWNESS_FACTOR = 10
+FRESH_MARGIN = 120.0
 #: With more tests than this, a command reads their ids from a file.
 _MOST_NAMED_TESTS = 50
 #: These come from the code's own logic, so no lack of a folder or a port explains them.
@@ -47,6 +50,10 @@ class TimeLimits:
     test_timeout: float | None = None
     fallback_test_timeout: float | None = None
     longest_exit_timeout: float | None = None
+
+    def allow_for(self, slowest: float) -> None:
+        """Set the fallback limit for a test, from the seconds that the slowest one has taken."""
+        self.fallback_test_timeout = FRESH_MARGIN + SLOWNESS_FACTOR * slowest
 
 
 @dataclass(frozen=True)

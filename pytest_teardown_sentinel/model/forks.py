@@ -36,8 +36,10 @@ class TrialCollection(Struct, kw_only=True):
     deselected: list[str]
     broken: list[Case]
     """The files that could not be collected."""
-    test_timeout: float
-    """The project's own limit for a test. 0 if it has none."""
+
+    def existing(self) -> set[str]:
+        """Return every test that was found, whether or not the arguments select it."""
+        return {*self.tests, *self.deselected}
 
 
 class ForkRequest(Struct, kw_only=True):

@@ -15,6 +15,7 @@ some. `causes` is what the message hides, and `subtest` is the label of the subt
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import re
 import traceback
@@ -40,7 +41,7 @@ from ..system.secrets import scrub
 from ..system.stored_text import prose
 from . import frames, private
 from .context import Context
-from .differences import safe_repr
+from .differences import differences, safe_repr
 
 # These limits shape the signatures in users' quarantine files, so changing one breaks entries.
 #: How many of the statements that led to a failed assertion are shown, and how much of each.
@@ -64,6 +65,14 @@ _Shorten = Callable[[str, int], str]
 _Report = pytest.TestReport | pytest.CollectReport
 #: One entry of a traceback: the function's code and the line's number.
 _Line = tuple[CodeType, int]
+
+
+def note_comparison(op: str, left: object, right: object, context: Context) -> None:
+    """Note how the sides of a failed `==` differ, which is part of a failure's signature."""
+    context.last_differences = []
+    if op == "==":
+        with contextlib.suppress(Exception):  # the values' own __eq__ and __repr__ may raise
+            context.last_differences = ["\n".join(differences(left, right))]
 
 
 def raised_event(error: BaseException, report: _Report, context: Context) -> TestRaised:

@@ -6,7 +6,6 @@ hardly a function call. Any other report becomes a full `Result` event.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Generator
 from json.encoder import encode_basestring_ascii as json_string
 from typing import cast
@@ -19,7 +18,6 @@ from ..model.kinds import Phase
 from ..system.stored_text import bounded_id, prose
 from . import failures
 from .context import Context
-from .differences import differences
 
 #: The attribute that a report has if a quarantine entry covers its failure. It holds the message.
 QUARANTINED = "teardown_sentinel_quarantined"
@@ -80,11 +78,7 @@ class Results:
             self._journal.append(_PASS_TEMPLATE % microseconds)
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        """Note how the sides of a failed `==` differ, which helps to tell failures apart."""
-        self._context.last_differences = []
-        if op == "==":
-            with contextlib.suppress(Exception):  # the values' own __eq__ and __repr__ may raise
-                self._context.last_differences = ["\n".join(differences(left, right))]
+        failures.note_comparison(op, left, right, self._context)
 
     def pytest_exception_interact(
         self, node: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport

@@ -7,9 +7,9 @@ from typing import Literal
 
 from ...identity.fault import digest
 from ...model.command import TrialSpec
-from ...model.nodeids import same_test
 from ...model.report import Culprit, Finding, Report
 from ...model.text import count_of
+from ..recorded import order_dependences_of
 from ..target import Target
 
 _MOST_FILES = 5
@@ -133,9 +133,8 @@ def _culprit(answer: Answer) -> Culprit:
 
 def _order_dependence(report: Report, victim: str) -> Finding:
     """Return the report's finding that a test depends on order. Add one if it has none."""
-    for finding in report.findings:
-        if finding.kind == "order-dependence" and same_test(finding.victim or "", victim):
-            return finding
+    if findings := order_dependences_of(victim, report):
+        return findings[0]
     finding = Finding(
         "order-dependence",
         "warning",

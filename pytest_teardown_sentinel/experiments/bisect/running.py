@@ -48,7 +48,7 @@ def bisect(
         target,
         jobs=options.jobs,
         hang_seconds=options.hang_seconds,
-        on_trial=_FirstTrialCheck(runner, target).check,
+        on_trial=_FirstTrialCheck(runner).check,
     )
     trials = SavedTrials(pursuit, options.most_runs, options.saved_trials, _key(runner, target))
     if saved := trials.restore():
@@ -86,9 +86,8 @@ def _key(runner: TrialRunner, target: Target) -> str:
 class _FirstTrialCheck:
     """Refuses to go on if the recorded tests do not run here, since that would look like a fix."""
 
-    def __init__(self, runner: TrialRunner, target: Target) -> None:
+    def __init__(self, runner: TrialRunner) -> None:
         self._recorded = runner.recorded
-        self._victim = target.victim
         self._is_done = False
 
     def check(self, trial: Trial, sighting: Sighting) -> None:

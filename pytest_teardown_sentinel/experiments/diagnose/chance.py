@@ -174,10 +174,9 @@ class Screens:
                 spec = same_local_time
                 needed = [source for source in self._sources if source.name == "clock"]
         for source in reversed(needed):
-            failing = spec
-            passing = _pinned(study, spec, source)
-            if study.fails_alone:
-                failing, passing = passing, failing
+            pinned = _pinned(study, spec, source)
+            failing = pinned if study.fails_alone else spec
+            passing = spec if study.fails_alone else pinned
             if study.proves(failing, passing, in_forks=self._in_forks):
                 bad = failing.variations.get(source.name, "this machine's own")
                 good = passing.variations.get(source.name, "this machine's own")

@@ -50,7 +50,7 @@ class _OrderStep(ABC):
 
 
 class LikelyPolluters(_OrderStep):
-    """Of the tests that ran before it when it failed: the suspects, and those of its own file."""
+    """Searches the suspects, and the tests of its own file, that ran before it when it failed."""
 
     def names(self, study: Study) -> list[str]:
         return ["order"] if study.target.order and not study.fails_alone else []
@@ -66,7 +66,7 @@ class LikelyPolluters(_OrderStep):
 
 
 class RecordedOrder(_OrderStep):
-    """All the tests that ran before it when it failed, and all the files that were imported."""
+    """Searches all the tests that ran before it when it failed, and all the imported files."""
 
     def names(self, study: Study) -> list[str]:
         had_others = bool(study.target.order) or len(study.target.files) > 1
@@ -81,7 +81,7 @@ class RecordedOrder(_OrderStep):
 
 
 class RecordedOrderAfresh(RecordedOrder):
-    """The same in a fresh process, for a pollution that forks hide or that comes and goes."""
+    """Searches that order in fresh processes, for what forks hide or what comes and goes."""
 
     def find_culprits(self, study: Study) -> Culprits | None:
         search = _new_search(study, study.target.order, study.target.files)
@@ -89,7 +89,7 @@ class RecordedOrderAfresh(RecordedOrder):
 
 
 class OwnFile(_OrderStep):
-    """The other tests of its file, wherever they stand."""
+    """Searches the other tests of its file, wherever they stand."""
 
     def find_culprits(self, study: Study) -> Culprits | None:
         tests = _others_in_its_file(study)
@@ -97,7 +97,7 @@ class OwnFile(_OrderStep):
 
 
 class OwnFileSingly(_OrderStep):
-    """Each other test of its file alone, since one may undo what another has done."""
+    """Tries each other test of its file alone, since one may undo what another has done."""
 
     def find_culprits(self, study: Study) -> Culprits | None:
         tests = _others_in_its_file(study)
@@ -106,7 +106,7 @@ class OwnFileSingly(_OrderStep):
 
 
 class WholeSuite(_OrderStep):
-    """Every other test that the command selects, in their order or in reverse."""
+    """Searches every other test that the command selects, in their order or in reverse."""
 
     def __init__(self, *, in_reverse: bool = False) -> None:
         self._in_reverse = in_reverse
@@ -127,7 +127,7 @@ class WholeSuite(_OrderStep):
 
 
 class WholeSuiteClosely(WholeSuite):
-    """The same, with more time for the victim, since each test may undo what the last has done."""
+    """Searches them with more time for the victim, since a test may undo what the last has done."""
 
     def names(self, study: Study) -> list[str]:
         return super().names(study) if study.pursuit.has_skipped_stops else []

@@ -10,6 +10,7 @@ from ...model.nodeids import same_test
 from ...model.report import Culprit, Diagnosis, Report
 from ...model.structs import replace
 from ..budget import OutOfBudget
+from ..recorded import order_dependences_of
 from ..runner import TrialRunner
 from ..target import Target
 from .inquiry import Inquiry
@@ -70,10 +71,9 @@ def _put_in_report(answer: Diagnosis, report: Report) -> None:
     report.diagnoses.append(answer)
     if answer.cause != "order" or answer.culprit is None:
         return
-    for finding in report.findings:
-        if finding.kind == "order-dependence" and same_test(finding.victim or "", answer.test):
-            reason = "`diagnose` ran it with and without this test"
-            finding.culprit = Culprit(answer.culprit, basis="bisected", reason=reason)
-            finding.advice = answer.advice
-            finding.command = answer.command
-            finding.setting = answer.setting
+    for finding in order_dependences_of(answer.test, report):
+        reason = "`diagnose` ran it with and without this test"
+        finding.culprit = Culprit(answer.culprit, basis="bisected", reason=reason)
+        finding.advice = answer.advice
+        finding.command = answer.command
+        finding.setting = answer.setting

@@ -15,7 +15,7 @@ from ...model.command import TrialSpec
 from ...model.nodeids import same_test, without_group
 from ...model.report import Attempt, Finding, Report, TrialSetting
 from ...system import builds
-from ..recorded import failure_of
+from ..recorded import failure_of, order_dependences_of
 from ..target import target_of_test
 from .edits import NO_EDITS, Edits
 
@@ -117,7 +117,7 @@ def _as_recorded(test: str, report: Report, edits: Edits) -> Conditions:
     return Conditions(
         spec,
         earlier_seconds=seconds + _collection_seconds(target.attempt),
-        order_matters=_is_victim_of_order(test, report),
+        order_matters=bool(order_dependences_of(test, report)),
         had_workers=bool(target.attempt.distribution),
     )
 
@@ -129,10 +129,3 @@ def _collection_seconds(attempt: Attempt) -> float:
         if "collection" in times and "tests" in times:
             return times["tests"] - times["collection"]
     return 0.0
-
-
-def _is_victim_of_order(test: str, report: Report) -> bool:
-    return any(
-        finding.kind == "order-dependence" and same_test(finding.victim or "", test)
-        for finding in report.findings
-    )

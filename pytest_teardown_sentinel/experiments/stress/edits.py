@@ -41,7 +41,7 @@ def edits_since(report: Report, needed: Collection[str], runner: TrialRunner) ->
     if not needed:
         return NO_EDITS
     collected = collect_files_of(runner, sorted(needed))
-    gone = frozenset(needed) - {*collected.tests, *collected.deselected}
+    gone = frozenset(needed) - collected.existing()
     if not gone:
         return NO_EDITS
     recorded = {without_group(test.nodeid) for test in report.tests}

@@ -17,10 +17,6 @@ from ..runner import NO_PAUSE, TrialRunner
 from ..trial import Trial
 from .conditions import Conditions
 
-#: Where the project has set no limit for a test: so many times the slowest one, and a margin.
-_SLOWNESS_FACTOR = 10
-_MARGIN_SECONDS = 120.0
-
 
 @dataclass
 class DistinctFailure:
@@ -126,8 +122,7 @@ class Repetition:
             self._note_failure(signature, trial)
         else:
             slowest = max(test.duration for test in trial.tests)
-            limit = _MARGIN_SECONDS + _SLOWNESS_FACTOR * slowest
-            self._runner.limits.fallback_test_timeout = limit
+            self._runner.limits.allow_for(slowest)
         result.rate_high = upper_bound(result.failures, result.runs)
 
     def _note_failure(self, signature: str, trial: Trial) -> None:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import pytest
 
 from ...model.report import Case, Execution
 from ...system.stored_text import bounded_id, prose
 from .. import failures
 from ..context import Context
-from ..differences import differences
 
 
 class CaseRecorder:
@@ -57,11 +54,7 @@ class CaseRecorder:
             self._executions.append(Execution("passed"))
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        """Note how the sides of a failed `==` differ, which is part of a failure's signature."""
-        self._context.last_differences = []
-        if op == "==":
-            with contextlib.suppress(Exception):  # the values' own __eq__ and __repr__ may raise
-                self._context.last_differences = ["\n".join(differences(left, right))]
+        failures.note_comparison(op, left, right, self._context)
 
     def pytest_exception_interact(
         self, call: pytest.CallInfo[None], report: pytest.TestReport | pytest.CollectReport

@@ -90,7 +90,6 @@ class ForkServer:
             tests=tests,
             deselected=sorted(self._items.keys() - set(tests)),
             broken=self._recorder.broken,
-            test_timeout=info.settings.test_timeout,
         )
 
     def _serve(self, session: pytest.Session) -> None:

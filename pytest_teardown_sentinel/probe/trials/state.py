@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 from ...system.secrets import may_be_secret, scrub
 from .hooks import VaryHooks
 
-_DEPTH, _MOST_KEYS, _MOST_ITEMS = 3, 500, 100_000
+_DEPTH = 3
+_MOST_KEYS = 500
+_MOST_ITEMS = 100_000
 _PLAIN = (str, bytes, int, float, bool, type(None), tuple, frozenset)
 _SEQUENCES = (list, set, collections.deque, bytearray)
 _SETTINGS = ("level", "disabled", "propagate")
@@ -94,8 +96,11 @@ class _Snapshot:
         for name, logger in [("root", logging.root), *logging.root.manager.loggerDict.items()]:
             if isinstance(logger, logging.Logger):
                 now = tuple(getattr(logger, setting) for setting in _SETTINGS)
-                words = f"level {logging.getLevelName(now[0])}" + ", disabled" * now[1]
-                words += ", not propagating" * (not now[2])
+                words = f"level {logging.getLevelName(logger.level)}"
+                if logger.disabled:
+                    words += ", disabled"
+                if not logger.propagate:
+                    words += ", not propagating"
                 yield f"logger '{scrub(name)}'", _Item(now, words, partial(_set_logger, name, now))
         own = [one for one in list(sys.modules.values()) if self._is_own(one)]
         for module in own:
