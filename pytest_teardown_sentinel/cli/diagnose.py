@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import shlex
 from pathlib import Path
 
 from ..experiments.budget import Budget, OutOfBudget
@@ -16,11 +17,16 @@ from ..experiments.target import Target, target_of_test
 from ..experiments.trial import results_by_id
 from ..finish import publish
 from ..finish.latest import default_folder, worst_report
+from ..folder.opening import make_report_folder
 from ..model import layout
 from ..model.errors import InputError
+from ..model.paths import relative
 from ..model.report import Diagnosis, Report
 from ..model.structs import fields_of
 from ..render.terminal import diagnosis_lines
+from ..render.words import by_polluter
+from ..system import files
+from ..system.git import repository_top
 from .arguments import Commands, add_command, seconds
 from .console import CommandResult, Console
 from .stopping import INTERRUPTED, stoppable
@@ -42,6 +48,9 @@ def register(commands: Commands) -> None:
         "--budget", metavar="S", type=seconds, default=300.0, help="in seconds (default: 300)"
     )
     parser.add_argument(
+        "--fix", action="store_true", help="also write a patch, once it is proved; edits no file"
+    )
+    parser.add_argument(
         "--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports"
     )
 
@@ -57,7 +66,8 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
 
     status = None
     with stoppable(), TrialRunner(command, budget, recorded, pins_for(attempt)) as runner:
-        session = DiagnosisSession(runner, _existing(runner, targets, arguments.nodeid, console))
+        existing = _existing(runner, targets, arguments.nodeid, console)
+        session = DiagnosisSession(runner, existing, fix=arguments.fix)
         try:
             session.run()
         except KeyboardInterrupt:
@@ -71,7 +81,10 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
             console.warn(f"{error}.")
     if status is None:
         status = int(any(answer.cause == "unknown" for answer in answers))
-    return _result(answers, status, console)
+    result = _result(answers, status, console)
+    if arguments.fix:
+        _add_patch(result, session.patch(), folder, runner.command.rootdir)
+    return result
 
 
 def _recorded_failures(
@@ -123,7 +136,29 @@ def _existing(
 
 def _result(answers: list[Diagnosis], status: int, console: Console) -> CommandResult:
     lines = []
-    for answer in answers:
-        lines += ["", *diagnosis_lines(answer, console.style)]
-    data = {**fields_of(answers[0]), "diagnoses": answers}
+    for group in by_polluter(answers):
+        lines += ["", *diagnosis_lines(group, console.style)]
+    patch = next((answer.patch for answer in answers if answer.patch), None)
+    data = {**fields_of(answers[0]), "patch": patch, "diagnoses": answers}
     return CommandResult(data=data, text="\n".join(lines), status=status)
+
+
+def _add_patch(result: CommandResult, patch: bytes, folder: Path, rootdir: str) -> None:
+    """Write the patch into the report folder and show it, or remove an older one."""
+    path = folder / layout.FIX
+    if not patch:
+        files.remove(path)
+        return
+    shown = patch.decode(errors="replace").replace("\r\n", "\n")
+    result.text = f"{result.text}\n\n{shown}"
+    try:
+        make_report_folder(str(folder))
+        files.write_atomically(path, patch)
+    except OSError as error:
+        result.remark = f"The patch could not be written to {path}: {error.strerror}."
+        return
+    top = repository_top(rootdir) or rootdir
+    command = ["git", "apply", relative(path.resolve(), top)]
+    if relative(top) != ".":
+        command[1:1] = ["-C", relative(top)]
+    result.text += f"\nYour files are unchanged. To make these edits: {shlex.join(command)}"

@@ -16,10 +16,11 @@ from ..history.project import flaky_in
 from ..model.nodeids import without_group
 from ..model.stats import runs_to_rule_out
 from ..model.text import count_of
-from ..render.style import Style, one_line
+from ..render.style import Style
 from ..system.builds import path_in_repository
 from .arguments import Commands, add_command, add_database, add_jobs, at_least
 from .console import CommandResult, Console
+from .shuffle import failure_lines, shuffle
 from .stopping import INTERRUPTED, stoppable
 
 _DEFAULT_RUNS = 20
@@ -49,6 +50,11 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--changed", metavar="BASE", help="the tests that are new or edited since this commit"
     )
+    parser.add_argument(
+        "--shuffle",
+        action="store_true",
+        help="run all the tests in reverse and in random orders, and name each polluter",
+    )
     add_jobs(parser)
     add_database(parser)
 
@@ -65,6 +71,8 @@ def _parse_rate(text: str) -> float:
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Repeat the tests. Fail if one failed, or if one that was asked for never ran."""
+    if arguments.shuffle:
+        return shuffle(arguments, console)
     session = StressSession(
         folder=default_folder(),
         pytest_args=arguments.pytest_args,
@@ -113,10 +121,7 @@ def _result_lines(result: Stressed, style: Style) -> list[str]:
     if result.runs:
         for remark in _conditions(result):
             lines += style.wrap(remark, "  ", "  ")
-    for failure in result.distinct:
-        lines += style.wrap(f"{failure.count} x {failure.signature}", "  ", "    ")
-        lines.append(f"    {one_line(failure.command)}")
-    return lines
+    return [*lines, *failure_lines(result.distinct, style)]
 
 
 def _tally(result: Stressed) -> str:

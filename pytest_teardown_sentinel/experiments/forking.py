@@ -117,6 +117,7 @@ class ForkClient:
 
     def _write_request(self, request: ForkRequest, folder: Path) -> None:
         inside = replace(request, tests=[self.process.view.inward(test) for test in request.tests])
+        inside.private_folders = self.process.private_folders
         (folder / forks.REQUEST).write_text(json.dumps(inside, default=fields_of), "utf-8")
 
     def _await_end(self, scratch: Scratch, silence: float, budget: Budget) -> bool:

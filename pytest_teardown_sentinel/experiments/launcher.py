@@ -19,7 +19,7 @@ from .budget import Budget
 from .locating import script_command
 from .views import keeper, scope, tree
 from .views.provider import Views
-from .views.view import Change, View
+from .views.view import Change, FileEdits, View
 from .views.warden import WardenOrder
 
 _OUTPUT = "output"
@@ -68,9 +68,12 @@ class Scratch:
 class PytestProcess:
     """One pytest in a view. It is ready to start once made, and must be released in any case."""
 
-    def __init__(self, views: Views, plan: Plan, *, own_temporary_folder: bool) -> None:
+    def __init__(
+        self, views: Views, plan: Plan, edits: FileEdits, *, own_temporary_folder: bool
+    ) -> None:
         self.views = views
-        self.view = views.open()
+        self.edits = edits
+        self.view = views.open(edits)
         self.scratch = Scratch(views.keeper.new_folder(), self.view)
         self.temporary_folder = None
         if own_temporary_folder:
@@ -98,6 +101,14 @@ class PytestProcess:
             mounts=view.mounts,
         )
         self._warden = self.views.keeper.launch(order, self.scratch.folder / _OUTPUT)
+
+    @property
+    def private_folders(self) -> list[str]:
+        """The folders in which it cannot change a file of the user's, by the paths that it sees."""
+        folders = self.view.folders()
+        if self.temporary_folder:
+            folders.append(str(self.temporary_folder))
+        return folders
 
     @property
     def warden_pid(self) -> int:
@@ -139,13 +150,13 @@ class Launcher:
         """Whether each process gets a TMPDIR of its own, or the user's."""
         self._views: dict[tuple[Path, ...], Views] = {}
 
-    def prepare(self, plan: Plan) -> PytestProcess:
+    def prepare(self, plan: Plan, edits: FileEdits) -> PytestProcess:
         """Return a process for this plan, which is yet to be started."""
         folders = scope.folders_for(plan)
         if folders not in self._views:
             self._views[folders] = Views(folders)
         views = self._views[folders]
-        return PytestProcess(views, plan, own_temporary_folder=self.own_temporary_folders)
+        return PytestProcess(views, plan, edits, own_temporary_folder=self.own_temporary_folders)
 
     def close(self) -> None:
         """End every process, and remove every view."""

@@ -1,9 +1,12 @@
-"""Finds the files that a recorded run left in the checkout."""
+"""Finds the files that a recorded run has left, with which every trial would start."""
 
 from __future__ import annotations
 
+import collections
 import itertools
 import os
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..journal.reader import read_info
@@ -13,17 +16,56 @@ from ..model.errors import InputError
 from ..model.paths import relative
 from ..model.report import Attempt
 from ..model.times import parse_time
+from .views import tree
 from .views.survey import survey
 
 _MOST_SURVEYED = 50_000
+#: Only the top of the home folder is looked at, where programs keep their settings.
+_MOST_SURVEYED_AT_HOME = 5_000
 #: A person may have saved these just as the run began.
 _SOURCES = (".py", ".pyi", ".ini", ".toml", ".cfg", ".md", ".rst", ".swp", "~")
 #: Tools write these, and tests do not read them.
 _OUTPUTS = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 
+_Entries = Iterable[tuple[str, os.stat_result]]
 
-def left_by(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
-    """Return the files that a recorded attempt wrote, with which every trial now starts."""
+
+def left_in_checkout(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
+    """Return the paths of the attempt's new files and folders that a test might read."""
+    rootdir = Path(command.rootdir).resolve()
+    entries = []
+    report_folders: list[str] = []
+    for entry in itertools.islice(survey([rootdir]), _MOST_SURVEYED):
+        if entry.kind == "folder" and _is_report_folder(entry.path):
+            report_folders.append(entry.path + os.sep)
+        entries.append((entry.path, entry.status))
+    left = []
+    for path in _written_by(attempt, command, entries):
+        name = relative(path, rootdir)
+        is_data = not name.startswith(".") and not name.endswith((*_SOURCES, *_OUTPUTS))
+        if is_data and not (path + os.sep).startswith(tuple(report_folders)):
+            left.append(path)
+    return _without_folders_in_use(left)
+
+
+def left_at_home(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
+    """Return the paths in the home folder that were written meanwhile, by it or by any program."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    entries = _breadth_first(home, without=os.path.realpath(command.rootdir))
+    written = _written_by(attempt, command, itertools.islice(entries, _MOST_SURVEYED_AT_HOME))
+    return _without_folders_in_use(written)
+
+
+def name_of(path: str, command: RecordedCommand) -> str:
+    """Return a path as it is written in a message: from the rootdir, or from the home folder."""
+    rootdir = Path(command.rootdir).resolve()
+    if Path(path).is_relative_to(rootdir):
+        return relative(path, rootdir)
+    return "~/" + relative(path, os.path.realpath(os.path.expanduser("~")))
+
+
+def _written_by(attempt: Attempt | None, command: RecordedCommand, entries: _Entries) -> list[str]:
+    """Return the files and folders that were last written while an attempt ran."""
     second = parse_time(attempt.started) if attempt else None
     if attempt is None or second is None:
         return []
@@ -32,23 +74,35 @@ def left_by(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
         start = read_info(Path(command.folder).parent / layout.RUNS / attempt.run_id).started
     except InputError:
         start = second + 1
-    return _written_between(Path(command.rootdir), start, start + attempt.duration + 1)
+    end = start + attempt.duration + 1
+    written = []
+    for path, status in entries:
+        is_plain = stat.S_ISREG(status.st_mode) or tree.is_folder(status)
+        if is_plain and start <= status.st_mtime <= end:
+            written.append(path)
+    return written
 
 
-def _written_between(rootdir: Path, start: float, end: float) -> list[str]:
-    """Return the files last written in this span that look like data which a test might read."""
-    report_folders: list[str] = []
-    names = []
-    for entry in itertools.islice(survey([rootdir.resolve()]), _MOST_SURVEYED):
-        if entry.kind == "folder" and _is_report_folder(entry.path):
-            report_folders.append(entry.path + os.sep)
-        if entry.kind != "file" or not start <= entry.status.st_mtime <= end:
-            continue
-        name = relative(entry.path, rootdir.resolve())
-        is_data = not name.startswith(".") and not name.endswith((*_SOURCES, *_OUTPUTS))
-        if is_data and not entry.path.startswith(tuple(report_folders)):
-            names.append(name)
-    return sorted(names)
+def _without_folders_in_use(paths: list[str]) -> list[str]:
+    """Keep a folder only if all that it holds is among the paths. Else it was there before."""
+    kept: set[str] = set()
+    for path in sorted(paths, reverse=True):  # a folder's contents come before it
+        if all(os.path.join(path, name) in kept for name in tree.names_in(path)):
+            kept.add(path)
+    return sorted(kept)
+
+
+def _breadth_first(top: str, *, without: str) -> Iterator[tuple[str, os.stat_result]]:
+    waiting = collections.deque([top])
+    while waiting:
+        folder = waiting.popleft()
+        for name in tree.names_in(folder):
+            path = os.path.join(folder, name)
+            status = tree.status_of(path)
+            if status and path != without:
+                yield path, status
+                if tree.is_folder(status):
+                    waiting.append(path)
 
 
 def _is_report_folder(folder: str) -> bool:

@@ -87,6 +87,15 @@ class Pursuit:
             self.stop_forking()
         return trial, sighting
 
+    def run_request(self, spec: TrialSpec, request: ForkRequest) -> tuple[Trial, list[Sign]]:
+        """Run tests in one process, and return what each run of the victim among them showed.
+
+        The victim may come more than once. `on_trial` is not told.
+        """
+        trial = self._fork(spec, request)
+        results = [result for result in trial.tests if result.nodeid == self.target.victim]
+        return trial, [self.target.sign_of(result) for result in results]
+
     def stop_forking(self) -> None:
         """Run every further trial in a process of its own, since forks behave otherwise."""
         self.runner.can_fork = False

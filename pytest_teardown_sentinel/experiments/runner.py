@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from .forking import CAN_FORK, ForkClient
 from .launcher import Launcher, PytestProcess, wait_until
 from .locating import as_parsed
 from .trial import Trial
+from .views.view import FileEdits
 
 #: Set this to "off" to have every trial start afresh.
 FORK_VARIABLE = "TEARDOWN_SENTINEL_FORK"
@@ -86,6 +87,8 @@ class TrialRunner:
         self.recorded = recorded
         self.pins = dict(pins or {})
         self.limits = TimeLimits()
+        self.edits: FileEdits = {}
+        """How the files that trials see differ from the checkout's."""
         self.runs = 0
         self.can_fork = CAN_FORK and os.environ.get(FORK_VARIABLE) != "off"
         self._launcher = Launcher()
@@ -101,6 +104,16 @@ class TrialRunner:
             self.close_server()
         finally:
             self._launcher.close()
+
+    @contextlib.contextmanager
+    def editing(self, edits: FileEdits) -> Iterator[None]:
+        """Give the trials of a block these edits too. Without a view, they raise `Unavailable`."""
+        before = self.edits
+        self.edits = {**before, **edits}
+        try:
+            yield
+        finally:
+            self.edits = before
 
     # Commands
 
@@ -188,7 +201,7 @@ class TrialRunner:
         plan.victim_last = pause.before_last_test
         for name, seconds in vars(self.limits).items():
             setattr(plan, name, seconds)
-        process = self._launcher.prepare(plan)
+        process = self._launcher.prepare(plan, self.edits)
         process.start(self.command.program, self.command.environment(spec))
         return process
 
@@ -281,6 +294,8 @@ class TrialRunner:
 
     def _server_for(self, wanted_files: Sequence[str] | None) -> ForkClient:
         """Return a server that has collected these files, which is the last one if possible."""
+        if self._server and self._server.process.edits != self.edits:
+            self.close_server()
         new_files = None
         if wanted_files is not None:
             rootdir = self.command.rootdir
@@ -313,7 +328,7 @@ class TrialRunner:
         plan.seed = command.attempt.random_seed
         if "random-seed" in self.pins:
             plan.seed = int(self.pins["random-seed"])
-        server = ForkClient(self._launcher.prepare(plan), only_request)
+        server = ForkClient(self._launcher.prepare(plan, self.edits), only_request)
         server.process.start(command.program, command.environment(TrialSpec((), (), self.pins)))
         return server
 

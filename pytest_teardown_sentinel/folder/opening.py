@@ -63,7 +63,7 @@ def sidecar_path(report_folder: str, junit: str | None) -> str:
 def open_attempt(info: AttemptInfo) -> OpenAttempt:
     """Create runs/ID, and replace the last run's files with red ones that say `incomplete`."""
     folder = os.path.join(info.folder, layout.RUNS, info.run_id)
-    _make_report_folder(info.folder)
+    make_report_folder(info.folder)
     with files.exclusively(info.folder):
         os.makedirs(folder)
         attempt = OpenAttempt(folder, info.clock, files.lock(folder))
@@ -117,7 +117,7 @@ def release(attempt: OpenAttempt) -> None:
             os.close(attempt.lock)
 
 
-def _make_report_folder(folder: str) -> None:
+def make_report_folder(folder: str) -> None:
     """Create the report folder if need be, and have git ignore it."""
     os.makedirs(folder, exist_ok=True)
     if not os.listdir(folder):  # never hide the files of a folder that is not ours alone

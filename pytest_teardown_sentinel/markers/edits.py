@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.items import String, Table
 
 from ..model.report import MarkerAdvice
-from .source import lines_of
+from ..system.source_edits import lines_of
 
 _KEY = "threadleak_exclude"
 #: Where pytest's settings are: in pytest.toml, and in the two forms of pyproject.toml.

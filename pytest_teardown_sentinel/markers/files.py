@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import io
 import os
 import shlex
-import tokenize
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,7 +14,8 @@ from ..model.paths import relative
 from ..model.report import Finding, MarkerAdvice, Report
 from ..render import words
 from ..render.markdown import code, fenced, text
-from ..system.diffs import unified_diff
+from ..system.decoding import encoding_of_source
+from ..system.diffs import name_in_patch, unified_diff
 from ..system.git import repository_top
 from . import edits, source
 
@@ -79,12 +78,9 @@ def _module_editors(all_advice: Sequence[MarkerAdvice], rootdir: Path) -> dict[P
 
 def _diff(path: Path, top: Path, editor: _Editor) -> bytes:
     """Return the patch for one file, in its own encoding. Raise if it must be edited by hand."""
-    name = path.relative_to(top).as_posix()
-    if not name.isprintable() or '"' in name or "\\" in name:
-        raise ValueError(f"git would need {name!r} quoted")
+    name = name_in_patch(path, top)
     before = path.read_bytes()
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(before).readline)
-    # The codec "utf-8-sig" takes a byte order mark off, and puts it back.
+    encoding = encoding_of_source(before)
     edited = editor(before.decode(encoding))
     if edited is None:
         raise ValueError(f"cannot safely edit {name}")

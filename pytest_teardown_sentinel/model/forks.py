@@ -48,6 +48,8 @@ class ForkRequest(Struct, kw_only=True):
     tests: list[str]
     vary: list[str] = field(default_factory=list)
     """Each as NAME=VALUE."""
+    vary_each: list[list[str]] = field(default_factory=list)
+    """More of those for each test in turn, which are applied just before it."""
     stop_when: Literal["passed", "failed"] | None = None
     """Stop early once the last test of the list, wherever it comes, has this outcome."""
     whole_exit: bool = False
@@ -55,5 +57,7 @@ class ForkRequest(Struct, kw_only=True):
     pause: float = 0.0
     """See `Plan.pause`."""
     victim_last: bool = False
+    private_folders: list[str] = field(default_factory=list)
+    """What the trial writes below these is thrown away. See `PytestProcess.private_folders`."""
     mounts: str = ""
     """The overlay to enter first, as `system.mounting` encodes it."""

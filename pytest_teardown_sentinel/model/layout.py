@@ -23,6 +23,7 @@ SIDECAR = "sentinel.xml"
 BISECT = "bisect.json"
 MARKERS = "markers.md"
 PATCH = "markers.patch"
+FIX = "fix.patch"
 MERGED = "merged.xml"
 #: The report folder of the commands that we print, so that they leave this one alone.
 AGAIN = "again"

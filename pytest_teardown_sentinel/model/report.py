@@ -339,6 +339,12 @@ class Diagnosis(Struct):
     not_tried: list[str] = field(default_factory=list)
     setting: TrialSetting | None = None
     """What `command` runs."""
+    example: str | None = None
+    """The failing call that Hypothesis has found."""
+    patch: str | None = None
+    """With --fix, the unified diff that is proved to mend it. Several tests may share one."""
+    patch_summary: str = ""
+    """With --fix, what that patch does, or why there is none."""
 
 
 class Precedent(Struct):

@@ -102,7 +102,7 @@ def _section_lines(section: sections.ReportSection) -> list[str]:
             items = [text(line) for line in section.lines[:_MOST_ENTRIES]]
             return _list(f"{section.title} ({len(section.lines):,})", items)
         case sections.DiagnosisSection():
-            return _diagnoses(section.diagnoses)
+            return _diagnoses(section.groups)
         case sections.DebtSection():
             items = [text(line) for line in section.lines[:_MOST_DEBTS]]
             return _list(f"{section.title} ({len(section.lines):,})", items)
@@ -165,15 +165,18 @@ def _test_item(test: Case) -> str:
     return f"{code(test.nodeid)}: {text(first_line(message))}"
 
 
-def _diagnoses(diagnoses: Sequence[Diagnosis]) -> list[str]:
+def _diagnoses(groups: Sequence[Sequence[Diagnosis]]) -> list[str]:
     lines = []
-    for diagnosis in diagnoses[:_MOST_DIAGNOSES]:
+    for group in groups[:_MOST_DIAGNOSES]:
+        diagnosis = group[0]
         lines += [f"### Why {code(diagnosis.test)} fails: {text(diagnosis.cause)}", ""]
         lines += [text(diagnosis.summary), ""]
-        lines += [_fact(label, text(value)) for label, value in words.diagnosis_facts(diagnosis)]
+        lines += [_fact(label, text(value)) for label, value in words.diagnosis_facts(group)]
         lines.append("")
         if diagnosis.command:
             lines += fenced(diagnosis.command, "sh")
+        if diagnosis.patch:
+            lines += fenced(diagnosis.patch, "diff")
     return lines
 
 

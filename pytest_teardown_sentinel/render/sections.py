@@ -86,7 +86,8 @@ class QuarantineSection(Struct):
 class DiagnosisSection(Struct):
     """What `diagnose` has found out."""
 
-    diagnoses: list[Diagnosis]
+    groups: list[list[Diagnosis]]
+    """See `words.by_polluter`."""
     title: str = "Diagnoses"
 
 
@@ -147,7 +148,7 @@ def sections_of(report: Report) -> list[ReportSection]:
     if entries := words.quarantine(report):
         sections.append(QuarantineSection(entries))
     if report.diagnoses:
-        sections.append(DiagnosisSection(report.diagnoses))
+        sections.append(DiagnosisSection(words.by_polluter(report.diagnoses)))
     if debts := words.debts(report):
         sections.append(DebtSection(debts))
     if report.invocations:

@@ -7,7 +7,7 @@ the verdict stays in sight. `teardown-sentinel report` asks for `everything`.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..model import layout
 from ..model.paths import relative
@@ -184,8 +184,8 @@ class _TerminalFormatter:
 
     def _diagnoses(self, section: sections.DiagnosisSection) -> list[str]:
         lines = []
-        for diagnosis in section.diagnoses:
-            lines += ["", *diagnosis_lines(diagnosis, self._style)]
+        for group in section.groups:
+            lines += ["", *diagnosis_lines(group, self._style)]
         return lines
 
     def _debts(self, section: sections.DebtSection) -> list[str]:
@@ -238,12 +238,14 @@ def _finding_lines(finding: Finding, style: Style, *, brief: bool) -> list[str]:
     return lines
 
 
-def diagnosis_lines(diagnosis: Diagnosis, style: Style) -> list[str]:
-    """Return the lines that say why one test is flaky."""
-    title = f"{diagnosis.cause}: {diagnosis.test} ({count_of(diagnosis.runs, 'run')})"
+def diagnosis_lines(group: Sequence[Diagnosis], style: Style) -> list[str]:
+    """Return the lines that say why a test is flaky, or several that have one polluter."""
+    diagnosis = group[0]
+    runs = sum(victim.runs for victim in group)
+    title = f"{diagnosis.cause}: {diagnosis.test} ({count_of(runs, 'run')})"
     lines = [style.paint(line, "bold") for line in style.wrap(title, rest="  ")]
     lines += style.wrap(diagnosis.summary, first="  ")
-    for name, text in words.diagnosis_facts(diagnosis):
+    for name, text in words.diagnosis_facts(group):
         lines += style.wrap(text, first=_margin(name))
     if diagnosis.command:
         lines.append(_command_line(diagnosis.command, style))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..model.attempt import QuarantineEntry
 from ..model.report import (
@@ -20,6 +20,7 @@ from ..model.text import count_of
 from ..model.verdicts import Verdict
 from ..quarantine.expiry import needs_warning
 
+_MOST_VICTIMS = 10
 _MEANINGS: dict[Verdict, str] = {
     "incomplete": "The run has not finished, or was killed outright.",
     "usage-error": "pytest could not start.",
@@ -130,16 +131,36 @@ def finding_facts(finding: Finding) -> list[tuple[str, str]]:
     return rows
 
 
-def diagnosis_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    """Return the label and text of each line under a diagnosis's summary, except its command."""
+def by_polluter(diagnoses: Iterable[Diagnosis]) -> list[list[Diagnosis]]:
+    """Group the victims of each polluter, which are told as one answer. Others stand alone."""
+    groups: dict[tuple[str, str], list[Diagnosis]] = {}
+    for diagnosis in diagnoses:
+        key = ("test", diagnosis.test)
+        if diagnosis.cause == "order" and diagnosis.culprit:
+            key = ("mended" if diagnosis.patch else "polluter", diagnosis.culprit)
+        groups.setdefault(key, []).append(diagnosis)
+    return list(groups.values())
+
+
+def diagnosis_facts(group: Sequence[Diagnosis]) -> list[tuple[str, str]]:
+    """Return the label and text of each line under the summary of one group of `by_polluter`."""
+    diagnosis, *others = group
     role = "needs" if diagnosis.cause == "needs-earlier-test" else "culprit"
     rows = [(role, diagnosis.culprit)]
-    rows += [("state", state) for state in diagnosis.state]
+    if others:
+        names = ", ".join(other.test for other in others[:_MOST_VICTIMS])
+        if len(others) > _MOST_VICTIMS:
+            names += f" and {len(others) - _MOST_VICTIMS:,} more"
+        rows.append(("also", f"It breaks {names} too."))
+    states = [state for victim in group for state in victim.state]
+    rows += [("state", state) for state in dict.fromkeys(states)]
+    rows.append(("example", diagnosis.example))
     rows.append(("line", diagnosis.location))
     if diagnosis.cause == "unknown":
         rows.append(("tried", ", ".join(diagnosis.tried)))
     rows.append(("untried", "; ".join(diagnosis.not_tried)))
-    rows.append(("fix", diagnosis.advice))
+    rows.append(("try" if diagnosis.cause == "unknown" else "fix", diagnosis.advice))
+    rows.append(("patch", diagnosis.patch_summary))
     return [(label, text) for label, text in rows if text]
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import json
+import tokenize
 
 
 def encoding_of(data: bytes) -> str:
@@ -12,3 +14,12 @@ def encoding_of(data: bytes) -> str:
     """
     # It is not documented, but it is how `json.loads` does the same, and has been since Python 3.6.
     return json.detect_encoding(data)
+
+
+def encoding_of_source(data: bytes) -> str:
+    """Return the codec that Python would read a module with. Raise SyntaxError if it has none.
+
+    The codec "utf-8-sig" takes a byte order mark off, and puts it back.
+    """
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    return encoding

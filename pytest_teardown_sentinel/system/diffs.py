@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import io
 import os
+from pathlib import Path
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
@@ -29,6 +30,14 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> bytes:
         if not line.endswith(b"\n"):
             patch.append(_NO_NEWLINE)
     return b"".join(patch)
+
+
+def name_in_patch(path: Path, top: Path) -> str:
+    """Return a file's name for `unified_diff`. Raise ValueError if a patch cannot hold it."""
+    name = path.relative_to(top).as_posix()
+    if not name.isprintable() or '"' in name or "\\" in name:
+        raise ValueError(f"git would need {name!r} quoted")
+    return name
 
 
 def _label(side: str, name: str) -> bytes:

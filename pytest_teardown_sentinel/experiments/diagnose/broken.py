@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from ...identity.failure import FailureId, failure_key
-from ..leftovers import left_by
 from .study import Proof, Study
 
 #: With fewer, too many tests that depend on the order of a set would be called broken.
 _FEWEST_HASH_SEEDS = 4
-_MOST_FILES_NAMED = 5
 
 
 class AlwaysFails:
@@ -30,8 +28,7 @@ class AlwaysFails:
         ways = {failure_key(FailureId.of(failure), "exact") for failure in study.failures}
         if self._if_alike and len(ways) > 1:
             return None
-        if left := left_by(study.target.attempt, study.runner.command):
-            names = ", ".join(left[:_MOST_FILES_NAMED])
+        if names := study.hidden_by:
             study.not_tried.append(f"a clean checkout: undo what the failed run wrote ({names})")
             return None
         return Proof(

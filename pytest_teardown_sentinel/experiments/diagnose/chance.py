@@ -10,17 +10,18 @@ from __future__ import annotations
 
 import importlib.util
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 from ...model.command import TrialSpec
 from ...model.report import Attempt
 from ..proof import Sign
+from .moments import moments
 from .study import Proof, Study
 from .zones import in_other_zone
 
 _SEEDS = [str(seed) for seed in range(1, 65)]
 #: In POSIX's form, which needs no zone database. Los Angeles, UTC, Kiritimati, India and Berlin.
-_ZONES = ["PST8PDT", "UTC0", "LINT-14", "IST-5:30", "CET-1CEST"]
+ZONES = ["PST8PDT", "UTC0", "LINT-14", "IST-5:30", "CET-1CEST"]
 #: After so many runs that turned out to be chance, more screens would only find more of those.
 _MOST_FALSE_STARTS = 4
 
@@ -34,6 +35,12 @@ class ChanceSource:
     summary: str
     """With `{bad}` and `{good}` for two values."""
     advice: str
+
+    def proof(self, failing: TrialSpec, passing: TrialSpec) -> Proof:
+        """Return the proof from two specs that differ in this source, and have been compared."""
+        bad = failing.variations.get(self.name, "this machine's own")
+        good = passing.variations.get(self.name, "this machine's own")
+        return Proof(self.name, failing, self.summary.format(bad=bad, good=good), self.advice)
 
 
 def has_clock() -> bool:
@@ -56,24 +63,8 @@ def pins_for(attempt: Attempt | None) -> dict[str, str]:
     return pins
 
 
-def _moments() -> list[str]:
-    """Return each weekday, and the ends of a day, a month, a year and February."""
-    today = date.today()
-    year = today.year + 1
-    leap_year = next(later for later in range(year, year + 4) if later % 4 == 0)
-    week = [f"{today + timedelta(days)}T12:00:00Z" for days in range(1, 8)]
-    return [
-        f"{year}-01-31T12:00:00Z",
-        f"{today.year}-12-31T23:30:00Z",
-        f"{leap_year}-02-29T12:00:00Z",
-        *week,
-        f"{year}-01-01T00:00:30Z",
-        f"{year}-07-15T06:09:59Z",
-        f"{year}-03-01T18:59:00Z",
-    ]
-
-
-def _sources() -> list[ChanceSource]:
+def chance_sources() -> list[ChanceSource]:
+    """Return every source that a screen varies."""
     return [
         ChanceSource(
             "hash-seed",
@@ -90,13 +81,13 @@ def _sources() -> list[ChanceSource]:
         ),
         ChanceSource(
             "clock",
-            _moments(),
+            moments(date.today()),
             "It depends on the date or the time of day: it fails at {bad}, not at {good}.",
             "Freeze the clock in the test, and do arithmetic on dates with timedelta.",
         ),
         ChanceSource(
             "timezone",
-            _ZONES,
+            ZONES,
             "It depends on the local time zone: it fails in {bad}, not in {good}.",
             "Use aware datetimes, and pass a time zone wherever a timestamp becomes a date.",
         ),
@@ -107,6 +98,10 @@ def _sources() -> list[ChanceSource]:
             "Sort what os.listdir, os.scandir, glob or iterdir returns.",
         ),
     ]
+
+
+def source_named(name: str) -> ChanceSource:
+    return next(source for source in chance_sources() if source.name == name)
 
 
 class Screens:
@@ -123,7 +118,7 @@ class Screens:
             left_out.add("hash-seed")
         if not has_clock():
             left_out.add("clock")
-        self._sources = [source for source in _sources() if source.name not in left_out]
+        self._sources = [source for source in chance_sources() if source.name not in left_out]
 
     def names(self, study: Study) -> list[str]:
         if study.sign_alone == "void" or (self._in_forks and not study.pursuit.can_fork):
@@ -142,7 +137,7 @@ class Screens:
                 spec = spec.varied(source.name, source.values[number % len(source.values)])
             if not self._turns(study, spec):
                 continue
-            if proof := self._attribute(study, spec):
+            if proof := self.attribute(study, spec):
                 return proof
             false_starts += 1
             if false_starts >= _MOST_FALSE_STARTS:
@@ -157,7 +152,7 @@ class Screens:
         """Return True if the test does under a spec the opposite of what it does when pinned."""
         return self._run(study, spec) not in (study.sign_alone, "void")
 
-    def _attribute(self, study: Study, spec: TrialSpec) -> Proof | None:
+    def attribute(self, study: Study, spec: TrialSpec) -> Proof | None:
         """Find the source through which a screen has turned the outcome round, and prove it."""
         needed = []
         for source in self._sources:
@@ -178,10 +173,7 @@ class Screens:
             failing = pinned if study.fails_alone else spec
             passing = spec if study.fails_alone else pinned
             if study.proves(failing, passing, in_forks=self._in_forks):
-                bad = failing.variations.get(source.name, "this machine's own")
-                good = passing.variations.get(source.name, "this machine's own")
-                summary = source.summary.format(bad=bad, good=good)
-                return Proof(source.name, failing, summary, source.advice)
+                return source.proof(failing, passing)
         return None
 
 

@@ -6,7 +6,6 @@ it fails alone, for those that make it pass. The steps differ only in which test
 
 from __future__ import annotations
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -15,7 +14,6 @@ from ..polluters.accusation import Culprits, Scope
 from ..polluters.search import PolluterSearch
 from ..polluters.shortcuts import in_file_of
 from ..selecting import collect_files_of
-from .state import state_behind
 from .study import Proof, Study
 
 #: A fork for each of so many tests takes a few seconds.
@@ -178,11 +176,12 @@ def _proof(study: Study, culprits: Culprits) -> Proof:
             proof.advice = "Look for what each of them uses up, such as a pool of connections."
         study.known_polluters += culprits.tests
     if culprits.has_rival:
+        proof.has_rival = True
         proof.summary += " Other tests do the same, so look first at the fixtures that they share."
     if culprits.tests:
         proof.culprit = culprits.tests[0]
     if culprits.failing.tests:
-        proof.find_state = functools.partial(state_behind, study, turning)
+        proof.turning = turning
     return proof
 
 

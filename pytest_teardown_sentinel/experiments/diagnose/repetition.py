@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
 
-from .state import state_behind
 from .study import Proof, Study
 
 
@@ -30,6 +28,6 @@ class NotRepeatable:
                     advice=(
                         "Make it clean up after itself, or work in tmp_path and on fresh objects."
                     ),
-                    find_state=functools.partial(state_behind, study, twice),
+                    turning=twice,
                 )
         return None

@@ -13,6 +13,7 @@ from ..budget import OutOfBudget
 from ..recorded import order_dependences_of
 from ..runner import TrialRunner
 from ..target import Target
+from .fixing.patcher import Patcher
 from .inquiry import Inquiry
 from .study import Study
 
@@ -23,8 +24,11 @@ _SHORTEST_TURN = 15.0
 class DiagnosisSession:
     """Gives each test a share of the time, and what is left over to those without an answer."""
 
-    def __init__(self, runner: TrialRunner, targets: Sequence[Target]) -> None:
+    def __init__(
+        self, runner: TrialRunner, targets: Sequence[Target], *, fix: bool = False
+    ) -> None:
         self._runner = runner
+        self._patcher = Patcher(runner) if fix else None
         known_polluters: list[str] = []
         self._inquiries = [Inquiry(Study(runner, target, known_polluters)) for target in targets]
         self._why_cut_short = "it was interrupted"
@@ -52,16 +56,35 @@ class DiagnosisSession:
             budget.tell(f"Diagnosing {inquiry.study.test}")
             with contextlib.suppress(OutOfBudget):
                 inquiry.go_on()
+                if self._patcher:
+                    budget.deadline = end  # a patch may well mend the tests that are waiting too
+                    inquiry.mend(self._patcher)
+
+    def patch(self) -> bytes:
+        """Return the patch that has been proved, which is empty if there is none."""
+        return self._patcher.patch() if self._patcher else b""
 
     def answers(self, report: Report | None) -> list[Diagnosis]:
         """Return what is known of each test, and put that into the report if it has the test."""
         answers = []
         for inquiry in self._inquiries:
             answer, masked_command = inquiry.diagnosis(self._why_cut_short)
+            if self._patcher:
+                self._put_patch(inquiry, answer)
             answers.append(answer)
             if report and answer.runs:
                 _put_in_report(replace(answer, command=masked_command), report)
         return answers
+
+    def _put_patch(self, inquiry: Inquiry, answer: Diagnosis) -> None:
+        if inquiry.mending:
+            answer.patch_summary = inquiry.mending.summary
+            if inquiry.mending.is_mended:
+                answer.patch = self.patch().decode(errors="replace")
+        elif inquiry.proof:
+            answer.patch_summary = f"None was proved, since {self._why_cut_short}."
+        else:
+            answer.patch_summary = "None, since no cause that a patch could mend was proved."
 
 
 def _put_in_report(answer: Diagnosis, report: Report) -> None:

@@ -17,6 +17,7 @@ from .order import (
     WholeSuite,
     WholeSuiteClosely,
 )
+from .rare import RareDraws, RareMoments, ZonesOnTheRealClock
 from .repetition import NotRepeatable
 from .sharing import SharedResource
 from .study import Cause, Study
@@ -28,6 +29,13 @@ _LONG_REPLAY_SECONDS = 30.0
 _FIRST_SCREENS = 14
 _FIRST_FRESH_SCREENS = 7
 _ALL_SCREENS = 40
+
+
+def order_steps_for(study: Study) -> list[Cause]:
+    """Return only the steps that look for another test, for one that an order has made fail."""
+    if study.fails_alone:
+        return [OwnFile(), WholeSuite()]
+    return [LikelyPolluters(), RecordedOrder(), RecordedOrderAfresh()]
 
 
 def steps_for(study: Study) -> list[Cause]:
@@ -51,12 +59,20 @@ def steps_for(study: Study) -> list[Cause]:
         first += [NotRepeatable(), SharedResource(), Timing(), OwnFile(), RecordedOrderAfresh()]
         first += [WholeSuite()]
 
+    if study.is_noisy:  # chance that no pin removes would mislead every other step
+        first.insert(0, RareDraws())
+    else:
+        first.append(RareDraws())
+
     return [
         *first,
+        RareMoments(),
+        ZonesOnTheRealClock(),
         WholeSuiteClosely(),
         Screens(range(_FIRST_SCREENS, _ALL_SCREENS), in_forks=True),
         OwnFileSingly(),
         WholeSuite(in_reverse=True),
         Screens(range(first_fresh, _ALL_SCREENS), in_forks=False),
+        Timing(long=True),
         AlwaysFails(if_alike=False),
     ]

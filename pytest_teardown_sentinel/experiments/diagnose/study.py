@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ...model.command import TrialSpec
+from ...model.forks import ForkRequest
 from ...model.report import Execution
+from ...model.state import StateItem, StateOrigin
 from ..polluters.trials import Sighting
 from ..proof import Side, Sign, compare
 from ..pursuit import Pursuit
 from ..runner import TrialRunner, can_be_forked
 from ..target import Target
 from ..trial import Trial
+from ..views.view import FileEdits
 
 #: Enough to see most chance that no pin removes. A proof makes many more.
 _RUNS_ALONE = 3
+
+
+@dataclass(frozen=True)
+class FoundState:
+    """An item that decides a test's outcome, as putting it back has shown."""
+
+    item: StateItem
+    origin: StateOrigin | None
 
 
 @dataclass
@@ -31,8 +41,12 @@ class Proof:
     culprit: str | None = None
     location: str | None = None
     state: list[str] = field(default_factory=list)
-    find_state: Callable[[], list[str]] | None = None
-    """Looks for the state. The cause stands even if there is no time left for that."""
+    turning: TrialSpec | None = None
+    """If earlier tests, or an earlier run of its own, turn its outcome round: a spec that does."""
+    found_state: list[FoundState] = field(default_factory=list)
+    """What those leave behind. The cause stands even if there is no time left to look for it."""
+    has_rival: bool = False
+    """Other tests than `culprit` do the same."""
 
 
 class Cause(Protocol):
@@ -71,6 +85,10 @@ class Study:
         self.hash_seeds: set[str | None] = set()
         """Those that it has run with."""
         self.not_tried: list[str] = []
+        self.edits: FileEdits = {}
+        """The files that its trials run without, since the failed run has left them."""
+        self.hidden_by = ""
+        """Names those that fail the test. Without `edits`, they could not be left out."""
 
     @property
     def fails_alone(self) -> bool:
@@ -125,6 +143,13 @@ class Study:
         """Run a spec once, for what its variations see."""
         trial, _ = self.pursuit.run_quickly(spec)
         return trial
+
+    def sweep(self, request: ForkRequest) -> list[Sign]:
+        """Run the test many times in one process, and return what each run showed."""
+        trial, signs = self.pursuit.run_request(self.alone, request)
+        for result, sign in zip(trial.tests, signs, strict=False):
+            self._count(replace(trial, tests=[result]), sign)
+        return signs
 
     def proves(self, failing: TrialSpec, passing: TrialSpec, *, in_forks: bool = True) -> bool:
         """Run both specs in turn. Return True if the first keeps failing and the other does not.

@@ -52,6 +52,12 @@ class Stressed:
     """The runs repeated what `diagnose` or `bisect` had found, and not the whole failed run."""
     whole_order: int = 0
     """If they all passed: how many tests came before it in one more run, as in the failed one."""
+    cause: str | None = None
+    """With --shuffle: "order" or "needs-earlier-test", if that is proved."""
+    culprit: str | None = None
+    """The test that breaks it, or that it needs."""
+    summary: str = ""
+    """That cause in a sentence."""
 
 
 class Repetition:

@@ -4,7 +4,7 @@ Nothing here writes to, moves or deletes a file in the checkout, so there is not
 no moment at which a kill does harm. The runner uses it like this:
 
     views = Views(scope.folders_for(plan))  # provider.py: chooses an overlay, a copy or neither
-    view = views.open()                     # view.py: what every kind of view offers
+    view = views.open(edits)                # view.py: what every kind of view offers
     process = views.keeper.launch(...)      # keeper.py: owns the processes and the scratch folder
     changes = view.release()                # once the process has ended
     views.close()

@@ -14,7 +14,7 @@ from . import tree
 from .keeper import Keeper
 from .relocation import Relocation
 from .survey import SurveyEntry, is_git_folder, survey
-from .view import Change, Unavailable, View
+from .view import Change, FileEdits, Unavailable, View
 
 MAX_FILES = 50_000
 MAX_BYTES = 2**30
@@ -44,13 +44,14 @@ class Copies:
         self._keeper = keeper
         self._copies: list[_Copy] = []
         _check_size(folders)
-        self.open().release()
+        self.open({}).release()
 
-    def open(self) -> View:
+    def open(self, edits: FileEdits) -> View:
         copy = next((copy for copy in self._copies if not copy.in_use), None)
         if copy is None:
             copy = _Copy(self._folders, self._keeper)
             self._copies.append(copy)
+        copy.edits = edits
         copy.refresh()
         copy.in_use = True
         return copy
@@ -70,13 +71,19 @@ def _check_size(folders: Sequence[Path]) -> None:
 class _Copy(View):
     def __init__(self, folders: Sequence[Path], keeper: Keeper) -> None:
         self.in_use = False
+        self.edits: FileEdits = {}
         self._paths = Relocation(folders, keeper.new_folder())
         self._startup = keeper.new_folder()
         shutil.copy(_SITECUSTOMIZE, self._startup)
         self._made: dict[str, _Made] = {}
         """By its path in the copy. A folder always comes before its contents."""
+        self._edited: set[str] = set()
+        """The real paths of the files that have other content in the copy."""
         self._disturbed: set[str] = set()
         """The folders whose mode and times must be set again."""
+
+    def folders(self) -> list[str]:
+        return [self._paths.copy_of(str(folder)) for folder in self._paths.folders]
 
     def inward(self, text: str) -> str:
         path, separator, name = text.partition("::")
@@ -97,17 +104,24 @@ class _Copy(View):
         return _Loan(self)
 
     def refresh(self) -> None:
-        """Make the copy equal to the checkout as it is now."""
+        """Make the copy equal to the checkout as it is now, but for `edits`."""
         entries = {entry.path: entry for entry in survey(self._paths.folders)}
+        omitted = {path for path, content in self.edits.items() if content is None}
+        for path in list(entries):  # a folder comes before its contents
+            if path in omitted or os.path.dirname(path) in omitted:
+                omitted.add(path)
+                del entries[path]
         self._paths.installations = {
             os.path.dirname(entry.path) for entry in entries.values() if entry.kind == "installed"
         }
         outdated = set()
         for path, made in self._made.items():
             entry = entries.get(made.original)
-            if entry is None or _stamp(entry.status) != made.original_stamp:
+            is_edited = made.original in self._edited or made.original in self.edits
+            if entry is None or is_edited or _stamp(entry.status) != made.original_stamp:
                 outdated.add(path)
         self._discard(outdated)
+        self._edited = set(self.edits)
         self._link_surroundings()
         present = {made.original for made in self._made.values()}
         for entry in entries.values():
@@ -182,7 +196,10 @@ class _Copy(View):
 
     def _copy_file(self, original: str, path: str) -> None:
         folder, name = os.path.split(original)
-        if name == ".git" or (name in _GIT_POINTERS and is_git_folder(folder)):
+        if content := self.edits.get(original):
+            Path(path).write_bytes(content)
+            shutil.copymode(original, path)
+        elif name == ".git" or (name in _GIT_POINTERS and is_git_folder(folder)):
             lines = os.fsdecode(Path(original).read_bytes()).split("\n")
             moved = "\n".join(map(self._git_line_inward, lines))
             if name == "config":

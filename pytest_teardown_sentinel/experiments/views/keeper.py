@@ -30,16 +30,16 @@ class Keeper:
     """The command's side of the keeper. Its scratch folder lies outside `checkout`."""
 
     def __init__(self, checkout: Sequence[Path]) -> None:
-        self._folder = _temporary_folder(checkout) / f"sentinel-{os.urandom(4).hex()}"
+        self.folder = _temporary_folder(checkout) / f"sentinel-{os.urandom(4).hex()}"
         self._numbers = itertools.count(1)
         self._wardens: list[subprocess.Popen[bytes]] = []
         # The keeper comes first, so that the folder is never without one.
         self._process = _start_helper(
-            "keeper", str(self._folder), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            "keeper", str(self.folder), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         try:
-            self._folder.mkdir(mode=0o700)
-            self._folder.chmod(0o711)  # see `new_temporary_folder`
+            self.folder.mkdir(mode=0o700)
+            self.folder.chmod(0o711)  # see `new_temporary_folder`
         except OSError:
             self._process.kill()  # whatever has that name is not ours to remove
             self.close()
@@ -47,7 +47,7 @@ class Keeper:
 
     def new_folder(self) -> Path:
         """Make an empty folder. Its name is short, since a socket's path has a low limit."""
-        folder = self._folder / str(next(self._numbers))
+        folder = self.folder / str(next(self._numbers))
         folder.mkdir(mode=0o700)
         return folder
 

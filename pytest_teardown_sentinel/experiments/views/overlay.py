@@ -23,7 +23,7 @@ from ...system.mounting import Layers, Mounts
 from . import tree
 from .keeper import Keeper
 from .survey import survey
-from .view import Change, Unavailable, View
+from .view import Change, FileEdits, Unavailable, View
 from .warden import MOUNT_FAILED, WardenOrder
 
 _MOST_SURVEYED = 50_000
@@ -37,20 +37,25 @@ _ERRORS_OF_OVERLAYS = (b"cross-device link", b"value too large for", MOUNT_FAILE
 
 
 class Overlays:
-    """Makes overlays of `folders`. Raises Unavailable unless a trial mount succeeds."""
+    """Makes overlays of `folders`, and of the home folder too where that does no harm.
+
+    Raises Unavailable unless a trial mount succeeds.
+    """
 
     def __init__(self, folders: Sequence[Path], keeper: Keeper) -> None:
         self._keeper = keeper
-        self._bytecode = {str(folder): str(keeper.new_folder()) for folder in folders}
-        for options, in_user_namespace in _ways_to_mount(folders):
-            self._options = options
-            self._in_user_namespace = in_user_namespace
-            if self._can_mount():
-                return
+        ways = _ways_to_mount(folders)
+        for chosen in dict.fromkeys([_with_home(folders, keeper), tuple(folders)]):
+            self._bytecode = {str(folder): str(keeper.new_folder()) for folder in chosen}
+            for options, in_user_namespace in ways:
+                self._options = options
+                self._in_user_namespace = in_user_namespace
+                if self._can_mount():
+                    return
         raise Unavailable("the system refuses to mount an overlay")
 
     def _can_mount(self) -> bool:
-        view = self.open()
+        view = self.open({})
         command = [*processes.bare_python(), "-c", ""]
         order = WardenOrder(command, "/", dict(os.environ), view.mounts)
         with self._keeper.launch(order, Path(os.devnull)) as warden:
@@ -58,7 +63,7 @@ class Overlays:
         view.release()
         return status == 0
 
-    def open(self) -> View:
+    def open(self, edits: FileEdits) -> View:
         scratch = str(self._keeper.new_folder())
         all_layers = []
         for number, (checkout, bytecode) in enumerate(self._bytecode.items()):
@@ -66,8 +71,50 @@ class Overlays:
             work = f"{scratch}/work{number}"
             _make_folder_like(checkout, upper)
             os.mkdir(work)
-            all_layers.append(Layers(checkout, bytecode, upper, work))
+            layers = Layers(checkout, bytecode, upper, work)
+            _make_edits(layers, edits)
+            all_layers.append(layers)
         return _Overlay(self, scratch, Mounts(all_layers, self._options, self._in_user_namespace))
+
+
+def _with_home(folders: Sequence[Path], keeper: Keeper) -> tuple[Path, ...]:
+    """Return the folders with the home folder, which takes the place of those inside it."""
+    home = Path(os.path.expanduser("~")).resolve()
+    if any(home.is_relative_to(folder) for folder in folders) or not _may_cover(home, keeper):
+        return tuple(folders)
+    return (home, *(folder for folder in folders if not folder.is_relative_to(home)))
+
+
+def _may_cover(home: Path, keeper: Keeper) -> bool:
+    """Tell whether an overlay would show the home folder as it is. That is too large to survey."""
+    mounts = {Path(partition.mountpoint): partition for partition in psutil.disk_partitions(True)}
+    for folder in (home, *home.parents):
+        if folder in mounts:
+            if mounts[folder].fstype == "overlay":  # Linux stacks only two, and a fork needs both
+                return False
+            break
+    try:
+        sockets = [Path(str(socket.laddr)) for socket in psutil.net_connections("unix")]
+    except (OSError, psutil.Error):
+        return False
+    hidden = [*mounts, *sockets, keeper.folder]
+    return home.is_dir() and not any(home in path.parents for path in hidden)
+
+
+def _make_edits(layers: Layers, edits: FileEdits) -> None:
+    """Put the edited files of one overlay into its upper layer, before it is mounted."""
+    for path, content in edits.items():
+        goes_with_its_folder = os.path.dirname(path) in edits
+        if goes_with_its_folder or not Path(path).is_relative_to(layers.checkout):
+            continue
+        relative = Path(path).relative_to(layers.checkout)
+        _make_folders_in(layers.upper, relative.parent, like=layers.checkout)
+        edited = Path(layers.upper, relative)
+        if content is None:
+            os.mknod(edited, stat.S_IFCHR, 0)  # a whiteout
+        else:
+            edited.write_bytes(content)
+            shutil.copymode(path, edited)
 
 
 def _ways_to_mount(folders: Sequence[Path]) -> list[tuple[str, bool]]:
@@ -106,9 +153,12 @@ class _Overlay(View):
         self._scratch = scratch
         self.mounts = mounts
 
+    def folders(self) -> list[str]:
+        return [layers.checkout for layers in self.mounts.layers]
+
     def for_a_fork(self) -> View:
         """Return another overlay, which the fork mounts on top of this one."""
-        return self._source.open()
+        return self._source.open({})
 
     def may_have_caused(self, failure: bytes) -> bool:
         text = failure.lower()
@@ -179,11 +229,16 @@ def _keep_bytecode(layers: Layers, changed: set[str]) -> None:
         if not os.path.isfile(source) or changed.intersection(map(str, (source, *source.parents))):
             continue
         with contextlib.suppress(OSError):  # the next trial then compiles it again
-            for folder in (*reversed(package.parents), package):
-                if not Path(layers.bytecode, folder).exists():
-                    _make_folder_like(f"{layers.checkout}/{folder}", f"{layers.bytecode}/{folder}")
+            _make_folders_in(layers.bytecode, package, like=layers.checkout)
             Path(layers.bytecode, relative.parent).mkdir(exist_ok=True)
             os.replace(path, Path(layers.bytecode, relative))
+
+
+def _make_folders_in(layer: str, relative: Path, *, like: str) -> None:
+    """Make a folder in a layer, and those above it that are missing."""
+    for folder in (*reversed(relative.parents), relative):
+        if not Path(layer, folder).exists():
+            _make_folder_like(f"{like}/{folder}", f"{layer}/{folder}")
 
 
 def _make_folder_like(original: str, path: str) -> None:

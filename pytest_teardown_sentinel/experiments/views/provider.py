@@ -14,7 +14,7 @@ from ...model.text import first_line
 from ...system.output import warn
 from .copy import Copies
 from .keeper import Keeper
-from .view import View, ViewSource
+from .view import FileEdits, Unavailable, View, ViewSource
 
 VARIABLE = "TEARDOWN_SENTINEL_VIEW"
 _CHOICES = ("auto", "copy", "off")
@@ -53,11 +53,16 @@ class Views:
             _warn_of_no_view(first_line(str(error)))
             return None
 
-    def open(self) -> View:
-        """Return a view of the checkout as it is now, for one trial."""
-        if self._source is None:
-            return View()
-        return self._source.open()
+    def open(self, edits: FileEdits) -> View:
+        """Return a view of the checkout as it is now, for one trial.
+
+        Raise `Unavailable` if it is to have edits, and there is no view to make them in.
+        """
+        if self._source:
+            return self._source.open(edits)
+        if edits:
+            raise Unavailable("trials have no private view of the checkout")
+        return View()
 
     def switch_to_copies(self) -> bool:
         """Stop using overlays, since one may have failed a trial. Return False if we cannot."""

@@ -8,6 +8,9 @@ from typing import Literal, Protocol
 
 from ...system.mounting import Mounts
 
+#: How a view differs from the checkout: by each file's real path, its content, or None to omit it.
+FileEdits = Mapping[str, bytes | None]
+
 
 class Unavailable(OSError):
     """A kind of view cannot be had. The message says why."""
@@ -27,6 +30,10 @@ class View:
 
     mounts: Mounts | None = None
     """What the trial's process must mount before it starts."""
+
+    def folders(self) -> list[str]:
+        """Return the folders that are private to the trial, by the paths that it sees."""
+        return []
 
     def inward(self, text: str) -> str:
         """Make the checkout's paths in an argument or a node id lead into the view."""
@@ -56,5 +63,5 @@ class View:
 class ViewSource(Protocol):
     """Makes views of one kind."""
 
-    def open(self) -> View:
-        """Return a view of the checkout as it is now, for one trial."""
+    def open(self, edits: FileEdits) -> View:
+        """Return a view of the checkout as it is now, with these edits, for one trial."""

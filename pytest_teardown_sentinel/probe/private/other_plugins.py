@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -116,3 +117,11 @@ def fails_on_rerun_pass(config: pytest.Config) -> bool:
     if not config.getoption("fail_on_flaky", False):
         return False
     return not has_xdist_workers(config)
+
+
+def forget_hypothesis_seed() -> None:
+    """Make Hypothesis create anew the generator from which it seeds each test."""
+    core = sys.modules.get("hypothesis.core")
+    for holder in (core, getattr(core, "threadlocal", None)):  # it has moved to the second
+        if hasattr(holder, "_hypothesis_global_random"):
+            setattr(holder, "_hypothesis_global_random", None)  # noqa: B010

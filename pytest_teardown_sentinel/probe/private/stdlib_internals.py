@@ -10,6 +10,8 @@ import _thread
 import atexit
 import contextlib
 import functools
+import importlib
+import os
 import re
 import sys
 import threading
@@ -18,6 +20,8 @@ from types import FrameType
 from typing import Any
 
 _LOCK_TYPES = (_thread.LockType, _thread.RLock)
+#: The class that `threading.local` is, unless gevent has replaced that.
+THREAD_LOCAL: type = _thread._local
 
 #: Returns the frame that is so many calls above its caller's. It is an alias, since a function of
 #: ours would add a frame and a cost to each use.
@@ -76,6 +80,42 @@ def all_tasks() -> list[Any]:
     with contextlib.suppress(RuntimeError):  # no loop is running in this thread
         tasks.update(module.all_tasks())
     return [task for task in tasks if not task.done()]
+
+
+def current_event_loop() -> tuple[Any, bool]:
+    """Return this thread's event loop without making one, and whether one was ever set."""
+    policy = getattr(sys.modules.get("asyncio.events"), "_event_loop_policy", None)
+    local = getattr(policy, "_local", None)
+    return getattr(local, "_loop", None), getattr(local, "_set_called", False)
+
+
+# unittest.mock
+
+
+def active_patches() -> list[Any]:
+    """Return the patches on which `start` has been called, and `stop` has not."""
+    patches: list[Any] = []
+    for name in ("unittest.mock", "mock.mock"):
+        patch_class = getattr(sys.modules.get(name), "_patch", None)
+        patches += getattr(patch_class, "_active_patches", ())
+    return patches
+
+
+def is_patched(owner: object, attribute: str) -> bool:
+    """Return True if one of the `active_patches` has replaced this attribute."""
+    for patch in active_patches():
+        if getattr(patch, "target", None) is owner and patch.attribute == attribute:
+            return True
+    return False
+
+
+# Random numbers
+
+
+def replace_urandom(replacement: Callable[[int], bytes]) -> None:
+    """Replace `os.urandom`, also under the name by which `secrets` and `SystemRandom` reach it."""
+    os.urandom = replacement
+    vars(importlib.import_module("random"))["_urandom"] = replacement
 
 
 # Exit handlers

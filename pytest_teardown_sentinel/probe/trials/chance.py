@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
+from .. import private
 from .hooks import VaryHooks
 
 #: numpy takes no larger seed.
@@ -19,7 +20,7 @@ _NUMPY_SEEDS = 2**32
 
 
 class RandomSeed:
-    """Seeds `random` and numpy, and each generator of theirs that is made without a seed.
+    """Seeds `random`, numpy and Hypothesis, and each generator that is made without a seed.
 
     Each test starts afresh, or an earlier test's draws would look like an order dependence.
     """
@@ -43,6 +44,7 @@ class RandomSeed:
     def _start_afresh(self) -> None:
         self._source_of_seeds.seed(self._seed)
         random.seed(self._source_of_seeds.getrandbits(64))
+        private.forget_hypothesis_seed()
         if self._numpy_random:
             self._numpy_random.seed(self._seed % _NUMPY_SEEDS)
 
@@ -64,6 +66,32 @@ class RandomSeed:
         # This is what `default_rng()` draws its seed from.
         module.bit_generator.randbits = self._source_of_seeds.getrandbits
         module.seed(self._seed % _NUMPY_SEEDS)
+
+
+class SystemRandom:
+    """Seeds `os.urandom`, and so `uuid4` and `secrets`.
+
+    Each test and each forked child gets other bytes, or ids that are unique in life would clash.
+    """
+
+    def __init__(self, hooks: VaryHooks) -> None:
+        self._seed = 0
+        self._generator = random.Random(0)
+        self._forks = 0
+        hooks.before_test.append(lambda nodeid: self._generator.seed(f"{self._seed} {nodeid}"))
+        if sys.platform != "win32":
+            os.register_at_fork(before=self._count_fork, after_in_child=self._part_from_parent)
+        private.replace_urandom(self._generator.randbytes)
+
+    def set(self, value: str) -> None:
+        self._seed = int(value)
+        self._generator.seed(self._seed)
+
+    def _count_fork(self) -> None:
+        self._forks += 1
+
+    def _part_from_parent(self) -> None:
+        self._generator.seed(f"{self._generator.random()} {self._forks}")
 
 
 class Clock:

@@ -34,6 +34,8 @@ class VaryHooks:
         """Whether the test that is running is the last to run."""
         self.trial_folder = os.environ.get(plan.VARIABLE)
         """The scratch folder of the command that has started this trial, if one has."""
+        self.private_folders: list[str] = []
+        """Those in which a file may be changed, since they are thrown away after the trial."""
         self._is_repeating = False
 
     def say(self, topic: str, *words: str) -> None:

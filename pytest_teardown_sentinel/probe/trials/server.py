@@ -140,11 +140,14 @@ class ForkServer:
         nodeids = [nodeid for nodeid in nodeids if nodeid in self._items]
         items = [self._items[nodeid] for nodeid in nodeids]
         session.items[:] = items
-        self._variations.begin_trial(str(folder), nodeids, request.vary)
+        self._variations.begin_trial(str(folder), nodeids, request)
         for position, item in enumerate(items):
             is_last = position == len(items) - 1
             if is_last and request.victim_last:
                 real.sleep(request.pause)
+            if request.vary_each:
+                for setting in request.vary_each[position]:
+                    self._variations.apply(setting)
             following = None if is_last else items[position + 1]
             if item is items[-1] and not is_last:
                 run_repeatably(item, following)

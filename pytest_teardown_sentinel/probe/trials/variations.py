@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Protocol
 
+from ...model.forks import ForkRequest
 from ..context import Context
-from .chance import Clock, FileOrder, RandomSeed, TimeZone
+from .chance import Clock, FileOrder, RandomSeed, SystemRandom, TimeZone
 from .delays import Delays
 from .hooks import VaryHooks
 from .resources import SharedResources
-from .state import EarlierState
+from .state.watcher import StateWatcher
 
 
 class Variation(Protocol):
@@ -30,12 +31,13 @@ class _Repeats:
         self._hooks.repeats = int(value)
 
 
-#: Each has the name of the cause of flakiness that it is for.
+#: Most have the name of the cause of flakiness that they are for.
 _VARIATIONS: dict[str, Callable[[VaryHooks], Variation]] = {
-    "order": EarlierState,
+    "state": StateWatcher,
     "not-repeatable": _Repeats,
     "shared-resource": SharedResources,
     "random-seed": RandomSeed,
+    "urandom": SystemRandom,
     "clock": Clock,
     "timezone": TimeZone,
     "file-order": FileOrder,
@@ -60,9 +62,10 @@ class Variations:
             self._made[name] = _VARIATIONS[name](self._hooks)
         self._made[name].set(value)
 
-    def begin_trial(self, folder: str, tests: list[str], settings: Iterable[str]) -> None:
+    def begin_trial(self, folder: str, tests: list[str], request: ForkRequest) -> None:
         """Prepare for a fork server's trial, which has its own scratch folder, tests and values."""
         self._hooks.trial_folder = folder
         self._hooks.tests = tests
-        for setting in settings:
+        self._hooks.private_folders = request.private_folders
+        for setting in request.vary:
             self.apply(setting)

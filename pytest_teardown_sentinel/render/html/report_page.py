@@ -98,7 +98,7 @@ def _content(html: Fragments, section: sections.ReportSection, report: Report) -
         case sections.FindingSection():
             return _findings(html, section.noteworthy)
         case sections.DiagnosisSection():
-            return [_diagnosis(html, diagnosis) for diagnosis in section.diagnoses[:_MOST_FINDINGS]]
+            return [_diagnosis(html, group) for group in section.groups[:_MOST_FINDINGS]]
         case sections.TimelineSection():
             return _attempts(html, section)
         case sections.AttentionSection():
@@ -207,8 +207,9 @@ def _stack_fold(html: Fragments, alike: list[Stack], *, may_open: bool) -> Marku
     return _fold(html, title, joined(lines), is_open=may_open and is_telling and not is_long)
 
 
-def _diagnosis(html: Fragments, diagnosis: Diagnosis) -> Markup:
-    rows = [("test", diagnosis.test), *words.diagnosis_facts(diagnosis)]
+def _diagnosis(html: Fragments, group: Sequence[Diagnosis]) -> Markup:
+    diagnosis = group[0]
+    rows = [("test", diagnosis.test), *words.diagnosis_facts(group)]
     if diagnosis.command:
         rows.append(("next", html("code", text=diagnosis.command)))
     return html(
@@ -218,7 +219,7 @@ def _diagnosis(html: Fragments, diagnosis: Diagnosis) -> Markup:
         kind=diagnosis.cause,
         summary=diagnosis.summary,
         facts=_facts(html, rows),
-        evidence="",
+        evidence=html("pre", text=diagnosis.patch) if diagnosis.patch else "",
     )
 
 

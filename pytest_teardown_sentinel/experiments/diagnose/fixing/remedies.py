@@ -1,0 +1,276 @@
+"""Lists the patches that could mend a test, the one that a reviewer would like best first."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ....model import nodeids
+from ....model.state import StateItem, StateOrigin
+from ....system.source_edits import LineEdit, add_decorator, indent_of, index_after
+from ..study import Proof
+from . import borrowing
+from .modules import CannotMend, SourceModule, names_in, parameters_of
+from .recipes import FixtureCode, add_restoring, add_setting
+
+MENDABLE = ("order", "needs-earlier-test", "not-repeatable")
+#: A fixture that takes longer is shared for a reason.
+_SECONDS_OF_A_CHEAP_FIXTURE = 0.25
+
+
+@dataclass
+class Remedy:
+    """Some edits to one file."""
+
+    description: str
+    """Completes "The patch ..."."""
+    module: SourceModule
+    edits: list[LineEdit]
+
+
+class Remedies:
+    """The remedies for one test. `module_named` opens a file by its name from the rootdir."""
+
+    def __init__(
+        self, test: str, proof: Proof, module_named: Callable[[str], SourceModule]
+    ) -> None:
+        self._test = test
+        self._proof = proof
+        self._module_named = module_named
+        self._items = [found.item for found in proof.found_state]
+        self._origins = [found.origin for found in proof.found_state if found.origin]
+
+    def __iter__(self) -> Iterator[Remedy]:
+        for make in self._makers():
+            with contextlib.suppress(CannotMend):
+                yield make()
+
+    def _makers(self) -> list[Callable[[], Remedy]]:
+        if self._proof.cause == "needs-earlier-test":
+            return [
+                functools.partial(self._borrow_set_up, whole=False),
+                self._set_first,
+                functools.partial(self._borrow_set_up, whole=True),
+            ]
+        if not self._items:
+            return []
+        where_it_is_changed: list[Callable[[], Remedy]] = [
+            self._stop_the_patch,
+            self._unshare_the_fixture,
+            self._work_in_tmp_path,
+            functools.partial(self._restore, in_whole_file=True),
+            functools.partial(self._restore, in_whole_file=False),
+        ]
+        # Any test fills a cache, so mending one of them would not last.
+        if self._items[0].kind == "cache":
+            return [self._set_first, *where_it_is_changed]
+        return [*where_it_is_changed, self._set_first]
+
+    @property
+    def _changer(self) -> str:
+        """The test that changes the state."""
+        if self._origins:
+            return self._origins[0].test
+        return self._proof.culprit or self._test
+
+    def _module_of(self, test: str) -> SourceModule:
+        return self._module_named(nodeids.file_of(test))
+
+    def _stop_the_patch(self) -> Remedy:
+        """Register the `stop` of a patch beside its `start`."""
+        if len(self._items) != 1 or not self._items[0].is_patch:
+            raise CannotMend
+        if not self._origins or not self._origins[0].lines:
+            raise CannotMend
+        file, line = _split_place(self._origins[0].lines[-1])
+        module = self._module_named(file)
+        return Remedy(
+            f"stops the patch that {file}:{line} starts", module, _stop_edits(module, line)
+        )
+
+    def _unshare_the_fixture(self) -> Remedy:
+        """Take the scope off the fixture that holds the state."""
+        fixture = self._items[0].fixture
+        if fixture is None or fixture.seconds > _SECONDS_OF_A_CHEAP_FIXTURE:
+            raise CannotMend
+        module = self._module_named(fixture.file)
+        for decorator in module.function_around(fixture.line).decorator_list:
+            index = decorator.lineno - 1
+            old_line = module.lines[index].rstrip("\r\n")
+            new_line = _without_scope(old_line)
+            if new_line != old_line:
+                description = f"gives each test its own `{fixture.name}`"
+                return Remedy(description, module, [LineEdit(index, index + 1, [new_line])])
+        raise CannotMend
+
+    def _work_in_tmp_path(self) -> Remedy:
+        """Run the test that writes files in a folder of its own, or with a home of its own."""
+        roots = {item.path[0] if item.kind == "file" else None for item in self._items}
+        code = FixtureCode(self._module_of(self._changer), parameters=["tmp_path", "monkeypatch"])
+        if roots == {"rootdir"}:
+            name = "in_tmp_path"
+            place = "working directory"
+            code.before.append("monkeypatch.chdir(tmp_path)")
+        elif roots == {"home"}:
+            name = "tmp_home"
+            place = "home folder"
+            for variable in ("HOME", "USERPROFILE"):
+                code.before.append(f'monkeypatch.setenv("{variable}", str(tmp_path))')
+        else:
+            raise CannotMend
+        lines = code.lines(name, f"Give a test its own {place}, so that its files reach no other.")
+        edits = _fixture_for(self._changer, name, code, lines)
+        return Remedy(f"gives {self._changer} a {place} of its own", code.module, edits)
+
+    def _restore(self, *, in_whole_file: bool) -> Remedy:
+        """Add a fixture that puts the state back after the test, or after each of its file."""
+        changer = self._changer
+        code = FixtureCode(self._module_of(changer))
+        code.module.definition_of(changer)  # a doctest's file is no place for a fixture
+        for item in self._items:
+            add_restoring(code, item)
+        name = _fixture_name("restore", self._items[0])
+        what = _in_words(self._items)
+        options = _scope_around(self._origins)
+        if in_whole_file:
+            docstring = f"Put back {what}, which tests here change."
+            lines = code.lines(name, docstring, ["autouse=True", *options])
+            edits = [*code.module.add_imports(code.imports), code.module.add_definition(lines)]
+            return Remedy(
+                f"puts {what} back after the tests of {code.module.name}", code.module, edits
+            )
+        lines = code.lines(name, f"Put back {what} afterwards.", options)
+        edits = _fixture_for(changer, name, code, lines)
+        return Remedy(f"puts {what} back after {changer}", code.module, edits)
+
+    def _set_first(self) -> Remedy:
+        """Add a fixture that gives the test the state in which it passes."""
+        if not self._items:
+            raise CannotMend
+        needs_the_change = self._proof.cause == "needs-earlier-test"
+        code = FixtureCode(self._module_of(self._test))
+        for item in self._items:
+            add_setting(code, item, item.new if needs_the_change else item.old)
+        name = _fixture_name("set" if needs_the_change else "reset", self._items[0])
+        what = _in_words(self._items)
+        verb = "Set" if needs_the_change else "Reset"
+        lines = code.lines(name, f"{verb} {what}, whatever tests ran before.")
+        edits = _fixture_for(self._test, name, code, lines)
+        return Remedy(f"{verb.lower()}s {what} before the test", code.module, edits)
+
+    def _borrow_set_up(self, *, whole: bool) -> Remedy:
+        """Begin the test with the other test's statements that change the state, or with all."""
+        other = self._changer
+        if nodeids.without_parameters(other) == nodeids.without_parameters(self._test):
+            raise CannotMend
+        donor_module = self._module_of(other)
+        donor = donor_module.function_of(other)
+        if whole:
+            statements = borrowing.all_set_up(donor)
+        else:
+            places = [_split_place(place) for origin in self._origins for place in origin.lines]
+            lines = [line for file, line in places if file == donor_module.name]
+            statements = borrowing.statements_behind(donor, lines)
+        module = self._module_of(self._test)
+        test = module.function_of(self._test)
+        edits = borrowing.copy_into(module, test, donor_module, donor, statements)
+        return Remedy(f"gives the test the set-up that it got from {other}", module, edits)
+
+
+def _split_place(place: str) -> tuple[str, int]:
+    file, _, line = place.rpartition(":")
+    return file, int(line)
+
+
+def _without_scope(decorator: str) -> str:
+    """Return a fixture's decorator without its `scope` argument."""
+    scope = r"""scope\s*=\s*["']\w+["']"""
+    return re.sub(rf"\(\s*{scope}\s*\)|{scope}\s*,\s*|,\s*{scope}", "", decorator, count=1)
+
+
+def _stop_edits(module: SourceModule, line: int) -> list[LineEdit]:
+    """Return the edits that stop, at the end of the test, the patch that a line starts."""
+    function = module.function_around(line)
+    statement, patch = _start_of_a_patch(function, line)
+    indent = indent_of(statement, module.lines)
+    edits = []
+    patcher = ast.unparse(patch)
+    if isinstance(patch, ast.Call):  # `mock.patch(...).start()` keeps nothing to stop
+        patcher = "patcher"
+        if statement.lineno != index_after(statement) or patcher in names_in(function):
+            raise CannotMend
+        index = statement.lineno - 1
+        start = patch.col_offset
+        end = patch.end_col_offset or 0
+        text = module.lines[index].encode()[start:end].decode()
+        edits.append(module.replace_text(index, start, end, patcher))
+        edits[0].new_lines.insert(0, f"{indent}{patcher} = {text}")
+    if "cls" in parameters_of(function):
+        register = "cls.addClassCleanup"
+    elif "self" in parameters_of(function) and "TestCase" in "".join(module.lines):
+        register = "self.addCleanup"
+    else:
+        register = "request.addfinalizer"
+        edits += module.add_parameters(function, ["request"])
+    return [
+        *edits,
+        LineEdit.insertion(index_after(statement), f"{indent}{register}({patcher}.stop)"),
+    ]
+
+
+def _start_of_a_patch(function: ast.stmt, line: int) -> tuple[ast.stmt, ast.expr]:
+    """Return the statement on a line that calls `start()`, and what it calls that on."""
+    for node in ast.walk(function):
+        if not isinstance(node, ast.Expr | ast.Assign) or node.lineno == function.lineno:
+            continue
+        match node.value:
+            case ast.Call(func=ast.Attribute(attr="start", value=patch)):
+                if node.lineno <= line <= index_after(node):
+                    return node, patch
+    raise CannotMend
+
+
+def _scope_around(origins: Sequence[StateOrigin]) -> list[str]:
+    """Return the option for a fixture that is to outlast those in which the changes are made."""
+    scopes = {origin.fixture.scope for origin in origins if origin.fixture}
+    if scopes & {"package", "session"}:
+        raise CannotMend
+    for scope in ("module", "class"):
+        if scope in scopes:
+            return [f'scope="{scope}"']
+    return []
+
+
+def _fixture_for(test: str, name: str, code: FixtureCode, lines: list[str]) -> list[LineEdit]:
+    """Return the edits that add a fixture to a test's file, and make that test use it."""
+    module = code.module
+    marker = f'pytest.mark.usefixtures("{name}")'
+    return [
+        *module.add_imports(code.imports),
+        module.add_definition(lines),
+        add_decorator(module.definition_of(test), marker, module.lines),
+    ]
+
+
+def _fixture_name(verb: str, item: StateItem) -> str:
+    """Return a name such as `restore_rates`, from the last name on the way to an item."""
+    if item.kind in ("attribute", "environment", "file"):
+        subject = item.key.rpartition("/")[2]
+    elif item.kind == "logger":
+        subject = f"logger {item.key.partition(' ')[0]}"
+    else:
+        named_steps = [step for step in item.path if not step.startswith("[")]
+        subject = named_steps[-1].removeprefix("the ")
+    if item.kind == "cache":
+        subject += " cache"
+    return "_".join([verb, *re.findall("[a-z0-9]+", subject.lower())])
+
+
+def _in_words(items: Sequence[StateItem]) -> str:
+    """Name some items, in text that is safe inside a docstring."""
+    what = re.sub(r'["\\]', "'", items[0].name)
+    return what if len(items) == 1 else f"{what} and more"
