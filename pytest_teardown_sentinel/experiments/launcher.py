@@ -105,7 +105,7 @@ class PytestProcess:
     @property
     def private_folders(self) -> list[str]:
         """The folders in which it cannot change a file of the user's, by the paths that it sees."""
-        folders = self.view.folders()
+        folders = [*self.view.folders(), str(self.scratch.folder)]  # that has pytest's basetemp
         if self.temporary_folder:
             folders.append(str(self.temporary_folder))
         return folders

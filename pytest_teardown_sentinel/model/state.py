@@ -41,7 +41,7 @@ Setting = Literal[
     "the default socket timeout",
 ]
 #: The folders that a file's path may be relative to.
-FileRoot = Literal["rootdir", "temporary", "home"]
+FileRoot = Literal["rootdir", "temporary", "basetemp", "home"]
 
 
 class FixtureSite(Struct):
@@ -90,6 +90,12 @@ class StateItem(Struct, kw_only=True):
     def address(self) -> tuple[str, ...]:
         return (self.kind, *self.path, self.key)
 
+    @property
+    def is_inside_a_function(self) -> bool:
+        """Whether a default argument or a closure holds it, which only that function should use."""
+        insides = (".__defaults__", ".__kwdefaults__", ".__closure__")
+        return any(step.startswith(insides) for step in self.path)
+
 
 class StateOrigin(Struct, kw_only=True):
     """Where an item was changed."""
@@ -129,6 +135,6 @@ def _describe_file(root: FileRoot, path: str, noun: str) -> str:
         return f"{noun} ~/{path}"
     if root == "rootdir":
         return f"{noun} {path}"
-    if path.startswith("pytest-of-"):  # the next folder is numbered, and so differs in each run
-        return f"{noun} {path.split('/', 2)[-1]} in pytest's temporary folder"
+    if root == "basetemp":
+        return f"{noun} {path} in pytest's temporary folder"
     return f"temporary {noun} {path}"

@@ -65,7 +65,7 @@ def find_definition(tree: ast.Module, names: Sequence[str]) -> ast.Module | Defi
     return scope
 
 
-def index_after(node: ast.stmt | ast.expr | ast.arg) -> int:
+def index_after(node: ast.stmt | ast.expr) -> int:
     """Return the index of the line that follows a node."""
     return node.end_lineno or node.lineno
 

@@ -89,6 +89,7 @@ POLLUTIONS = {
         """,
         first="app.add(1)",
         second="assert app.add(2) == [2]",
+        patched=None,
     ),
     "closure": Pollution(
         "app.next_id.__closure__[0].cell_contents: 0 -> 1",
@@ -104,6 +105,7 @@ POLLUTIONS = {
         """,
         first="app.next_id()",
         second="assert app.next_id() == 1",
+        patched=None,
     ),
     "counter": Pollution(
         "app.IDS: count(1) -> count(2)",
@@ -129,7 +131,7 @@ POLLUTIONS = {
         app="def rate(): return 20",
         first="mock.patch.object(app, 'rate', return_value=0).start()",
         second="assert app.rate() == 20",
-        patched="request.addfinalizer(patcher.stop)",
+        patched="mock.patch.stopall()",
     ),
     "installed_package": Pollution(
         "psutil.PROCFS_PATH: ",

@@ -217,6 +217,11 @@ def advice_on(found: Sequence[FoundState]) -> str | None:
             f"The tests share fixture `{item.fixture.name}`, whose scope is {item.fixture.scope}. "
             "Give each test its own, or undo the change afterwards."
         )
+    if item.is_inside_a_function:
+        return (
+            "The function keeps that from call to call, in a default argument or a closure. "
+            "Make it create a new one for each call, or give it a way to start afresh."
+        )
     if item.kind == "cache":
         return "Call its cache_clear() before each test that depends on it."
     if item.kind == "table":

@@ -1,4 +1,4 @@
-"""Copies into a test the set-up that it has been getting from another test.
+"""Copies for a test the set-up that it has been getting from another test.
 
 It takes the statements that change the state, and the earlier ones that those depend on. Here only
 the first two are copied:
@@ -17,19 +17,27 @@ from collections.abc import Collection, Sequence
 
 from ....system.source_edits import LineEdit, indent_of, index_after
 from .modules import CannotMend, Function, SourceModule, names_in, parameters_of
+from .recipes import FixtureCode
 
 #: With more lines than this, a reviewer would rather have a fixture, which a person must design.
 _MOST_LINES = 20
 
 
-def statements_behind(function: Function, lines: Collection[int]) -> list[ast.stmt]:
-    """Return the statements of a test that hold these lines, and those that they depend on."""
+def statements_behind(
+    function: Function, lines: Collection[int], *, widely: bool
+) -> list[ast.stmt]:
+    """Return the statements of a test that hold these lines, and those that give their variables.
+
+    `widely` adds those that only use such a variable, since they may change its object.
+    """
     own_variables = _bound_in(function.body) | set(parameters_of(function))
     chosen: list[ast.stmt] = []
     needed: set[str] = set()
     for statement in reversed(function.body):
         has_a_line = any(statement.lineno <= line <= index_after(statement) for line in lines)
-        touched = names_in(statement) | _bound_in([statement])
+        touched = _bound_in([statement])
+        if widely:
+            touched |= names_in(statement)
         if has_a_line or (_is_set_up(statement) and touched & needed):
             chosen.insert(0, statement)
             needed |= names_in(statement) & own_variables
@@ -65,40 +73,45 @@ def _bound_in(statements: Sequence[ast.stmt]) -> set[str]:
     return names
 
 
-def copy_into(
-    module: SourceModule,
-    test: Function,
-    donor_module: SourceModule,
-    donor: Function,
-    statements: Sequence[ast.stmt],
-) -> list[LineEdit]:
-    """Return the edits to `module` that begin a test with some statements of the donor's."""
-    first = test.body[1] if ast.get_docstring(test) and len(test.body) > 1 else test.body[0]
-    if not statements or first.lineno == test.lineno or statements[0].lineno == donor.lineno:
-        raise CannotMend  # a test on one line has no room, and gives no whole lines
-    used = set().union(*map(names_in, statements))
-    code = [f"# It needs this set-up, which {donor.name} also does."]
+def code_of(module: SourceModule, donor: Function, statements: Sequence[ast.stmt]) -> list[str]:
+    """Return the lines of some statements of a test, for another function's body."""
+    if (
+        not statements or statements[0].lineno == donor.lineno
+    ):  # a test on one line has none to give
+        raise CannotMend
+    code = [ast.unparse(node) for node in donor.body if isinstance(node, ast.Global)]
     for statement in statements:
-        if isinstance(statement, ast.Global):
-            continue
-        code += donor_module.text_of(statement)
+        if not isinstance(statement, ast.Global):
+            code += module.text_of(statement)
     if len(code) > _MOST_LINES:
         raise CannotMend
-    declared = [node for node in donor.body if isinstance(node, ast.Global)]
-    code = [*map(ast.unparse, declared), *code]
+    return code
 
-    indent = indent_of(first, module.lines)
+
+def as_fixture(
+    code: FixtureCode, module: SourceModule, donor: Function, statements: Sequence[ast.stmt]
+) -> None:
+    """Make a fixture run some statements of a test, which stands in `module`."""
+    used = set().union(*map(names_in, statements))
+    if "self" in used or isinstance(donor, ast.AsyncFunctionDef):
+        raise CannotMend
+    code.before += code_of(module, donor, statements)
+    code.parameters += [name for name in parameters_of(donor) if name in used]
+    if module.name != code.module.name:
+        foreign = used - _bound_in(statements) - set(parameters_of(donor)) - set(vars(builtins))
+        code.imports |= {_import_of(name, module) for name in foreign}
+
+
+def at_start_of(test: Function, module: SourceModule, code: Sequence[str]) -> LineEdit:
+    """Return the edit that begins a test with some lines, below its docstring."""
+    first = test.body[1] if ast.get_docstring(test) and len(test.body) > 1 else test.body[0]
+    if first.lineno == test.lineno:
+        raise CannotMend
     index = first.lineno - 1
     while module.lines[index - 1].lstrip().startswith("#"):
         index -= 1
-    indented = [indent + line if line else "" for line in code]
-    edits = [LineEdit.insertion(index, *indented, "")]
-    fixtures = [name for name in parameters_of(donor) if name in used and name != "self"]
-    edits += module.add_parameters(test, fixtures)
-    if donor_module.name != module.name:
-        foreign = used - _bound_in(statements) - set(parameters_of(donor)) - set(vars(builtins))
-        edits += module.add_imports(_import_of(name, donor_module) for name in foreign)
-    return edits
+    indent = indent_of(first, module.lines)
+    return LineEdit.insertion(index, *(indent + line if line else "" for line in code), "")
 
 
 def _import_of(name: str, module: SourceModule) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -119,29 +120,13 @@ class SourceModule:
         unit = self._unit_of_indentation()
         lines = []
         for line in code:
-            depth = (len(line) - len(line.lstrip(" "))) // 4
-            lines.append(unit * depth + line.lstrip(" "))
+            indented = re.sub("^(?:    )+", lambda found: unit * (len(found[0]) // 4), line)
+            lines.append(indented if line.strip() else "")
         above = self.lines[max(index - 2, 0) : index]
         missing_blank_lines = [""] * 2
         if above and not above[-1].strip():
             missing_blank_lines = [""] * sum(bool(line.strip()) for line in above)
         return LineEdit.insertion(index, *missing_blank_lines, *lines, "", "")
-
-    def add_parameters(self, function: Function, names: Iterable[str]) -> list[LineEdit]:
-        """Return the edit that makes a function ask for these fixtures too, if it does not."""
-        arguments = function.args
-        missing = [name for name in names if name not in parameters_of(function)]
-        if not missing:
-            return []
-        if arguments.defaults or arguments.vararg or arguments.kwonlyargs or arguments.kwarg:
-            raise CannotMend
-        if arguments.args:
-            last = arguments.args[-1]
-            index = index_after(last) - 1
-            column = last.end_col_offset or 0
-            return [self.replace_text(index, column, column, ", " + ", ".join(missing))]
-        column = self.lines[function.lineno - 1].encode().index(b"(") + 1
-        return [self.replace_text(function.lineno - 1, column, column, ", ".join(missing))]
 
     def replace_text(self, index: int, start: int, end: int, text: str) -> LineEdit:
         """Return the edit to a part of one line. As in `ast`, its columns count UTF-8 bytes."""

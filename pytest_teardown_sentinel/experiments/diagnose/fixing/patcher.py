@@ -135,7 +135,9 @@ class Patcher:
     def _usual_order(self) -> TrialSpec:
         # With one hash seed, so that tests which depend on it do the same with and without a patch.
         variations = {"hash-seed": self._runner.pins["hash-seed"]}
-        return TrialSpec(tuple(self._runner.collect(None).tests), None, variations)
+        collected = self._runner.collect(None)
+        # A file that cannot be collected would stop the run before any test.
+        return TrialSpec(tuple(collected.tests), () if collected.broken else None, variations)
 
     def _harm(self, study: Study, order: TrialSpec, files: FileEdits) -> str | None:
         """Say what goes wrong in an order with a patch. Another flaky test gets a second chance."""
@@ -194,10 +196,10 @@ def _harm_between(before: Trial, after: Trial, test: str) -> str | None:
     for case in before.tests:
         if case.outcome == "passed" and without_group(case.nodeid) not in passed:
             return f"breaks {case.nodeid}"
-    if test in before.spec.tests and not _has_passed(after, test):
-        return "leaves it failing"
     if not_run := [case for case in after.tests if case.outcome == "not_run"]:
         return f"cannot be judged, since {not_run[0].nodeid} is never reached"
+    if test in before.spec.tests and not _has_passed(after, test):
+        return "leaves it failing"
     known = {(error.kind, error.phase) for error in before.report.errors}
     for error in after.report.errors:
         if (error.kind, error.phase) not in known:

@@ -68,13 +68,18 @@ class FixtureCode:
     def use(self, module_name: str) -> None:
         self.imports.add(f"import {module_name}")
 
+    def use_mock(self) -> None:
+        """Import `mock`, unless the file has it already, perhaps as the package of that name."""
+        if "mock" not in dict(self.module.imports()):
+            self.imports.add("from unittest import mock")
+
     def holder_of(self, item: StateItem) -> str:
         """Return the expression for what holds an item, by the shortest name that the file has.
 
         It is empty if that is the file's own module.
         """
         expression = "".join(item.path)
-        if "<" in expression or not item.module:
+        if "<" in expression or not item.module or item.is_inside_a_function:
             raise CannotMend
         if item.source == self.module.name:
             return "".join(item.path[1:]).removeprefix(".")
@@ -126,7 +131,7 @@ def _restore_environment(code: FixtureCode, item: StateItem) -> None:
 
 
 def _restore_mapping(code: FixtureCode, mapping: str) -> None:
-    code.imports.add("from unittest import mock")
+    code.use_mock()
     code.contexts.append(f"mock.patch.dict({mapping})")
 
 
@@ -193,7 +198,7 @@ def _path_of(code: FixtureCode, item: StateItem) -> str:
     if item.path == ["rootdir"]:
         code.parameters.append("pytestconfig")
         return f"pytestconfig.rootpath / {item.key!r}"
-    if item.path == ["temporary"] and not item.key.startswith("pytest-of-"):
+    if item.path == ["temporary"]:
         code.use("tempfile")
         code.imports.add("from pathlib import Path")
         return f"Path(tempfile.gettempdir()) / {item.key!r}"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ....model import nodeids
 from ....model.state import StateItem, StateOrigin
@@ -20,6 +20,8 @@ from .recipes import FixtureCode, add_restoring, add_setting
 MENDABLE = ("order", "needs-earlier-test", "not-repeatable")
 #: A fixture that takes longer is shared for a reason.
 _SECONDS_OF_A_CHEAP_FIXTURE = 0.25
+#: How much of another test to copy. See `borrowing`.
+_Extent = Literal["narrow", "wide", "all"]
 
 
 @dataclass
@@ -45,21 +47,29 @@ class Remedies:
         self._origins = [found.origin for found in proof.found_state if found.origin]
 
     def __iter__(self) -> Iterator[Remedy]:
+        offered = []
         for make in self._makers():
-            with contextlib.suppress(CannotMend):
-                yield make()
+            try:
+                remedy = make()
+            except CannotMend:
+                continue
+            if remedy not in offered:
+                offered.append(remedy)
+                yield remedy
 
     def _makers(self) -> list[Callable[[], Remedy]]:
         if self._proof.cause == "needs-earlier-test":
             return [
-                functools.partial(self._borrow_set_up, whole=False),
+                functools.partial(self._borrow_set_up, "narrow"),
+                functools.partial(self._borrow_set_up, "wide"),
                 self._set_first,
-                functools.partial(self._borrow_set_up, whole=True),
+                functools.partial(self._borrow_set_up, "all"),
             ]
         if not self._items:
             return []
         where_it_is_changed: list[Callable[[], Remedy]] = [
             self._stop_the_patch,
+            self._stop_all_patches,
             self._unshare_the_fixture,
             self._work_in_tmp_path,
             functools.partial(self._restore, in_whole_file=True),
@@ -91,6 +101,16 @@ class Remedies:
         return Remedy(
             f"stops the patch that {file}:{line} starts", module, _stop_edits(module, line)
         )
+
+    def _stop_all_patches(self) -> Remedy:
+        """Stop whatever patches the test has started, where we cannot get at each."""
+        if not self._items[0].is_patch or _scope_around(self._origins):
+            raise CannotMend
+        code = FixtureCode(self._module_of(self._changer), after=["mock.patch.stopall()"])
+        code.use_mock()
+        lines = code.lines("stop_patches", "Stop the patches that a test has started.")
+        edits = _fixture_for(self._changer, "stop_patches", code, lines)
+        return Remedy(f"stops the patches that {self._changer} starts", code.module, edits)
 
     def _unshare_the_fixture(self) -> Remedy:
         """Take the scope off the fixture that holds the state."""
@@ -162,23 +182,30 @@ class Remedies:
         edits = _fixture_for(self._test, name, code, lines)
         return Remedy(f"{verb.lower()}s {what} before the test", code.module, edits)
 
-    def _borrow_set_up(self, *, whole: bool) -> Remedy:
-        """Begin the test with the other test's statements that change the state, or with all."""
+    def _borrow_set_up(self, extent: _Extent) -> Remedy:
+        """Give the test some of the other's statements, in a fixture unless they use `self`."""
         other = self._changer
         if nodeids.without_parameters(other) == nodeids.without_parameters(self._test):
             raise CannotMend
         donor_module = self._module_of(other)
         donor = donor_module.function_of(other)
-        if whole:
-            statements = borrowing.all_set_up(donor)
-        else:
+        statements = borrowing.all_set_up(donor)
+        if extent != "all":
             places = [_split_place(place) for origin in self._origins for place in origin.lines]
             lines = [line for file, line in places if file == donor_module.name]
-            statements = borrowing.statements_behind(donor, lines)
+            statements = borrowing.statements_behind(donor, lines, widely=extent == "wide")
         module = self._module_of(self._test)
-        test = module.function_of(self._test)
-        edits = borrowing.copy_into(module, test, donor_module, donor, statements)
-        return Remedy(f"gives the test the set-up that it got from {other}", module, edits)
+        description = f"gives the test the set-up that it got from {other}"
+        if module is donor_module and any("self" in names_in(node) for node in statements):
+            comment = f"# It needs this set-up, which {donor.name} also does."
+            copied = [comment, *borrowing.code_of(module, donor, statements)]
+            edit = borrowing.at_start_of(module.function_of(self._test), module, copied)
+            return Remedy(description, module, [edit])
+        code = FixtureCode(module)
+        borrowing.as_fixture(code, donor_module, donor, statements)
+        name = f"after_{donor.name.removeprefix('test').strip('_')}"
+        body = code.lines(name, f"Set up what {donor.name} does, whether or not that has run.")
+        return Remedy(description, module, _fixture_for(self._test, name, code, body))
 
 
 def _split_place(place: str) -> tuple[str, int]:
@@ -213,9 +240,10 @@ def _stop_edits(module: SourceModule, line: int) -> list[LineEdit]:
         register = "cls.addClassCleanup"
     elif "self" in parameters_of(function) and "TestCase" in "".join(module.lines):
         register = "self.addCleanup"
-    else:
+    elif "request" in parameters_of(function):
         register = "request.addfinalizer"
-        edits += module.add_parameters(function, ["request"])
+    else:
+        raise CannotMend
     return [
         *edits,
         LineEdit.insertion(index_after(statement), f"{indent}{register}({patcher}.stop)"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import shutil
 import stat
 import tempfile
@@ -27,16 +26,15 @@ _NOT_ENTERED = (
     "__pycache__",
     "node_modules",
 )
-#: The folders that hold every `tmp_path`, and pytest's lock on them.
-_PYTESTS_OWN = r"pytest-of-[^/]*(/pytest-\d+(/\.lock)?)?"
 _FOLDER = "folder"
 
 
-def root_folders(rootdir: str) -> dict[FileRoot, Path]:
+def root_folders(rootdir: str, basetemp: str) -> dict[FileRoot, Path]:
     """Return where each root is in this process."""
     return {
         "rootdir": Path(rootdir).resolve(),
         "temporary": Path(tempfile.gettempdir()).resolve(),
+        "basetemp": Path(basetemp).resolve(),
         "home": Path(os.path.expanduser("~")).resolve(),
     }
 
@@ -61,7 +59,7 @@ class FileStamps:
         for name in sorted(self._saved.keys() | now.keys()):
             old = self._saved.get(name, ABSENT)
             new = now.get(name, ABSENT)
-            if old != new and not re.fullmatch(_PYTESTS_OWN, name):
+            if old != new:
                 is_folder = _FOLDER in (old, new)
                 items.append(file_item(self._root, name, _how(old, new), is_folder=is_folder))
         return items

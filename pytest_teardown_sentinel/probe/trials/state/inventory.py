@@ -31,7 +31,7 @@ class Inventory:
         self._sources = hooks.sources
         self._private_folders = hooks.private_folders
         self._wanted = request.items
-        self._folders = root_folders(hooks.sources.rootdir)
+        self._folders = root_folders(hooks.sources.rootdir, hooks.context.config.option.basetemp)
         self._tables = TableFinder(hooks.context.on_import, hooks.private_folders)
         self._walk = ObjectWalk()
         self._holders: dict[tuple[str, ...], Holder] = {}

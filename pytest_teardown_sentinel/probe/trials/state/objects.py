@@ -22,6 +22,7 @@ from typing import Any
 
 from ....model.sources import Sources
 from ....model.state import FixtureSite
+from ....system.secrets import scrub
 from ... import private
 from .holders import Attributes, Cache, Contents, CountFrom, Holder, Keys, ObjectPath, Value
 from .showing import ABSENT, SCALARS, show_key
@@ -92,7 +93,7 @@ def handler_roots() -> list[Root]:
     roots = []
     for name, logger in [("", logging.root), *logging.root.manager.loggerDict.items()]:
         for position, handler in enumerate(getattr(logger, "handlers", ())):
-            expression = f"logging.getLogger({show_key(name)}).handlers[{position}]"
+            expression = f"logging.getLogger({scrub(repr(name))}).handlers[{position}]"
             roots.append(Root(expression, handler, depth=2, module="logging"))
     return roots
 

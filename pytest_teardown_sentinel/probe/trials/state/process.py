@@ -19,7 +19,7 @@ from ....system.real import real
 from ....system.secrets import scrub
 from ... import private
 from .holders import Holder, Value
-from .showing import ABSENT, show_key
+from .showing import ABSENT
 
 #: What a logger has when it is first asked for.
 _NEW_LOGGER = {
@@ -156,12 +156,12 @@ class _Loggers(Holder):
 
     def describe(self, key: Any) -> str:
         name, setting = key
-        logger = f"logger {show_key(name)}" if name else "the root logger"
+        logger = f"logger {scrub(repr(name))}" if name else "the root logger"
         return f"the `{setting}` of {logger}"
 
     def spell(self, key: Any) -> str:
         name, setting = key
-        return f"{setting} {show_key(name)}"
+        return f"{setting} {scrub(repr(name))}"
 
     def show(self, key: Any, value: Any) -> str:
         if key[1] == "level":
