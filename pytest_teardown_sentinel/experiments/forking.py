@@ -18,6 +18,7 @@ from ..model.codec import decode, parse_json
 from ..model.command import TrialSpec
 from ..model.forks import ForkRequest, TrialCollection
 from ..model.nodeids import without_group
+from ..model.plan import BASETEMP
 from ..model.report import Case, Execution
 from ..model.statuses import code_and_signal
 from ..model.structs import fields_of, replace
@@ -158,16 +159,16 @@ class ForkClient:
             tree.remove(path)
 
     def _temporary_files(self) -> set[str]:
-        """List the temporary folder, without looking into what a child has made there."""
-        folder = self.process.temporary_folder
-        if folder is None:
-            return set()
+        """List the temporary folders, without looking into what a child has made there."""
+        folders = [self.process.scratch.folder / BASETEMP]
+        if self.process.temporary_folder:
+            folders.append(self.process.temporary_folder)
         own = self._own_temporary_files
 
         def enters(path: str) -> bool:
             return not own or path in own
 
-        return {path for path, _ in tree.walk(str(folder), enters)}
+        return {path for folder in folders for path, _ in tree.walk(str(folder), enters)}
 
 
 class _SilenceWatch:

@@ -13,6 +13,8 @@ VARIABLE = "TEARDOWN_SENTINEL_PLAN"
 FILE = "plan.json"
 #: Beside it, pytest writes the path of its attempt's folder into this file.
 RECEIPT = "receipt"
+#: Beside it too is the folder that holds each `tmp_path` of an isolated run.
+BASETEMP = "tmp"
 #: And into this one an experiment writes what it has seen, as one JSON list of strings a line.
 EVIDENCE = "evidence"
 

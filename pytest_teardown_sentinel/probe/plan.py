@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 from ..model.options import WRITING
-from ..model.plan import RECEIPT, Plan
+from ..model.plan import BASETEMP, RECEIPT, Plan
 from ..system.real import real
 from . import private
 from .invocation import remember_active_options
@@ -87,7 +87,7 @@ class PlanFollower:
             overrides["maxfail"] = 0
         if plan.isolated:
             overrides.update(_ISOLATED)
-            overrides["basetemp"] = str(self._folder / "tmp")
+            overrides["basetemp"] = str(self._folder / BASETEMP)
             private.move_cache(config, str(self._folder / "cache"))
         if plan.files is not None:
             config.args[:] = [str(config.rootpath / file) for file in plan.files]

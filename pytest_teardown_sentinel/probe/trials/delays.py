@@ -74,7 +74,9 @@ class Delays:
             self._on_thread_start(frame)
         elif self._late_thread and self._late_thread.ident == threading.get_ident():
             self._delay()
-        if self._hooks.sources.is_users(frame.f_code.co_filename):
+        if self._single_turn.locked():  # from now on, tracing would only disturb the test
+            sys.settrace(None)
+        elif self._hooks.sources.is_users(frame.f_code.co_filename):
             return self._on_event
         return None
 

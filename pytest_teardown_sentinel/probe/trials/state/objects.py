@@ -44,7 +44,7 @@ _MACHINERY = {
     *private.PYTEST_PACKAGES,
     *("__main__", "coverage", "execnet", "hypothesis", "py", "pygments", "time_machine", "xdist"),
     *("abc", "concurrent", "encodings", "importlib", "linecache", "threading", "typing"),
-    *("warnings", "weakref", "_weakrefset", "pytest_teardown_sentinel"),
+    *("nt", "posix", "re", "warnings", "weakref", "_weakrefset", "pytest_teardown_sentinel"),
 }
 #: `process` has the holders for instances from these.
 _SEEN_ELSEWHERE = ("asyncio", "os")
@@ -93,6 +93,8 @@ def handler_roots() -> list[Root]:
     roots = []
     for name, logger in [("", logging.root), *logging.root.manager.loggerDict.items()]:
         for position, handler in enumerate(getattr(logger, "handlers", ())):
+            if not _may_hold_state(handler):
+                continue
             expression = f"logging.getLogger({scrub(repr(name))}).handlers[{position}]"
             roots.append(Root(expression, handler, depth=2, module="logging"))
     return roots
