@@ -1,4 +1,4 @@
-"""Finds the files that a recorded run has left, with which every trial would start."""
+"""Finds the files that recorded runs have left, with which every trial would start."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import collections
 import itertools
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..folder.listing import readable_attempts
 from ..journal.reader import read_info
 from ..model import layout
 from ..model.command import RecordedCommand
@@ -27,11 +28,13 @@ _SOURCES = (".py", ".pyi", ".ini", ".toml", ".cfg", ".md", ".rst", ".swp", "~")
 #: Tools write these, and tests do not read them.
 _OUTPUTS = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
 
+#: When a run began and ended, in seconds since the epoch.
+Span = tuple[float, float]
 _Entries = Iterable[tuple[str, os.stat_result]]
 
 
-def left_in_checkout(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
-    """Return the paths of the attempt's new files and folders that a test might read."""
+def left_in_checkout(spans: Sequence[Span], command: RecordedCommand) -> list[str]:
+    """Return the paths of the files and folders written in these spans that a test might read."""
     rootdir = Path(command.rootdir).resolve()
     entries = []
     report_folders: list[str] = []
@@ -40,7 +43,7 @@ def left_in_checkout(attempt: Attempt | None, command: RecordedCommand) -> list[
             report_folders.append(entry.path + os.sep)
         entries.append((entry.path, entry.status))
     left = []
-    for path in _written_by(attempt, command, entries):
+    for path in _written_in(spans, entries):
         name = relative(path, rootdir)
         is_data = not name.startswith(".") and not name.endswith((*_SOURCES, *_OUTPUTS))
         if is_data and not (path + os.sep).startswith(tuple(report_folders)):
@@ -48,11 +51,11 @@ def left_in_checkout(attempt: Attempt | None, command: RecordedCommand) -> list[
     return _without_folders_in_use(left)
 
 
-def left_at_home(attempt: Attempt | None, command: RecordedCommand) -> list[str]:
-    """Return the paths in the home folder that were written meanwhile, by it or by any program."""
+def left_at_home(spans: Sequence[Span], command: RecordedCommand) -> list[str]:
+    """Return the paths in the home folder that were written in these spans, by any program."""
     home = os.path.realpath(os.path.expanduser("~"))
     entries = _breadth_first(home, without=os.path.realpath(command.rootdir))
-    written = _written_by(attempt, command, itertools.islice(entries, _MOST_SURVEYED_AT_HOME))
+    written = _written_in(spans, itertools.islice(entries, _MOST_SURVEYED_AT_HOME))
     return _without_folders_in_use(written)
 
 
@@ -64,8 +67,8 @@ def name_of(path: str, command: RecordedCommand) -> str:
     return "~/" + relative(path, os.path.realpath(os.path.expanduser("~")))
 
 
-def _written_by(attempt: Attempt | None, command: RecordedCommand, entries: _Entries) -> list[str]:
-    """Return the files and folders that were last written while an attempt ran."""
+def span_of(attempt: Attempt | None, command: RecordedCommand) -> list[Span]:
+    """Return when an attempt ran, or nothing if that is not known."""
     second = parse_time(attempt.started) if attempt else None
     if attempt is None or second is None:
         return []
@@ -74,11 +77,24 @@ def _written_by(attempt: Attempt | None, command: RecordedCommand, entries: _Ent
         start = read_info(Path(command.folder).parent / layout.RUNS / attempt.run_id).started
     except InputError:
         start = second + 1
-    end = start + attempt.duration + 1
+    return [(start, start + attempt.duration + 1)]
+
+
+def spans_of_all_runs(command: RecordedCommand) -> list[Span]:
+    """Return when each attempt ran that the report folder still has."""
+    spans = []
+    for folder, info in readable_attempts(Path(command.folder).parent):
+        if journal := tree.status_of(str(folder / (layout.MAIN + layout.JOURNAL))):
+            spans.append((info.started, journal.st_mtime))
+    return spans
+
+
+def _written_in(spans: Sequence[Span], entries: _Entries) -> list[str]:
+    """Return the files and folders that were last written within one of the spans."""
     written = []
     for path, status in entries:
         is_plain = stat.S_ISREG(status.st_mode) or tree.is_folder(status)
-        if is_plain and start <= status.st_mtime <= end:
+        if is_plain and any(start <= status.st_mtime <= end for start, end in spans):
             written.append(path)
     return written
 

@@ -91,6 +91,11 @@ class StateItem(Struct, kw_only=True):
         return (self.kind, *self.path, self.key)
 
     @property
+    def is_import(self) -> bool:
+        """Whether it is a module that has been imported."""
+        return self.path == ["sys", ".modules"] and (self.old, self.new) == (UNSET, "a module")
+
+    @property
     def is_inside_a_function(self) -> bool:
         """Whether a default argument or a closure holds it, which only that function should use."""
         insides = (".__defaults__", ".__kwdefaults__", ".__closure__")

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
 import pytest
-from harness import XDIST, paste, wait_until
+from harness import XDIST, needs_program, paste, wait_until
 from searches import run_search, start_search
 
 TEST = "test_it.py::test_it"
@@ -26,18 +27,45 @@ def assert_command_fails(project, answer):
 
 
 @pytest.mark.slow
-def test_order(project):
-    project.suite("""
+@needs_program("git")
+def test_two_victims_of_one_polluter_are_one_answer_with_one_patch(project):
+    source = project.suite("""
         RATES = {}
-        def test_it(): assert not RATES
         def test_b(): RATES["tea"] = 5
-        def test_c(): pass
+        def test_it(): assert not RATES
+        def test_c(): assert "tea" not in RATES
     """)
-    answer = diagnose(project)
+    project.run()
+    before = source.read_bytes()
+
+    result = run_search(project, "diagnose", "--fix")
+
+    assert result.status == 0
+    assert source.read_bytes() == before
+    assert result.out.count("order: ") == 1
+    assert "culprit: test_it.py::test_b also: It breaks test_it.py::test_c too." in result.said
+    assert "test_it.RATES['tea']: unset -> 5, at test_it.py:3" in result.said
+    first, second = result.report["diagnoses"]
+    assert first["patch"] == second["patch"] == (project.reports / "fix.patch").read_text()
+    assert "patch.dict(RATES)" in (project.reports / "report.html").read_text()
+    assert_command_fails(project, first)
+    assert paste(project, result.out.rpartition("To make these edits: ")[2]).status == 0
+    assert project.run().status == 0
+
+
+@pytest.mark.slow
+def test_no_patch_is_offered_that_breaks_a_test_which_relies_on_the_leak(project):
+    project.suite("""
+        CART = [object()]
+        def test_it(): assert len(CART) == 1
+        def test_b(): CART.append(object())
+        def test_c(): assert len(CART) == 2
+    """)
+    answer = diagnose(project, "--fix")
     assert answer["cause"] == "order"
     assert answer["culprit"] == "test_it.py::test_b"
-    assert "RATES['tea']: unset -> 5" in answer["state"][0]
-    assert_command_fails(project, answer)
+    assert answer["patch"] is None
+    assert "breaks test_it.py::test_c in the usual order" in answer["patch_summary"]
 
 
 @pytest.mark.slow
@@ -54,12 +82,17 @@ def test_needs_earlier_test(project):
 
 
 @pytest.mark.slow
-def test_not_repeatable(project):
+def test_not_repeatable_by_a_folder_that_an_earlier_run_has_left(project):
     project.suite("def test_it(): os.mkdir('out')")
-    answer = diagnose(project)
+    assert project.run().status == 0
+    assert project.run().status == 1
+    project.env["TEARDOWN_SENTINEL_VIEW"] = "copy"  # test_views.py has a case for the overlay
+    answer = json.loads(run_search(project, "diagnose", "--json").out)
     assert answer["cause"] == "not-repeatable"
     assert answer["culprit"] is None
-    assert "file out" in answer["state"][0]
+    assert answer["state"] == ["folder out: created, at test_it.py:2"]
+    assert "what earlier runs have left (out)" in answer["summary"]
+    assert (project.path / "out").is_dir()
     assert_command_fails(project, answer)
 
 
@@ -67,6 +100,7 @@ def test_not_repeatable(project):
 SOURCES_OF_CHANCE = {
     "hash-seed": ("list({'a', 'b'}) == ['a', 'b']", "PYTHONHASHSEED="),
     "random-seed": ("random.Random().random() < 0.6", "random-seed="),
+    "urandom": ("uuid.uuid4().int % 100", "urandom="),
     "clock": ("time.strftime('%m-%d', time.gmtime()) != '02-29'", "clock="),
     "timezone": ("time.localtime(0).tm_year == 1970", "TZ="),
     "file-order": ("os.listdir('/') == sorted(os.listdir('/'))", "file-order="),
@@ -77,9 +111,9 @@ SOURCES_OF_CHANCE = {
 @pytest.mark.parametrize("cause", SOURCES_OF_CHANCE)
 def test_a_source_of_chance(project, cause):
     assertion, setting = SOURCES_OF_CHANCE[cause]
-    project.suite(f"import random\ndef test_it(): assert {assertion}")
+    project.suite(f"import random, uuid\ndef test_it(): assert {assertion}")
     answer = diagnose(project)
-    assert answer["cause"] == cause
+    assert answer["cause"] == cause.replace("urandom", "random-seed")
     assert answer["culprit"] is None
     assert answer["state"] == []
     assert setting in answer["command"]
@@ -119,7 +153,7 @@ def test_timing(project):
     answer = diagnose(project)
     assert answer["cause"] == "timing"
     assert answer["location"] == project.line_of("sleeps.append")
-    assert "a thread that it starts is delayed" in answer["summary"]
+    assert re.fullmatch(r"It fails if `work` is \d ms late.", answer["summary"])
     assert_command_fails(project, answer)
 
 
@@ -149,17 +183,17 @@ def test_always_fails(project):
 
 
 @pytest.mark.slow
-def test_a_file_that_the_failed_run_left_is_named_and_no_cause_is_claimed(project):
+def test_hypothesis_gets_its_example_and_no_advice_to_seed(project):
     project.suite("""
-        def test_a(): open("stale.lock", "w").close()
-        def test_it(): assert not os.path.exists("stale.lock")
+        from hypothesis import given, settings, strategies
+        @settings(max_examples=3, deadline=None, database=None)
+        @given(strategies.sampled_from(range(8)))
+        def test_it(n): assert n != 7
     """)
-    project.run()
-    result = run_search(project, "diagnose", "--json")
-    answer = json.loads(result.out)
-    assert result.status == 1
-    assert answer["cause"] == "unknown"
-    assert "undo what the failed run wrote (stale.lock)" in " ".join(answer["not_tried"])
+    answer = diagnose(project)
+    assert answer["cause"] == "random-seed"
+    assert answer["example"] == "test_it(n=7)"
+    assert "Do not fix the seed" in answer["advice"]
 
 
 @pytest.mark.slow
@@ -191,7 +225,8 @@ def test_ctrl_c_gives_what_is_known(project):
     os.killpg(running.pid, signal.SIGINT)
     result = running.finish()
     assert result.status == 130
-    assert "could have been missed" in result.said
+    assert "and passed" in result.said
+    assert "try: Run `diagnose` again with a larger --budget." in result.said
 
 
 def test_an_unknown_test_is_refused_with_the_nearest_one(project):

@@ -110,3 +110,37 @@ def test_an_unknown_test_is_refused_with_the_nearest_one(project):
     assert result.status == 2
     (message,) = result.err.splitlines()
     assert "is it test_it.py::test_it?" in message
+
+
+@pytest.mark.slow
+def test_shuffle_names_the_polluter_that_the_usual_order_hides(project):
+    project.suite("""
+        TAX = [20]
+        def test_tax(): assert TAX == [20]
+        def test_broken(): assert False
+        def test_free_zone(): TAX[0] = 0
+    """)
+    result = run_search(project, "stress", "--shuffle", "--runs=1", "--json")
+    assert result.status == 1
+    answer = json.loads(result.out)
+    assert answer["orders"] == 2
+    victim, broken = answer["tests"]
+    assert victim["nodeid"] == "test_it.py::test_tax"
+    assert victim["culprit"] == "test_it.py::test_free_zone"
+    assert "1 failed, 1 passed" in paste(project, victim["distinct"][0]["command"]).out
+    assert broken["failures"] == 2
+    assert broken["culprit"] is None
+
+
+def test_shuffle_is_red_for_a_crash_at_exit_in_one_order(project):
+    project.suite("""
+        SEEN = []
+        def test_a(): SEEN.append("a")
+        def test_b():
+            if not SEEN:
+                atexit.register(os._exit, 9)
+    """)
+    result = run_search(project, "stress", "--shuffle")
+    assert result.status == 1
+    assert "Outside the tests: 1 x " in result.said
+    assert "2 tests ran in 2 orders, and none failed" in result.said

@@ -390,6 +390,26 @@ def test_a_copy_stands_in_where_no_overlay_can_be_mounted(plain_user, project, s
     assert plain_user.failures() == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("user", ["overlay-unprivileged"], indirect=True)
+def test_a_file_that_the_failed_run_left_at_home_is_found_and_kept(user, project, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    project.path = project.path.rename(home / "shop")
+    project.env["HOME"] = str(home)
+    project.suite("""
+        def test_a(): (pathlib.Path.home() / ".shoprc").write_text(str(os.getpid()))
+        def test_it(): assert not (pathlib.Path.home() / ".shoprc").exists()
+    """)
+    project.run()
+    left = (home / ".shoprc").read_text()
+    answer = json.loads(user.run("diagnose", "--json").out)
+    assert answer["culprit"] == "test_it.py::test_a"
+    assert answer["state"] == ["file ~/.shoprc: created, at test_it.py:2"]
+    assert "what earlier runs have left (~/.shoprc)" in answer["summary"]
+    assert (home / ".shoprc").read_text() == left
+
+
 # Imports and paths
 
 #: The .pth file of each way to make an editable install. A link in site-packages needs none.

@@ -138,6 +138,12 @@ POLLUTIONS = {
         first="import psutil\npsutil.PROCFS_PATH = 'elsewhere'",
         second="import psutil\nassert getattr(psutil, 'PROCFS_PATH', '') != 'elsewhere'",
     ),
+    "import": Pollution(
+        "sys.modules['colorsys']: unset -> a module",
+        first="import colorsys",
+        second="assert 'colorsys' not in sys.modules",
+        patched="monkeypatch.delitem(sys.modules, 'colorsys', raising=False)",
+    ),
     "two_items": Pollution(
         "app.A: 0 -> 1",
         app="A = 0\nB = 0\nC = 0",

@@ -14,7 +14,7 @@ from ...model.text import count_of
 from ...render.style import defuse, one_line, visible
 from ...system import files
 from ...system.output import say, warn
-from ..leftovers import left_in_checkout, name_of
+from ..leftovers import left_in_checkout, name_of, span_of
 from ..polluters.accusation import Scope
 from ..polluters.trials import Sighting
 from ..pursuit import Pursuit
@@ -62,8 +62,10 @@ def bisect(
     if bisection.failing is None:
         return answer, False
     fails_alone = target.finding is None and answer.tests == [target.victim]
-    if fails_alone and target.order and (left := left_in_checkout(target.attempt, runner.command)):
-        return _in_doubt(answer, [name_of(path, runner.command) for path in left]), False
+    if fails_alone and target.order:
+        left = left_in_checkout(span_of(target.attempt, runner.command), runner.command)
+        if left:
+            return _in_doubt(answer, [name_of(path, runner.command) for path in left]), False
     spec = pursuit.spec_of(bisection.failing)
     answer.command, masked_command = runner.shell_lines(spec)
     return answer, put_in_report(report, target, answer, spec, masked_command)

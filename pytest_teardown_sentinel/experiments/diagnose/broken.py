@@ -29,7 +29,7 @@ class AlwaysFails:
         if self._if_alike and len(ways) > 1:
             return None
         if names := study.hidden_by:
-            study.not_tried.append(f"a clean checkout: undo what the failed run wrote ({names})")
+            study.not_tried.append(f"a clean checkout: undo what earlier runs wrote ({names})")
             return None
         return Proof(
             "always-fails",

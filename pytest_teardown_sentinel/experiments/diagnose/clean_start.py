@@ -1,11 +1,11 @@
-"""Starts a study over without the files that the failed run has left, if they fail the test.
+"""Starts a study over without the files that earlier runs have left, if they fail the test.
 
 Such a file makes the test fail alone, and so hides which test wrote it.
 """
 
 from __future__ import annotations
 
-from ..leftovers import left_at_home, left_in_checkout, name_of
+from ..leftovers import left_at_home, left_in_checkout, name_of, span_of, spans_of_all_runs
 from ..polluters.shortcuts import halve
 from ..views.view import Unavailable
 from .study import Study
@@ -17,13 +17,15 @@ def without_leftovers(study: Study) -> Study:
     """Return a new study whose trials lack those files, or this one if they make no difference."""
     if not study.fails_alone:
         return study
-    attempt = study.target.attempt
     command = study.runner.command
-    in_checkout = left_in_checkout(attempt, command)
-    left = [*in_checkout, *left_at_home(attempt, command)]
+    spans = [*span_of(study.target.attempt, command), *spans_of_all_runs(command)]
+    if not spans:
+        return study
+    in_checkout = left_in_checkout(spans, command)
+    left = [*in_checkout, *left_at_home(spans, command)]
     if not left:
         return study
-    study.announce("running it without the files that the failed run has left")
+    study.announce("running it without the files that earlier runs have left")
     clean = Study(study.runner, study.target, study.known_polluters)
     try:
         if not _passes_without(clean, left):

@@ -30,6 +30,8 @@ from .study import FoundState, Study
 _MOST_CANDIDATES = 1_000
 _MOST_TRIED_SINGLY = 20
 _MOST_NEEDED = 8
+#: They come last and on their own, since much breaks if a module is imported a second time.
+_RANK_OF_IMPORTS = 6
 #: How often the test must turn round with the items and not without, after the search has found so.
 _CONFIRMATIONS = 2
 
@@ -88,7 +90,7 @@ class _StateSearch:
     def _candidates(self, watched: Trial) -> list[StateItem]:
         """Return what has changed, the likeliest first, except what the test changes anyway."""
         items = _changed_in(watched)
-        items += _files_outside(watched, Path(self.study.runner.command.rootdir).resolve())
+        items += _files_outside(watched, self.study)
         if self.start == 0:
             alone = replace(self, tests=(self.study.test,))
             trial, _ = alone._run(StateRequest(action="watch-fixtures"), wants_own_outcome=True)
@@ -128,23 +130,27 @@ def _changed_in(trial: Trial) -> list[StateItem]:
     return [decode(StateItem, parse_json(text)) for (text,) in trial.said(state.CHANGED)]
 
 
-def _files_outside(trial: Trial, rootdir: Path) -> Iterator[StateItem]:
+def _files_outside(trial: Trial, study: Study) -> Iterator[StateItem]:
     """Yield the files that a trial's view has seen change outside the rootdir, as in the home."""
+    rootdir = Path(study.runner.command.rootdir).resolve()
     home = Path(os.path.expanduser("~")).resolve()
     for change in sorted(trial.changes or []):
         path = Path(change.path)
         if path.is_relative_to(rootdir) or ".git" in path.parts:
             continue
+        how = "created" if change.path in study.edits else change.how
         if path.is_relative_to(home):
             name = path.relative_to(home).as_posix()
-            yield state.file_item("home", name, change.how, is_folder=change.is_folder)
+            yield state.file_item("home", name, how, is_folder=change.is_folder)
         else:
             name = relative(path, rootdir)
-            yield state.file_item("rootdir", name, change.how, is_folder=change.is_folder)
+            yield state.file_item("rootdir", name, how, is_folder=change.is_folder)
 
 
 def _rank(item: StateItem) -> int:
     """Return how unlikely a kind of item is. Of two that would both do, the likelier is named."""
+    if item.is_import:
+        return _RANK_OF_IMPORTS
     if item.kind == "table":  # rather than the file that it is in
         return 0
     if item.source or item.is_patch:
@@ -158,10 +164,11 @@ def _rank(item: StateItem) -> int:
 
 def _groups(items: list[StateItem]) -> Iterator[list[StateItem]]:
     """Yield all of the items, and then smaller groups, since putting one back may do harm."""
-    groups = [items]
+    groups = [[item for item in items if _rank(item) < _RANK_OF_IMPORTS]]
     for rank in sorted({_rank(item) for item in items}):
         groups.append([item for item in items if _rank(item) == rank])
     groups += [[item] for item in items[:_MOST_TRIED_SINGLY]]
+    groups += [[item] for item in items if item.is_import][:_MOST_TRIED_SINGLY]
     for position, group in enumerate(groups):
         if group and group not in groups[:position]:
             yield group
@@ -217,6 +224,8 @@ def advice_on(found: Sequence[FoundState]) -> str | None:
             f"The tests share fixture `{item.fixture.name}`, whose scope is {item.fixture.scope}. "
             "Give each test its own, or undo the change afterwards."
         )
+    if item.is_import:
+        return "Take that module out of sys.modules with monkeypatch, in the test that minds it."
     if item.is_inside_a_function:
         return (
             "The function keeps that from call to call, in a default argument or a closure. "

@@ -86,7 +86,7 @@ class Study:
         """Those that it has run with."""
         self.not_tried: list[str] = []
         self.edits: FileEdits = {}
-        """The files that its trials run without, since the failed run has left them."""
+        """The files that its trials run without, since earlier runs have left them."""
         self.hidden_by = ""
         """Names those that fail the test. Without `edits`, they could not be left out."""
 

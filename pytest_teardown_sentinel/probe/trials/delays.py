@@ -130,7 +130,7 @@ class Delays:
 
     def _delay(self) -> None:
         if self._single_delay is not None:
-            if self._single_turn.acquire(blocking=False):
+            if self._single_turn.acquire(blocking=False) and self._single_delay:
                 real.sleep(self._single_delay)
             return
         thread = threading.get_ident()

@@ -79,6 +79,11 @@ class FixtureCode:
         It is empty if that is the file's own module.
         """
         expression = "".join(item.path)
+        if item.fixture and item.path[0].startswith("<fixture"):
+            expression = item.fixture.name + "".join(item.path[1:])
+            if "<" not in expression:
+                self.parameters.append(item.fixture.name)
+                return expression
         if "<" in expression or not item.module or item.is_inside_a_function:
             raise CannotMend
         if item.source == self.module.name:

@@ -14,7 +14,7 @@ from ....model.state import StateItem, StateOrigin
 from ....system.source_edits import LineEdit, add_decorator, indent_of, index_after
 from ..study import Proof
 from . import borrowing
-from .modules import CannotMend, SourceModule, names_in, parameters_of
+from .modules import CannotMend, Function, SourceModule, names_in, parameters_of
 from .recipes import FixtureCode, add_restoring, add_setting
 
 MENDABLE = ("order", "needs-earlier-test", "not-repeatable")
@@ -60,6 +60,7 @@ class Remedies:
     def _makers(self) -> list[Callable[[], Remedy]]:
         if self._proof.cause == "needs-earlier-test":
             return [
+                *(functools.partial(self._use_fixture, name) for name in self._its_fixtures()),
                 functools.partial(self._borrow_set_up, "narrow"),
                 functools.partial(self._borrow_set_up, "wide"),
                 self._set_first,
@@ -72,11 +73,12 @@ class Remedies:
             self._stop_all_patches,
             self._unshare_the_fixture,
             self._work_in_tmp_path,
-            functools.partial(self._restore, in_whole_file=True),
-            functools.partial(self._restore, in_whole_file=False),
+            functools.partial(self._restore, "each test"),
+            functools.partial(self._restore, "that test"),
+            functools.partial(self._restore, "the last test"),
         ]
-        # Any test fills a cache, so mending one of them would not last.
-        if self._items[0].kind == "cache":
+        # Any test may fill a cache or import a module, so mending one of them would not last.
+        if self._items[0].kind == "cache" or self._items[0].is_import:
             return [self._set_first, *where_it_is_changed]
         return [*where_it_is_changed, self._set_first]
 
@@ -146,8 +148,8 @@ class Remedies:
         edits = _fixture_for(self._changer, name, code, lines)
         return Remedy(f"gives {self._changer} a {place} of its own", code.module, edits)
 
-    def _restore(self, *, in_whole_file: bool) -> Remedy:
-        """Add a fixture that puts the state back after the test, or after each of its file."""
+    def _restore(self, after: Literal["each test", "that test", "the last test"]) -> Remedy:
+        """Add a fixture that puts the state back, after some of the tests of the changer's file."""
         changer = self._changer
         code = FixtureCode(self._module_of(changer))
         code.module.definition_of(changer)  # a doctest's file is no place for a fixture
@@ -156,12 +158,14 @@ class Remedies:
         name = _fixture_name("restore", self._items[0])
         what = _in_words(self._items)
         options = _scope_around(self._origins)
-        if in_whole_file:
+        if after == "the last test":  # for a file whose own tests build on each other
+            options = ['scope="module"']
+        if after != "that test":
             docstring = f"Put back {what}, which tests here change."
             lines = code.lines(name, docstring, ["autouse=True", *options])
             edits = [*code.module.add_imports(code.imports), code.module.add_definition(lines)]
             return Remedy(
-                f"puts {what} back after the tests of {code.module.name}", code.module, edits
+                f"puts {what} back after {after} of {code.module.name}", code.module, edits
             )
         lines = code.lines(name, f"Put back {what} afterwards.", options)
         edits = _fixture_for(changer, name, code, lines)
@@ -181,6 +185,23 @@ class Remedies:
         lines = code.lines(name, f"{verb} {what}, whatever tests ran before.")
         edits = _fixture_for(self._test, name, code, lines)
         return Remedy(f"{verb.lower()}s {what} before the test", code.module, edits)
+
+    def _its_fixtures(self) -> list[str]:
+        """Return the other test's fixtures that may be what this one needs."""
+        if self._origins:
+            names = [origin.fixture.name for origin in self._origins if origin.fixture]
+            return [name for name in names if not name.startswith("_")]
+        try:
+            donor = self._module_of(self._changer).function_of(self._changer)
+            own = self._module_of(self._test).function_of(self._test)
+        except CannotMend:
+            return []
+        return sorted(_fixtures_of(donor) - _fixtures_of(own))
+
+    def _use_fixture(self, name: str) -> Remedy:
+        module = self._module_of(self._test)
+        edits = [*module.add_imports(["import pytest"]), _use(name, self._test, module)]
+        return Remedy(f"makes the test use fixture `{name}`", module, edits)
 
     def _borrow_set_up(self, extent: _Extent) -> Remedy:
         """Give the test some of the other's statements, in a fixture unless they use `self`."""
@@ -276,17 +297,30 @@ def _scope_around(origins: Sequence[StateOrigin]) -> list[str]:
 def _fixture_for(test: str, name: str, code: FixtureCode, lines: list[str]) -> list[LineEdit]:
     """Return the edits that add a fixture to a test's file, and make that test use it."""
     module = code.module
-    marker = f'pytest.mark.usefixtures("{name}")'
     return [
         *module.add_imports(code.imports),
         module.add_definition(lines),
-        add_decorator(module.definition_of(test), marker, module.lines),
+        _use(name, test, module),
     ]
+
+
+def _use(fixture: str, test: str, module: SourceModule) -> LineEdit:
+    marker = f'pytest.mark.usefixtures("{fixture}")'
+    return add_decorator(module.definition_of(test), marker, module.lines)
+
+
+def _fixtures_of(test: Function) -> set[str]:
+    """Return the names that a test asks for, as parameters or with `usefixtures`."""
+    names = set(parameters_of(test)) - {"self"}
+    for decorator in test.decorator_list:
+        if isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith("usefixtures"):
+            names |= {str(name.value) for name in decorator.args if isinstance(name, ast.Constant)}
+    return names
 
 
 def _fixture_name(verb: str, item: StateItem) -> str:
     """Return a name such as `restore_rates`, from the last name on the way to an item."""
-    if item.kind in ("attribute", "environment", "file"):
+    if item.is_import or item.kind in ("attribute", "environment", "file"):
         subject = item.key.rpartition("/")[2]
     elif item.kind == "logger":
         subject = f"logger {item.key.partition(' ')[0]}"

@@ -83,9 +83,12 @@ class Holder(ABC):
             if not is_same(old, new):
                 yield key, old, new
         for key, new in now.items():
-            is_import = type(new) is types.ModuleType
-            if key not in self._saved and not is_import:
+            if key not in self._saved and self._counts_as_new(new):
                 yield key, ABSENT, new
+
+    def _counts_as_new(self, value: Any) -> bool:
+        """Return False for a module, since an import binds one wherever it is used."""
+        return type(value) is not types.ModuleType
 
     def _item(self, key: Any, old: Any, new: Any) -> StateItem:
         return StateItem(
@@ -219,6 +222,16 @@ class Keys(Holder):
         if len(changes) > _MOST_KEYS_NAMED:
             return [whole]
         return [*(self._item(key, old, new) for key, old, new in changes), whole]
+
+
+class LoadedModules(Keys):
+    """`sys.modules`, in which each import is an item of its own."""
+
+    def _counts_as_new(self, value: Any) -> bool:
+        return True
+
+    def changed_items(self) -> list[StateItem]:
+        return Holder.changed_items(self)
 
 
 class Contents(Holder):

@@ -24,7 +24,17 @@ from ....model.sources import Sources
 from ....model.state import FixtureSite
 from ....system.secrets import scrub
 from ... import private
-from .holders import Attributes, Cache, Contents, CountFrom, Holder, Keys, ObjectPath, Value
+from .holders import (
+    Attributes,
+    Cache,
+    Contents,
+    CountFrom,
+    Holder,
+    Keys,
+    LoadedModules,
+    ObjectPath,
+    Value,
+)
 from .showing import ABSENT, SCALARS, show_key
 
 #: How many steps from its module an object may be.
@@ -122,6 +132,7 @@ class ObjectWalk:
         A class or function is at home where it is defined, and anything else outside the tests.
         """
         modules = [root for root in roots if root.name == root.module]
+        self._homes[id(sys.modules)] = ("sys", ".modules")
         for root in sorted(modules, key=lambda root: "test" in root.name):
             for step, value in _children(root.value):
                 if type(value) in SCALARS:
@@ -166,6 +177,8 @@ def holders_of(path: ObjectPath, value: Any, owner: Any) -> list[Holder]:
     kind = type(value)
     if kind is itertools.count:
         return [CountFrom(path, value, owner)]
+    if value is sys.modules:
+        return [LoadedModules(path, value)]
     if kind is _CACHED_FUNCTION:
         return [Cache(path, value)]
     if kind is contextvars.ContextVar:
