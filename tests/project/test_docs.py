@@ -158,6 +158,7 @@ ENDINGS = {
     "bisect": (1, "No answer: the budget ran out"),
     "diagnose": (0, "::test_sale."),
     "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
+    "--shuffle": (1, "::test_sale."),
     "--was 30%": (1, "test_tags.py::test_label: 9 of 9 runs failed"),
     "explain": (0, "captured: tests/test_cart.py::test_total"),
     "history alerts": (0, "No job keeps failing"),
