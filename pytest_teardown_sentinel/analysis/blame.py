@@ -32,6 +32,11 @@ from .threads import living_survivors, survivor_for
 _STARTING_FILES = ("threading.py", "subprocess.py", "process.py", "context.py")
 #: The most characters of a thread's name or a process's command line that a summary shows.
 LONGEST_NAME = 70
+#: For a fault in a library's fixture or hook, which nobody should be told to mend.
+LIBRARY_ADVICE = (
+    "That code is a library's, and only cleans up after the tests. "
+    "Look for what a test has left open or running."
+)
 
 
 # From an origin to a culprit

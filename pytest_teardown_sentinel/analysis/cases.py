@@ -12,10 +12,12 @@ from collections.abc import Mapping
 from ..journal.facts import Facts
 from ..journal.process_facts import ExecutionFacts, ProcessFacts
 from ..model.report import Case, Execution
+from ..model.text import first_line
 from .progress import is_remote, unfinished_test
 
 #: For one execution, which may have thousands of subtests.
 _MOST_SIGNATURES = 100
+_MOST_FURTHER_TRACEBACKS = 20
 _BEST_TO_WORST = ("skipped", "passed", "failed")
 
 #: The executions of one test, each with the process that it ran in.
@@ -118,7 +120,7 @@ def _result_of(
     if failure and outcome == "failed" and not (death and failure.quarantined):
         result.phase = failure.when
         result.message = failure.message
-        result.text = failure.text
+        result.text = failure.text + _further_failures(execution)
         result.quarantined = failure.quarantined
         _add_exceptions(result, execution)
     elif death:
@@ -141,6 +143,18 @@ def _result_of(
     else:
         return None
     return result
+
+
+def _further_failures(execution: ExecutionFacts) -> str:
+    """Return the tracebacks of the other subtests that failed, and of a teardown that did too."""
+    text = ""
+    for number, failure in enumerate(execution.further_failures or ()):
+        part = failure.label or f"its {failure.when}"
+        if number < _MOST_FURTHER_TRACEBACKS:
+            text += f"\n\n--- Also failed: {part} ---\n{failure.text or failure.message}"
+        else:
+            text += f"\n--- Also failed: {part}: {first_line(failure.message)}"
+    return text
 
 
 def _add_exceptions(result: Execution, execution: ExecutionFacts) -> None:

@@ -11,6 +11,9 @@ from ..model.layout import MAIN
 from ..model.report import Culprit, Finding, Stack
 from ..model.sources import Sources
 from ..model.text import first_line
+from .blame import LIBRARY_ADVICE
+from .joins.failures import implication_of_error
+from .joins.remnants import advice_on, suspect_for
 from .progress import (
     capitalized,
     describe_step,
@@ -36,8 +39,20 @@ def error_findings(facts: Facts, sources: Sources) -> list[Finding]:
     for process in facts.processes.values():
         for error in process.errors:
             if finding := _error_finding(facts, process, error, sources):
+                _blame_what_a_test_left(finding, process, error, sources)
                 findings.append(finding)
     return findings
+
+
+def _blame_what_a_test_left(
+    finding: Finding, process: ProcessFacts, error: Raised, sources: Sources
+) -> None:
+    """Put an error on the test that has left what it is about, if no test is named yet."""
+    if finding.culprit and finding.culprit.nodeid:
+        return
+    if implication := implication_of_error(process, error):
+        finding.culprit = suspect_for(implication.leaving, sources)
+        finding.advice = advice_on(implication.leaving)
 
 
 def _error_finding(
@@ -121,6 +136,7 @@ def _fixture_error_finding(
     else:
         location = sources.user_location(error.frames)
     tests_run = {execution.nodeid for execution in process.executions}
+    advice = "Fix the fixture's teardown." if location else LIBRARY_ADVICE
     return Finding(
         kind="fixture-error",
         severity="error",
@@ -137,12 +153,12 @@ def _fixture_error_finding(
         culprit=Culprit(
             fixture=fixture.name,
             location=location or sources.location(fixture.file, fixture.line),
-            basis="observed",
+            basis="observed" if location else "suspected",
             reason="its teardown raised",
         ),
         detail=error.text,
         advice=(
-            "Fix the fixture's teardown. pytest puts this error on whichever test ran last, "
+            f"{advice} pytest puts this error on whichever test ran last, "
             "or drops it if that test is xfail or is rerun."
         ),
         time=error.t,

@@ -13,12 +13,14 @@ from ..model.report import Case, Execution, Finding
 from ..model.sources import Sources
 from .cases import collect_cases
 from .children import child_findings
+from .collection import mismatch_findings
 from .errors import error_findings, probe_error_finding
 from .exits.deaths import death_finding
 from .exits.killed import self_interrupt_finding
 from .exits.last_moment import LastMoment
 from .exits.timeouts import deadline_finding, survived_timeout_findings
 from .gates import gate_findings
+from .joins.remnants import remnant_findings
 from .leaks import leak_groups
 from .progress import was_interrupted
 from .state_leaks import blame_state_for_death, state_findings
@@ -42,7 +44,9 @@ def findings_and_tests(facts: Facts, sources: Sources) -> tuple[list[Finding], l
         if interrupt := self_interrupt_finding(last):
             findings.append(interrupt)
         findings += survived_timeout_findings(last, deaths.get(process.name))
+        findings += remnant_findings(process, sources)
         findings += state_findings(process, sources)
+    findings += mismatch_findings(facts)
     findings += child_findings(facts, tests, sources)
     findings += gate_findings(facts, tests, sources)
     findings += [group.finding for group in leak_groups(facts, sources)]

@@ -16,18 +16,28 @@ from ..identity.varying import mask_for_digest
 from ..journal.events import Judgement, Leftover, Origin, Survivor
 from ..journal.facts import Facts
 from ..journal.process_facts import ProcessFacts
+from ..model import nodeids
 from ..model.kinds import FindingKind
-from ..model.leak_rules import POOL_WORKER, Traits, judge_survivor
+from ..model.leak_rules import POOL_WORKER, GateTerms, Traits, judge_survivor
 from ..model.report import Culprit, Finding, Leak, Severity, Stack
 from ..model.sources import Sources
 from ..model.structs import Struct, field, replace
 from ..model.text import first_line
-from .blame import culprit_for, describe_survivor, ran_beside_leaked_thread, telling_frame
+from .blame import (
+    culprit_for,
+    describe_survivor,
+    ran_beside_leaked_thread,
+    starter_file,
+    telling_frame,
+)
+from .joins.failures import Implication, failures_while_alive, implications
+from .joins.remnants import on_victims, victims_in_detail
 from .progress import capitalized, tests_were_done
 
 _MOST_NAMES = 10
 #: The probe numbers its survivors from 1. This stands for a process that it never saw.
 _NO_KEY = 0
+_ITS_TEST_HUNG = "its test hung, and so could not end it"
 
 
 class Leaked(Struct):
@@ -39,6 +49,10 @@ class Leaked(Struct):
     judgement: Judgement
     reaped: bool = False
     """--sentinel-reap has ended it."""
+    links: list[Implication] = field(default_factory=list)
+    """From the later tests that seem to have failed of it."""
+    failed_meanwhile: str | None = None
+    """The first later test that failed while it was alive."""
 
     @property
     def origin(self) -> Origin:
@@ -64,6 +78,8 @@ class Leaked(Struct):
         """How much it matters."""
         if self.failed_gate:
             return "error"
+        if self.links:
+            return "warning"
         if self.judgement.harmless or self.judgement.accepted:
             return "note"
         return "warning"
@@ -107,13 +123,20 @@ def _all_leaked(facts: Facts) -> list[Leaked]:
     pytest_pids = {process.start.pid for process in facts.processes.values() if process.start}
     leaks = []
     for process in facts.processes.values():
+        links = implications(process)
+        failed_meanwhile = failures_while_alive(process) if process.survivors else {}
         for survivor in process.survivors.values():
             leftover = None
             if survivor.kind == "process" and survivor.os_id is not None:
                 if survivor.os_id in pytest_pids:
                     continue  # an xdist worker
                 leftover = leftovers.get(survivor.os_id)
-            if leaked := _leak_of_survivor(facts, process, survivor, leftover):
+            leaked = _leak_of_survivor(facts, process, survivor, leftover)
+            if leaked is None and survivor.key in links:  # it has ended since, or was never judged
+                leaked = Leaked(process, survivor, Judgement(survivor.key))
+            if leaked:
+                leaked.links = links.get(survivor.key, [])
+                leaked.failed_meanwhile = failed_meanwhile.get(survivor.key)
                 leaks.append(leaked)
 
     seen_by_probe = {leaked.survivor.os_id: leaked for leaked in leaks}
@@ -127,7 +150,7 @@ def _leak_of_survivor(
     facts: Facts, process: ProcessFacts, survivor: Survivor, leftover: Leftover | None
 ) -> Leaked | None:
     """Return the leak that a survivor is, if any. `leftover` is the supervisor's record of it."""
-    judgement = process.judgements.get(survivor.key)
+    judgement = process.judgements.get(survivor.key) or _judged_at_hang(facts, process, survivor)
     if judgement is None:
         if leftover is None or survivor.key in process.gone:
             return None
@@ -136,10 +159,12 @@ def _leak_of_survivor(
         if not tests_were_done(process):  # its owner never had the chance to end it
             survivor = replace(survivor, origin=replace(survivor.origin, certain=False))
             if process.hang:
-                judgement.harmless = "its test hung, and so could not end it"
+                judgement.harmless = _ITS_TEST_HUNG
     elif leftover and _outlived_its_pool(process, survivor, judgement):
         judgement = replace(judgement, harmless=_why_harmless(leftover, facts))
 
+    if reason := _why_it_had_no_turn(process, survivor):
+        judgement = replace(judgement, harmless=judgement.harmless or reason, gated=False)
     if facts.main.exit and process.start and process.start.local:
         # The supervisor has looked since the exit, so it knows better than the probe did.
         judgement = replace(judgement, holds_output=leftover is not None and leftover.holds_output)
@@ -149,6 +174,36 @@ def _leak_of_survivor(
         judgement=judgement,
         reaped=leftover is not None and leftover.reaped,
     )
+
+
+def _judged_at_hang(facts: Facts, process: ProcessFacts, survivor: Survivor) -> Judgement | None:
+    """Judge a thread that an earlier test's code started, if a hang kept the probe from that."""
+    hang = process.hang
+    origin = survivor.origin
+    if hang is None or not hang.mid_run or survivor.kind != "thread" or survivor.pooled:
+        return None
+    sources = facts.sources()
+    is_earlier_tests = origin.scope == "function" and origin.test not in (None, hang.test)
+    is_alive = survivor.key not in process.gone and survivor.os_id in hang.alive
+    if not is_earlier_tests or not is_alive or not sources.is_users(starter_file(origin, sources)):
+        return None
+    terms = GateTerms(
+        disabled=not facts.markers.isdisjoint(nodeids.enclosing(origin.test or "")),
+        exclude=[facts.gate.exclude] if facts.gate.exclude else [],
+    )
+    ruling = judge_survivor(Traits("thread", survivor.name), facts.info.settings.harmless, terms)
+    return Judgement(survivor.key, harmless=ruling.harmless, accepted=ruling.accepted)
+
+
+def _why_it_had_no_turn(process: ProcessFacts, survivor: Survivor) -> str | None:
+    """Return why a survivor's owner had no chance to end it, if that is so."""
+    origin = survivor.origin
+    if origin.scope != "function":
+        is_cut_short = process.done is None and origin.fixture in process.wide_fixtures
+        return "its fixture was never torn down" if is_cut_short else None
+    if process.is_unwinding and process.hang and origin.test == process.hang.test:
+        return _ITS_TEST_HUNG
+    return None
 
 
 def _leak_of_leftover(
@@ -203,8 +258,8 @@ def _signature(leaked: Leaked, sources: Sources) -> str:
 
 
 def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Finding:
-    """Return one finding for leaks that are alike. The one with the surest owner speaks for all."""
-    example = min(members, key=lambda leaked: (not leaked.origin.certain, leaked.origin.shared))
+    """Return one finding for leaks that are alike. The most telling one speaks for all."""
+    example = min(members, key=_doubt_about)
     names = [leaked.survivor.name for leaked in members]
     processes = [leaked.process.name for leaked in members]
     tests = [leaked.origin.test for leaked in members if leaked.origin.test]
@@ -215,7 +270,7 @@ def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Fi
         holds_output=any(leaked.judgement.holds_output for leaked in members),
         reaped=any(leaked.reaped for leaked in members),
     )
-    return Finding(
+    finding = Finding(
         kind=_finding_kind(example.survivor),
         severity=example.severity,
         summary=_summary(example, len(members), leak),
@@ -232,6 +287,19 @@ def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Fi
         tests=list(dict.fromkeys(tests)),
         leak=leak,
     )
+    failed = [leaked.failed_meanwhile for leaked in members if leaked.failed_meanwhile]
+    if example.links:
+        finding.summary += on_victims(example.links)
+        finding.victim = example.links[0].victim
+        finding.detail = victims_in_detail(example.links)
+    elif failed and finding.severity != "note":
+        finding.detail = f"It was alive when {failed[0]} failed. We saw no link between the two."
+    return finding
+
+
+def _doubt_about(leaked: Leaked) -> tuple[bool, bool, bool]:
+    """Return a key by which the leak that did harm, or else has the surest owner, comes first."""
+    return not leaked.links, not leaked.origin.certain, leaked.origin.shared
 
 
 def _finding_kind(survivor: Survivor) -> FindingKind:

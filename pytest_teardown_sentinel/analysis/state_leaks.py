@@ -164,11 +164,15 @@ def _victim_of(
 
 def _has_symptom(execution: ExecutionFacts, change: StateLeft) -> bool:
     """Return True if an execution failed in the way that this change makes tests fail."""
+    raised = execution.exception()
+    if change.name.startswith("SIG") and raised and raised.function:
+        raised_in = raised.function.rpartition("::")[2]
+        if raised_in == change.new.rpartition(".")[2]:  # the handler itself
+            return True
     if change.name not in _SYMPTOMS:
         return False
     if change.name == "recursion limit" and 2 * int(change.new) > int(change.old):
         return False  # unless it was at least halved, the test's recursion is likelier endless
-    raised = execution.exception()
     exception = raised.exception if raised else ""
     message = execution.failure.message if execution.failure else ""
     return re.search(_SYMPTOMS[change.name], f"{exception} {message}") is not None

@@ -12,11 +12,15 @@ from collections.abc import Collection, Iterable
 from ..journal.events import Survivor, ThreadDump
 from ..journal.process_facts import ProcessFacts
 from ..model.report import Stack
-from ..model.sources import Frame, Sources
+from ..model.sources import Frame, Sources, portable
 from ..model.structs import replace
 
 #: Only the main thread has these on its stack: pytest's loop, and our caller of exit handlers.
 _MAIN_THREAD_FILES = ("/_pytest/main.py", "sentinel/probe/shutdown.py")
+#: The files and functions in which a thread waits for its next piece of work.
+_WAITS_FOR_WORK = (("queue.py", "get"), ("selectors.py", "select"))
+#: Those may in turn wait on a condition, so we look at this many of the innermost frames.
+_WAIT_DEPTH = 3
 
 
 def living_survivors(process: ProcessFacts) -> list[Survivor]:
@@ -36,6 +40,14 @@ def survivor_for(process: ProcessFacts, thread: ThreadDump) -> Survivor | None:
         if survivor.kind == "thread":
             return survivor
     return matches[-1] if matches else None
+
+
+def waits_for_work(thread: ThreadDump) -> bool:
+    """Return True if a thread is idle on its queue or in its event loop."""
+    for frame in thread.python[:_WAIT_DEPTH]:
+        if (portable(frame.file or ""), frame.function) in _WAITS_FOR_WORK:
+            return True
+    return False
 
 
 def is_main(process: ProcessFacts, thread: ThreadDump) -> bool:

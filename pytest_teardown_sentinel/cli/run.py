@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import functools
 import os
+import re
 from pathlib import Path
 
 from ..experiments.investigate import investigate, name_polluters
@@ -18,6 +19,7 @@ from ..model.report import Report
 from ..render import terminal, words
 from ..render.style import Style
 from ..retry import loop
+from ..retry.policy import RetryPolicy
 from .arguments import Commands, add_command, at_least, seconds
 from .console import CommandResult, Console
 from .stopping import stoppable
@@ -40,6 +42,20 @@ def register(commands: Commands) -> None:
         help="more goes for each failed test, and for a teardown failure (default: 1)",
     )
     parser.add_argument(
+        "--retry-on",
+        metavar="REGEX",
+        type=_pattern,
+        action="append",
+        default=[],
+        help="retry only failures whose exception type or message matches; may be repeated",
+    )
+    parser.add_argument(
+        "--max-retried",
+        metavar="N",
+        type=at_least(0),
+        help="if more than N tests fail, retry none (default: no limit)",
+    )
+    parser.add_argument(
         "--replay-budget",
         metavar="S",
         type=seconds,
@@ -59,9 +75,19 @@ def register(commands: Commands) -> None:
     parser.add_argument("args", metavar="PYTEST_ARGS", nargs="*", help="put these after --")
 
 
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+
+
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Make all attempts of one run, and sum them up."""
-    limits = loop.RetryLimits(arguments.retries, arguments.replay_budget, arguments.fail_on_flaky)
+    policy = RetryPolicy(arguments.retry_on, arguments.max_retried)
+    limits = loop.RetryLimits(
+        arguments.retries, arguments.replay_budget, arguments.fail_on_flaky, policy
+    )
     explain = functools.partial(_name_polluters, arguments, console)
     outcome = loop.run(arguments.args, limits, console.step, explain, quiet=console.as_json)
     report = outcome.report

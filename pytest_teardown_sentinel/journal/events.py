@@ -52,6 +52,24 @@ class Origin(Struct):
     line: int | None = None
     shared: bool = False
     """A worker that other tests can use did it, so this is only the likeliest owner."""
+    during: str | None = None
+    """If such a worker did it, the test that was running at that moment."""
+
+
+class Touch(Struct):
+    """A link between a failure and a `Survivor` or a `Remnant`, which the probe has seen."""
+
+    key: int
+    how: str
+    """Follows the failed test's name, as in "called it"."""
+
+
+class InForce(Struct):
+    """What earlier tests had left at the moment when something failed."""
+
+    alive: list[int] = field(default_factory=list)
+    """The keys of the newest survivors that were alive, and of the newest remnants."""
+    touches: list[Touch] = field(default_factory=list)
 
 
 # The course of a session
@@ -113,6 +131,15 @@ class SelectionMade(Event, tag="selection"):
     """The seed that pytest-randomly chose or was given."""
     whole: bool = False
     """Neither --lf nor a plan narrowed the selection."""
+
+
+class Mismatch(Event, tag="mismatch"):
+    """An xdist worker collected other tests than the first one, or had them in another order."""
+
+    workers: list[str]
+    ids: list[str]
+    """What each of the two has at the first place where they differ. Empty if it has no more."""
+    only_order: bool
 
 
 class Arguments(Event, tag="arguments"):
@@ -197,6 +224,7 @@ class Raised(Event, tag="raised"):
     """The tests that used the fixture whose teardown raised."""
     phase: kinds.Phase = ""
     """The reader fills this in, from the events before it."""
+    in_force: InForce | None = None
 
 
 class StatusChange(Event, tag="status"):
@@ -336,6 +364,7 @@ class TestRaised(Event, tag="test-raised"):
     """When the phase that raised ran, since the epoch. The test may have moved that clock."""
     line: int | None = None
     """Where in `function` it was raised."""
+    in_force: InForce | None = None
 
 
 class Read(Event, tag="read"):
@@ -485,8 +514,25 @@ class Judgement(Event, tag="leak"):
     """It is a process that keeps pytest's output open."""
 
 
+class Remnant(Event, tag="remnant"):
+    """A test left something in force that does not run, and so cannot end by itself.
+
+    It is harmless until a later failure touches it. `Gone` follows if it is undone.
+    """
+
+    key: int
+    kind: str
+    """One of `model.remnants.RemnantKind`."""
+    name: str
+    """Follows "A test left", as in "environment variable MODE set"."""
+    origin: Origin
+    descriptor: int | None = None
+    place: str = ""
+    """A file's path, or the address that a socket is connected to or listens on."""
+
+
 class Gone(Event, tag="gone"):
-    """A survivor ended."""
+    """A survivor ended, or a remnant was undone."""
 
     key: int
 
@@ -622,6 +668,19 @@ class Hang(Event, tag="hang"):
     collecting: str | None = None
     limit_name: Literal["", "test", "teardown", "exit"] = ""
     """The limit that ran out. Empty if we did not end it, and in a journal of 0.2 or older."""
+    servers: list[str] = field(default_factory=list)
+    """The address at the other end of each of its TCP connections."""
+
+
+class Unwinding(Event, tag="unwinding"):
+    """The process raised KeyboardInterrupt in its hung test, as the supervisor had asked it to.
+
+    What follows is only so that fixtures are torn down. Apart from leaks, it is no part of the run.
+    """
+
+
+class Unwound(Event, tag="unwound"):
+    """That is done, or the test has swallowed the interrupt. The process waits to be killed."""
 
 
 class Task(Struct):
@@ -629,6 +688,18 @@ class Task(Struct):
 
     name: str
     frames: list[Frame]
+    during: str | None = None
+    """The test that was running when it was created."""
+    ident: int | None = None
+    """The thread that runs its loop."""
+
+
+class Job(Struct):
+    """The work that a pool's worker has not finished."""
+
+    origin: Origin
+    """Who submitted it."""
+    ident: int | None = None
 
 
 class Inside(Event, tag="inside"):
@@ -641,6 +712,9 @@ class Inside(Event, tag="inside"):
     """The ident of the thread that holds it, if that is known."""
     certain: bool = False
     """The holder is no guess."""
+    jobs: list[Job] = field(default_factory=list)
+    joins: int | None = None
+    """The ident of the thread whose end the main thread waits for."""
 
 
 class ThreadDump(Struct):

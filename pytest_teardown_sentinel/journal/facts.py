@@ -12,6 +12,15 @@ from ..model.structs import Struct, field
 from . import events
 from .process_facts import ProcessFacts
 
+#: What still counts of a process that we have interrupted. Else it stays as it was when it hung.
+_KEPT_WHILE_UNWINDING = (
+    events.Survivor,
+    events.Judgement,
+    events.Gone,
+    events.Request,
+    events.Unwound,
+)
+
 
 class Facts(Struct, eq=False):
     """Everything that the analysis may know of one attempt."""
@@ -29,6 +38,7 @@ class Facts(Struct, eq=False):
     """The seconds that each test's sentinel_timeout marker gives it."""
     policies: dict[str, events.Policy] = field(default_factory=dict)
     junit: events.Junit | None = None
+    mismatch: events.Mismatch | None = None
 
     # What ended the run or its processes.
     crash_reports: list[events.CrashReport] = field(default_factory=list)
@@ -90,6 +100,8 @@ class Facts(Struct, eq=False):
 
     def apply(self, source: ProcessFacts, event: events.Event) -> None:
         """Fold in one event from the journal of `source`."""
+        if source.is_unwinding and not isinstance(event, _KEPT_WHILE_UNWINDING):
+            return
         match event:
             # What one process saw of another.
             case events.Exit():
@@ -111,6 +123,8 @@ class Facts(Struct, eq=False):
             case events.Selected():
                 # Interning halves the memory for node ids, since each comes again as it runs.
                 self.selected.extend(map(sys.intern, event.ids))
+            case events.Mismatch():
+                self.mismatch = event
             case events.MarkerLimits():
                 self.limits.update(zip(event.ids, event.seconds, strict=False))
             case events.Policy():

@@ -49,6 +49,8 @@ class ExecutionFacts(Struct):
     """
     raised: tuple[events.TestRaised, ...] = ()
     """One for each phase and subtest that raised."""
+    further_failures: list[events.Result] | None = None
+    """Those besides `failure`, of other subtests or of the teardown."""
 
     def exception(self) -> events.TestRaised | None:
         """Return the exception behind `failure`: the first that no quarantine entry covers.
@@ -69,6 +71,9 @@ class ExecutionFacts(Struct):
             # The first failure counts, but a quarantined one must not hide one that is not.
             if self.outcome != "failed" or self._has_quarantined_failure():
                 self._fail(result)
+            else:
+                self.further_failures = self.further_failures or []
+                self.further_failures.append(result)
         elif not self.outcome and _is_about_setup_or_call(result):
             # A failure here is not the test's own, so the test itself has passed.
             self.outcome = "skipped" if result.outcome == "skipped" else "passed"
@@ -134,7 +139,14 @@ class ProcessFacts(Struct, eq=False):
     # What its tests left behind. An `int` key is a `Survivor.key`, except in `jobs`.
     survivors: dict[int, events.Survivor] = field(default_factory=dict)
     judgements: dict[int, events.Judgement] = field(default_factory=dict)
+    remnants: dict[int, events.Remnant] = field(default_factory=dict)
     gone: set[int] = field(default_factory=set)
+    left_in: dict[int, int] = field(default_factory=dict)
+    """How many executions had begun when each survivor and remnant was recorded."""
+    gone_in: dict[int, int] = field(default_factory=dict)
+    """The same for when it was found gone."""
+    wide_fixtures: set[str] = field(default_factory=set)
+    """The names of those that have been set up, and whose teardown has not finished."""
     handovers: dict[int, events.Origin] = field(default_factory=dict)
     """Who last gave work to each survivor that takes it from others."""
     jobs: dict[int, events.Origin | None] = field(default_factory=dict)
@@ -152,6 +164,8 @@ class ProcessFacts(Struct, eq=False):
     timeouts: list[tuple[events.Hang, events.Dump]] = field(default_factory=list)
     """The hangs that pytest-timeout has dealt with, after which the process went on."""
     inside: events.Inside | None = None
+    is_unwinding: bool = False
+    is_unwound: bool = False
     dumps: list[events.Dump] = field(default_factory=list)
     child_dumps: list[events.ChildDump] = field(default_factory=list)
     crashed_children: list[events.ChildCrashed] = field(default_factory=list)
@@ -193,7 +207,7 @@ class ProcessFacts(Struct, eq=False):
             case events.Step():
                 self._enter_step(event)
             case events.Leave():
-                self.steps.pop()
+                self._leave_step()
             case events.Collecting():
                 self.collecting = event.text
             case events.Collected():
@@ -214,10 +228,15 @@ class ProcessFacts(Struct, eq=False):
             # What its tests left behind.
             case events.Survivor():
                 self.survivors[event.key] = event
+                self.left_in[event.key] = len(self.executions)
+            case events.Remnant():
+                self.remnants[event.key] = event
+                self.left_in[event.key] = len(self.executions)
             case events.Judgement():
                 self.judgements[event.key] = event
             case events.Gone():
                 self.gone.add(event.key)
+                self.gone_in[event.key] = len(self.executions)
             case events.Handover():
                 self.handovers[event.key] = event.origin
             case events.PoolJob():
@@ -254,6 +273,10 @@ class ProcessFacts(Struct, eq=False):
                 self.overdue = event
             case events.Inside():
                 self.inside = event
+            case events.Unwinding():
+                self.is_unwinding = True
+            case events.Unwound():
+                self.is_unwound = True
             case events.ChildCrashed():
                 self.crashed_children.append(event)
             case events.Sent():
@@ -314,6 +337,13 @@ class ProcessFacts(Struct, eq=False):
         is_wide_fixture = step.scope not in ("", "function")
         if is_wide_fixture and self.running and self.phase == "teardown":
             self.running.finished = True
+
+    def _leave_step(self) -> None:
+        step = self.steps.pop()
+        if step.kind == "setup" and step.scope != "function":
+            self.wide_fixtures.add(step.name)
+        elif step.kind == "fixture":
+            self.wide_fixtures.discard(step.name)
 
     def _add_error(self, error: events.Raised) -> None:
         """Give an exception to the running test if its own fixture raised, else to the process."""

@@ -60,7 +60,7 @@ def marker_advice(facts: Facts, result: AttemptResult) -> list[MarkerAdvice]:
     advice = []
     for group in groups:
         harm = _harm_done(group, deaths)
-        if harm and not group.members[0].judgement.harmless:
+        if harm and (group.finding.victim or not group.members[0].judgement.harmless):
             advice.append(_fix(group.finding, harm))
         elif group.finding.severity != "note":
             advice.append(_advice_without_harm(group, visible, sources))
@@ -73,6 +73,10 @@ def _fix(finding: Finding, reason: str) -> MarkerAdvice:
 
 def _harm_done(group: LeakGroup, deaths: Sequence[Finding]) -> str | None:
     """Return a sentence on the harm that a leak did in this run, or None if it did none."""
+    if group.finding.victim:
+        return "A later test seems to have failed of it. A marker would only hide the clue."
+    if any(leaked.failed_meanwhile and not leaked.judgement.harmless for leaked in group.members):
+        return "It was alive when a later test failed. A marker would only hide the clue."
     lasting = [
         leaked for leaked in group.members if leaked.lasted and not leaked.judgement.harmless
     ]

@@ -25,6 +25,7 @@ FindingKind = Literal[
     "thread-leak",
     "task-leak",
     "resource-leak",
+    "collection-mismatch",
     "order-dependence",
     "probe-error",
 ]
@@ -99,6 +100,7 @@ KINDS: dict[FindingKind, KindTraits] = {
     "hook-error": KindTraits(rank=6),
     "status-changed": KindTraits(rank=7),
     "gate": KindTraits(rank=8, can_bisect=False),
+    "collection-mismatch": KindTraits(rank=8, can_bisect=False),
     "state-leak": KindTraits(rank=9, can_quarantine=True),
     "process-leak": KindTraits(rank=10, can_quarantine=True, is_leak=True),
     "thread-leak": KindTraits(rank=11, can_quarantine=True, is_leak=True),

@@ -48,6 +48,8 @@ JOURNAL = ".jsonl"
 DUMP = ".dump"
 #: Where the supervisor answers a process that has stopped to wait for it.
 ANSWERS = ".answers"
+#: While it exists, a hung process that is asked what it waits for also interrupts its test.
+UNWIND = ".unwind"
 #: A FIFO, which exists only until the supervisor has opened it. See `journal.trap`.
 TRAP = ".trap"
 

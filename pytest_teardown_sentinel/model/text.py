@@ -50,3 +50,10 @@ def rough_duration(seconds: float) -> str:
     if seconds < 90:
         return f"about {max(round(seconds), 1)} s"
     return f"about {round(seconds / 60):,} min"
+
+
+def address_text(address: object) -> str:
+    """Return a socket's address as "HOST:PORT", or for a Unix socket, its path."""
+    if isinstance(address, tuple) and len(address) >= 2:
+        return f"{address[0]}:{address[1]}"
+    return str(address or "")

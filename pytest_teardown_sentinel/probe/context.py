@@ -80,6 +80,12 @@ class Context:
         """Each is called once, just before the last teardown."""
         self.on_error: Callable[[], None] = lambda: None
         """Called for an exception that escapes from pytest itself, before that is journalled."""
+        self.in_force_at: Callable[[BaseException], events.InForce | None] = lambda error: None
+        """Says what earlier tests have left that a failure touches. The leak watcher sets it."""
+        self.on_variable_set: Callable[[str], None] = lambda name: None
+        """Called as an environment variable is given a value."""
+        self.is_unwinding = False
+        """We have interrupted a hung test, so that its fixtures are torn down. See `stuck`."""
         self.signalled: set[int] = set()
         """The pids that this process has sent a signal to. A process group's is negative."""
         self.last_differences: list[str] = []
@@ -138,6 +144,14 @@ class Context:
             if self.ring():
                 answers = self.probe_config.journal.removesuffix(JOURNAL) + ANSWERS
                 doorbell.await_answer(answers, self._requests_made)
+
+    def await_kill(self) -> None:
+        """Tell the supervisor that we are done unwinding, and wait until it has killed us."""
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        self.journal.write(events.Unwound())
+        self.await_supervisor()
 
     def listen(self, number: int, handler: Callable[[FrameType | None], object]) -> None:
         """Call `handler` whenever the supervisor sends this `doorbell` number.
@@ -210,6 +224,7 @@ class Context:
             raised.t = self.journal.now()
             raised.step = step
             raised.users = list(users)
+            raised.in_force = self.in_force_at(error)
             self.journal.write(raised)
 
     def unrecorded(self, error: BaseException) -> list[BaseException]:

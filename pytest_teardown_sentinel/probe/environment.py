@@ -29,6 +29,7 @@ def watch_environment(context: Context) -> None:
         if fsdecode(name) == _CURRENT_TEST:
             return
         with context.shield:
+            context.on_variable_set(fsdecode(name))
             new_secrets = secrets.learn_variable(fsdecode(name), fsdecode(value))
             if secrets_file:  # the run's other processes have to mask them too
                 for secret in new_secrets:

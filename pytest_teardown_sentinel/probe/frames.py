@@ -150,7 +150,7 @@ def traceback_frames(error: BaseException) -> list[Frame]:
     """Return the frames of a traceback, innermost first, without pytest's and our own."""
     found = []
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if not _is_runners(frame):
+        if not is_runners(frame):
             found.append(_stored_frame(frame.f_code, line))
     found.reverse()
     return found[:MAX_FRAMES]
@@ -159,12 +159,12 @@ def traceback_frames(error: BaseException) -> list[Frame]:
 def _traceback_text(error: BaseException) -> str:
     """Format an exception as Python would, but from the first frame that is not the runner's."""
     start = error.__traceback__
-    while start is not None and _is_runners(start.tb_frame):
+    while start is not None and is_runners(start.tb_frame):
         start = start.tb_next
     return "".join(traceback.format_exception(type(error), error, start))
 
 
-def _is_runners(frame: FrameType) -> bool:
+def is_runners(frame: FrameType) -> bool:
     """Return True for a frame of pytest's, pluggy's or our own."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package in _RUNNER_PACKAGES

@@ -95,7 +95,9 @@ class Probe:
         self._leak_watcher.on_boundary = first_use.check
         context.patches.on_undo.append(first_use.close)
         self._faulthandler = FaulthandlerControl(context, journal)
-        context.register(self._faulthandler, StuckTestRecorder(context))
+        context.register(
+            self._faulthandler, StuckTestRecorder(context, self._leak_watcher.unfinished_jobs)
+        )
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Keep pytest from searching our own records for tests."""
@@ -123,6 +125,8 @@ class Probe:
         if self._faulthandler and not context.probe_config.beside:
             self._faulthandler.rearm()
         self._leak_watcher.finish()
+        if context.is_unwinding:
+            context.await_kill()
         context.journal.write(events.Done(status, context.journal.now()))
         if self._report_in_process is not None:
             return self._uninstall_and_report(self._report_in_process, status)

@@ -61,6 +61,10 @@ class Owner:
         """When its scope ended, by `real.clock`."""
         self._data_at_release: events.Origin | None = None
 
+    @property
+    def is_wide_fixture(self) -> bool:
+        return self.fixture is not None and self.fixture.scope != "function"
+
     def release(self) -> None:
         """Let go of pytest's objects. `data` goes on giving the same answer."""
         self._data_at_release = self.data()
@@ -99,6 +103,8 @@ class LiveOrigin(Struct):
     """The origin of the thread that it was started from."""
     shared: bool = False
     """A worker that other tests can use did it, so `owner` is only the likeliest."""
+    during: str | None = None
+    """If another thread did it, the node id of the test that was running."""
 
     def full_stack(self) -> frames.RawStack:
         """Return the stack, continued by the one from which its thread was started."""
@@ -117,7 +123,10 @@ class LiveOrigin(Struct):
     def data(self) -> events.Origin:
         """Return this origin as the journal stores it."""
         stack = frames.frame_data(self.full_stack())
-        return replace(self.owner.data(), frames=stack, certain=self.certain, shared=self.shared)
+        data = replace(self.owner.data(), frames=stack, certain=self.certain, shared=self.shared)
+        if self.shared and self.during:
+            data.during = bounded_id(self.during)
+        return data
 
 
 class Owners:
@@ -148,6 +157,21 @@ class Owners:
     def current(self) -> Owner:
         """The owner whose turn it is. The caller may keep it."""
         owner = self.stack[-1]
+        self._handed_out.add(weakref.ref(owner, self._handed_out.discard))
+        return owner
+
+    def running_test(self) -> str | None:
+        """Return the node id of the test whose turn it is, or whose own fixture's."""
+        owner = self.stack[-1]
+        if owner.item is None or owner.is_wide_fixture:
+            return None
+        return owner.item.nodeid
+
+    def running_test_owner(self) -> Owner | None:
+        """Return the owner that stands for that test. The caller may keep it."""
+        if self.running_test() is None:
+            return None
+        owner = self.stack[1]
         self._handed_out.add(weakref.ref(owner, self._handed_out.discard))
         return owner
 
@@ -188,7 +212,7 @@ class Owners:
         if parent is not None:
             # Keeping only the first generation shows a line of the owner's, and bounds the chain.
             ancestor = parent.parent or parent
-            return replace(parent, stack=stack, parent=ancestor)
+            return replace(parent, stack=stack, parent=ancestor, during=self.running_test())
         if ident in self._hosts_threads:
             return LiveOrigin(self.host, stack, certain=False)
         return LiveOrigin(self.current, stack, certain=False)

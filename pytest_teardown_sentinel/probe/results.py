@@ -51,6 +51,8 @@ class Results:
             self._context.register(HeldBackResults(self._journal))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self._context.is_unwinding:  # the hung test has swallowed our interrupt
+            self._context.await_kill()
         self._nodeid = nodeid
         self._setup_seconds = 0.0
         self._journal.append(_TEST_TEMPLATE % json_string(bounded_id(nodeid)).encode())
@@ -89,6 +91,7 @@ class Results:
                 raised = failures.raised_event(call.excinfo.value, report, self._context)
                 raised.began = float(call.start)
                 raised.ended = float(call.stop)
+                raised.in_force = self._context.in_force_at(call.excinfo.value)
                 self._journal.write(raised)
 
     def _write_in_full(self, report: pytest.TestReport) -> None:

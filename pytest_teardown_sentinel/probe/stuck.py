@@ -1,21 +1,28 @@
-"""Journals what only the process knows about a test that hangs: its limit, tasks and lock."""
+"""Journals what only the process knows about a test that hangs: its limit, tasks and lock.
+
+If the supervisor then asks for it, the test is also interrupted as by Ctrl-C. So pytest tears its
+fixtures down and prints the earlier failures, before the process is killed.
+"""
 
 from __future__ import annotations
 
 import functools
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from types import FrameType
 from typing import Any
 
 import pytest
 
 from ..journal import doorbell, events
-from ..system.real import real
+from ..model import layout
+from ..system.real import exists, real
 from ..system.stored_text import bounded_id, prose
 from . import frames, locks, private
 from .context import Context
+from .leaks.detector import DURING_ATTRIBUTE
+from .leaks.private import loop_thread
 
 _MARKER = "sentinel_timeout"
 #: A marker's seconds must be below this, which rules out infinity.
@@ -28,8 +35,9 @@ _raise_signal = signal.raise_signal
 class StuckTestRecorder:
     """A plugin that tells the supervisor each test's time limit, and answers it during a hang."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, unfinished_jobs: Callable[[], list[events.Job]]) -> None:
         self._context = context
+        self._unfinished_jobs = unfinished_jobs
         self._main_thread = real.ident()
         context.listen(doorbell.LOOK_INSIDE, self._look_inside)
         if sys.platform == "win32":  # where Ctrl-C can only be sent to a whole console
@@ -73,8 +81,37 @@ class StuckTestRecorder:
                 # In `with first, second:`, the thread may hold all but the last itself.
                 inside.lock, lock = held_locks[-1]
                 inside.holder, inside.certain = locks.find_holder(lock, self._main_thread)
+            inside.jobs = self._unfinished_jobs()
+            inside.joins = _thread_being_joined(frame)
             self._context.journal.write(inside)
             self._context.await_supervisor()  # or the call that the signal has woken would go on
+        if self._is_told_to_unwind():
+            self._context.is_unwinding = True
+            self._context.journal.write(events.Unwinding())
+            raise KeyboardInterrupt("teardown-sentinel: this test ran out of time")
+
+    def _is_told_to_unwind(self) -> bool:
+        journal = self._context.probe_config.journal or ""
+        return exists(journal.removesuffix(layout.JOURNAL) + layout.UNWIND)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, object, object]:
+        """Stop an unwinding worker before it tells xdist, which would then end the whole run."""
+        try:
+            return (yield)
+        finally:
+            if self._context.is_unwinding and self._context.xdist_role == "worker":
+                self._context.await_kill()
+
+
+def _thread_being_joined(frame: FrameType | None) -> int | None:
+    """Return the ident of the thread whose `join` a frame is in."""
+    while frame is not None and frame.f_globals.get("__name__") == "threading":
+        if frame.f_code.co_name == "join":
+            ident: int | None = frame.f_locals["self"].ident
+            return ident
+        frame = frame.f_back
+    return None
 
 
 def _marked_limits(items: list[pytest.Item]) -> dict[str, float]:
@@ -107,4 +144,8 @@ def _seconds_of(marker: pytest.Mark, nodeid: str) -> float:
 def _task_data(task: Any) -> events.Task:
     """Return an asyncio task as the journal stores it."""
     stack = frames.frame_data(frames.awaited(task.get_coro()))
-    return events.Task(prose(str(task.get_name()), frames.MAX_NAME), stack)
+    data = events.Task(prose(str(task.get_name()), frames.MAX_NAME), stack)
+    data.ident = loop_thread(task.get_loop())
+    if during := getattr(task, DURING_ATTRIBUTE, None):
+        data.during = bounded_id(during)
+    return data

@@ -9,6 +9,7 @@ A `node` is xdist's object for one worker, in the controller.
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -61,7 +62,9 @@ class XdistController:
         self._journal = context.journal
         self._unfinished: dict[str, Any] = {}
         """The `Popen` of each local worker whose exit is not in the journal yet, by its name."""
-        self._has_recorded_selection = False
+        self._first_collection: tuple[str, Sequence[str]] | None = None
+        """The worker that was the first to have collected, and its tests."""
+        self._has_recorded_mismatch = False
 
     def pytest_configure_node(self, node: Any) -> None:
         """Send a new worker its `ProbeConfig`, and keep hold of its process if it is local."""
@@ -72,16 +75,31 @@ class XdistController:
             self._context.lose_feature("see how xdist workers exit")
         node.workerinput[_KEY] = json.dumps(self._config_for(node), default=fields_of)
 
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+    def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
         """Journal the selected tests, as the first worker has collected them."""
-        if self._has_recorded_selection:
+        if self._first_collection:
+            self._compare_collection(_worker_name(node), ids, *self._first_collection)
             return
-        self._has_recorded_selection = True
+        self._first_collection = (_worker_name(node), ids)
         secrets_file = self._context.probe_config.secrets_file
         if secrets_file:  # only the workers have imported the tests, and seen what those set
             learn_shared_secrets(secrets_file)
         secrets.settle_ids()
         record_selection(self._context, ids)
+
+    def _compare_collection(
+        self, worker: str, ids: Sequence[str], first_worker: str, first_ids: Sequence[str]
+    ) -> None:
+        """Journal where a worker's tests first differ from the first one's, once in a run."""
+        if self._has_recorded_mismatch:
+            return
+        for pair in itertools.zip_longest(first_ids, ids, fillvalue=""):
+            if pair[0] != pair[1]:
+                self._has_recorded_mismatch = True
+                differing = [bounded_id(nodeid) for nodeid in pair]
+                only_order = sorted(first_ids) == sorted(ids)
+                self._journal.write(events.Mismatch([first_worker, worker], differing, only_order))
+                return
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

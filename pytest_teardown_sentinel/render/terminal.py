@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from ..model import layout
+from ..model.kinds import TEST_PHASES
 from ..model.paths import relative
 from ..model.report import Case, Diagnosis, Finding, Report, Severity
 from ..model.text import count_of, first_line
@@ -171,7 +172,10 @@ class _TerminalFormatter:
 
     def _tests(self, section: sections.AttentionSection) -> list[str]:
         # pytest has just listed the failed tests. Only retries or a quarantine put that in doubt.
-        lists_failed = self._everything or self._report.was_retried or self._report.quarantine
+        report = self._report
+        lists_failed = self._everything or report.was_retried or report.quarantine
+        if _has_unshown_failures(report):
+            lists_failed = True
         lines = []
         for group in section.by_outcome():
             if group.outcome == "failed" and not lists_failed:
@@ -250,6 +254,15 @@ def diagnosis_lines(group: Sequence[Diagnosis], style: Style) -> list[str]:
     if diagnosis.command:
         lines.append(_command_line(diagnosis.command, style))
     return lines
+
+
+def _has_unshown_failures(report: Report) -> bool:
+    """Return True if pytest ended before it could print failures that no finding tells of."""
+    main = report.attempts[-1].process_named(layout.MAIN) if report.attempts else None
+    if main is None or main.phase not in (*TEST_PHASES, "tests", "fixture-teardown"):
+        return False
+    victims = {finding.victim for finding in report.errors}
+    return any(test.outcome == "failed" and test.nodeid not in victims for test in report.tests)
 
 
 def _margin(label: str) -> str:

@@ -23,6 +23,7 @@ from ..verdict.retries import combine
 from .attempts import EndedAttempt, run_attempt
 from .conclusion import conclude
 from .planner import NextAttempt, Planner
+from .policy import RetryPolicy
 
 
 @dataclass
@@ -32,6 +33,7 @@ class RetryLimits:
     retries: int = 1
     replay_budget: float | None = None
     fail_on_flaky: bool = False
+    policy: RetryPolicy | None = None
 
 
 @dataclass
@@ -59,7 +61,7 @@ def run(
     `explain` gets the report and the report folder once the verdict is final. It may add to the
     findings before they are published.
     """
-    planner = Planner(limits.retries, limits.replay_budget)
+    planner = Planner(limits.retries, limits.replay_budget, limits.policy)
     job = _tox_job()
     began = time.monotonic()
 

@@ -19,6 +19,7 @@ from ..model.report import Debt, Report
 from ..model.text import count_of
 from ..model.verdicts import STOPPED
 from ..verdict.earlier import EarlierAttempts, failed_to_collect, has_unlike_workers
+from .policy import RetryPolicy
 from .replays import Replay, replays_needed, stands, tests_that_died
 
 #: How many attempts in a row may die without finishing a test: inside one, or anywhere else.
@@ -64,7 +65,10 @@ class Planner:
     optional replays may take, if the user has set it.
     """
 
-    def __init__(self, retries: int, budget: float | None = None) -> None:
+    def __init__(
+        self, retries: int, budget: float | None = None, policy: RetryPolicy | None = None
+    ) -> None:
+        self.policy = policy or RetryPolicy()
         self.budget = budget
         self.gave_up = False
         #: The debts whose replay the last call of `after` left out for the budget's sake.
@@ -86,6 +90,8 @@ class Planner:
         """Return the attempt to make after those in the report, or None if none would help."""
         self.unaffordable = []
         if report.attempts[-1].verdict in (*STOPPED, "incomplete"):
+            return None
+        if self.policy.is_exceeded_by(report):
             return None
         earlier = EarlierAttempts(report)
         self._count_last_attempt(report)
@@ -131,7 +137,7 @@ class Planner:
 
     def _tries_for(self, debt: Debt, earlier: EarlierAttempts) -> int:
         """Return how often a debt may be put to the test, alone or in a replay."""
-        if not self._retries:
+        if not self._retries or not self.policy.allows(debt, earlier):
             return 0
         if self._is_our_own_doing(debt, earlier):
             return self._retries + _EXTRA_TRIES
@@ -163,10 +169,11 @@ class Planner:
         failures = [
             debt for debt in report.open_debts if debt.kind == "failed-test" and debt.replay is None
         ]
+        may_retry_all = all(self.policy.allows(debt, earlier) for debt in report.open_debts)
         if _stopped_in_collection(failures, earlier):
-            return self._whole_again("trying again from collection")
+            return self._whole_again("trying again from collection") if may_retry_all else None
         if has_unlike_workers(report.attempts[0]):
-            if failures or report.counts.not_run:
+            if may_retry_all and (failures or report.counts.not_run):
                 return self._whole_again("rerunning every test on the same workers")
             return None
         retried = self._tests_with_tries_left(failures, earlier)
@@ -217,7 +224,9 @@ class Planner:
 
     def _may_replay(self, debt: Debt, earlier: EarlierAttempts, *, is_lost: bool) -> bool:
         """Return True if the debt has a replay left. In a run that is lost, it gets no extras."""
-        tries = self._retries if is_lost else self._tries_for(debt, earlier)
+        tries = self._tries_for(debt, earlier)
+        if is_lost:
+            tries = min(tries, self._retries)
         return self._replays_of[debt.kind, debt.subject] < tries
 
     def _affordable_part(self, replay: Replay, earlier: EarlierAttempts) -> Replay | None:

@@ -39,6 +39,8 @@ class FixedWaits(Struct, kw_only=True):
     """A request to stop that finds a process in one place for this long has found a hang."""
     leak_wait: float = 5.0
     """The probe may wait for leaks, and judge them, for this long before any limit counts."""
+    unwind: float = 15.0
+    """A hung test that we have interrupted has this long for its fixtures to be torn down."""
     stacks_at_signal: float = 1.2
     """Reading stacks may delay a request to stop this long. CI runners soon follow with SIGKILL."""
 

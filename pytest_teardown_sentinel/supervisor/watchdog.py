@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 
 from ..journal import events
@@ -24,6 +25,8 @@ _INSIDE_POLL_SECONDS = 0.01
 _MAX_CHILDREN = 6
 _CHILDREN_SECONDS = 10.0
 _MAX_COMMAND_LENGTH = 300
+#: On Windows, the thread that answers us is not the one that runs the test.
+_CAN_INTERRUPT = sys.platform != "win32"
 #: Watching what a stuck test does takes a while, so it is repeated only this often.
 _ACTIVITY_INTERVAL_SECONDS = 30
 
@@ -53,12 +56,19 @@ class Watchdog:
         """How much of --sentinel-deadline is used up."""
         self._stuck: dict[int, Hang | None] = {}
         """By pid, where the last tick found a process if it was stuck."""
+        self._seconds_to_unwind: dict[int, float] = {}
+        """By pid, how long each process whose test we have interrupted has until it is killed."""
 
     def tick(self, seconds: float) -> None:
         """Count the seconds since the last tick, and act on whatever has become due."""
         self._enforce_run_deadline(seconds)
         for watched in self._timed_processes():
             self._time_process(watched, seconds)
+        for pid in list(self._seconds_to_unwind):
+            self._seconds_to_unwind[pid] -= seconds
+            if self._seconds_to_unwind[pid] <= 0:
+                del self._seconds_to_unwind[pid]
+                self._watched_by_pid[pid].kill()
 
     def on_stop_request(self, pid: int | None) -> None:
         """Record the hang of a process that is asked to stop while stuck. None means every one."""
@@ -127,7 +137,10 @@ class Watchdog:
         hang.holder = earlier.holder
 
     def _end_hung_process(self, watched: WatchedProcess, limit: TimeLimit) -> None:
-        """Record the hang and kill the process, unless its stacks show a debugger's prompt."""
+        """Record the hang and end the process, unless its stacks show a debugger's prompt.
+
+        A test that can still run Python is first interrupted, so that its fixtures are torn down.
+        """
         hang = watched.describe_hang(limit.seconds, ended=True)
         hang.limit_name = limit.name
         if hang.mid_run:
@@ -137,10 +150,13 @@ class Watchdog:
             watched.clock.restart()
             return
         watched.record_hang(hang, threads)
-        if watched.process.done is None:
-            self._record_children(watched, real.clock() + _CHILDREN_SECONDS)
-            self._ask_what_it_waits_for(watched)
-        watched.kill()
+        self._record_children(watched, real.clock() + _CHILDREN_SECONDS)
+        has_answered = watched.process.done is None and self._ask_what_it_waits_for(watched)
+        if has_answered and limit.name == "test" and hang.test and _CAN_INTERRUPT:
+            self._seconds_to_unwind[watched.pid] = self._waits.unwind
+            watched.allow_to_unwind()
+        else:
+            watched.kill()
 
     # The limit of the whole run, and requests to stop
 
@@ -193,13 +209,14 @@ class Watchdog:
         if is_in_debugger(threads):
             return
         watched.record_hang(hang, threads)
+        if whole_run:
+            self._record_children(watched, real.clock() + self._waits.stacks_at_signal)
         if hang.mid_run and whole_run:
-            self._record_children(watched, deadline)
             self._ask_what_it_waits_for(watched)
             # The signal may have brought it to its last teardown, where it waits for us.
             watched.acknowledge()
 
-    # More evidence for a hang in mid-run
+    # More evidence for a hang
 
     def _record_children(self, watched: WatchedProcess, deadline: float) -> None:
         """Record what the first few descendants of a hung process are doing, except workers."""
@@ -224,12 +241,13 @@ class Watchdog:
             )
             self._journal.write(dump)
 
-    def _ask_what_it_waits_for(self, watched: WatchedProcess) -> None:
-        """Have a hung process journal its tasks and its lock, and wait briefly for that."""
+    def _ask_what_it_waits_for(self, watched: WatchedProcess) -> bool:
+        """Have a hung process journal its tasks and its lock. Return True if it does so soon."""
         deadline = real.clock() + _INSIDE_SECONDS
         watched.process.inside = None
         if not watched.inspector.ask_what_it_waits_for():
-            return
+            return False
         while watched.process.inside is None and real.clock() < deadline:
             real.sleep(_INSIDE_POLL_SECONDS)
             self._read_journals()
+        return watched.process.inside is not None

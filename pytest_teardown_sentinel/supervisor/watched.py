@@ -11,7 +11,7 @@ from ..journal.events import Hang, ThreadDump
 from ..journal.process_facts import ProcessFacts
 from ..model import layout
 from ..model.kinds import EXIT_PHASES
-from ..system import processes
+from ..system import files, processes
 from ..system.real import real
 from ..system.stored_text import prose
 from . import deliberate, dumps
@@ -50,6 +50,7 @@ class WatchedProcess:
         self._journal = journal
         path_stem = os.path.join(journal.folder, process.name)
         self._answers_path = path_stem + layout.ANSWERS
+        self._unwind_path = path_stem + layout.UNWIND
         self._dump_file = DumpFile(path_stem + layout.DUMP, inspector)
         self._crash_pipe = CrashPipe(path_stem + layout.TRAP)
         self._requests_acknowledged = 0
@@ -86,6 +87,9 @@ class WatchedProcess:
         if self._requests_acknowledged >= self.process.requests:
             return
         self._requests_acknowledged = self.process.requests
+        if self.process.is_unwound:
+            self.kill()
+            return
         if not self._is_watching_exit:
             if self.process.closing is not None:
                 # The process has survived these, and its exit must not be blamed on them.
@@ -139,8 +143,15 @@ class WatchedProcess:
         threads = self.inspector.thread_ids() or known_threads
         return threads + children
 
+    def allow_to_unwind(self) -> None:
+        """Make the process interrupt its hung test, once it has said what that waits for."""
+        with contextlib.suppress(OSError):  # it is then killed when its time is up
+            files.write_atomically(self._unwind_path, "")
+        self.acknowledge()
+
     def kill(self) -> None:
         """Kill the process and its descendants, if it is still there."""
+        files.remove(self._unwind_path)
         if self.inspector.is_alive():
             self.inspector.kill()
 
@@ -216,6 +227,7 @@ class WatchedProcess:
                 if survivor.kind == "thread" and survivor.ident not in dumped_idents
             }
             hang.alive = [os_id for os_id in hang.alive if os_id not in ended_ids]
+        hang.servers = [prose(address) for address in processes.servers_of(self.pid)]
         self._journal.write(hang)
         self._record_stacks(threads)
 

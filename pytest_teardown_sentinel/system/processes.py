@@ -19,6 +19,7 @@ from typing import Any
 
 from ..model.statuses import decode_status
 from ..model.structs import Struct
+from ..model.text import address_text
 from . import procfs
 from .real import read_file, real, wait_while
 from .secrets import masked_args, scrub
@@ -61,6 +62,17 @@ def look(pid: int) -> ProcessStatus | None:
     if fields[_STATE] in b"ZX" and fields[_THREAD_COUNT] == b"1":
         return None
     return ProcessStatus(int(fields[_PARENT]), int(fields[_START_TIME]), fields[_STATE].decode())
+
+
+def servers_of(pid: int) -> list[str]:
+    """Return the address at the other end of each TCP connection that a process has."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        list_connections = getattr(process, "net_connections", None) or process.connections
+        return [address_text(each.raddr) for each in list_connections("tcp") if each.raddr]
+    return []
 
 
 def _look_with_psutil(pid: int) -> ProcessStatus | None:

@@ -9,7 +9,8 @@ from __future__ import annotations
 from ...journal.process_facts import ProcessFacts
 from ...model.layout import MAIN
 from ...model.report import Culprit, Finding, Stack
-from ..blame import culprit_for, may_be_earlier_tests_code
+from ..blame import culprit_for, may_be_earlier_tests_code, owner_of_faulting
+from ..threads import living_survivors
 from .last_moment import LastMoment
 
 #: On POSIX, an exit code is only the lowest byte of the status.
@@ -133,6 +134,14 @@ def _replacer_of_stream(last: LastMoment) -> Culprit | None:
     return None
 
 
+def _owner_of_calling_thread(last: LastMoment, ident: int) -> Culprit | None:
+    """Name who is behind the thread that has called `os._exit`, if that had outlived a test."""
+    for survivor in reversed(living_survivors(last.process)):
+        if survivor.kind == "thread" and survivor.ident == ident:
+            return owner_of_faulting(last.process, survivor, last.sources, "called os._exit")
+    return None
+
+
 def _blame_caller(finding: Finding, last: LastMoment) -> None:
     """Add to a finding who called `os._exit` and from where, or else which code was running."""
     process = last.process
@@ -149,6 +158,8 @@ def _blame_caller(finding: Finding, last: LastMoment) -> None:
     location = last.sources.user_location(call.frames)
     if on_main_thread:
         finding.culprit = last.blame_running_code("it called os._exit", observed=not is_doubtful)
+    else:
+        finding.culprit = _owner_of_calling_thread(last, call.ident)
     if location and finding.culprit:
         finding.culprit.location = location
     elif location:

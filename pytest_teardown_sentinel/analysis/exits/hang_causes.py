@@ -17,19 +17,13 @@ from ...journal.events import Survivor, ThreadDump
 from ...journal.process_facts import ProcessFacts
 from ...model.kinds import Mechanism
 from ...model.report import Culprit
-from ...model.sources import portable
 from ...model.structs import Struct, replace
 from .. import blame
 from ..progress import current_step
-from ..threads import living_survivors, survivor_for
+from ..threads import living_survivors, survivor_for, waits_for_work
 from .last_moment import LastMoment
 from .mechanisms import waits_for_gil
 from .stack_names import native_site
-
-#: The files and functions in which a thread waits for its next piece of work.
-_WAITS_FOR_WORK = (("queue.py", "get"), ("selectors.py", "select"))
-#: Those may in turn wait on a condition, so we look at this many of the innermost frames.
-_WAIT_DEPTH = 3
 
 
 class HangCause(Struct, kw_only=True):
@@ -228,20 +222,12 @@ def _without_finished_work(last: LastMoment, blockers: list[Survivor]) -> Proces
 
     That work is done, so the fault lies with whoever started the thread and never stopped it.
     """
-    idle_ids = {thread.os_id for thread in last.threads if _waits_for_work(thread)}
+    idle_ids = {thread.os_id for thread in last.threads if waits_for_work(thread)}
     handovers = dict(last.process.handovers)
     for blocker in blockers:
         if blocker.os_id in idle_ids:
             handovers.pop(blocker.key, None)
     return replace(last.process, handovers=handovers)
-
-
-def _waits_for_work(thread: ThreadDump) -> bool:
-    """Return True if a thread is idle on its queue or in its event loop."""
-    for frame in thread.python[:_WAIT_DEPTH]:
-        if (portable(frame.file or ""), frame.function) in _WAITS_FOR_WORK:
-            return True
-    return False
 
 
 def _may_wait_for_another_test(last: LastMoment, blockers: list[Survivor]) -> bool:

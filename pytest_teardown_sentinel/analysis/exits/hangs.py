@@ -9,13 +9,15 @@ from ...journal.process_facts import ProcessFacts
 from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Sources
 from ...model.structs import replace
-from ..blame import origin_of_work, telling_frame
+from ..blame import LIBRARY_ADVICE, origin_of_work, telling_frame
+from ..joins.waits import blame_what_it_waits_for
 from ..progress import current_step
 from ..threads import to_stacks
 from .hang_causes import HangCause, cause_of_hang
 from .last_moment import LastMoment
 from .mechanisms import FIXES
 from .stack_names import native_identity, python_identity
+from .stuck import child_stacks
 
 #: For how many of the threads, processes or tasks that block the exit we show their origin.
 _MOST_BLOCKERS_SHOWN = 5
@@ -35,7 +37,9 @@ def hang_finding(last: LastMoment) -> Finding:
         how_long = "until xdist killed it"
 
     advice = []
-    if cause.mechanism:
+    if cause.mechanism == "stuck-teardown" and _is_in_a_librarys_step(last):
+        advice.append(LIBRARY_ADVICE)
+    elif cause.mechanism:
         advice.append(FIXES[cause.mechanism])
     if hang and hang.ended:
         advice.append(f"If it is only slow, raise {last.timeout_option(hang)}.")
@@ -48,7 +52,16 @@ def hang_finding(last: LastMoment) -> Finding:
     finding.mechanism = cause.mechanism
     finding.culprit = cause.culprit
     finding.stacks = _dumped_stacks(last, cause) + _recorded_stacks(last, cause)
+    finding.stacks += child_stacks(last)
+    if not cause.blockers:
+        blame_what_it_waits_for(finding, last)
     return finding
+
+
+def _is_in_a_librarys_step(last: LastMoment) -> bool:
+    step = current_step(last.process)
+    has_own_code = last.sources.user_frame(last.main_thread.python) is not None
+    return step is not None and not last.sources.is_users(step.file) and not has_own_code
 
 
 def _hang_identity(last: LastMoment, cause: HangCause) -> list[object]:

@@ -9,6 +9,7 @@ from ...model.report import Culprit, Finding, Stack
 from ...model.sources import Frame, Sources
 from ...model.structs import Struct, replace
 from .. import blame
+from ..joins.waits import blame_what_it_waits_for
 from ..threads import living_survivors, to_stacks
 from .last_moment import LastMoment
 from .stack_names import without_plumbing
@@ -52,11 +53,13 @@ def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sour
     finding.mid_run = True
     finding.mechanism = "stuck-test"
     finding.culprit = _culprit(last, awaited, location)
-    finding.stacks = _thread_stacks(last, awaited.holder) + _task_stacks(last) + _child_stacks(last)
+    finding.stacks = _thread_stacks(last, awaited.holder) + _task_stacks(last) + child_stacks(last)
     for child in process.child_dumps:
         if child.waits_for:
             line = f"Child {child.pid} ({child.command}) waits for {child.waits_for}."
             finding.detail = f"{finding.detail}\n{line}".strip()
+    if awaited.holder is None:
+        blame_what_it_waits_for(finding, last)
     return finding
 
 
@@ -72,7 +75,9 @@ def _how_to_allow_more(last: LastMoment, hang: Hang) -> str:
     else:  # an older journal does not say
         hit_test_limit = not last.was_waiting_for_leaks()
     if hit_test_limit:
-        return "--sentinel-test-timeout or mark the test"
+        return (
+            "--sentinel-test-timeout or mark the test with @pytest.mark.sentinel_timeout(SECONDS)"
+        )
     return last.timeout_option(hang)
 
 
@@ -167,7 +172,7 @@ def _task_stacks(last: LastMoment) -> list[Stack]:
     return stacks
 
 
-def _child_stacks(last: LastMoment) -> list[Stack]:
+def child_stacks(last: LastMoment) -> list[Stack]:
     """Return the stacks of the child processes, apart from those that are all plumbing."""
     stacks = []
     for child in last.process.child_dumps:

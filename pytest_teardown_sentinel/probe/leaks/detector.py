@@ -22,7 +22,11 @@ MAX_NAME_LENGTH = 300
 #: The attribute in which we note on a future or a task who made it.
 ORIGIN_ATTRIBUTE = "_teardown_sentinel_origin"
 
-_keys = itertools.count(1)
+#: The attribute in which we note on every task which test was running when it was made.
+DURING_ATTRIBUTE = "_teardown_sentinel_during"
+
+#: Gives the number by which the journal refers to a survivor or a remnant.
+new_key = itertools.count(1).__next__
 
 
 class Tracked:
@@ -36,7 +40,7 @@ class Tracked:
     """It can end while we do nothing, so a grace period is worth waiting for."""
 
     def __init__(self, origin: LiveOrigin, started: float) -> None:
-        self.key = next(_keys)
+        self.key = new_key()
         self.origin = origin
         self.started = started
         self.ident: int | None = None

@@ -13,7 +13,7 @@ from .. import frames
 from ..context import Context
 from ..owners import LiveOrigin, Owner, Owners
 from . import private
-from .detector import ORIGIN_ATTRIBUTE, Detector, OnFound, Tracked
+from .detector import DURING_ATTRIBUTE, ORIGIN_ATTRIBUTE, Detector, OnFound, Tracked
 
 #: How many frames may lie between our wrapper and the line that asked for the task.
 _CREATE_DEPTH = 3
@@ -92,6 +92,7 @@ class TaskDetector(Detector):
             task = original(loop, *args, **kwargs)
             with context.shield:
                 if loop.is_running():  # else it is most likely the task that runs the test
+                    setattr(task, DURING_ATTRIBUTE, self._owners.running_test())
                     origin = self._origin_of_new_task(module.tasks.current_task(loop))
                     if origin is not None:
                         setattr(task, ORIGIN_ATTRIBUTE, origin)

@@ -249,7 +249,7 @@ class Tracker:
         self._judged.add(tracked.key)
         job = tracked.job()
         responsible = job or tracked.origin
-        stack = _stack_of(tracked, current)
+        stack = stack_of(tracked, current)
         ruling = self._ruling(tracked, stack)
         fails_gate = ruling.gated and responsible.certain  # a guess never fails a run
         if fails_gate:
@@ -270,7 +270,7 @@ class Tracker:
         """Return True if a survivor is alive, and is neither harmless nor accepted as it is now."""
         if not tracked.is_alive():
             return False
-        ruling = self._ruling(tracked, _stack_of(tracked, thread_frames()))
+        ruling = self._ruling(tracked, stack_of(tracked, thread_frames()))
         return not ruling.harmless and not ruling.accepted
 
     def _ruling(self, tracked: Tracked, stack: frames.RawStack) -> Ruling:
@@ -285,7 +285,7 @@ def _is_grace_over(owner: Owner, now: float) -> bool:
     return owner.ended is not None and now >= owner.ended + GRACE_SECONDS
 
 
-def _stack_of(tracked: Tracked, current: _ThreadFrames) -> frames.RawStack:
+def stack_of(tracked: Tracked, current: _ThreadFrames) -> frames.RawStack:
     """Return where a survivor is now: a thread by its frame in `current`, any other by itself."""
     if tracked.ident is not None and tracked.ident in current:
         return frames.take_stack(current[tracked.ident])

@@ -29,11 +29,12 @@ from ..private import has_xdist_workers
 from .children import ChildDetector
 from .detector import Detector, OnFound, Tracked
 from .gate import MARKER, GateSettings, find_disabling_markers
+from .gate_wait import GateWait
 from .grace import GRACE_STEP, let_threads_run
 from .native_threads import NativeThreadDetector
 from .new_ids import IdWatcher
-from .open_files import OpenFileDetector
 from .pools import PoolJobDetector
+from .remnants.inspection import RemnantInspection
 from .resources import ResourceDetector
 from .state import StateDetector
 from .tasks import TaskDetector
@@ -61,7 +62,6 @@ def _make_detectors(
         TaskDetector(context, owners, found, tracker.judge_now),
         ResourceDetector(context, owners, found),
         StateDetector(context, owners),
-        OpenFileDetector(context),
     ]
 
 
@@ -76,6 +76,8 @@ class LeakWatcher:
         self._ids = IdWatcher()
         self._closing = False
         self._detectors = _make_detectors(context, owners, self._tracker, self._found)
+        self._remnants = RemnantInspection(context, owners, self._tracker)
+        self._detectors += self._remnants.detectors
         self._test_followers: list[Detector] = []
         self._forked_by: LiveOrigin | None = None
         """In a forked child of a test: who forked."""
@@ -90,6 +92,7 @@ class LeakWatcher:
 
         fixtures.before_teardown = self._before_teardown
         fixtures.after_teardown = self._after_teardown
+        context.in_force_at = self._remnants.in_force_at
         context.on_closing.append(self._begin_closing)
         context.patches.after_fork(self._note_fork, in_child=True)
 
@@ -224,7 +227,7 @@ class LeakWatcher:
             self._function_fixtures.pop().ended = now
         if self._tracker.in_grace:
             with self._context.shield:
-                self._context.register(_GateWait(self._context, self._tracker))
+                self._context.register(GateWait(self._context, self._tracker))
                 self._tracker.review()
 
     # Forks
@@ -343,6 +346,7 @@ class LeakWatcher:
             self._owners.release()
         self._fixtures.release()
         self._tell_detectors(lambda detector: detector.release())
+        self._remnants.release()
         self._fixture_owners.clear()
         self._function_fixtures.clear()
         self._setup_lines.clear()
@@ -367,6 +371,15 @@ class LeakWatcher:
         is_supervised_by_parent = probe_config.supervisor is not None and not probe_config.beside
         return probe_config.settings.reap and not is_supervised_by_parent
 
+    def unfinished_jobs(self) -> list[events.Job]:
+        """Return the jobs that the workers of thread pools and process pools have now."""
+        origins: dict[int | None, LiveOrigin | None] = {}
+        for tracked in list(self._tracker.survivors.values()):
+            if tracked.is_alive():
+                origins[tracked.ident] = tracked.job()
+        origins.update(self._owners.jobs.items())
+        return [events.Job(origin.data(), ident) for ident, origin in origins.items() if origin]
+
     def left_running(self) -> list[int | None]:
         """Return the kernel's ids of the threads and processes that are the run's, not its host's.
 
@@ -390,21 +403,3 @@ class LeakWatcher:
     def close(self) -> None:
         """Close our file in /proc, in a process that goes on after the run."""
         self._ids.gauge.close()
-
-
-class _GateWait:
-    """The plugin that waits for a gated thread before the next test.
-
-    It wraps all other plugins, so the wait does not count towards their time limits. It is
-    registered when first needed, so that other runs do not pay for the hook.
-    """
-
-    def __init__(self, context: Context, tracker: Tracker) -> None:
-        self._context = context
-        self._tracker = tracker
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        with self._context.shield:
-            self._tracker.await_gated()
-        return (yield)

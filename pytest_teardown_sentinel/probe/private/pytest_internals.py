@@ -163,3 +163,9 @@ def tear_down_fixtures(session: pytest.Session) -> None:
     """End every fixture that is still set up, when the tests stop before the last one."""
     with contextlib.suppress(Exception):  # the fixtures' own errors, of no interest by now
         session._setupstate.teardown_exact(None)
+
+
+def monkeypatched_names(item: object) -> set[str]:
+    """Return the attributes that a test's `monkeypatch` has replaced, and not yet put back."""
+    monkeypatch = (getattr(item, "funcargs", None) or {}).get("monkeypatch")
+    return {name for _, name, _ in getattr(monkeypatch, "_setattr", ())}

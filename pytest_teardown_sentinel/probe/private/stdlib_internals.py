@@ -11,12 +11,13 @@ import atexit
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 _LOCK_TYPES = (_thread.LockType, _thread.RLock)
@@ -89,13 +90,50 @@ def current_event_loop() -> tuple[Any, bool]:
     return getattr(local, "_loop", None), getattr(local, "_set_called", False)
 
 
+def running_loop() -> Any:
+    """Return the event loop that asyncio takes to be running in this thread, or None."""
+    module = sys.modules.get("asyncio.events")
+    return module._get_running_loop() if module else None
+
+
+def transports_of(loop: Any) -> dict[int, Any]:
+    """Return the transports that a selector event loop still has, by their descriptors."""
+    return dict(getattr(loop, "_transports", {}))
+
+
 # unittest.mock
+
+#: The second is the package `mock`, which has the same insides.
+MOCK_MODULES = ("unittest.mock", "mock.mock")
+
+
+def patch_classes(module: Any) -> list[type]:
+    """Return the classes of what `patch` and `patch.dict` return."""
+    return [getattr(module, name) for name in ("_patch", "_patch_dict") if hasattr(module, name)]
+
+
+def patch_target(patch: Any) -> str:
+    """Return the name of what a patch that is in force has replaced."""
+    if not hasattr(patch, "attribute"):
+        return "os.environ" if patch.in_dict is os.environ else "a dictionary"
+    target = patch.target
+    is_named = issubclass(type(target), (type, ModuleType))
+    return f"{target.__name__ if is_named else type(target).__name__}.{patch.attribute}"
+
+
+def mock_of(patch: Any) -> Any:
+    """Return the mock that a patch has put in place, or None if it is no mock."""
+    value = inspect.getattr_static(
+        getattr(patch, "target", None), getattr(patch, "attribute", ""), None
+    )
+    is_mock = any(kind.__name__ == "NonCallableMock" for kind in type(value).__mro__)
+    return value if is_mock else None
 
 
 def active_patches() -> list[Any]:
     """Return the patches on which `start` has been called, and `stop` has not."""
     patches: list[Any] = []
-    for name in ("unittest.mock", "mock.mock"):
+    for name in MOCK_MODULES:
         patch_class = getattr(sys.modules.get(name), "_patch", None)
         patches += getattr(patch_class, "_active_patches", ())
     return patches
@@ -107,6 +145,14 @@ def is_patched(owner: object, attribute: str) -> bool:
         if getattr(patch, "target", None) is owner and patch.attribute == attribute:
             return True
     return False
+
+
+# The environment
+
+
+def variables_as_stored() -> dict[Any, Any]:
+    """Return the dictionary behind `os.environ`, which is far quicker to compare than that."""
+    return getattr(os.environ, "_data", {})
 
 
 # Random numbers

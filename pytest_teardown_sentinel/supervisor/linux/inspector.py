@@ -131,8 +131,11 @@ class LinuxInspector(Inspector):
         return procfs.is_busy(self.pid)
 
     def ask_what_it_waits_for(self) -> bool:
-        """Ask for an `events.Inside`, unless the process is traced and would stop at the signal."""
-        return not self.is_traced and super().ask_what_it_waits_for()
+        """Ask for an `events.Inside`. This ends our tracing, which would stop it at the signal."""
+        if self.is_traced:
+            ptrace.detach(self.pid, self.take_held_threads())
+            self.is_traced = False
+        return super().ask_what_it_waits_for()
 
     def _ask(self, request: int) -> bool:
         # Our requests are real-time signals, which kill a process that has no handler for them.

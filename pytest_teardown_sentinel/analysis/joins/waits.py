@@ -1,0 +1,251 @@
+"""Finds what an earlier test has left that a stuck fixture, test or exit handler is waiting for.
+
+The code that waits is then not the culprit. Say that a fixture stops a server and joins its thread.
+That thread's loop has one task left, which was created while `test_feed` ran, and is in the
+project's `send_feed`. So `test_feed` is the suspect, and that task's stack is shown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ...journal.events import Origin, Remnant
+from ...journal.process_facts import ProcessFacts
+from ...model.report import Finding, Stack
+from ...model.sources import Frame, Sources, is_plumbing, portable
+from ...model.structs import Struct, field
+from .. import blame
+from ..exits.last_moment import LastMoment
+from ..progress import current_step
+from ..threads import living_survivors, survivor_for, waits_for_work
+from .remnants import advice_on, describe
+
+#: A thread whose innermost frame is in one of these waits for another thread, a loop or a child.
+_WAITS_FOR_OTHERS = ("threading.py", "queue.py", "selectors.py", "subprocess.py")
+_WAITS_FOR_A_CHILD = ("subprocess.py", "multiprocessing/popen_fork.py")
+#: The call that waits is among so many of the innermost frames.
+_WAIT_DEPTH = 3
+_END_THE_WORK = "Make that test end the work that it starts, or have the fixture cancel it first."
+
+
+class _Lead(Struct):
+    """Something of an earlier test's that the stuck code may be waiting for."""
+
+    origin: Origin
+    what: str
+    """Follows "it left"."""
+    advice: str
+    stacks: list[Stack] = field(default_factory=list)
+    ident: int | None = None
+    """The thread that does the work."""
+
+
+def blame_what_it_waits_for(finding: Finding, last: LastMoment) -> None:
+    """Put a hang on the test that has left what it waits for, if exactly one test has."""
+    if finding.culprit and finding.culprit.nodeid and finding.culprit.nodeid != finding.victim:
+        return
+    for find_leads in (_checkouts, _unfinished_work, _second_connections, _children, _before_fork):
+        leads = [lead for lead in find_leads(last) if _is_an_earlier_tests(lead.origin, finding)]
+        if len({lead.origin.test for lead in leads}) == 1:
+            _put_on(finding, leads[0], last.sources)
+            return
+
+
+def _is_an_earlier_tests(origin: Origin, finding: Finding) -> bool:
+    return origin.test not in (None, finding.victim) and origin.scope == "function"
+
+
+def _put_on(finding: Finding, lead: _Lead, sources: Sources) -> None:
+    finding.culprit = blame.culprit_for(
+        lead.origin, sources, f"it left {lead.what}", observed=False
+    )
+    finding.summary += f"; an earlier test left {lead.what}"
+    finding.advice = lead.advice
+    for stack in lead.stacks:
+        finding.stacks = [other for other in finding.stacks if other.frames != stack.frames]
+    focused = [stack for stack in finding.stacks if stack.focus]
+    others = [stack for stack in finding.stacks if not stack.focus]
+    finding.stacks = [*focused, *lead.stacks, *others]
+
+
+def _is_waiting_in(last: LastMoment, files: Sequence[str]) -> bool:
+    frames = [frame for frame in last.main_thread.python if not is_plumbing(frame)]
+    return bool(frames) and portable(frames[0].file or "") in files
+
+
+# Connections
+
+
+def _in_force(process: ProcessFacts, kind: str) -> list[Remnant]:
+    remnants = process.remnants.values()
+    return [each for each in remnants if each.kind == kind and each.key not in process.gone]
+
+
+def _checkouts(last: LastMoment) -> list[_Lead]:
+    """Return the connections that are checked out of the library in which it is stuck."""
+    stuck_in = _packages(last.main_thread.python, last.sources)
+    leads = []
+    for remnant in _in_force(last.process, "checkout"):
+        if stuck_in & _packages(remnant.origin.frames, last.sources):
+            creation = Stack("checkout", "creation", last.sources.shortened(remnant.origin.frames))
+            leads.append(_Lead(remnant.origin, remnant.name, advice_on(remnant), [creation]))
+    return leads[:1]  # each is a fault, and the first has held its locks for longest
+
+
+def _packages(frames: Iterable[Frame], sources: Sources) -> set[str]:
+    """Return the installed packages that a stack passes through."""
+    files = [frame.file or "" for frame in frames if sources.whose(frame) == "library"]
+    return {portable(file).partition("/")[0] for file in files if "/" in portable(file)}
+
+
+def _second_connections(last: LastMoment) -> list[_Lead]:
+    """Return the connections that tests left to a server which it has another connection to."""
+    hang = last.process.hang
+    is_in_a_library = bool(_packages(last.main_thread.python[:_WAIT_DEPTH], last.sources))
+    if hang is None or hang.spinning or not (is_in_a_library or _may_be_in_native_call(last)):
+        return []
+    left = _in_force(last.process, "connection")
+    leads = []
+    for remnant in left:
+        as_many_left = [other for other in left if other.place == remnant.place]
+        if hang.servers.count(remnant.place) > len(as_many_left):
+            what = f"another connection to {remnant.place} open, which may hold a lock"
+            leads.append(_Lead(remnant.origin, what, advice_on(remnant)))
+    return leads
+
+
+def _may_be_in_native_call(last: LastMoment) -> bool:
+    """Return True if it waits for a descriptor, as a database's driver in C does."""
+    return any(frame.function.endswith(("poll", "recv")) for frame in last.main_thread.native[:2])
+
+
+# Work that a test has left to a thread, a loop or a pool
+
+
+def _unfinished_work(last: LastMoment) -> list[_Lead]:
+    """Return the work that a teardown or a hook may be waiting for. A test has work of its own."""
+    step = current_step(last.process)
+    if step is None or step.kind == "setup" or not _is_waiting_in(last, _WAITS_FOR_OTHERS):
+        return []
+    leads = [*_jobs(last), *_tasks(last), *_busy_threads(last)]
+    joined = last.process.inside.joins if last.process.inside else None
+    if joined is not None and (in_that_thread := [lead for lead in leads if lead.ident == joined]):
+        return in_that_thread
+    return leads or _open_requests(last)
+
+
+def _stack_of_thread(last: LastMoment, ident: int | None) -> list[Stack]:
+    for thread in last.threads:
+        survivor = survivor_for(last.process, thread)
+        if survivor and survivor.ident == ident and thread.python:
+            return [
+                Stack(survivor.name, "python", last.sources.shortened(thread.python), focus=True)
+            ]
+    return []
+
+
+def _jobs(last: LastMoment) -> list[_Lead]:
+    origins: dict[int | None, Origin | None] = {**last.process.jobs}  # type: ignore[dict-item]
+    for job in last.process.inside.jobs if last.process.inside else ():
+        origins[job.ident] = job.origin
+    return [
+        _Lead(
+            origin, "a job in a pool's worker", _END_THE_WORK, _stack_of_thread(last, ident), ident
+        )
+        for ident, origin in origins.items()
+        if origin
+    ]
+
+
+def _tasks(last: LastMoment) -> list[_Lead]:
+    """Return the tasks that were created during a test, and are in the project's code."""
+    leads = []
+    for task in last.process.inside.tasks if last.process.inside else ():
+        frame = last.sources.user_frame(task.frames)
+        if frame and task.during:
+            origin = Origin("test", [frame], certain=False, test=task.during)
+            stack = Stack(f"task {task.name}", "python", last.sources.shortened(task.frames), True)
+            what = f"a task unfinished, in `{frame.function}`"
+            leads.append(_Lead(origin, what, _END_THE_WORK, [stack], task.ident))
+    return leads
+
+
+def _busy_threads(last: LastMoment) -> list[_Lead]:
+    """Return the threads that are at work for a test, such as a server's for one request."""
+    process = last.process
+    joined = process.inside.joins if process.inside else None
+    leads = []
+    for thread in last.threads:
+        survivor = survivor_for(process, thread)
+        if (
+            survivor is None
+            or survivor.kind != "thread"
+            or survivor.pooled
+            or waits_for_work(thread)
+        ):
+            continue
+        if survivor.key in process.handovers:
+            origin = process.handovers[survivor.key]
+        elif survivor.origin.during:
+            origin = Origin("test", thread.python, certain=False, test=survivor.origin.during)
+        elif survivor.ident == joined:
+            origin = survivor.origin
+        else:
+            continue
+        what = f"{blame.describe_survivor(survivor)} at work"
+        stacks = _stack_of_thread(last, survivor.ident)
+        leads.append(_Lead(origin, what, _END_THE_WORK, stacks, survivor.ident))
+    return leads
+
+
+def _open_requests(last: LastMoment) -> list[_Lead]:
+    """Return the connections that tests have left, if the fixture's own thread is serving one."""
+    step = current_step(last.process)
+    for thread in last.threads:
+        survivor = survivor_for(last.process, thread)
+        if survivor is None or step is None or survivor.origin.fixture != step.name:
+            continue
+        if any(frame.function == "finish_request" for frame in thread.python):
+            stacks = _stack_of_thread(last, survivor.ident)
+            connections = _in_force(last.process, "connection")
+            return [
+                _Lead(each.origin, "a request open", _END_THE_WORK, stacks) for each in connections
+            ]
+    return []
+
+
+# Other processes
+
+
+def _children(last: LastMoment) -> list[_Lead]:
+    """Return the children that tests have left, if a teardown or an exit handler waits for one."""
+    is_in_a_test = last.mid_run and current_step(last.process) is None
+    if is_in_a_test or not _is_waiting_in(last, _WAITS_FOR_A_CHILD):
+        return []
+    alive = last.process.hang.alive if last.process.hang else []
+    children = [each for each in living_survivors(last.process) if each.kind == "process"]
+    children = [child for child in children if child.os_id in alive]
+    if any(child.origin.scope != "function" for child in children):
+        return []  # it may as well be waiting for a fixture's own
+    return [_Lead(child.origin, describe(child), advice_on(child)) for child in children]
+
+
+def _before_fork(last: LastMoment) -> list[_Lead]:
+    """Return the threads that are in the library in which a child is stuck, which lacks them."""
+    stuck_in = set()
+    for child in last.process.child_dumps:
+        for thread in child.threads:
+            stuck_in |= _native_libraries(thread.native[:_WAIT_DEPTH])
+    leads = []
+    for thread in last.threads:
+        survivor = survivor_for(last.process, thread)
+        if survivor and survivor.kind == "native" and stuck_in & _native_libraries(thread.native):
+            what = "native threads running, which a forked child waits for but does not inherit"
+            advice = "Start the child with multiprocessing's `spawn` or `forkserver`, not `fork`."
+            stack = Stack(survivor.name, "native", last.sources.shortened(thread.native))
+            leads.append(_Lead(survivor.origin, what, advice, [stack]))
+    return leads
+
+
+def _native_libraries(frames: Iterable[Frame]) -> set[str]:
+    return {frame.library for frame in frames if frame.library and not is_plumbing(frame)}
