@@ -668,8 +668,10 @@ class Hang(Event, tag="hang"):
     collecting: str | None = None
     limit_name: Literal["", "test", "teardown", "exit"] = ""
     """The limit that ran out. Empty if we did not end it, and in a journal of 0.2 or older."""
-    servers: list[str] = field(default_factory=list)
-    """The address at the other end of each of its TCP connections."""
+    descriptor: int | None = None
+    """The one descriptor that its main thread waits on."""
+    place: str = ""
+    """That one's path, or the address that it is connected to."""
 
 
 class Unwinding(Event, tag="unwinding"):

@@ -149,6 +149,14 @@ class Sources:
         folders = [*(self.libraries or ()), sys.prefix, sys.base_prefix, *_SYSTEM_FOLDERS]
         return _is_inside_any(file, folders)
 
+    def package_of(self, file: str) -> str | None:
+        """Return the installed package that a file is in. The standard library counts as none."""
+        _, *installed = self.libraries or [""]  # the first is the standard library's folder
+        for folder in installed:
+            if _is_inside(file, folder):
+                return re.split(r"[/\\]", file[len(folder) :].lstrip("/\\"))[0]
+        return None
+
     def whose(self, frame: Frame) -> Whose:
         """Say whose code a frame is in."""
         if frame.library:

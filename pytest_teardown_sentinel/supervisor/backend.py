@@ -86,6 +86,10 @@ class MainThreadActivity(Struct):
     """Words that complete "waiting for ...", or nothing if that is not known."""
     holder: int | None = None
     """The id of the thread that holds the native mutex which it waits for."""
+    descriptor: int | None = None
+    """The one descriptor that it waits on."""
+    place: str = ""
+    """That one's path, or the address that it is connected to."""
 
 
 class Inspector:

@@ -119,8 +119,7 @@ class Watchdog:
         hang = None
         if seconds := watched.clock.seconds_stuck():
             hang = watched.describe_hang(round(seconds), ended=False)
-            if hang.mid_run:
-                self._add_recent_activity(watched, hang)
+            self._add_recent_activity(watched, hang)
         # With such a signal already on its way, what we have just seen may be its effect.
         if not self._backend.stop_is_pending():
             self._stuck[watched.pid] = hang
@@ -128,13 +127,15 @@ class Watchdog:
     def _add_recent_activity(self, watched: WatchedProcess, hang: Hang) -> None:
         """Say in `hang` what the main thread is doing, from the last tick if that will do."""
         earlier = self._stuck.get(watched.pid)
-        is_due = round(watched.clock.test.seconds) % _ACTIVITY_INTERVAL_SECONDS == 0
+        is_due = round(hang.seconds) % _ACTIVITY_INTERVAL_SECONDS == 0
         if earlier is None or is_due:
             watched.add_activity(hang)
             return
         hang.spinning = earlier.spinning
         hang.waits_for = earlier.waits_for
         hang.holder = earlier.holder
+        hang.descriptor = earlier.descriptor
+        hang.place = earlier.place
 
     def _end_hung_process(self, watched: WatchedProcess, limit: TimeLimit) -> None:
         """Record the hang and end the process, unless its stacks show a debugger's prompt.
@@ -143,8 +144,7 @@ class Watchdog:
         """
         hang = watched.describe_hang(limit.seconds, ended=True)
         hang.limit_name = limit.name
-        if hang.mid_run:
-            watched.add_activity(hang)
+        watched.add_activity(hang)
         threads = watched.read_hang_stacks()
         if is_in_debugger(threads):
             watched.clock.restart()

@@ -215,6 +215,8 @@ class WatchedProcess:
         hang.spinning = activity.spinning
         hang.waits_for = activity.waits_for
         hang.holder = activity.holder
+        hang.descriptor = activity.descriptor
+        hang.place = prose(activity.place)
 
     def record_hang(self, hang: Hang, threads: list[ThreadDump]) -> None:
         """Write a hang and its stacks to the journal."""
@@ -227,7 +229,6 @@ class WatchedProcess:
                 if survivor.kind == "thread" and survivor.ident not in dumped_idents
             }
             hang.alive = [os_id for os_id in hang.alive if os_id not in ended_ids]
-        hang.servers = [prose(address) for address in processes.servers_of(self.pid)]
         self._journal.write(hang)
         self._record_stacks(threads)
 

@@ -64,15 +64,17 @@ def look(pid: int) -> ProcessStatus | None:
     return ProcessStatus(int(fields[_PARENT]), int(fields[_START_TIME]), fields[_STATE].decode())
 
 
-def servers_of(pid: int) -> list[str]:
-    """Return the address at the other end of each TCP connection that a process has."""
+def peer_of(pid: int, descriptor: int) -> str:
+    """Return the address that a process's TCP socket is connected to, or "" for anything else."""
     import psutil
 
     with contextlib.suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         list_connections = getattr(process, "net_connections", None) or process.connections
-        return [address_text(each.raddr) for each in list_connections("tcp") if each.raddr]
-    return []
+        for connection in list_connections("tcp"):
+            if connection.fd == descriptor:
+                return address_text(connection.raddr)
+    return ""
 
 
 def _look_with_psutil(pid: int) -> ProcessStatus | None:

@@ -407,3 +407,22 @@ def test_a_failed_subtest_that_then_skips_is_not_cleared(project, skips, verdict
                     if name == {skips!r}: pytest.skip()
     """)
     assert project.cli("run").report["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("option", "outcomes", "note"),
+    [
+        ("--retry-on=^Timeout", {"test_a": "flaky", "test_b": "failed"}, "no --retry-on matches"),
+        ("--max-retried=1", {"test_a": "failed", "test_b": "failed"}, "than --max-retried (1)"),
+    ],
+)
+def test_run_retries_only_what_its_policy_allows(project, option, outcomes, note):
+    project.suite("""
+        def test_a():
+            if first_time("a"): raise TimeoutError("no answer")
+        def test_b(): assert not first_time("b")
+    """)
+    result = project.cli("run", "--replay-budget=0", option)
+    assert result.ending == ("test-failure", 1)
+    assert result.outcomes == outcomes
+    assert note in " ".join(result.report["notes"])

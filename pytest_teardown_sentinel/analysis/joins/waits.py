@@ -44,7 +44,7 @@ def blame_what_it_waits_for(finding: Finding, last: LastMoment) -> None:
     """Put a hang on the test that has left what it waits for, if exactly one test has."""
     if finding.culprit and finding.culprit.nodeid and finding.culprit.nodeid != finding.victim:
         return
-    for find_leads in (_checkouts, _unfinished_work, _second_connections, _children, _before_fork):
+    for find_leads in (_checkouts, _unfinished_work, _same_place, _children, _before_fork):
         leads = [lead for lead in find_leads(last) if _is_an_earlier_tests(lead.origin, finding)]
         if len({lead.origin.test for lead in leads}) == 1:
             _put_on(finding, leads[0], last.sources)
@@ -95,28 +95,22 @@ def _checkouts(last: LastMoment) -> list[_Lead]:
 def _packages(frames: Iterable[Frame], sources: Sources) -> set[str]:
     """Return the installed packages that a stack passes through."""
     files = [frame.file or "" for frame in frames if sources.whose(frame) == "library"]
-    return {portable(file).partition("/")[0] for file in files if "/" in portable(file)}
+    return {package for file in files if (package := sources.package_of(file))}
 
 
-def _second_connections(last: LastMoment) -> list[_Lead]:
-    """Return the connections that tests left to a server which it has another connection to."""
+def _same_place(last: LastMoment) -> list[_Lead]:
+    """Return what tests have left open to the server, or on the file, that it is waiting on."""
     hang = last.process.hang
-    is_in_a_library = bool(_packages(last.main_thread.python[:_WAIT_DEPTH], last.sources))
-    if hang is None or hang.spinning or not (is_in_a_library or _may_be_in_native_call(last)):
+    if hang is None or not hang.place:
         return []
-    left = _in_force(last.process, "connection")
     leads = []
-    for remnant in left:
-        as_many_left = [other for other in left if other.place == remnant.place]
-        if hang.servers.count(remnant.place) > len(as_many_left):
-            what = f"another connection to {remnant.place} open, which may hold a lock"
-            leads.append(_Lead(remnant.origin, what, advice_on(remnant)))
+    for remnant in (*_in_force(last.process, "connection"), *_in_force(last.process, "file")):
+        if remnant.place == hang.place and remnant.descriptor != hang.descriptor:
+            what = remnant.name.replace("a connection", "another connection")
+            leads.append(
+                _Lead(remnant.origin, f"{what}, which may hold a lock", advice_on(remnant))
+            )
     return leads
-
-
-def _may_be_in_native_call(last: LastMoment) -> bool:
-    """Return True if it waits for a descriptor, as a database's driver in C does."""
-    return any(frame.function.endswith(("poll", "recv")) for frame in last.main_thread.native[:2])
 
 
 # Work that a test has left to a thread, a loop or a pool

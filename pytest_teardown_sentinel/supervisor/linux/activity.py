@@ -44,6 +44,10 @@ _READS = _SystemCalls(x86_64=(0, 19, 45, 47), generic=(63, 65, 207, 212))
 #: write, writev, sendto, sendmsg
 _WRITES = _SystemCalls(x86_64=(1, 20, 44, 46), generic=(64, 66, 206, 211))
 _FUTEX = _SystemCalls(x86_64=(202,), generic=(98,))
+#: fcntl, flock
+_FILE_LOCKS = _SystemCalls(x86_64=(72, 73), generic=(25, 32))
+#: poll, ppoll
+_POLLS = _SystemCalls(x86_64=(7, 271), generic=(73,))
 #: The other calls that block, by what they wait for.
 _OTHER_WAITS = {
     # accept, accept4
@@ -58,8 +62,7 @@ _OTHER_WAITS = {
     "a sleep to end": _SystemCalls(x86_64=(35, 230), generic=(101, 115)),
     # wait4, waitid
     "a child process to end": _SystemCalls(x86_64=(61, 247), generic=(95, 260)),
-    # fcntl, flock
-    "a lock on a file": _SystemCalls(x86_64=(72, 73), generic=(25, 32)),
+    "a lock on a file": _FILE_LOCKS,
     # pause, rt_sigtimedwait, rt_sigsuspend
     "a signal": _SystemCalls(x86_64=(34, 128, 130), generic=(133, 137)),
 }
@@ -86,7 +89,24 @@ def main_thread_activity(pid: int) -> MainThreadActivity:
     number, first_argument, second_argument = (int(field, 0) for field in calls[-1][:3])
     if _FUTEX.include(number):
         return _futex_wait(pid, address=first_argument, operation=second_argument)
-    return MainThreadActivity(spinning=False, waits_for=_awaited(pid, number, first_argument))
+    activity = MainThreadActivity(spinning=False, waits_for=_awaited(pid, number, first_argument))
+    activity.descriptor = _only_descriptor(pid, number, first_argument, second_argument)
+    if activity.descriptor is not None:
+        peer = processes.peer_of(pid, activity.descriptor)
+        activity.place = peer or _descriptor_target(pid, str(activity.descriptor))
+    return activity
+
+
+def _only_descriptor(
+    pid: int, number: int, first_argument: int, second_argument: int
+) -> int | None:
+    """Return the descriptor that a system call waits on, if there is exactly one."""
+    if _READS.include(number) or _FILE_LOCKS.include(number):
+        return first_argument
+    if _POLLS.include(number) and second_argument == 1:
+        memory = procfs.read_memory(pid, first_argument, _INT_BYTES)  # a `struct pollfd`
+        return int.from_bytes(memory, sys.byteorder) if memory else None
+    return None
 
 
 def _activity_from_state(pid: int) -> MainThreadActivity:
