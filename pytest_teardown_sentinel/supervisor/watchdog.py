@@ -24,6 +24,8 @@ _INSIDE_POLL_SECONDS = 0.01
 #: How many children of a hung process have their stacks read, and in how long.
 _MAX_CHILDREN = 6
 _CHILDREN_SECONDS = 10.0
+#: The same for a test that is only slow so far. A request to stop has to wait meanwhile.
+_PEEK_SECONDS = 3.0
 _MAX_COMMAND_LENGTH = 300
 #: On Windows, the thread that answers us is not the one that runs the test.
 _CAN_INTERRUPT = sys.platform != "win32"
@@ -56,6 +58,8 @@ class Watchdog:
         """How much of --sentinel-deadline is used up."""
         self._stuck: dict[int, Hang | None] = {}
         """By pid, where the last tick found a process if it was stuck."""
+        self._peeked_children: dict[int, list[events.ChildDump]] = {}
+        """By pid, where the children of a process were when it was last found stuck."""
         self._seconds_to_unwind: dict[int, float] = {}
         """By pid, how long each process whose test we have interrupted has until it is killed."""
 
@@ -123,6 +127,8 @@ class Watchdog:
         # With such a signal already on its way, what we have just seen may be its effect.
         if not self._backend.stop_is_pending():
             self._stuck[watched.pid] = hang
+            if hang is None:
+                self._peeked_children.pop(watched.pid, None)
 
     def _add_recent_activity(self, watched: WatchedProcess, hang: Hang) -> None:
         """Say in `hang` what the main thread is doing, from the last tick if that will do."""
@@ -130,6 +136,7 @@ class Watchdog:
         is_due = round(hang.seconds) % _ACTIVITY_INTERVAL_SECONDS == 0
         if earlier is None or is_due:
             watched.add_activity(hang)
+            self._peek_at_children(watched)
             return
         hang.spinning = earlier.spinning
         hang.waits_for = earlier.waits_for
@@ -209,8 +216,11 @@ class Watchdog:
         if is_in_debugger(threads):
             return
         watched.record_hang(hang, threads)
-        if whole_run:
-            self._record_children(watched, real.clock() + self._waits.stacks_at_signal)
+        if peeked := self._peeked_children.get(watched.pid):
+            for dump in peeked:
+                self._journal.write(dump)
+        elif whole_run:
+            self._record_children(watched, deadline)
         if hang.mid_run and whole_run:
             self._ask_what_it_waits_for(watched)
             # The signal may have brought it to its last teardown, where it waits for us.
@@ -219,27 +229,47 @@ class Watchdog:
     # More evidence for a hang
 
     def _record_children(self, watched: WatchedProcess, deadline: float) -> None:
-        """Record what the first few descendants of a hung process are doing, except workers."""
-        pids = [
-            child.pid
-            for child in processes.descendants(watched.pid)
-            if child.pid not in self._watched_by_pid
-        ]
+        """Record what the first few descendants of a hung process are doing."""
+        for dump in self._dump_children(watched, self._children_of(watched), deadline):
+            self._journal.write(dump)
+
+    def _peek_at_children(self, watched: WatchedProcess) -> None:
+        """Remember where a stuck test's own children are, without stopping them.
+
+        A request to stop that goes to the whole group ends them before we could look.
+        """
+        older = {survivor.os_id for survivor in watched.process.survivors.values()}
+        pids = [pid for pid in self._children_of(watched) if pid not in older]
+        dumps = self._dump_children(watched, pids, real.clock() + _PEEK_SECONDS, gently=True)
+        if not self._backend.stop_is_pending():
+            self._peeked_children[watched.pid] = [dump for dump in dumps if dump.threads]
+
+    def _children_of(self, watched: WatchedProcess) -> list[int]:
+        """Return a process's descendants, except xdist's workers."""
+        pids = [child.pid for child in processes.descendants(watched.pid)]
+        return [pid for pid in pids if pid not in self._watched_by_pid]
+
+    def _dump_children(
+        self, watched: WatchedProcess, pids: list[int], deadline: float, *, gently: bool = False
+    ) -> list[events.ChildDump]:
         native = self._facts.info.settings.native_stacks != "off"
+        dumps = []
         for pid in pids[:_MAX_CHILDREN]:
             if real.clock() >= deadline:
-                return
+                break
             inspector = self._backend.inspect(pid, native=native)
             command = prose(processes.command_line(pid), _MAX_COMMAND_LENGTH)
             activity = inspector.activity()
+            read_stacks = inspector.peek_at_stacks if gently else inspector.native_stacks
             dump = events.ChildDump(
                 process=watched.process.name,
                 pid=pid,
                 command=command,
                 waits_for="" if activity.spinning else activity.waits_for,
-                threads=inspector.native_stacks(deadline),
+                threads=read_stacks(deadline),
             )
-            self._journal.write(dump)
+            dumps.append(dump)
+        return dumps
 
     def _ask_what_it_waits_for(self, watched: WatchedProcess) -> bool:
         """Have a hung process journal its tasks and its lock. Return True if it does so soon."""
