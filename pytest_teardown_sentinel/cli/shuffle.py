@@ -40,6 +40,8 @@ def shuffle(arguments: argparse.Namespace, console: Console) -> CommandResult:
         status = status or 1
     data = {"tests": shuffling.failed, "orders": shuffling.orders, "faults": shuffling.faults}
     text = "\n".join(_lines(shuffling, arguments.pytest_args, console.style))
+    if status == INTERRUPTED:
+        text += "\nIt was stopped before it had finished."
     return CommandResult(data=data, text=text, status=status)
 
 
@@ -66,7 +68,8 @@ def _lines(shuffling: Shuffling, pytest_args: list[str], style: Style) -> list[s
         lines += ["Outside the tests:", *failure_lines(shuffling.faults, style)]
     ran = f"{count_of(len(shuffling.tests), 'test')} ran in {count_of(shuffling.orders, 'order')}"
     lines.append(f"{ran}, and {len(shuffling.failed) or 'none'} failed in some.")
-    if victim := next((row for row in shuffling.failed if row.cause), None):
+    victims = [row for row in shuffling.failed if row.failures < row.runs]
+    if victim := max(victims, key=lambda row: row.cause is not None, default=None):
         words = ["teardown-sentinel", "diagnose", victim.nodeid, "--fix"]
         if pytest_args:
             words += ["--", *pytest_args]
@@ -78,8 +81,8 @@ def _explanation(row: Stressed) -> str:
     if row.summary:
         return row.summary
     if row.failures == row.runs:
-        return "It fails whatever the order."
-    return "No other test was proved to decide that. `diagnose` tries other causes."
+        return "It failed in every order that ran."
+    return "The search for the test behind that was not finished."
 
 
 def failure_lines(failures: list[DistinctFailure], style: Style) -> list[str]:

@@ -144,6 +144,26 @@ POLLUTIONS = {
         second="assert 'colorsys' not in sys.modules",
         patched="monkeypatch.delitem(sys.modules, 'colorsys', raising=False)",
     ),
+    "lazy_settings": Pollution(
+        "app.settings.BROKER: unset -> 'x'",
+        app="""
+            class Lazy:
+                def __init__(self): vars(self)["_wrapped"] = type("Settings", (), {})()
+                def __getattr__(self, name): return getattr(self._wrapped, name)
+                def __setattr__(self, name, value): setattr(self._wrapped, name, value)
+                def __delattr__(self, name): delattr(self._wrapped, name)
+            settings = Lazy()
+        """,
+        first="app.settings.BROKER = 'x'",
+        second="assert not hasattr(app.settings, 'BROKER')",
+        patched=".settings.BROKER\n",
+    ),
+    "set_by_the_victim_too": Pollution(
+        "app.STORE['email']: unset -> 'other'",
+        app="STORE = {}",
+        first="app.STORE['email'] = 'other'",
+        second="assert app.STORE.setdefault('email', 'usual') == 'usual'",
+    ),
     "two_items": Pollution(
         "app.A: 0 -> 1",
         app="A = 0\nB = 0\nC = 0",

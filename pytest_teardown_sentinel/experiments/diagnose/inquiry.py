@@ -91,6 +91,7 @@ class Inquiry:
             self._put_proof(proof, answer)
             answer.command, masked_command = study.runner.shell_lines(proof.failing)
         else:
+            answer.runs = len(study.signs) or self._runs  # as its summary counts them
             answer.summary = unknown.summary_of(study, is_over=self.is_over)
             answer.advice = unknown.next_step_for(study, is_over=self.is_over)
         if study.edits:

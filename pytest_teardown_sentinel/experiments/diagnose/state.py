@@ -30,6 +30,7 @@ from .study import FoundState, Study
 _MOST_CANDIDATES = 1_000
 _MOST_TRIED_SINGLY = 20
 _MOST_NEEDED = 8
+_PROXIED = "._wrapped"
 #: They come last and on their own, since much breaks if a module is imported a second time.
 _RANK_OF_IMPORTS = 6
 #: How often the test must turn round with the items and not without, after the search has found so.
@@ -85,7 +86,22 @@ class _StateSearch:
         trial, _ = self._run(StateRequest(action="locate", items=items), wants_own_outcome=False)
         origins = [decode(StateOrigin, parse_json(text)) for (text,) in trial.said(state.ORIGIN)]
         by_address = {tuple(origin.address): origin for origin in origins}
-        return [FoundState(item, by_address.get(item.address)) for item in items]
+        found = [FoundState(item, by_address.get(item.address)) for item in self._as_shown(items)]
+        return _without_proxies(found)
+
+    def _as_shown(self, items: list[StateItem]) -> list[StateItem]:
+        """Give items the values that they have in the failing order, where the test is only last."""
+        if self.start == 0:
+            return items
+        plain_order = replace(self, tests=self.tests[self.start :], start=0)
+        request = StateRequest(action="watch", items=items)
+        trial, _ = plain_order._run(request, wants_own_outcome=False)
+        seen = {item.address: item for item in _changed_in(trial) if item.kind != "file"}
+        for item in items:
+            if item.address in seen:
+                item.old = seen[item.address].old
+                item.new = seen[item.address].new
+        return items
 
     def _candidates(self, watched: Trial) -> list[StateItem]:
         """Return what has changed, the likeliest first, except what the test changes anyway."""
@@ -124,6 +140,16 @@ class _StateSearch:
         if len(signs) < self.tests.count(study.test) or signs[-1] == "void":
             return trial, False
         return trial, (signs[-1] == study.sign_alone) == wants_own_outcome
+
+
+def _without_proxies(found: list[FoundState]) -> list[FoundState]:
+    """Name what a lazy proxy such as Django's `settings` passes on by the proxy, and only once."""
+    by_address: dict[tuple[str, ...], FoundState] = {}
+    for each in sorted(found, key=lambda each: _PROXIED not in each.item.path):
+        each.item.path = [step for step in each.item.path if step != _PROXIED]
+        each.item.name = each.item.name.replace(f"{_PROXIED}.", ".")
+        by_address.setdefault(each.item.address, each)
+    return list(by_address.values())
 
 
 def _changed_in(trial: Trial) -> list[StateItem]:
@@ -203,6 +229,8 @@ def describe(found: FoundState) -> str:
     """Say in a line what has changed, how, and where."""
     item = found.item
     change = item.new if item.kind == "file" else f"{item.old} -> {item.new}"
+    if item.old == item.new:
+        change = f"{item.old}, changed"
     text = f"{item.name}: {change}"
     origin = found.origin
     if origin and origin.lines:

@@ -57,7 +57,7 @@ class Stressed:
     culprit: str | None = None
     """The test that breaks it, or that it needs."""
     summary: str = ""
-    """That cause in a sentence."""
+    """What the search for that has found, in a sentence. Empty if there was none."""
 
 
 class Repetition:

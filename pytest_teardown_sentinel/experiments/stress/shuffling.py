@@ -117,6 +117,7 @@ class Shuffling:
         target.attempt = None  # that was a trial, which has left no files and had no usual order
         inquiry = Inquiry(Study(self.runner, target, known_polluters), order_steps_for)
         inquiry.find_proof()
+        row.summary = "No other test was proved to decide that. `diagnose` tries other causes."
         if proof := inquiry.proof:
             row.culprit = proof.culprit
             row.cause = proof.cause

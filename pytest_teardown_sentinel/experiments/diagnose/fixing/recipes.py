@@ -108,8 +108,9 @@ def _restore_attribute(code: FixtureCode, item: StateItem) -> None:
     holder = code.holder_of(item)
     target = f"{holder}.{item.key}" if holder else item.key
     if item.old == UNSET:
-        namespace = f"vars({holder})" if holder else "globals()"
-        code.after += [f'if "{item.key}" in {namespace}:', f"    del {target}"]
+        code.use("contextlib")
+        error = "AttributeError" if holder else "NameError"
+        code.after += [f"with contextlib.suppress({error}):", f"    del {target}"]
     else:
         is_descriptor = item.old in _DESCRIPTORS
         saved = code.save(f'vars({holder})["{item.key}"]' if is_descriptor else target)

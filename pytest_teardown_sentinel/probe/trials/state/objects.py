@@ -129,15 +129,16 @@ class ObjectWalk:
     def _note_homes(self, roots: list[Root]) -> None:
         """Choose the name for each global, which several modules may have imported.
 
-        A class or function is at home where it is defined, and anything else outside the tests.
+        It is at home where it or its class is defined. Else a library has had it before the
+        project, and the project's own code before its tests.
         """
         modules = [root for root in roots if root.name == root.module]
         self._homes[id(sys.modules)] = ("sys", ".modules")
-        for root in sorted(modules, key=lambda root: "test" in root.name):
+        for root in sorted(modules, key=lambda root: (bool(root.source), "test" in root.name)):
             for step, value in _children(root.value):
                 if type(value) in SCALARS:
                     continue
-                if _defining_module(value) == root.name:
+                if root.name in (_defining_module(value), _defining_module(type(value))):
                     self._homes[id(value)] = (root.name, step)
                 else:
                     self._homes.setdefault(id(value), (root.name, step))

@@ -66,8 +66,6 @@ class _Table(Holder):
             return []
         old = count_of(len(self._saved), "row")
         new = count_of(len(self.read()), "row")
-        if new == old:
-            new += ", changed"
         name = self.describe(WHOLE)
         path = list(self.path)
         return [StateItem(kind="table", path=path, name=name, old=old, new=new, module=self._model)]
