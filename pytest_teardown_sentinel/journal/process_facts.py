@@ -340,7 +340,9 @@ class ProcessFacts(Struct, eq=False):
 
     def _leave_step(self) -> None:
         step = self.steps.pop()
-        if step.kind == "setup" and step.scope != "function":
+        if step.scope == "function":
+            return
+        if step.kind == "setup":
             self.wide_fixtures.add(step.name)
         elif step.kind == "fixture":
             self.wide_fixtures.discard(step.name)

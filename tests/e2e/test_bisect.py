@@ -127,7 +127,7 @@ def test_a_polluter_under_random_order(project):
     project.run()
     result = run_search(project, "bisect")
     assert "This test makes test_it.py::test_victim fail: test_it.py::test_polluter" in result.said
-    assert blamed(result.findings[0]) == ("test_polluter", "bisected")
+    assert blamed(result.finding_of_kind("order-dependence")) == ("test_polluter", "bisected")
 
 
 def test_a_test_that_fails_alone_has_no_polluter(project):

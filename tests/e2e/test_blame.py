@@ -281,7 +281,7 @@ def test_a_death_in_an_earlier_tests_finalizer_is_only_suspected(project, death,
     assert finding["culprit"]["location"] == project.line_of(death)
 
 
-def test_an_exit_from_another_thread_names_its_line_and_not_the_running_test(project):
+def test_an_exit_from_another_thread_names_its_starter_and_not_the_running_test(project):
     project.suite("""
         go = threading.Event()
         def exit_later():
@@ -295,7 +295,7 @@ def test_an_exit_from_another_thread_names_its_line_and_not_the_running_test(pro
     """)
     result = project.run()
     assert result.ending == ("aborted", 3)
-    assert blamed(result.finding) == (None, "observed")
+    assert blamed(result.finding) == ("test_a", "observed")
     assert result.finding["culprit"]["location"] == project.line_of("os._exit")
 
 

@@ -160,19 +160,6 @@ def test_threads(project):
     assert {advice["action"] for advice in result.report["markers"]} == {"fix"}
 
 
-def test_a_leaked_thread_that_ends_the_process(project):
-    project.suite("""
-        go = threading.Event()
-        def test_a(): threading.Thread(target=lambda: go.wait() and os._exit(3)).start()
-        def test_b():
-            go.set()
-            forever()
-    """)
-    finding = project.run().finding
-    assert blamed(finding).name == "test_a"
-    assert finding["victim"] == "test_it.py::test_b"
-
-
 #: Fixtures whose teardown waits for what `test_leaves` has left, in `left_behind`.
 WAITS = {
     "a job": """

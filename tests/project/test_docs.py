@@ -174,10 +174,11 @@ ENDINGS = {
     "--exit-code 139": (139, "SIGSEGV ended the process"),
 }
 #: What is replaced in a command before it is run. Time limits are raised, so that a busy machine
-#: changes no answer. Repeats are cut, since tests/e2e has searches that run to their end.
+#: changes no answer. Repeats and victims are cut, since tests/e2e has whole searches.
 REPLACEMENTS = {
     r"(--budget|--investigate) \d+": r"\1 3600",
     r"--runs \d+": "--runs 2",
+    r"(diagnose|--shuffle)(?= --|$)": r"\1 tests/test_cart.py",
     r"teardown-sentinel bisect": "teardown-sentinel bisect --max-runs 2",
     r"teardown-sentinel run(?! --investigate)": "teardown-sentinel run --replay-budget 0",
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from checkouts import GIT
-from harness import paste
+from searches import finish_search
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -97,7 +97,9 @@ def test_the_history_example(project):
 
 @pytest.mark.slow
 def test_the_quarantine_example(project):
-    result = paste(project, f"sh {ROOT}/examples/quarantine/whole_way.sh")
+    path = f"{Path(sys.executable).parent}:{project.env['PATH']}"
+    script = ROOT / "examples/quarantine/whole_way.sh"
+    result = finish_search(project.launch("sh", script, env={"PATH": path}))
     assert result.status == 0
     for answer in ("flaky: ", "teardown-sentinel: quarantined", "hash-seed:", "0 of ", "Removed"):
         assert answer in result.out

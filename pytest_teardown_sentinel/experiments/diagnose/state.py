@@ -44,7 +44,7 @@ def state_behind(study: Study, turning: TrialSpec) -> list[FoundState]:
     study.announce("looking for the state that is left behind")
     earlier = turning.tests[:-1]
     searches = [_StateSearch(study, turning, (*(earlier or turning.tests), study.test), start=0)]
-    if earlier and _is_repeatable(study):
+    if earlier and _is_repeatable(study, turning):
         searches.insert(0, _StateSearch(study, turning, (study.test, *turning.tests), start=1))
     for search in searches:
         if items := search.find():
@@ -52,9 +52,10 @@ def state_behind(study: Study, turning: TrialSpec) -> list[FoundState]:
     return []
 
 
-def _is_repeatable(study: Study) -> bool:
+def _is_repeatable(study: Study, turning: TrialSpec) -> bool:
     request = ForkRequest(tests=[study.test, study.test])
-    _, signs = study.pursuit.run_request(study.alone, request)
+    with_its_imports = replace(turning, variations=study.alone.variations)
+    _, signs = study.pursuit.run_request(with_its_imports, request)
     return signs == [study.sign_alone, study.sign_alone]
 
 

@@ -13,7 +13,7 @@ from ..context import Context
 from ..owners import Owner, Owners
 from . import private
 from .detector import Detector
-from .state_items import CLOSED, Alarm, StandardStream, StateItem, StateReader
+from .state_items import CLOSED, Alarm, ProcessItem, StandardStream, StateReader
 
 
 class StateDetector(Detector):
@@ -69,7 +69,7 @@ class StateDetector(Detector):
         self._expected = []
         self._baseline = []
 
-    def _is_timeout_plugins(self, item: StateItem) -> bool:
+    def _is_timeout_plugins(self, item: ProcessItem) -> bool:
         """Return True for pytest-timeout's alarm and handler, which outlast a test's turn."""
         if not isinstance(item, Alarm) and item.name != "SIGALRM":
             return False

@@ -27,7 +27,7 @@ _MAX_HANDLER_NAME_LENGTH = 100
 _get_recursion_limit = sys.getrecursionlimit  # before any test can mock it
 
 
-class StateItem:
+class ProcessItem:
     """One item of state. Its `name` is stored in the journal, and the analysis knows it by that."""
 
     def __init__(self, name: str) -> None:
@@ -42,14 +42,14 @@ class StateItem:
         return True
 
 
-class RecursionLimit(StateItem):
+class RecursionLimit(ProcessItem):
     """Python's recursion limit. Raising it does no harm."""
 
     def is_risky(self, old: int, new: int) -> bool:
         return new < old
 
 
-class Alarm(StateItem):
+class Alarm(ProcessItem):
     """Whether an alarm is armed."""
 
     def show(self, value: bool) -> str:
@@ -59,7 +59,7 @@ class Alarm(StateItem):
         return new
 
 
-class StandardStream(StateItem):
+class StandardStream(ProcessItem):
     """`sys.stdout` or `sys.stderr`. Replacing it does no harm, but closing it does."""
 
     def __init__(self, attribute: str, descriptor: int) -> None:
@@ -85,7 +85,7 @@ class StandardStream(StateItem):
         return False
 
 
-class SignalHandler(StateItem):
+class SignalHandler(ProcessItem):
     """What happens at one signal: a function, or the number of SIG_DFL or SIG_IGN."""
 
     def show(self, value: object) -> str:
@@ -105,7 +105,7 @@ class SignalHandler(StateItem):
         return False
 
 
-class ResourceLimit(StateItem):
+class ResourceLimit(ProcessItem):
     """One of the kernel's limits, as its soft and its hard value. A negative one is no limit."""
 
     def show(self, value: tuple[int, int]) -> str:
@@ -125,7 +125,7 @@ class StateReader:
 
     def __init__(self) -> None:
         self.items = [
-            StateItem("cwd"),
+            ProcessItem("cwd"),
             RecursionLimit("recursion limit"),
             Alarm("alarm"),
             StandardStream("stdout", descriptor=1),

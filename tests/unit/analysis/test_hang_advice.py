@@ -8,6 +8,8 @@ from pytest_teardown_sentinel.model.codec import decode
 
 SESSION_FIXTURE = events.Step("fixture", "db", scope="session")
 
+TEST_REMEDY = "--sentinel-test-timeout or mark the test with @pytest.mark.sentinel_timeout(SECONDS)"
+
 
 def advice_for_last_teardown(journal, **hang_fields):
     journal.pass_test("test_a")
@@ -26,9 +28,9 @@ def test_the_hang_names_its_limit_even_if_all_are_equal(limit_name):
 @pytest.mark.parametrize(
     ("limit_name", "remedy"),
     [
-        ("test", "--sentinel-test-timeout or mark the test"),
+        ("test", TEST_REMEDY),
         ("teardown", "--sentinel-teardown-timeout"),
-        ("", "--sentinel-test-timeout or mark the test"),
+        ("", TEST_REMEDY),
     ],
 )
 def test_a_hang_in_mid_run(limit_name, remedy):
