@@ -682,7 +682,7 @@ class Unwinding(Event, tag="unwinding"):
 
 
 class Unwound(Event, tag="unwound"):
-    """That is done, or the test has swallowed the interrupt. The process waits to be killed."""
+    """The process waits to be killed, having unwound or found the interrupt swallowed."""
 
 
 class Task(Struct):

@@ -30,8 +30,8 @@ def answer_of(project, *args):
 def test_a_polluter_in_another_file_takes_few_starts_of_pytest(project):
     for number in range(4):
         project.suite("def test_a(): pass\ndef test_b(): pass", f"test_{number}.py")
-    project.suite("def test_a(): pass\ndef test_b(): os.environ['DIRTY'] = '1'", "test_2.py")
-    project.suite("def test_it(): assert 'DIRTY' not in os.environ")
+    project.suite("def test_a(): pass\ndef test_b(): os.is_dirty = True", "test_2.py")
+    project.suite("def test_it(): assert not hasattr(os, 'is_dirty')")
     project.run()
     project.conftest(COUNTS_STARTS)
     project.run("test_it.py")  # a green run has come since

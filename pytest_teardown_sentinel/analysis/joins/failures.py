@@ -102,7 +102,9 @@ def failures_while_alive(process: ProcessFacts) -> dict[int, str]:
     first: dict[int, str] = {}
     for execution in process.executions:
         raised = execution.exception() if execution.outcome == "failed" else None
-        for key in raised.in_force.alive if raised and raised.in_force else ():
+        if raised is None or raised.in_force is None:
+            continue
+        for key in raised.in_force.alive:
             if key in process.survivors and process.survivors[key].origin.test != execution.nodeid:
                 first.setdefault(key, execution.nodeid)
     return first

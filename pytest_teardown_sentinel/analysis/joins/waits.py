@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ...journal.events import Origin, Remnant
+from ...journal.events import Inside, Origin, Remnant
 from ...journal.process_facts import ProcessFacts
 from ...model.report import Finding, Stack
 from ...model.sources import Frame, Sources, is_plumbing, portable
@@ -122,10 +122,15 @@ def _unfinished_work(last: LastMoment) -> list[_Lead]:
     if step is None or step.kind == "setup" or not _is_waiting_in(last, _WAITS_FOR_OTHERS):
         return []
     leads = [*_jobs(last), *_tasks(last), *_busy_threads(last)]
-    joined = last.process.inside.joins if last.process.inside else None
+    joined = _inside(last).joins
     if joined is not None and (in_that_thread := [lead for lead in leads if lead.ident == joined]):
         return in_that_thread
     return leads or _open_requests(last)
+
+
+def _inside(last: LastMoment) -> Inside:
+    """Return what the stuck process has said of itself, which is nothing if it could not."""
+    return last.process.inside or Inside([])
 
 
 def _stack_of_thread(last: LastMoment, ident: int | None) -> list[Stack]:
@@ -139,8 +144,9 @@ def _stack_of_thread(last: LastMoment, ident: int | None) -> list[Stack]:
 
 
 def _jobs(last: LastMoment) -> list[_Lead]:
-    origins: dict[int | None, Origin | None] = {**last.process.jobs}  # type: ignore[dict-item]
-    for job in last.process.inside.jobs if last.process.inside else ():
+    """Return the unfinished jobs of pools, from the journal and from the process's own answer."""
+    origins: dict[int | None, Origin | None] = dict(last.process.jobs.items())
+    for job in _inside(last).jobs:
         origins[job.ident] = job.origin
     return [
         _Lead(
@@ -154,7 +160,7 @@ def _jobs(last: LastMoment) -> list[_Lead]:
 def _tasks(last: LastMoment) -> list[_Lead]:
     """Return the tasks that were created during a test, and are in the project's code."""
     leads = []
-    for task in last.process.inside.tasks if last.process.inside else ():
+    for task in _inside(last).tasks:
         frame = last.sources.user_frame(task.frames)
         if frame and task.during:
             origin = Origin("test", [frame], certain=False, test=task.during)
@@ -167,7 +173,7 @@ def _tasks(last: LastMoment) -> list[_Lead]:
 def _busy_threads(last: LastMoment) -> list[_Lead]:
     """Return the threads that are at work for a test, such as a server's for one request."""
     process = last.process
-    joined = process.inside.joins if process.inside else None
+    joined = _inside(last).joins
     leads = []
     for thread in last.threads:
         survivor = survivor_for(process, thread)

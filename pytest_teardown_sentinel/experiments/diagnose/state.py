@@ -91,7 +91,7 @@ class _StateSearch:
         return _without_proxies(found)
 
     def _as_shown(self, items: list[StateItem]) -> list[StateItem]:
-        """Give items the values that they have in the failing order, where the test is only last."""
+        """Give items their values from the failing order, in which the test comes only last."""
         if self.start == 0:
             return items
         plain_order = replace(self, tests=self.tests[self.start :], start=0)
