@@ -333,7 +333,8 @@ def _culprit(leaked: Leaked, sources: Sources) -> Culprit | None:
         reason = "it submitted the job"
     else:
         reason = "it started it"
-    observed = leaked.severity != "note"
+    # That it has leaked is seen. That it has failed a later test is not.
+    observed = leaked.severity != "note" and not leaked.links
     # We do not see a resource being taken, but only during which test it appears.
     if leaked.survivor.kind == "resource" and ran_beside_leaked_thread(leaked.process, origin.test):
         observed = False

@@ -98,7 +98,7 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
         _investigate(report, Path(info.folder), arguments, console)
     if info.settings.github == "auto":
         announce(report, to_stderr=console.as_json)
-    text = _summary(report, info.folder, console.style)
+    text = _summary(report, info.folder, policy, console.style)
     return CommandResult(data=report, text=text, status=outcome.status)
 
 
@@ -121,12 +121,14 @@ def _investigate(
         publish.amend(report, folder / layout.REPORT)
 
 
-def _summary(report: Report, folder: str, style: Style) -> str:
+def _summary(report: Report, folder: str, policy: RetryPolicy, style: Style) -> str:
     """Return the last lines of a run, after the whole section if the first attempt's is stale."""
     lines = []
     is_overruled = report.verdict != report.attempts[0].verdict
     if report.was_retried or report.diagnoses or is_overruled:
         lines += ["", terminal.section(report, style, folder)]
+    elif note := policy.note_on(report):  # which the section would have had
+        lines += style.wrap(note)
     verdict = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
     lines += ["", style.paint(verdict, terminal.verdict_colour(report.verdict), "bold")]
     lines.append(f"Merged JUnit: {relative(os.path.join(folder, layout.MERGED))}")

@@ -70,6 +70,8 @@ class InForce(Struct):
     alive: list[int] = field(default_factory=list)
     """The keys of the newest survivors that were alive, and of the newest remnants."""
     touches: list[Touch] = field(default_factory=list)
+    unrelated: list[int] = field(default_factory=list)
+    """The remnants that cannot be in its way, such as a file that holds no lock."""
 
 
 # The course of a session

@@ -11,7 +11,8 @@ RemnantKind = Literal[
     "unset-loop",
     "closed-loop",  # it is still the current one
     "transport",  # a connection on an event loop that has been closed
-    "checkout",  # a connection that was taken from a pool and not given back
+    "checkout",  # an idle connection that was taken from a pool and not given back
+    "transaction",  # the same, but not known to be idle
     "connection",
     "listener",
     "file",

@@ -96,7 +96,8 @@ class Probe:
         context.patches.on_undo.append(first_use.close)
         self._faulthandler = FaulthandlerControl(context, journal)
         context.register(
-            self._faulthandler, StuckTestRecorder(context, self._leak_watcher.unfinished_jobs)
+            self._faulthandler,
+            StuckTestRecorder(context, owners, self._leak_watcher.unfinished_jobs),
         )
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:

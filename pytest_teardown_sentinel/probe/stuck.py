@@ -23,11 +23,13 @@ from . import frames, locks, private
 from .context import Context
 from .leaks.detector import DURING_ATTRIBUTE
 from .leaks.private import loop_thread
+from .owners import Owners
 
 _MARKER = "sentinel_timeout"
 #: A marker's seconds must be below this, which rules out infinity.
 _SECONDS_BOUND = 1e9
 _MAX_TASKS = 50
+_OUT_OF_TIME = "teardown-sentinel: this test ran out of time"
 #: Bound before we wrap it, so that the supervisor's interrupt is not journalled as a test's signal.
 _raise_signal = signal.raise_signal
 
@@ -35,8 +37,11 @@ _raise_signal = signal.raise_signal
 class StuckTestRecorder:
     """A plugin that tells the supervisor each test's time limit, and answers it during a hang."""
 
-    def __init__(self, context: Context, unfinished_jobs: Callable[[], list[events.Job]]) -> None:
+    def __init__(
+        self, context: Context, owners: Owners, unfinished_jobs: Callable[[], list[events.Job]]
+    ) -> None:
         self._context = context
+        self._owners = owners
         self._unfinished_jobs = unfinished_jobs
         self._main_thread = real.ident()
         context.listen(doorbell.LOOK_INSIDE, self._look_inside)
@@ -88,11 +93,20 @@ class StuckTestRecorder:
         if self._is_told_to_unwind():
             self._context.is_unwinding = True
             self._context.journal.write(events.Unwinding())
-            raise KeyboardInterrupt("teardown-sentinel: this test ran out of time")
+            raise KeyboardInterrupt(_OUT_OF_TIME)
 
     def _is_told_to_unwind(self) -> bool:
         journal = self._context.probe_config.journal or ""
         return exists(journal.removesuffix(layout.JOURNAL) + layout.UNWIND)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """Fail the hung test in pytest's own summary and XML too. For a worker, xdist does that."""
+        item = self._owners.stack[-1].item
+        if self._context.is_unwinding and self._context.xdist_role != "worker" and item:
+            report = pytest.TestReport(
+                item.nodeid, item.location, {}, "failed", _OUT_OF_TIME, "call"
+            )
+            item.ihook.pytest_runtest_logreport(report=report)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ..identity.fault import digest
 from ..model.report import Case, Debt, Finding, Report
-from ..model.text import count_of
 from ..model.verdicts import GREEN
 from ..verdict.clearing import weigh_findings
 from ..verdict.debts import FLAKY_GATE
@@ -12,7 +11,6 @@ from ..verdict.decision import has_flaked
 from ..verdict.earlier import EarlierAttempts
 from ..verdict.ledger import settle, waive_replays
 from .planner import Planner
-from .policy import RetryPolicy
 
 
 def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_flaky: bool) -> None:
@@ -25,27 +23,14 @@ def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_fl
         why = f"that takes more than --replay-budget ({planner.budget:g} s) allows"
         waive_replays(report, planner.unaffordable, why)
         weigh_findings(report, EarlierAttempts(report))
-    if planner:
-        _note_what_was_not_retried(report, planner.policy)
+    if planner and (note := planner.policy.note_on(report)):
+        report.add_note(note)
     if planner and planner.gave_up:
         report.add_note("`run` gave up, because its attempts made no progress.")
     settle(report, policy, managed=True)
     if report.verdict in GREEN and _breaks_flaky_gate(report, fail_on_flaky=fail_on_flaky):
         _fail_the_flaky_gate(report)
         settle(report, policy, managed=True)
-
-
-def _note_what_was_not_retried(report: Report, policy: RetryPolicy) -> None:
-    if policy.is_exceeded_by(report):
-        report.add_note(
-            f"`run` stopped, since more tests failed than --max-retried ({policy.most_tests})."
-        )
-        return
-    earlier = EarlierAttempts(report)
-    refused = [debt for debt in report.open_debts if not policy.allows(debt, earlier)]
-    if refused:
-        failures = count_of(len(refused), "failure")
-        report.add_note(f"`run` did not retry {failures} that no --retry-on matches.")
 
 
 def _breaks_flaky_gate(report: Report, *, fail_on_flaky: bool) -> bool:

@@ -41,7 +41,11 @@ def test_patches_and_variables(project):
             patch = mock.patch("shop.mode")
             patch.start()
             patch.stop()
-        def test_unrelated(): assert os.environ.copy() == {}.keys()
+        def test_leaves_a_common_name(): mock.patch("webbrowser.get").start()
+        def test_unrelated(): assert dict(os.environ).get("a") == 1
+        def test_own_patch():
+            with mock.patch("shop.rate"):
+                assert shop.rate() == 20
         def test_calls(): assert shop.rate() == 20
         def test_uses(): assert shop.limit() == 5
         def test_reads(): assert not shop.mode()
@@ -117,6 +121,7 @@ def test_descriptors(project):
         def test_locks():
             kept.append(sqlite3.connect("shop.db"))
             kept[-1].execute("begin exclusive")
+        def test_holds_no_lock(): kept.append(open("log.txt", "w"))
         def test_collects(): gc.collect()
         def test_binds():
             with socket.socket() as other:
@@ -255,8 +260,20 @@ def test_a_connection_that_is_still_checked_out(project):
         def test_tidy(): engine.connect().close()
         def test_keeps(): kept.append(engine.connect())
         def test_needs_one(): engine.connect()
+
+        shop = sqlalchemy.create_engine("sqlite:///shop.db", connect_args={"timeout": 0})
+        def run(engine, statement):
+            kept.append(engine.connect())
+            kept[-1].exec_driver_sql(statement)
+        def test_reads(): run(shop, "create table t (n)")
+        def test_writes(): run(shop, "insert into t values (1)")
+        def test_reads_too(): run(shop, "select 1")
+        def test_is_locked_out(): run(shop, "insert into t values (2)")
     """)
-    assert victims(project.run()) == {"test_needs_one": "test_keeps"}
+    assert victims(project.run()) == {
+        "test_needs_one": "test_keeps",
+        "test_is_locked_out": "test_writes",
+    }
 
 
 @pytest.mark.parametrize(

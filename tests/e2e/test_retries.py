@@ -425,4 +425,18 @@ def test_run_retries_only_what_its_policy_allows(project, option, outcomes, note
     result = project.cli("run", "--replay-budget=0", option)
     assert result.ending == ("test-failure", 1)
     assert result.outcomes == outcomes
-    assert note in " ".join(result.report["notes"])
+    assert note in result.said
+
+
+def test_retry_on_must_match_every_failure_of_a_test(project):
+    project.suite("""
+        @pytest.fixture
+        def table():
+            yield
+            assert not first_time("teardown")
+        def test_a(table):
+            if first_time("call"): raise TimeoutError("no answer")
+    """)
+    result = project.cli("run", "--retry-on=Timeout")
+    assert result.ending == ("test-failure", 1)
+    assert "no --retry-on matches" in result.said

@@ -1,5 +1,7 @@
 """A hung test is interrupted before its process is killed, so that the hang loses nothing."""
 
+from xml.etree import ElementTree
+
 import pytest
 from harness import XDIST, blamed
 
@@ -37,6 +39,16 @@ def test_its_fixtures_are_torn_down(project):
     result = run(project, "forever()")
     assert (project.scratch / "torn down").exists()
     assert result.outcomes["test_after"] == "not_run"
+
+
+def test_pytests_own_xml_has_it_as_failed(project):
+    project.suite("def test_hangs(): arrived(); forever()")
+    project.run_into_limit(
+        "--sentinel-test-timeout", "--sentinel-native-stacks=off", "--junitxml=out.xml"
+    )
+    (case,) = ElementTree.parse(project.path / "out.xml").iter("testcase")
+    assert case.get("name") == "test_hangs"
+    assert case.find("failure") is not None
 
 
 def test_in_a_worker_the_run_goes_on(project):

@@ -22,27 +22,27 @@ Leaving = Survivor | Remnant
 #: pytest raises these in whichever test is running, for an object or a thread that may be anyone's.
 _FOR_ANOTHER = "PytestUnraisableExceptionWarning|PytestUnhandledThreadExceptionWarning"
 _PORT_IS_TAKEN = "address already in use|only one usage of each socket address"
-_DATABASE_IS_BUSY = (
-    "being accessed by other users|too many (clients|connections)|QueuePool limit|deadlock"
-    "|database (table )?is locked|lock (wait )?timeout|could not obtain lock"
-)
+_SERVER_IS_FULL = "being accessed by other users|too many (clients|connections)"
+_SERVER_HAS_A_LOCK = "deadlock|lock (wait )?timeout|could not obtain lock"
+_SQLITE_HAS_A_LOCK = "database (table )?is locked"
 #: How the system or a library says that something of each kind is in its way.
 _SYMPTOMS = {
     "running-loop": r"(running|another) (event )?loop|loop is (already )?running|asyncio loop",
     "unset-loop": "no current event loop",
     "closed-loop": "event loop is closed",
     "transport": "event loop is closed|different (event )?loop",
-    "checkout": _DATABASE_IS_BUSY,
-    "connection": _DATABASE_IS_BUSY,
+    "transaction": f"QueuePool limit|{_SERVER_IS_FULL}|{_SERVER_HAS_A_LOCK}|{_SQLITE_HAS_A_LOCK}",
+    "checkout": f"QueuePool limit|{_SERVER_IS_FULL}",
+    "connection": f"{_SERVER_IS_FULL}|{_SERVER_HAS_A_LOCK}",
     "listener": _PORT_IS_TAKEN,
     "process": _PORT_IS_TAKEN,
-    "file": "database is locked|text file busy|BlockingIOError|could not be acquired",
+    "file": f"{_SQLITE_HAS_A_LOCK}|BlockingIOError|could not be acquired",
     "task": "different (event )?loop",
 }
 #: asyncio's words for a call outside any loop, which are no symptom of one that is left running.
 _NO_LOOP = "no running event loop"
-#: Each of these is a fault in itself, so the latest is named even if several tests have left one.
-_ALWAYS_WRONG = ("checkout", "transport")
+#: Each of these is a fault in itself, so the first is named even if several tests have left one.
+_ALWAYS_WRONG = ("transaction", "checkout")
 #: Past this many failures in a process, one leak is not what is wrong.
 _MOST_FAILURES = 300
 
@@ -170,12 +170,12 @@ def _by_symptom(
     candidates: Sequence[Leaving], text: str, in_force: InForce | None
 ) -> Implication | None:
     """Return the one thing of the first kind, in the order of `_SYMPTOMS`, that the text fits."""
-    alive = set(in_force.alive if in_force else ())
+    alive = set(in_force.alive) - set(in_force.unrelated) if in_force else set()
     for kind in _SYMPTOMS:
         of_kind = [each for each in candidates if each.kind == kind and each.key in alive]
         if not of_kind or not _has_symptom(of_kind[0], text):
             continue
         owners = {leaving.origin.test for leaving in of_kind}
         if len(owners) == 1 or kind in _ALWAYS_WRONG:
-            return Implication(of_kind[-1], "has the error which that causes")
+            return Implication(of_kind[0], "had the typical error")
     return None

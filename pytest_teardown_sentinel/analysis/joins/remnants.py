@@ -20,6 +20,7 @@ _STATE_KINDS = ("patch", "variable", "running-loop", "unset-loop", "closed-loop"
 #: Nearly every suite leaves some of these, so they get no note.
 _UNREMARKABLE = ("file", "descriptor", "listener", "unset-loop")
 _CLOSE_IT = "Close it before the test ends, with `with` or in a fixture's teardown."
+_CLOSE_THE_SESSION = "Close that session or connection when the test ends."
 _GIVE_A_LOOP = "Make the later test get a loop of its own, as `asyncio.run` does."
 _ADVICE = {
     "patch": "Use the patch in a `with` or as a decorator, or register its `stop` as a clean-up.",
@@ -34,7 +35,8 @@ _ADVICE = {
         "A client that outlives its test keeps that connection. Close the client at the end of "
         "each test, or run all tests on one event loop."
     ),
-    "checkout": "Close the session or connection when the test ends, and so its transaction.",
+    "checkout": _CLOSE_THE_SESSION,
+    "transaction": _CLOSE_THE_SESSION,
 }
 
 

@@ -82,10 +82,10 @@ def _in_force(process: ProcessFacts, kind: str) -> list[Remnant]:
 
 
 def _checkouts(last: LastMoment) -> list[_Lead]:
-    """Return the connections that are checked out of the library in which it is stuck."""
+    """Return the open transactions of the library in which it is stuck."""
     stuck_in = _packages(last.main_thread.python, last.sources)
     leads = []
-    for remnant in _in_force(last.process, "checkout"):
+    for remnant in _in_force(last.process, "transaction"):
         if stuck_in & _packages(remnant.origin.frames, last.sources):
             creation = Stack("checkout", "creation", last.sources.shortened(remnant.origin.frames))
             leads.append(_Lead(remnant.origin, remnant.name, advice_on(remnant), [creation]))
@@ -163,7 +163,7 @@ def _tasks(last: LastMoment) -> list[_Lead]:
     for task in _inside(last).tasks:
         frame = last.sources.user_frame(task.frames)
         if frame and task.during:
-            origin = Origin("test", [frame], certain=False, test=task.during)
+            origin = Origin("test", [], certain=False, test=task.during)
             stack = Stack(f"task {task.name}", "python", last.sources.shortened(task.frames), True)
             what = f"a task unfinished, in `{frame.function}`"
             leads.append(_Lead(origin, what, _END_THE_WORK, [stack], task.ident))
@@ -187,7 +187,7 @@ def _busy_threads(last: LastMoment) -> list[_Lead]:
         if survivor.key in process.handovers:
             origin = process.handovers[survivor.key]
         elif survivor.origin.during:
-            origin = Origin("test", thread.python, certain=False, test=survivor.origin.during)
+            origin = Origin("test", [], certain=False, test=survivor.origin.during)
         elif survivor.ident == joined:
             origin = survivor.origin
         else:

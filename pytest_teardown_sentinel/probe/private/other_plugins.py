@@ -125,3 +125,8 @@ def forget_hypothesis_seed() -> None:
     for holder in (core, getattr(core, "threadlocal", None)):  # it has moved to the second
         if hasattr(holder, "_hypothesis_global_random"):
             setattr(holder, "_hypothesis_global_random", None)  # noqa: B010
+
+
+def pool_of(proxy: Any) -> Any:
+    """Return the SQLAlchemy pool that a connection has just been checked out of."""
+    return proxy._pool

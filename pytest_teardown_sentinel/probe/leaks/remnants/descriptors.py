@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _socket
 import contextlib
+import functools
 import itertools
 import os
 import stat
@@ -17,11 +18,12 @@ import sys
 from ....journal.events import Growth
 from ....model.remnants import RemnantKind
 from ....model.text import address_text
-from ....system.real import real
+from ....system.real import read_file, real
 from ...context import Context
 from ...owners import LiveOrigin, Owner, Owners
 from ..detector import Detector
 from .ledger import RemnantLedger
+from .scene import FailureScene
 
 _FOLDER = "/proc/self/fd"
 #: How far the count must have grown for us to journal its changes.
@@ -113,7 +115,10 @@ class DescriptorDetector(Detector):
             kind, name, place = _describe(descriptor)
             # We did not see it opened, so another thread may have done that.
             origin = LiveOrigin(self._owners.current, [], certain=False)
-            key = self._ledger.add(kind, name, origin, descriptor=descriptor, place=place)
+            is_relevant = functools.partial(_holds_a_lock, descriptor) if kind == "file" else None
+            key = self._ledger.add(
+                kind, name, origin, descriptor=descriptor, place=place, is_relevant=is_relevant
+            )
             self._left[descriptor] = (key, inode)
 
 
@@ -142,6 +147,10 @@ def _describe_socket(descriptor: int) -> tuple[RemnantKind, str, str]:
     if own and not own.endswith(":0"):
         return "listener", f"a socket open on {own}", own
     return "descriptor", "a socket open", ""
+
+
+def _holds_a_lock(descriptor: int, scene: FailureScene) -> bool:
+    return b"\nlock:" in read_file(f"/proc/self/fdinfo/{descriptor}")
 
 
 def _inode_of(descriptor: int) -> int | None:

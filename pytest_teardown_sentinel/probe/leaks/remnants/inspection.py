@@ -50,19 +50,21 @@ class RemnantInspection:
         in_force = events.InForce()
         with self._context.shield:  # the failure is journalled whatever goes wrong here
             self._descriptors.forget_closed()
-            in_force.touches += self._ledger.touched_by(FailureScene(error, self._context.sources))
+            patched = self._patches.patched_names | private.monkeypatched_names(
+                self._owners.stack[-1].item
+            )
+            scene = FailureScene(error, self._context.sources, patched)
+            in_force.touches += self._ledger.touched_by(scene)
             newest = itertools.islice(reversed(self._tracker.survivors.values()), _MOST_SURVIVORS)
             alive = [tracked for tracked in list(newest) if tracked.is_alive()]
             in_force.alive = [tracked.key for tracked in alive]
             in_force.alive += self._ledger.newest_keys(_MOST_SURVIVORS)
-            in_force.touches += self._users_of_patches(alive)
+            in_force.unrelated = self._ledger.unrelated_to(scene, in_force.alive)
+            in_force.touches += self._users_of_patches(alive, patched)
         return in_force
 
-    def _users_of_patches(self, alive: list[Tracked]) -> list[events.Touch]:
+    def _users_of_patches(self, alive: list[Tracked], patched: set[str]) -> list[events.Touch]:
         """Return a touch for each thread or task whose code uses what the running test patches."""
-        patched = self._patches.patched_names | private.monkeypatched_names(
-            self._owners.stack[-1].item
-        )
         if not patched:
             return []
         current = private.thread_frames()
@@ -73,7 +75,11 @@ class RemnantInspection:
                 if self._context.sources.is_users(code.co_filename):
                     used.update(code.co_names)
             if shared := sorted(used & patched):
-                touches.append(events.Touch(tracked.key, f"patched `{shared[0]}`, which that uses"))
+                touches.append(
+                    events.Touch(
+                        tracked.key, f"had patched `{shared[0]}`, which the leaked code calls too"
+                    )
+                )
         return touches
 
     def release(self) -> None:

@@ -20,6 +20,7 @@ class _LeftPatch:
     def __init__(self, patch: Any) -> None:
         self.key: int | None = None
         self._attribute = getattr(patch, "attribute", "")
+        self._owner = getattr(patch, "target", None)
         self._mock = private.mock_of(patch)
         self._calls_before_test = 0
         self.begin_test()
@@ -31,7 +32,7 @@ class _LeftPatch:
     def touched_by(self, scene: FailureScene) -> str | None:
         if self._mock is not None and self._mock.call_count > self._calls_before_test:
             return "called the mock"
-        if self._attribute in scene.names:
+        if self._attribute not in scene.patched and scene.uses(self._owner, self._attribute):
             return f"uses `{self._attribute}`"
         return None
 

@@ -22,7 +22,9 @@ _CALLS_FOLLOWED = 3
 class FailureScene:
     """One exception, with its causes. Each answer is worked out only if it is asked for."""
 
-    def __init__(self, error: BaseException, sources: Sources) -> None:
+    def __init__(self, error: BaseException, sources: Sources, patched: set[str]) -> None:
+        self.patched = patched
+        """The attributes that the running test has patched itself."""
         self._sources = sources
         self._frames: list[FrameType] = []
         for exception in _with_causes(error):
@@ -44,21 +46,32 @@ class FailureScene:
             ids.update(map(id, level))
         return ids
 
+    def uses(self, owner: object, attribute: str) -> bool:
+        """Return True if the project's code names an attribute of this module, class or object."""
+        for code, namespace in self._project_code:
+            if attribute not in code.co_names:
+                continue
+            is_own_global = type(owner) is ModuleType and vars(owner) is namespace
+            if is_own_global or any(value is owner for value in _named_in(code, namespace)):
+                return True
+            if type(owner) is not ModuleType and self.holds(owner):
+                return True
+        return False
+
     @functools.cached_property
-    def names(self) -> set[str]:
-        """The globals and attributes used by the project's code on the traceback, or by callees."""
-        names: set[str] = set()
+    def _project_code(self) -> list[tuple[CodeType, dict[str, object]]]:
+        """The project's functions on the traceback and those that they call, with their globals."""
+        found: dict[CodeType, dict[str, object]] = {}
         waiting = [(frame.f_code, frame.f_globals) for frame in self._frames]
-        seen: set[CodeType] = set()
         for _ in range(_CALLS_FOLLOWED + 1):
-            callees = []
+            named = []
             for code, namespace in waiting:
-                if code not in seen and self._sources.is_users(code.co_filename):
-                    seen.add(code)
-                    names.update(code.co_names)
-                    callees += _functions_named_in(code, namespace)
+                if code not in found and self._sources.is_users(code.co_filename):
+                    found[code] = namespace
+                    named += _named_in(code, namespace)
+            callees = [value for value in named if type(value) is FunctionType]
             waiting = [(function.__code__, function.__globals__) for function in callees]
-        return names
+        return list(found.items())
 
 
 def _with_causes(error: BaseException) -> list[BaseException]:
@@ -80,9 +93,9 @@ def _is_worth_entering(value: object) -> bool:
     return True
 
 
-def _functions_named_in(code: CodeType, namespace: dict[str, object]) -> list[FunctionType]:
-    """Return the functions that some code may call: globals, and those in modules or classes."""
-    named = [namespace.get(name) for name in code.co_names]
+def _named_in(code: CodeType, namespace: dict[str, object]) -> list[object]:
+    """Return the globals that some code names, and what it may name in those modules or classes."""
+    named = [namespace[name] for name in code.co_names if name in namespace]
     for holder in [value for value in named if type(value) in (ModuleType, type)]:
-        named += [vars(holder).get(name) for name in code.co_names]
-    return [value for value in named if type(value) is FunctionType]
+        named += [vars(holder)[name] for name in code.co_names if name in vars(holder)]
+    return named

@@ -35,6 +35,7 @@ class VariableDetector(Detector):
         self._setters: dict[str, LiveOrigin] = {}
         self._keys: dict[str, int] = {}
         self._read: set[object] = set()
+        self._reads_to_ignore = 0
         self._is_following_reads = False
         context.on_variable_set = self._note_setter
 
@@ -63,7 +64,8 @@ class VariableDetector(Detector):
             for stored_name in _differing(self._expected, self._variables):
                 self._record(stored_name)
             self._expected = dict(self._variables)
-        if self._setters or self._read:
+        if self._setters or self._is_following_reads:
+            self._reads_to_ignore = 0
             self._setters.clear()
             self._read.clear()
 
@@ -94,25 +96,29 @@ class VariableDetector(Detector):
             return
         self._is_following_reads = True
         original = environ_class.__getitem__
+        original_iter = environ_class.__iter__
         read = self._read
         keys = self._keys
+
+        @functools.wraps(original_iter)
+        def iterate(environ: Any) -> Any:
+            self._reads_to_ignore = len(environ)  # it may be copied, which reads every variable
+            return original_iter(environ)
 
         @functools.wraps(original)
         def getitem(environ: Any, name: Any) -> Any:
             __tracebackhide__ = True
-            if type(name) is str and name in keys and not _is_copying():
+            if self._reads_to_ignore > 0:
+                self._reads_to_ignore -= 1
+            elif type(name) is str and name in keys:
                 read.add(name)
             return original(environ, name)
 
         self._context.patches.replace(environ_class, "__getitem__", getitem)
+        self._context.patches.replace(environ_class, "__iter__", iterate)
 
     def release(self) -> None:
         self._setters.clear()
-
-
-def _is_copying() -> bool:
-    """Return True if the variable is read only because all are, as by `os.environ.copy()`."""
-    return private.frame_above(2).f_code.co_name in ("copy", "__iter__")
 
 
 def _differing(old: dict[Any, Any], new: dict[Any, Any]) -> list[Any]:
