@@ -15,7 +15,7 @@ from ..system.private_folder import share_secret
 from .context import Context
 
 #: pytest sets this three times for each test, so it is passed over at once.
-_CURRENT_TEST = "PYTEST_CURRENT_TEST"
+_CURRENT_TEST = "PYTEST_CURRENT_TEST" if os.name == "nt" else b"PYTEST_CURRENT_TEST"
 
 
 def watch_environment(context: Context) -> None:
@@ -26,7 +26,7 @@ def watch_environment(context: Context) -> None:
     def putenv(name: Any, value: Any, /) -> None:
         __tracebackhide__ = True
         original(name, value)
-        if fsdecode(name) == _CURRENT_TEST:
+        if type(name) is type(_CURRENT_TEST) and name == _CURRENT_TEST:
             return
         with context.shield:
             context.on_variable_set(fsdecode(name))

@@ -18,7 +18,8 @@ import sys
 from ....journal.events import Growth
 from ....model.remnants import RemnantKind
 from ....model.text import address_text
-from ....system.real import read_file, real
+from ....system import procfs
+from ....system.real import open_high, read_file, real
 from ...context import Context
 from ...owners import LiveOrigin, Owner, Owners
 from ..detector import Detector
@@ -40,6 +41,7 @@ class DescriptorDetector(Detector):
         self._journal = context.journal
         self._owners = owners
         self._ledger = ledger
+        self._counter = _DescriptorCounter()
         self._open: set[int] = set()
         self._left: dict[int, tuple[int, int | None]] = {}
         """The key and the inode of each that a test has left, oldest first."""
@@ -63,13 +65,16 @@ class DescriptorDetector(Detector):
 
     def end_test(self, owner: Owner) -> None:
         has_grown = self._count - self._lowest_count >= _MANY_FILES
-        if self._left or _count_descriptors() != self._count:
+        if self._left or self._counter.count() != self._count:
             self._update(by_test=True)
         if self._growth:
             if has_grown:
                 self._journal.write(Growth("files", self._growth, owner.data().test or ""))
             self._growth = 0
             self._lowest_count = min(self._lowest_count, self._count)
+
+    def release(self) -> None:
+        self._counter.close()
 
     def refresh(self) -> None:
         """Bring the journal up to date at once."""
@@ -82,7 +87,7 @@ class DescriptorDetector(Detector):
 
     def _update(self, *, by_test: bool) -> None:
         replaced = self._replaced(_MOST_CHECKED)
-        count = _count_descriptors()
+        count = self._counter.count()
         if count == self._count and not replaced and self._open:
             return
         if by_test:
@@ -167,10 +172,31 @@ def _list_descriptors() -> set[int]:
         return set()
 
 
-def _count_descriptors() -> int:
-    """Return how many descriptors this process has open, or 0 if that is unknown."""
-    try:
-        count = real.stat(_FOLDER).st_size  # since Linux 6.2, and 0 before
-    except OSError:
-        return 0
-    return int(count) or len(_list_descriptors())
+class _DescriptorCounter:
+    """Counts this process's descriptors. It keeps their folder open, since finding that is slow."""
+
+    def __init__(self) -> None:
+        self._descriptor = -1
+        self._inode: int | None = None
+
+    def count(self) -> int:
+        """Return how many are open, or 0 if that is unknown."""
+        if not procfs.PRESENT:
+            return 0
+        try:
+            status = real.fstat(self._descriptor)
+        except OSError:
+            status = None
+        if status is None or status.st_ino != self._inode:  # a test may have closed ours
+            with contextlib.suppress(OSError):
+                self._descriptor = open_high(_FOLDER)
+                self._inode = _inode_of(self._descriptor)
+                status = real.fstat(self._descriptor)
+        if status is None:
+            return 0
+        return int(status.st_size) or len(_list_descriptors())  # the size is 0 before Linux 6.2
+
+    def close(self) -> None:
+        if self._inode is not None and _inode_of(self._descriptor) == self._inode:
+            real.close(self._descriptor)
+        self._inode = None
