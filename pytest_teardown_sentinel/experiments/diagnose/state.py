@@ -31,7 +31,7 @@ _MOST_CANDIDATES = 1_000
 _MOST_TRIED_SINGLY = 20
 _MOST_NEEDED = 8
 _PROXIED = "._wrapped"
-#: They come last and on their own, since much breaks if a module is imported a second time.
+#: They are at first left out, since much breaks if a module is imported a second time.
 _RANK_OF_IMPORTS = 6
 #: How often the test must turn round with the items and not without, after the search has found so.
 _CONFIRMATIONS = 2
@@ -191,7 +191,7 @@ def _rank(item: StateItem) -> int:
 
 def _groups(items: list[StateItem]) -> Iterator[list[StateItem]]:
     """Yield all of the items, and then smaller groups, since putting one back may do harm."""
-    groups = [[item for item in items if _rank(item) < _RANK_OF_IMPORTS]]
+    groups = [[item for item in items if _rank(item) < _RANK_OF_IMPORTS], items]
     for rank in sorted({_rank(item) for item in items}):
         groups.append([item for item in items if _rank(item) == rank])
     groups += [[item] for item in items[:_MOST_TRIED_SINGLY]]

@@ -230,6 +230,13 @@ class LoadedModules(Keys):
     def _counts_as_new(self, value: Any) -> bool:
         return True
 
+    def write(self, key: Any, value: Any) -> None:
+        """Also take a new module off its package, where `from package import module` looks."""
+        package, _, name = key.rpartition(".")
+        if value is ABSENT and package in self._mapping:
+            _namespace_of(self._mapping[package]).pop(name, None)
+        super().write(key, value)
+
     def changed_items(self) -> list[StateItem]:
         return Holder.changed_items(self)
 
