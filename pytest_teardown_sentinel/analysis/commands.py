@@ -83,6 +83,8 @@ def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str 
     """Return the `bisect` command for a finding, without the arguments that are its defaults."""
     if finding.deliberate or finding.phase == "unknown":
         return None
+    if finding.phase == "startup":  # there are no tests or imports yet to search among
+        return None
     words = ["teardown-sentinel", "bisect"]
     folder = relative(info.folder or ".", info.cwd or ".")
     if info.job:  # another invocation may come to stand at the top of the folder

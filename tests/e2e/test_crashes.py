@@ -109,6 +109,8 @@ def test_a_crash_in_a_conftest(project, conftest, verdict, phase):
     result = project.run()
     assert result.verdict == verdict
     assert_crashed_in(result, phase)
+    if phase == "startup":
+        assert "teardown-sentinel bisect" not in result.output
 
 
 # Stacks and signatures

@@ -44,11 +44,22 @@ def blame_what_it_waits_for(finding: Finding, last: LastMoment) -> None:
     """Put a hang on the test that has left what it waits for, if exactly one test has."""
     if finding.culprit and finding.culprit.nodeid and finding.culprit.nodeid != finding.victim:
         return
-    for find_leads in (_checkouts, _unfinished_work, _same_place, _children, _before_fork):
-        leads = [lead for lead in find_leads(last) if _is_an_earlier_tests(lead.origin, finding)]
-        if len({lead.origin.test for lead in leads}) == 1:
-            _put_on(finding, leads[0], last.sources)
+    for find_leads in (_checkouts, _unfinished_work, _same_place, _children):
+        if lead := _sole_lead(find_leads(last), finding):
+            _put_on(finding, lead, last.sources)
             return
+    if lead := _sole_lead(_before_fork(last), finding):
+        # To use such a library is no fault, and the cure is in the code that forks.
+        finding.summary += f"; {lead.origin.test} had started {lead.what}"
+        _show(finding, lead)
+
+
+def _sole_lead(leads: list[_Lead], finding: Finding) -> _Lead | None:
+    """Return the first lead of an earlier test's, unless the leads point to several tests."""
+    earlier = [lead for lead in leads if _is_an_earlier_tests(lead.origin, finding)]
+    if len({lead.origin.test for lead in earlier}) != 1:
+        return None
+    return earlier[0]
 
 
 def _is_an_earlier_tests(origin: Origin, finding: Finding) -> bool:
@@ -60,6 +71,11 @@ def _put_on(finding: Finding, lead: _Lead, sources: Sources) -> None:
         lead.origin, sources, f"it left {lead.what}", observed=False
     )
     finding.summary += f"; an earlier test left {lead.what}"
+    _show(finding, lead)
+
+
+def _show(finding: Finding, lead: _Lead) -> None:
+    """Give a finding the lead's advice, and its stacks after those that are in focus."""
     finding.advice = lead.advice
     for stack in lead.stacks:
         finding.stacks = [other for other in finding.stacks if other.frames != stack.frames]
@@ -240,7 +256,7 @@ def _before_fork(last: LastMoment) -> list[_Lead]:
     for thread in last.threads:
         survivor = survivor_for(last.process, thread)
         if survivor and survivor.kind == "native" and stuck_in & _native_libraries(thread.native):
-            what = "native threads running, which a forked child waits for but does not inherit"
+            what = "native threads, which a forked child waits for but does not inherit"
             advice = "Start the child with multiprocessing's `spawn` or `forkserver`, not `fork`."
             stack = Stack(survivor.name, "native", last.sources.shortened(thread.native))
             leads.append(_Lead(survivor.origin, what, advice, [stack]))
