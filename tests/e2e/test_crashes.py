@@ -110,7 +110,7 @@ def test_a_crash_in_a_conftest(project, conftest, verdict, phase):
     assert result.verdict == verdict
     assert_crashed_in(result, phase)
     if phase == "startup":
-        assert "teardown-sentinel bisect" not in result.output
+        assert "teardown-sentinel bisect" not in result.said
 
 
 # Stacks and signatures

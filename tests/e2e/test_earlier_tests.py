@@ -305,3 +305,22 @@ def test_every_failure_of_a_test_is_kept(project):
     assert execution["phase"] == "call"
     assert "--- Also failed: its teardown ---" in execution["text"]
     assert "cannot drop" in execution["text"]
+
+
+@linux_only
+def test_a_forked_child_that_lacks_a_librarys_threads(project, library):
+    project.suite(f"""
+        import ctypes, multiprocessing
+        link = ctypes.CDLL({str(library)!r})
+        def test_starts(): link.start_worker()
+        @pytest.mark.sentinel_timeout(2)
+        def test_forks():
+            child = multiprocessing.get_context("fork").Process(target=link.wait_for_worker)
+            child.start()
+            child.join()
+    """)
+    hang = project.run().finding_of_kind("hang")
+    assert "test_starts had started native threads" in hang["summary"]
+    assert "forkserver" in hang["advice"]
+    assert hang["victim"] == "test_it.py::test_forks"
+    assert hang["culprit"] is None

@@ -1,7 +1,8 @@
 """A small C++ library that ruins an exit in the way that a test asks for.
 
 `arm(mode)` chooses what its static destructor does. `free_twice()` makes glibc abort, and
-`hold(descriptor)` reads until that file ends.
+`hold(descriptor)` reads until that file ends. `start_worker()` starts a thread that never ends, and
+`wait_for_worker()` never returns.
 """
 
 import shutil
@@ -43,6 +44,8 @@ static Link link_;
 extern "C" void arm(int how) { mode = how; }
 extern "C" void free_twice() { void* volatile block = malloc(40); free(block); free(block); }
 extern "C" void hold(int descriptor) { char byte; while (read(descriptor, &byte, 1)) {} }
+extern "C" void wait_for_worker() { for (;;) pause(); }
+extern "C" void start_worker() { std::thread(wait_for_worker).detach(); }
 """
 #: The modes for `arm`, as in the enum above.
 CRASH = 1
