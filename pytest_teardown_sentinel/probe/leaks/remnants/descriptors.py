@@ -139,9 +139,10 @@ def _describe(descriptor: int) -> tuple[RemnantKind, str, str]:
 
 
 def _describe_socket(descriptor: int) -> tuple[RemnantKind, str, str]:
-    assert sys.platform == "linux"
-    # With this flag, Python changes no setting of the descriptor.
-    borrowed = _new_socket(-1, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK, -1, descriptor)
+    socket_type = _socket.SOCK_STREAM
+    if sys.platform == "linux":
+        socket_type |= _socket.SOCK_NONBLOCK  # Python then changes no setting of the descriptor
+    borrowed = _new_socket(-1, socket_type, -1, descriptor)
     try:
         with contextlib.suppress(OSError):
             if peer := address_text(borrowed.getpeername()):
