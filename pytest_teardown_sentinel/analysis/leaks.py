@@ -162,6 +162,8 @@ def _leak_of_survivor(
                 judgement.harmless = _ITS_TEST_HUNG
     elif leftover and _outlived_its_pool(process, survivor, judgement):
         judgement = replace(judgement, harmless=_why_harmless(leftover, facts))
+    elif process.is_unwinding and judgement.harmless and survivor.origin.kind == "session":
+        return None  # we cut the session short, so that a plugin's thread lives on says nothing
 
     if reason := _why_it_had_no_turn(process, survivor):
         judgement = replace(judgement, harmless=judgement.harmless or reason, gated=False)

@@ -246,7 +246,8 @@ def diagnosis_lines(group: Sequence[Diagnosis], style: Style) -> list[str]:
     """Return the lines that say why a test is flaky, or several that have one polluter."""
     diagnosis = group[0]
     runs = sum(victim.runs for victim in group)
-    title = f"{diagnosis.cause}: {diagnosis.test} ({count_of(runs, 'run')})"
+    unit = "run" if runs == 1 else "runs"
+    title = f"{diagnosis.cause}: {diagnosis.test} ({runs} {unit})"
     lines = [style.paint(line, "bold") for line in style.wrap(title, rest="  ")]
     lines += style.wrap(diagnosis.summary, first="  ")
     for name, text in words.diagnosis_facts(group):

@@ -41,6 +41,15 @@ def test_its_fixtures_are_torn_down(project):
     assert result.outcomes["test_after"] == "not_run"
 
 
+def test_a_plugins_thread_is_not_listed(project):
+    project.suite("def test_hangs(): arrived(); forever()")
+    plugins = ("-p", "xdist", "-p", "rerunfailures")  # together they start a server's thread
+    result = project.run_into_limit(
+        "--sentinel-test-timeout", "--sentinel-native-stacks=off", *plugins
+    )
+    assert [finding["kind"] for finding in result.report["findings"]] == ["hang"]
+
+
 def test_pytests_own_xml_has_it_as_failed(project):
     project.suite("def test_hangs(): arrived(); forever()")
     project.run_into_limit(
