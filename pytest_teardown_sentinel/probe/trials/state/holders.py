@@ -231,7 +231,10 @@ class LoadedModules(Keys):
         return True
 
     def write(self, key: Any, value: Any) -> None:
-        """Also take a new module off its package, where `from package import module` looks."""
+        """Put an entry back, and take a module that was absent off its package too.
+
+        `from package import module` would otherwise still find it there.
+        """
         package, _, name = key.rpartition(".")
         if value is ABSENT and package in self._mapping:
             _namespace_of(self._mapping[package]).pop(name, None)
