@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +9,6 @@ from typing import NamedTuple
 from ..model.text import clip, count_of
 from ..render import words
 from ..render.html import Fragments, Markup, asset, joined
-from ..render.style import visible
 from . import text
 from .alerts import Alerts
 from .flakiness import FlakyTeardown, FlakyTest
@@ -66,30 +62,9 @@ def render(
         html.section("Jobs by commit", _job_grid(html, grid, commits)),
         html.section("Teardown failures", _record_table(html, "teardown", fault_headings, faults)),
         html.section("Tests that have failed", _record_table(html, "tests", test_headings, tests)),
-        html("script", data=_as_script_data(tests[_MOST_ROWS:]), script=script),
+        html.data("more-tests", [[row.name, row.story, *row.cells] for row in tests[_MOST_ROWS:]]),
     ]
-    return html(
-        "page",
-        title="History - teardown-sentinel",
-        style=asset("page.css"),
-        scripts=_policy_allowing(script),
-        content=joined(content),
-    )
-
-
-def _policy_allowing(script: str) -> str:
-    """Return the source for a Content-Security-Policy that lets this script run, and no other."""
-    digest = hashlib.sha256(script.encode()).digest()
-    return f"'sha256-{base64.b64encode(digest).decode()}'"
-
-
-def _as_script_data(rows: Sequence[_StoryRow]) -> Markup:
-    """Return rows as the JSON that history.js reads: a list of [name, story, *cells]."""
-    data = []
-    for row in rows:
-        data.append([visible(value) for value in (row.name, row.story, *row.cells)])
-    # Escaped, so that a test's name cannot close the <script> element.
-    return Markup(json.dumps(data).replace("<", "\\u003c"))
+    return html.page("History", content, style=asset(str(_HERE / "history.css")), script=script)
 
 
 # Tables of stories

@@ -12,6 +12,9 @@ written in Python. We use no template library, because every run would have to l
 
 from __future__ import annotations
 
+import base64
+import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -63,6 +66,28 @@ class Fragments:
         """Return the fragment of this name, with each placeholder replaced by its value."""
         template = self._by_name[fragment]
         return Markup(_PLACEHOLDER.sub(lambda found: escape(values[found[1]]), template))
+
+    def page(self, title: str, parts: Iterable[object], *, style: str, script: str) -> Markup:
+        """Return a whole page, which loads nothing and lets no other script run.
+
+        `style` and `script` are the page's own, and come after those that all pages share.
+        """
+        whole_script = Markup(asset("copy.js") + script)
+        digest = hashlib.sha256(whole_script.encode()).digest()
+        return self(
+            "page",
+            title=f"{title} - teardown-sentinel",
+            style=Markup(asset("page.css") + style),
+            script=whole_script,
+            allowed_script=f"'sha256-{base64.b64encode(digest).decode()}'",
+            content=joined(parts),
+        )
+
+    def data(self, element_id: str, value: object) -> Markup:
+        """Return an element that holds a value as JSON, for the page's script."""
+        # Escaped, so that a test's name cannot close the element.
+        text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+        return self("data", id=element_id, json=Markup(text))
 
     def section(self, title: str, parts: Iterable[object]) -> Markup:
         """Return the parts under a heading, or nothing if they are all empty."""

@@ -8,7 +8,7 @@ from ...model.report import Case, Diagnosis, Execution, Finding, MarkerAdvice, R
 from ...model.sources import is_plumbing
 from ...model.text import clip, count_of, first_line
 from .. import sections, stacks, words
-from . import Fragments, Markup, asset, joined, timeline
+from . import Fragments, Markup, joined, timeline
 
 #: Of findings, diagnoses, pieces of advice and notes.
 _MOST_FINDINGS = 100
@@ -53,13 +53,7 @@ def render_all(named: Sequence[tuple[str, Report]]) -> str:
         for section in _in_page_order(sections.sections_of(report)):
             parts.append(html.section(section.title, _content(html, section, report)))
     _, first = named[0]
-    return html(
-        "page",
-        title=f"{first.verdict} - teardown-sentinel",
-        style=asset("page.css"),
-        scripts="'none'",
-        content=joined(parts),
-    )
+    return html.page(first.verdict, parts, style="", script="")
 
 
 def _tone(word: str) -> str:
