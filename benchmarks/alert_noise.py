@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from pytest_teardown_sentinel.history.alerts import state_of
+from pytest_teardown_sentinel.history.job_states import state_of
 
 JOBS, WINDOW = 1_000, 50
 

@@ -32,7 +32,7 @@ for job in range(500):
                 "name": f"job {job}",
                 "conclusion": conclusion,
                 "head_sha": f"c{commit}",
-                "time": commit + 1,
+                "time": 1_700_000_000 + commit,
             }
         )
 

@@ -178,6 +178,7 @@ def _attempt(facts: Facts, sources: Sources, status: int | None, *, with_tests: 
         timezone=info.timezone,
         subtests=subtests,
         program=info.program,
+        junit_time=facts.junit_time,
     )
 
 

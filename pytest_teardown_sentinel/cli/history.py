@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..finish.attempts import stored_report
-from ..history import flakiness, ingest, page, priorities, text, timeline
-from ..history.alerts import find_alerts, on_branch
-from ..history.store import AddedCounts, Store, id_of, open_store
+from ..history import flakiness, ingest, lookup, page, priorities, text, timeline
+from ..history.alerts import find_alerts
+from ..history.store import SHARDS_VARIABLE, Store, open_store
 from ..history.triage import triage
+from ..history.writing import AddedCounts
 from ..model.errors import InputError
 from ..model.history import HistoryRun
-from ..model.nodeids import junit_names, without_group
 from ..model.structs import fields_of
 from ..model.text import count_of
-from ..model.times import parse_time
+from ..model.times import SECONDS_PER_DAY, parse_foreign_time
 from ..readers.codeowners import CodeOwners
 from ..render.style import one_line
 from ..system import files
@@ -27,7 +29,6 @@ from .console import CommandResult, Console
 
 _DEFAULT_BRANCH_HELP = "default: main, master, or else the busiest"
 _MARKDOWN_HELP = "print Markdown, ready to post"
-_SECONDS_PER_DAY = 86_400
 
 
 def register(commands: Commands) -> None:
@@ -57,6 +58,30 @@ def _add_subcommand(
     return parser
 
 
+def _add_question(
+    group: Commands, name: str, handle: Handler, *, summary: str, example: str
+) -> argparse.ArgumentParser:
+    """Add a subcommand that reads the history with `_reading`."""
+    parser = _add_subcommand(group, name, handle, summary=summary, example=example)
+    parser.add_argument(
+        "--shards",
+        metavar="JOB",
+        action="append",
+        default=[],
+        help='count the jobs "JOB (1)", "JOB (2)" and so on as one; may be repeated, '
+        f"or listed with commas in ${SHARDS_VARIABLE}",
+    )
+    return parser
+
+
+@contextlib.contextmanager
+def _reading(arguments: argparse.Namespace) -> Iterator[Store]:
+    """Open the history to read it as it is at one moment."""
+    with open_store(arguments.db) as store, store.transaction():
+        store.sharded_jobs += arguments.shards
+        yield store
+
+
 def _warn_of_unknown_branch(branch: str | None, runs: list[HistoryRun], console: Console) -> None:
     """Warn if no run is on the branch, since a misspelt one would look like a healthy one."""
     if branch and runs and all(run.branch != branch for run in runs):
@@ -77,12 +102,15 @@ def _register_ingest(group: Commands) -> None:
             f"--{name}", help=f"the {name} of these runs, in place of what the files say"
         )
     parser.add_argument(
-        "--time", type=_point_in_time, help="when they ran: ISO 8601, or seconds since 1970"
+        "--time", type=_point_in_time, help="when they ran: ISO 8601, or a Unix time"
     )
 
 
 def _point_in_time(value: str) -> float:
-    seconds = parse_time(value)
+    try:
+        seconds = parse_foreign_time(value)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     if seconds is None:
         message = f"expected a time such as 2026-01-31T12:00:00Z, got {value!r}"
         raise argparse.ArgumentTypeError(message)
@@ -136,7 +164,7 @@ def _read_for_ingest(
 
 
 def _register_flaky(group: Commands) -> None:
-    parser = _add_subcommand(
+    parser = _add_question(
         group,
         "flaky",
         _handle_flaky,
@@ -155,17 +183,20 @@ def _register_flaky(group: Commands) -> None:
 
 def _handle_flaky(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Rank what has failed, the worst first."""
-    with open_store(arguments.db) as store, store.transaction():
+    with _reading(arguments) as store:
         runs = store.runs()
         _warn_of_unknown_branch(arguments.branch, runs, console)
         if arguments.branch is not None:
             runs = [run for run in runs if run.branch == arguments.branch]
-        ranked = flakiness.rank(timeline.in_order(runs), store.test_sets())
-    return CommandResult(data=ranked, text=text.flaky(ranked, console.style, arguments.limit))
+        ranked = flakiness.rank(timeline.in_order(runs), store.test_sets(), arguments.branch)
+    return CommandResult(
+        data={"tests": ranked.tests, "teardown": ranked.teardown},
+        text=text.flaky(ranked, console.style, arguments.limit),
+    )
 
 
 def _register_show(group: Commands) -> None:
-    parser = _add_subcommand(
+    parser = _add_question(
         group,
         "show",
         _handle_show,
@@ -177,42 +208,30 @@ def _register_show(group: Commands) -> None:
 
 def _handle_show(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Tell all that is known of one test or teardown failure."""
-    # A test that came from a JUnit file is stored under its name there.
-    nodeid = without_group(arguments.nodeid)
-    names = {nodeid, ".".join(junit_names(nodeid))}
-    with open_store(arguments.db) as store, store.transaction():
-        runs = timeline.in_order(store.runs())
-        ranked = flakiness.rank(runs, store.test_sets())
-        all_stories = priorities.stories(ranked, runs, CodeOwners(Path()).from_top)
-        stories = [story for story in all_stories if names & {story.record.key, story.name}]
-        if not stories and not _has_ever_run(names, store):
-            raise InputError(f"the history has no test {arguments.nodeid}")
-    lines = []
-    for story in stories:
-        lines.append(one_line(story.name))
-        lines += [f"  {one_line(line)}" for line in text.story(story)]
+    with _reading(arguments) as store:
+        ranked = flakiness.rank(timeline.in_order(store.runs()), store.test_sets())
+        records = lookup.records_named(arguments.nodeid, ranked)
+        if not records:
+            remark = lookup.never_failed(arguments.nodeid, store)
+            return CommandResult(data={"tests": []}, text=remark)
+    stories = priorities.stories(ranked, records, CodeOwners(Path()).from_top)
     return CommandResult(
         data={"tests": [_story_data(story) for story in stories]},
-        text="\n".join(lines) or "It has never failed.",
+        text="\n".join(line for story in stories for line in text.story(story)),
     )
-
-
-def _has_ever_run(names: set[str], store: Store) -> bool:
-    ids = {id_of(name) for name in names}
-    return any(not ids.isdisjoint(tests) for _, tests in store.test_sets())
 
 
 def _story_data(story: priorities.Story) -> dict[str, object]:
     """Return a story's record as `history flaky --json` has it, with the story's details added."""
     data = fields_of(story.record)
     for name, value in fields_of(story).items():
-        if name not in ("record", "name", "together"):
+        if name not in ("record", "together"):
             data[name] = value
     return data
 
 
 def _register_alerts(group: Commands) -> None:
-    parser = _add_subcommand(
+    parser = _add_question(
         group,
         "alerts",
         _handle_alerts,
@@ -233,17 +252,17 @@ def _register_alerts(group: Commands) -> None:
 
 def _handle_alerts(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """List the jobs that keep failing on one branch."""
-    with open_store(arguments.db) as store, store.transaction():
+    with _reading(arguments) as store:
         runs = store.runs()
-    _warn_of_unknown_branch(arguments.branch, runs, console)
-    alerts = find_alerts(runs, arguments.branch, arguments.window, arguments.since)
+        _warn_of_unknown_branch(arguments.branch, runs, console)
+        alerts = find_alerts(runs, arguments.branch, arguments.window, arguments.since, store.ran)
     if arguments.markdown:
         return CommandResult(data=alerts, text=text.alerts_markdown(alerts), is_document=True)
     return CommandResult(data=alerts, text=text.alerts_text(alerts, console.style))
 
 
 def _register_triage(group: Commands) -> None:
-    parser = _add_subcommand(
+    parser = _add_question(
         group,
         "triage",
         _handle_triage,
@@ -259,7 +278,7 @@ def _register_triage(group: Commands) -> None:
 
 def _handle_triage(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Say for each failure on a commit whether that commit caused it."""
-    with open_store(arguments.db) as store, store.transaction():
+    with _reading(arguments) as store:
         result = triage(store.runs(), arguments.commit, arguments.base, store.ran)
     if arguments.markdown:
         return CommandResult(data=result, text=text.triage_markdown(result), is_document=True)
@@ -267,7 +286,7 @@ def _handle_triage(arguments: argparse.Namespace, console: Console) -> CommandRe
 
 
 def _register_html(group: Commands) -> None:
-    parser = _add_subcommand(
+    parser = _add_question(
         group,
         "html",
         _handle_html,
@@ -275,7 +294,9 @@ def _register_html(group: Commands) -> None:
         example="history html -o history.html",
     )
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)
-    parser.add_argument("--branch", help=f"of the grid and the alerts ({_DEFAULT_BRANCH_HELP})")
+    parser.add_argument(
+        "--branch", help=f"whose runs decide what is broken ({_DEFAULT_BRANCH_HELP})"
+    )
     parser.add_argument(
         "--window", metavar="N", type=at_least(1), default=50, help="commits to show (default: 50)"
     )
@@ -283,17 +304,24 @@ def _register_html(group: Commands) -> None:
 
 def _handle_html(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Write the page: what is flaky on any branch, and one branch's latest commits and alerts."""
-    with open_store(arguments.db) as store, store.transaction():
+    with _reading(arguments) as store:
         runs = timeline.in_order(store.runs())
         _warn_of_unknown_branch(arguments.branch, runs, console)
-        ranked = flakiness.rank(runs, store.test_sets())
-    stories = priorities.stories(ranked, runs, CodeOwners(Path()).from_top)
-    alerts = find_alerts(runs, arguments.branch, arguments.window, None)
-    _, branch_runs = on_branch(runs, arguments.branch)
-    commits = timeline.commits_of(branch_runs)[-arguments.window :]
-    shown = set(commits)
-    grid = timeline.grid(run for run in branch_runs if run.commit in shown)
-    files.write_atomically(arguments.output, page.render(grid, commits, alerts, stories))
+        ranked = flakiness.rank(runs, store.test_sets(), arguments.branch)
+        alerts = find_alerts(runs, arguments.branch, arguments.window, None, store.ran)
+        functions = store.functions()
+    _, branch_runs = timeline.on_branch(runs, arguments.branch)
+    commits = timeline.commits_of(branch_runs)
+    shown = set(commits[-arguments.window :])
+    content = page.HistoryContent(
+        run_count=len(runs),
+        grid=timeline.grid(run for run in branch_runs if run.commit in shown),
+        commits=commits,
+        alerts=alerts,
+        stories=priorities.stories(ranked, ranked.records, CodeOwners(Path()).from_top),
+        functions=functions,
+    )
+    files.write_atomically(arguments.output, page.render(content))
     output = str(arguments.output)
     return CommandResult(data={"output": output}, text=f"Wrote {one_line(output)}.")
 
@@ -314,5 +342,5 @@ def _register_prune(group: Commands) -> None:
 def _handle_prune(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Delete the runs that are older than so many days."""
     with open_store(arguments.db) as store:
-        deleted = store.prune(time.time() - arguments.keep_days * _SECONDS_PER_DAY)
+        deleted = store.prune(time.time() - arguments.keep_days * SECONDS_PER_DAY)
     return CommandResult(data={"deleted": deleted}, text=f"Deleted {count_of(deleted, 'run')}.")

@@ -7,5 +7,6 @@ An attempt that leaves debts stores a `snapshot` of the project. Two questions a
   Say that a test finds a generated client out of date, rewrites it and fails. Its retry passes, but
   the committed client is still wrong.
 
-`comparison.Content` asks both for one attempt.
+`comparison.Content` asks both for one attempt. `uncommitted` is for the history: it tells whether
+a run was on the files of its commit.
 """

@@ -13,5 +13,6 @@ each question has a module:
 `triage`       Is each failure on a commit that commit's doing?
 ============== ==================================================================
 
-These return data, which `text` and `page` format.
+These return data, which `text` and `page` format. The two hardest rules are in `evidence`, which
+tells a bug from a flake, and in `writing`, which counts each run once.
 """

@@ -39,6 +39,9 @@ class Database(Protocol):
     def begin(self, *, write: bool) -> None:
         """Begin a transaction. Writers take turns, and a reader sees the data of one moment."""
 
+    def shrink(self) -> None:
+        """Give back the space of deleted rows. Call it outside any transaction."""
+
     def close(self) -> None:
         """Close the connection."""
 
@@ -74,6 +77,9 @@ class Sqlite:
     def begin(self, *, write: bool) -> None:
         self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
+    def shrink(self) -> None:
+        self.execute("VACUUM")
+
     def close(self) -> None:
         self._connection.close()
 
@@ -105,7 +111,9 @@ class Postgres:
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> Iterable[Any]:
         # Only with None for its values does psycopg leave a "%" in the statement alone.
-        return self._connection.execute(_for_psycopg(statement), values or None)
+        # As text, a test set would be twice as long.
+        cursor = self._connection.execute(_for_psycopg(statement), values or None, binary=True)
+        return cursor.fetchall() if cursor.description else []
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(_for_psycopg(statement), rows)
@@ -120,6 +128,9 @@ class Postgres:
             self.execute("SELECT pg_advisory_xact_lock(?)", [_POSTGRES_LOCK_ID])
         else:
             self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+
+    def shrink(self) -> None:
+        """Do nothing, since the server does it by itself."""
 
     def close(self) -> None:
         self._connection.close()

@@ -17,17 +17,22 @@ so that 40 failures in 100 runs come before 1 in 2.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..model import stats
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.structs import fields_of
 from ..model.times import format_time
 from ..quarantine.matching import generalised
-from .flaky_status import FailuresByRun, FlakyStatus, RunIndex, status_of
+from .evidence import FailuresByRun
+from .flaky_status import FlakyStatus, standing_of
+from .locating import IdFinder, names_a_file
+from .run_index import RunIndex
 from .run_set import RunSet, runs_of_each
-from .store import id_of
+from .test_sets import id_of
+from .timeline import Onset, trunk_of
 
 _MOST_RECENT_RUNS = 30
 _MOST_SIGNATURES = 10
@@ -35,8 +40,11 @@ _SUREST_BASIS_FIRST = ("bisected", "observed", "suspected")
 
 
 @dataclass(kw_only=True)
-class FailureRecord:
-    """How often one test or teardown has failed. Its fields are the keys of the JSON output."""
+class FailureRecord(Onset):
+    """How often one test or teardown has failed. Its fields are the keys of the JSON output.
+
+    It has an onset only if it is broken or new.
+    """
 
     runs: int
     failures: int
@@ -44,15 +52,18 @@ class FailureRecord:
     rate_low: float
     rate_high: float
     status: FlakyStatus
-    since_commit: str | None
+    branch: str | None
+    """The branch that the status is about. None if it is flaky, or the runs name none."""
+    gone: bool
+    """It no longer runs: the test was deleted or skipped, or its job or branch has ended."""
     first_seen: str
     last_seen: str
     jobs: list[str]
     """The suites in which it has failed. Only their runs are counted."""
     recent: str
-    """Its latest runs, oldest first: "." passed, "F" failed, "f" failed and then passed."""
+    """Its latest runs on `branch`, oldest first: "." passed, "F" failed, "f" failed and passed."""
     clean_runs: int
-    """How many runs it has passed since it last failed."""
+    """How many of the trunk's runs it has passed since it last failed, in its worst suite."""
     clean_runs_needed: int
     """How many clean runs in a row it takes to count as fixed."""
     signatures: list[str]
@@ -82,36 +93,60 @@ class FlakyTeardown(FailureRecord):
     culprit: str | None
 
 
+class FailureTrail(NamedTuple):
+    """The failures behind a record, by the positions of their runs in `Flakiness.index`."""
+
+    failures: FailuresByRun
+    telling: list[int]
+    """Those that its status rests on. The others were older bugs, or one branch's own."""
+
+
 @dataclass
 class Flakiness:
     """The record of everything that has ever failed, the worst first."""
 
+    index: RunIndex
     tests: list[FlakyTest] = field(default_factory=list)
     teardown: list[FlakyTeardown] = field(default_factory=list)
+    trails: dict[tuple[str, str], FailureTrail] = field(default_factory=dict)
+    """By each record's key and path."""
+
+    @property
+    def records(self) -> list[FlakyTest | FlakyTeardown]:
+        """Those of the teardowns, and then those of the tests."""
+        return [*self.teardown, *self.tests]
 
 
-def rank(runs: Sequence[HistoryRun], test_sets: Iterable[tuple[str, Sequence[int]]]) -> Flakiness:
+def rank(
+    runs: Sequence[HistoryRun], test_sets: Mapping[str, bytes], branch: str | None = None
+) -> Flakiness:
     """Return a record for each test and teardown that failed in these runs.
 
     `runs` must be in the order of `timeline.in_order`. `test_sets` is from `Store.test_sets`.
+    The runs of `branch`, by default the trunk, decide what is broken or fixed.
     """
-    index = RunIndex([run for run in runs if run.source != "job"])
+    index = RunIndex(runs, branch or trunk_of(runs))
+    id_finder = IdFinder()
     failures_by_subject: dict[tuple[str, str, str], FailuresByRun] = {}
     for position, run in enumerate(index.runs):
         for failure in run.failures:
-            subject = (failure.kind, failure.key, run.path)
+            path = run.path
+            if failure.kind == "test" and not run.environment:
+                path = id_finder.locate(failure.name, path).path
+            subject = (failure.kind, failure.key, path)
             failures_by_subject.setdefault(subject, {})[position] = failure
 
-    failed_tests = {id_of(key) for kind, key, _ in failures_by_subject if kind == "test"}
-    runs_and_tests = ((index.of_test_set[name], tests) for name, tests in test_sets)
-    runs_by_test = runs_of_each(failed_tests, runs_and_tests)
-
-    result = Flakiness()
-    for (kind, key, _), failures in failures_by_subject.items():
+    ids = {key: id_of(key) for kind, key, _ in failures_by_subject if kind == "test"}
+    runs_by_test = runs_of_each(set(ids.values()), _runs_and_tests(index, test_sets))
+    result = Flakiness(index)
+    for (kind, key, path), failures in failures_by_subject.items():
+        could_fail = runs_by_test[ids[key]] if kind == "test" else index.with_teardown
+        record, telling = _record(index, failures, could_fail, path)
+        result.trails[key, path] = FailureTrail(failures, telling)
         if kind == "test":
-            result.tests.append(_test_record(index, failures, runs_by_test[id_of(key)]))
+            result.tests.append(_test_record(record, failures, id_finder))
         else:
-            result.teardown.append(_teardown_record(index, failures))
+            result.teardown.append(_teardown_record(record, failures))
     result.tests.sort(key=_worst_first)
     result.teardown.sort(key=_worst_first)
     return result
@@ -119,25 +154,29 @@ def rank(runs: Sequence[HistoryRun], test_sets: Iterable[tuple[str, Sequence[int
 
 def by_key(result: Flakiness) -> dict[str, FailureRecord]:
     """Return the records of one suite by their keys. In several suites, a key may repeat."""
-    records: list[FailureRecord] = [*result.tests, *result.teardown]
-    return {record.key: record for record in records}
+    return {record.key: record for record in result.records}
 
 
-def _worst_first(record: FailureRecord) -> tuple[bool, float, int]:
-    return record.status == "fixed", -record.rate_low, -record.failures
+def _runs_and_tests(index: RunIndex, test_sets: Mapping[str, bytes]) -> list[tuple[RunSet, bytes]]:
+    """Pair each test set with its runs. Those of one job follow each other, being much alike."""
+    by_job = sorted(index.runs, key=lambda run: run.name)
+    names = dict.fromkeys(run.test_set for run in by_job if run.test_set)
+    return [(index.of_test_set[name], test_sets[name]) for name in names if name in test_sets]
 
 
-def _test_record(index: RunIndex, failures: FailuresByRun, ran: RunSet) -> FlakyTest:
+def _worst_first(record: FailureRecord) -> tuple[bool, bool, float, int]:
+    return record.gone, record.status == "fixed", -record.rate_low, -record.failures
+
+
+def _test_record(record: FailureRecord, failures: FailuresByRun, id_finder: IdFinder) -> FlakyTest:
     last = failures[max(failures)]
-    # A JUnit file names a test without its file, which no command takes, so prefer a real id.
-    real_ids = (failure.name for failure in failures.values() if ".py" in failure.name)
-    record = _record(index, failures, ran)
-    return FlakyTest(**fields_of(record), nodeid=next(real_ids, last.name), message=last.message)
+    real_ids = (failure.name for failure in failures.values() if names_a_file(failure.name))
+    nodeid = next(real_ids, None) or id_finder.locate(last.name, record.path).nodeid
+    return FlakyTest(**fields_of(record), nodeid=nodeid, message=last.message)
 
 
-def _teardown_record(index: RunIndex, failures: FailuresByRun) -> FlakyTeardown:
+def _teardown_record(record: FailureRecord, failures: FailuresByRun) -> FlakyTeardown:
     last = failures[max(failures)]
-    record = _record(index, failures, index.with_teardown)
     return FlakyTeardown(
         **fields_of(record),
         signature=last.key,
@@ -147,39 +186,54 @@ def _teardown_record(index: RunIndex, failures: FailuresByRun) -> FlakyTeardown:
     )
 
 
-def _record(index: RunIndex, failures: FailuresByRun, could_fail: RunSet) -> FailureRecord:
-    """Count the failures and passes of a test or teardown, which could fail in those runs."""
+def _record(
+    index: RunIndex, failures: FailuresByRun, could_fail: RunSet, path: str
+) -> tuple[FailureRecord, list[int]]:
+    """Count the failures and passes of a test or teardown, which could fail in those runs.
+
+    Return its record, and the value for `FailureTrail.telling`.
+    """
     failed = RunSet.of(failures)
     jobs = sorted({index.runs[position].job for position in failures})
     ran = failed
     for job in jobs:
         ran |= could_fail & index.of_job[job]
+    standing = standing_of(index, failures, ran.without(failed))
 
-    last = max(failures)
+    branch = None
+    shown = ran
+    if standing.status != "flaky" and standing.failed[0] in index.on_trunk:
+        branch = index.trunk
+        shown = ran & index.on_trunk
+    elif standing.status in ("new", "once"):
+        branch = index.runs[standing.failed[-1]].branch
+        shown = ran & index.of_branch[branch]
+
     runs = ran.count()
-    clean_runs = ran.after(last).count()
     rate_low, rate_high = stats.interval(len(failures), runs)
-    status, since_commit = status_of(index, failures, ran.without(failed))
     times = [index.runs[position].time for position in failures]
     signatures = [failure.signature for failure in failures.values() if failure.signature]
-    return FailureRecord(
+    record = FailureRecord(
+        **fields_of(standing.onset),
         runs=runs,
         failures=len(failures),
         rate=round(len(failures) / runs, 4),
         rate_low=rate_low,
         rate_high=rate_high,
-        status=status,
-        since_commit=since_commit,
+        status=standing.status,
+        branch=branch,
+        gone=standing.is_gone,
         first_seen=format_time(min(times)),
         last_seen=format_time(max(times)),
         jobs=jobs,
-        recent=_recent_marks(ran, failures),
-        clean_runs=clean_runs,
-        clean_runs_needed=stats.clean_runs_needed(len(failures), runs - clean_runs),
+        recent=_recent_marks(shown, failures),
+        clean_runs=standing.clean_runs,
+        clean_runs_needed=standing.clean_runs_needed,
         signatures=generalised(signatures)[:_MOST_SIGNATURES],
-        key=failures[last].key,
-        path=index.runs[last].path,
+        key=failures[max(failures)].key,
+        path=path,
     )
+    return record, standing.failed
 
 
 def _recent_marks(ran: RunSet, failures: FailuresByRun) -> str:

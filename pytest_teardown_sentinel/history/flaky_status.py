@@ -1,180 +1,198 @@
-"""Tells a flaky test from one that is broken, new or fixed, by when it failed and passed.
+"""Says whether a test is broken, flaky, new or fixed, from what `evidence` makes of its failures.
 
 Each suite is looked at alone, since a test that always fails on one platform is not flaky. The
-worst suite decides. Within a suite:
-
-1. Unless some commit had both outcomes, which proves flakiness, the failures are reduced to
-   separate evidence. All pushes to one branch are one *occasion*, as is one commit of the trunk. A
-   branch's failure is dropped if it came from the trunk or went to it.
-2. The failures that are left fall into *stretches*, with passes between them.
-3. A last stretch that still goes on, and is too long for the earlier rate, is "broken". Otherwise
-   several stretches, or both outcomes on one commit, are "flaky" until `stats.is_fixed` holds.
-   A single stretch was a plain bug: "fixed" if it has ended. A single failure is "new" or "once".
-
-For example, with F for a failure and a dot for a pass:
-
-    main    . . .     . F F
-    topic         F F
-
-The two pushes to `topic` are one occasion. It is dropped, because `main` failed next, probably on
-merging it. That leaves one stretch of two failures, which has not ended, so the test is "broken".
-Had the last two runs of `main` been `F .`, one failure would be left, and the status "once".
+worst suite that still runs it decides. Only the trunk's own runs can break a test or mend it.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from ..model import stats
-from ..model.history import HistoryFailure, HistoryRun
-from .run_set import NO_RUNS, RunSet
-from .timeline import trunk_of
+from .evidence import FailureEvidence, FailuresByRun, Stretch, weigh
+from .identity import failed_alike
+from .run_index import RunIndex
+from .run_set import RunSet
+from .timeline import Onset
 
 #: The worst first. docs/history.md says what each means.
 FlakyStatus = Literal["broken", "flaky", "new", "once", "fixed"]
-#: How one test or teardown failed, by the position of each run that it failed in, in order.
-FailuresByRun = dict[int, HistoryFailure]
+_RANKS = {status: rank for rank, status in enumerate(get_args(FlakyStatus))}
 
 
-class StatusSince(NamedTuple):
-    """A status, and for "broken" and "new" the commit at which it began."""
+@dataclass(kw_only=True)
+class Standing:
+    """How a test or a teardown stands."""
 
     status: FlakyStatus
-    commit: str | None = None
+    failed: list[int]
+    """The positions of the failures that the status rests on."""
+    clean_runs: int
+    clean_runs_needed: int
+    onset: Onset = field(default_factory=Onset)
+    is_gone: bool = False
+    """It no longer runs."""
 
 
-class RunIndex:
-    """An ordered list of runs, with the sets of those that have something in common."""
-
-    def __init__(self, runs: Sequence[HistoryRun]) -> None:
-        self.runs = runs
-        self.of_job: dict[str, RunSet] = defaultdict(RunSet)
-        self.of_commit: dict[str | None, RunSet] = defaultdict(RunSet)
-        self.of_test_set: dict[str | None, RunSet] = defaultdict(RunSet)
-        self.on_trunk = NO_RUNS
-        """Those that name no branch count as the trunk's."""
-        self.with_teardown = NO_RUNS
-        """Those that could show a teardown failure: our own reports, unless cancelled."""
-
-        trunk = trunk_of(runs)
-        for position, run in enumerate(runs):
-            this_run = RunSet.of([position])
-            self.of_job[run.job] |= this_run
-            self.of_test_set[run.test_set] |= this_run
-            if run.commit:
-                self.of_commit[run.commit] |= this_run
-            if run.branch in (None, trunk):
-                self.on_trunk |= this_run
-            if run.source == "report" and run.conclusion != "pending":
-                self.with_teardown |= this_run
-
-    def occasion_of(self, position: int) -> str | int | None:
-        """Return a value that is equal for runs whose failures count only once.
-
-        A branch that breaks a test fails on each push, between the passes of other branches. Push
-        by push, that would look flaky.
-        """
-        run = self.runs[position]
-        if position in self.on_trunk:
-            return run.commit or position
-        return run.branch
-
-
-def status_of(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> StatusSince:
-    """Return the status of a test or a teardown in the worst of the suites that it failed in."""
+def standing_of(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> Standing:
+    """Return how a test or a teardown stands in the worst of the suites that it failed in."""
     failures_by_job: dict[str, FailuresByRun] = {}
     for position, failure in failures.items():
         failures_by_job.setdefault(index.runs[position].job, {})[position] = failure
-    statuses = [
-        _status_in_suite(index, jobs_failures, passed & index.of_job[job])
-        for job, jobs_failures in failures_by_job.items()
-    ]
-    worst = min(statuses, key=lambda found: get_args(FlakyStatus).index(found.status))
-    if worst.status == "once":
-        last_failures = [max(jobs_failures) for jobs_failures in failures_by_job.values()]
-        occasions = {index.occasion_of(position) for position in last_failures}
-        if len(occasions) > 1:  # once here and once there is twice
-            return StatusSince("flaky")
+    standings = []
+    for job, jobs_failures in failures_by_job.items():
+        jobs_passes = passed & index.of_job[job]
+        standing = _in_suite(index, jobs_failures, jobs_passes)
+        standing.is_gone = index.is_gone(job, jobs_passes | RunSet.of(jobs_failures))
+        standings.append(standing)
+
+    worst = min(standings, key=_worst_first)
+    if worst.status == "once" and len(standings) > 1:
+        return _across_suites(index, failures, standings) or worst
+    if worst.status in ("broken", "flaky"):
+        alike = [standing for standing in standings if standing.status == worst.status]
+        worst.failed = sorted(position for standing in alike for position in standing.failed)
     return worst
 
 
-def _status_in_suite(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> StatusSince:
-    """Return the status from the failures and passes of one suite."""
-    with_both_outcomes = _with_both_outcomes(index, failures, passed)
-    failed = list(failures)
-    if not with_both_outcomes:
-        last_by_occasion = {index.occasion_of(position): position for position in failed}
-        failed = _separate_evidence(index, sorted(last_by_occasion.values()), passed)
-
-    stretch = _last_stretch(failed, passed)
-    earlier_failures = len(failed) - len(stretch)
-    clean_runs = passed.after(failed[-1]).count()
-
-    keeps_failing = not clean_runs and len(stretch) > 1 and with_both_outcomes.isdisjoint(stretch)
-    if keeps_failing:
-        earlier_rate = earlier_failures / max(earlier_failures + passed.count(), 1)
-        if stats.is_test_broken(earlier_rate, len(stretch)):
-            return StatusSince("broken", index.runs[stretch[0]].commit)
-
-    if with_both_outcomes or earlier_failures:
-        runs_until_last_failure = len(failed) + passed.before(failed[-1]).count()
-        if stats.is_fixed(len(failed), runs_until_last_failure, clean_runs):
-            return StatusSince("fixed")
-        return StatusSince("flaky")
-
-    if clean_runs:
-        return StatusSince("fixed" if len(stretch) > 1 else "once")
-
-    occasion = index.occasion_of(failed[0])
-    first_push = min(position for position in failures if index.occasion_of(position) == occasion)
-    return StatusSince("new", index.runs[first_push].commit)
+def _worst_first(standing: Standing) -> tuple[bool, int, int, bool, int]:
+    """Rank by status, then by how far it is from a cure, then by how well its start is known."""
+    runs_to_go = standing.clean_runs_needed - standing.clean_runs
+    if standing.onset.first_failed_commit:
+        runs_to_go = 0
+    is_vague = standing.onset.since_commit is None
+    return standing.is_gone, _RANKS[standing.status], -runs_to_go, is_vague, standing.failed[0]
 
 
-def _with_both_outcomes(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> set[int]:
-    """Return the positions of the failures whose code also passed, in a retry or another run."""
-    positions = set()
-    for position, failure in failures.items():
-        same_commit = index.of_commit[index.runs[position].commit]
-        if failure.recovered or same_commit & passed:
-            positions.add(position)
-    return positions
+def _across_suites(
+    index: RunIndex, failures: FailuresByRun, standings: list[Standing]
+) -> Standing | None:
+    """Return a flaky standing if a test has failed once here and once there, which is twice."""
+    by_occasion = {}
+    for standing in standings:
+        if standing.status == "once" and len(standing.failed) == 1 and not standing.is_gone:
+            (position,) = standing.failed
+            run = index.runs[position]
+            occasion = (run.commit or run.key) if position in index.on_trunk else run.branch
+            if not run.edits:
+                by_occasion[occasion] = standing
+    if len(by_occasion) < 2:
+        return None
+    failed = sorted(standing.failed[0] for standing in by_occasion.values())
+    if not any(failed_alike(failures[failed[-1]], failures[other]) for other in failed[:-1]):
+        return None
+    furthest = min(by_occasion.values(), key=_worst_first)
+    if furthest.clean_runs >= furthest.clean_runs_needed:
+        return None
+    return Standing(
+        status="flaky",
+        failed=failed,
+        clean_runs=furthest.clean_runs,
+        clean_runs_needed=furthest.clean_runs_needed,
+    )
 
 
-def _separate_evidence(index: RunIndex, failed: list[int], passed: RunSet) -> list[int]:
-    """Drop the failures that are no separate evidence of flakiness.
-
-    Those are the ones on a branch while the trunk had the same failure, and one that the trunk
-    showed next, probably after merging that branch.
-    """
+def _in_suite(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> Standing:
+    """Return the standing from the failures and passes of one suite."""
+    evidence = weigh(index, failures, passed)
     trunk_passes = passed & index.on_trunk
-    trunk_failures: list[int] = []
-    kept: list[int] = []
-    for position in failed:
-        trunk_is_broken = False
-        if trunk_failures:
-            trunk_is_broken = not trunk_passes.any_between(trunk_failures[-1], position)
-        if position in index.on_trunk:
-            follows_a_branch = bool(kept) and kept[-1] not in index.on_trunk
-            if follows_a_branch and not trunk_is_broken:
-                kept.pop()
-            trunk_failures.append(position)
-            kept.append(position)
-        elif not trunk_is_broken:
-            kept.append(position)
+    trunk_failures = [position for position in failures if position in index.on_trunk]
+    # A test that the trunk has never run can be mended by any branch.
+    curing_passes = trunk_passes if trunk_passes or trunk_failures else passed
 
-    # One breakage of the trunk, since mended, is no precedent for a later failure on one branch.
-    if len(trunk_failures) > 1 and kept[:-1] == trunk_failures:
-        was_one_breakage = not trunk_passes.any_between(trunk_failures[0], trunk_failures[-1])
-        if was_one_breakage:
-            return [kept[-1]]
-    return kept
+    def standing(status: FlakyStatus, failed: list[int]) -> Standing:
+        runs_so_far = len(failed) + passed.before(failed[-1]).count()
+        return Standing(
+            status=status,
+            failed=failed,
+            clean_runs=curing_passes.after(failed[-1]).count(),
+            clean_runs_needed=stats.clean_runs_needed(len(failed), runs_so_far),
+        )
+
+    if evidence.breakages and evidence.breakages[-1] is evidence.ongoing:
+        broken = standing("broken", _with_its_copies(evidence.ongoing, failures))
+        broken.onset = _onset_on_trunk(index, evidence.ongoing[0], trunk_passes)
+        return broken
+
+    if _shows_flakiness(evidence.signs, evidence):
+        flaky = standing("flaky", _positions(evidence.signs))
+        if _may_be_stale(index, evidence) and _shows_flakiness(evidence.signs[:-1], evidence):
+            without_it = standing("flaky", _positions(evidence.signs[:-1]))
+            if _is_cured(without_it):
+                flaky = without_it
+        if _is_cured(flaky):
+            flaky.status = "fixed"
+        return flaky
+
+    if evidence.ongoing:
+        new = standing("new", evidence.ongoing)
+        new.onset = _onset_on_trunk(index, evidence.ongoing[0], trunk_passes)
+        return new
+    if evidence.breakages and evidence.breakages[-1][-1] == trunk_failures[-1]:
+        return standing("fixed", evidence.breakages[-1])
+    if trunk_failures:
+        return standing("once", _positions(evidence.signs) or trunk_failures)
+
+    last = max(failures)
+    if passed.after(last):
+        return standing("once", list(failures))
+    last_run = index.runs[last]
+    on_its_branch = [
+        position for position in failures if position in index.of_branch[last_run.branch]
+    ]
+    new = standing("new", on_its_branch)
+    if not last_run.edits:
+        new.onset = _onset_on_branch(index, on_its_branch, passed)
+    return new
 
 
-def _last_stretch(failed: list[int], passed: RunSet) -> list[int]:
-    """Return the last of these failures, back to where a pass comes between two."""
-    start = len(failed) - 1
-    while start > 0 and not passed.any_between(failed[start - 1], failed[start]):
-        start -= 1
-    return failed[start:]
+def _positions(stretches: list[Stretch]) -> list[int]:
+    return sorted(position for stretch in stretches for position in stretch)
+
+
+def _shows_flakiness(signs: list[Stretch], evidence: FailureEvidence) -> bool:
+    """Return True if these signs are enough to call a test flaky."""
+    is_long = any(len(stretch) > 1 for stretch in signs)  # and yet no breakage, by its rate
+    return bool(evidence.proofs) or len(signs) > 1 or is_long
+
+
+def _may_be_stale(index: RunIndex, evidence: FailureEvidence) -> bool:
+    """Return True if the last sign is one branch's failure, which may lack the trunk's cure."""
+    last = evidence.signs[-1]
+    return last[-1] not in index.on_trunk and set(last).isdisjoint(evidence.proofs)
+
+
+def _is_cured(standing: Standing) -> bool:
+    return standing.clean_runs >= standing.clean_runs_needed
+
+
+def _with_its_copies(breakage: Stretch, failures: FailuresByRun) -> list[int]:
+    """Return the trunk's ongoing breakage, and the failures that branches have taken from it."""
+    own = set(breakage)
+    original = failures[breakage[-1]]
+    later = (position for position in failures if position >= breakage[0])
+    return [place for place in later if place in own or failed_alike(failures[place], original)]
+
+
+def _onset_on_trunk(index: RunIndex, first: int, trunk_passes: RunSet) -> Onset:
+    """Return when the trunk's stretch that has this first failure began."""
+    run = index.runs[first]
+    previous = index.previous_commit.get(run.commit or "")
+    last_pass = trunk_passes.before(first).last()
+    if last_pass is None:  # the commit is to blame only if it has added the test
+        return Onset.between(None, run.commit, is_next=index.has_run(run.job, previous))
+    last_passed = index.runs[last_pass].commit
+    is_next = previous is not None and previous == last_passed
+    return Onset.between(last_passed, run.commit, is_next=is_next)
+
+
+def _onset_on_branch(index: RunIndex, failed: list[int], passed: RunSet) -> Onset:
+    """Return when the failures at the end of a branch began. Its first push counts as one step."""
+    own_passes = passed & index.of_branch[index.runs[failed[-1]].branch]
+    last_pass = own_passes.last()
+    if last_pass is None:
+        has_passed_on_trunk = bool(passed & index.on_trunk)
+        return Onset.between(None, index.runs[failed[0]].commit, is_next=has_passed_on_trunk)
+    first = min(position for position in failed if position > last_pass)
+    return Onset.between(index.runs[last_pass].commit, index.runs[first].commit, is_next=True)

@@ -10,9 +10,10 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
+from ..identity.failure import same_failure
 from ..model import nodeids
 from ..model.attempt import Build
-from ..model.history import HistoryRun
+from ..model.history import HistoryFailure, HistoryRun
 from ..model.report import Case
 from .shard_names import jobs_of
 
@@ -48,6 +49,27 @@ def key_of(test: Case) -> str:
     return ".".join(nodeids.junit_names(name_of(test), test.classname))
 
 
+def key_of_id(nodeid: str) -> str:
+    """Return the key of the test with this id, which may be pytest's or a JUnit file's."""
+    return ".".join(nodeids.junit_names(nodeids.without_group(nodeid)))
+
+
+def function_of(test: Case) -> str:
+    """Return a test's id without its parameters."""
+    return nodeids.without_parameters(name_of(test))
+
+
+def failed_alike(failure: HistoryFailure, other: HistoryFailure) -> bool:
+    """Return True if the same thing failed twice, and in the same way as far as we know."""
+    if failure.key != other.key:
+        return False
+    if not failure.signature or not other.signature:  # JUnit files and old rows do not say how
+        return True
+    if failure.signature == other.signature:
+        return True
+    return same_failure(failure.signature, other.signature, "broad")
+
+
 def branch_of(build: Build) -> str | None:
     """Return a build's branch. A fork's is "owner:branch", since its main is not ours."""
     if build.fork:
@@ -77,12 +99,13 @@ def job_key(name: str) -> str:
     return re.split(r" [(\[]", without_workflow)[0]
 
 
-def identify(runs: Sequence[HistoryRun]) -> None:
+def identify(runs: Sequence[HistoryRun], sharded_jobs: Sequence[str] = ()) -> None:
     """Set each run's `job` to the name of its suite, and fill in its `path`.
 
     It takes all of the runs, because a name says only what tells a job's suites apart.
+    `sharded_jobs` are those in whose names, by the user's word, a bare number is a shard.
     """
-    jobs = jobs_of((run.name, run.commit) for run in runs)
+    jobs = jobs_of(((run.name, run.commit) for run in runs), sharded_jobs)
     environments_by_job: dict[str, set[str]] = {}
     for run in runs:
         if run.environment:

@@ -12,18 +12,15 @@ from typing import Any
 from ..folder import report_file
 from ..folder.listing import is_alive
 from ..model import layout
-from ..model.attempt import Build
-from ..model.codec import decode, parse_json
 from ..model.errors import InputError
-from ..model.history import HistoryFailure, HistoryRun
-from ..model.report import Case, Report
-from ..model.times import parse_time
-from ..model.verdicts import GREEN
+from ..model.history import HistoryRun
+from ..model.report import Report
 from ..readers import jobs, junit
-from ..readers.junit import JunitFile, JunitRun
+from ..readers.junit import JunitFile
 from ..readers.log_rules import verdict_of_line
 from ..readers.text import read_text
-from .reports import UNNAMED_JOB, add_build, add_tests, run_of
+from . import junit_runs
+from .reports import UNNAMED_JOB, run_of
 
 #: In a folder we read the files with these suffixes, and those with none.
 _SUFFIXES = (".xml", ".json", ".jsonl", ".ndjson", ".txt")
@@ -50,19 +47,14 @@ class RunOverrides:
 
 
 def files_of(named: Sequence[Path]) -> list[Path]:
-    """Return the files to read, for the files and folders that the user has named.
-
-    If there is a report among them, it stands for the JUnit files that have our sidecar.
-    """
+    """Return the files to read, for the files and folders that the user has named."""
     found = []
     for path in named:
         if path.is_dir():
             found += _files_in(path)
         else:
             found.append(path)
-    if any(path.name == layout.REPORT for path in found):
-        return [path for path in found if not _sidecar_of(path).is_file()]
-    return found
+    return list(dict.fromkeys(junit_runs.file_with_tests(path) for path in found))
 
 
 def is_database(path: Path) -> bool:
@@ -73,10 +65,6 @@ def is_database(path: Path) -> bool:
             return path.is_file() and file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
     except OSError:
         return False
-
-
-def _sidecar_of(path: Path) -> Path:
-    return path.parent / f"{path.name.removesuffix('.xml')}.sentinel.xml"
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -137,7 +125,9 @@ def read_runs(
 
 
 def _apply_given(run: HistoryRun, given: RunOverrides) -> None:
-    run.commit = given.commit or run.commit
+    if given.commit and not (run.commit or "").startswith(given.commit):
+        run.commit = given.commit
+        run.edits = None  # they were edits of the other commit
     run.branch = given.branch or run.branch
     if given.time is not None:
         run.time = given.time
@@ -194,32 +184,9 @@ def _is_report(data: dict[str, Any]) -> bool:
 
 
 def _from_junit(text: str, path: Path, given: RunOverrides, modified: float) -> list[HistoryRun]:
-    """Return the run of a JUnit file with its sidecar, or each of the runs in our merged.xml."""
-    file = _parse_whole_junit(text)
-    is_sidecar = bool(file.properties) and not file.tests
-    if is_sidecar:  # it is read together with the file that it belongs to
-        return []
-    sidecar = JunitFile()
-    if _sidecar_of(path).is_file():
-        sidecar = junit.parse(read_text(_sidecar_of(path)))
-
     # Two runs may write the very same file, so what the user says of it counts too.
     digest = _digest(text.replace("\r\n", "\n").strip(), given.commit, given.job, given.time)
-    time = parse_time(file.timestamp) or modified
-    has_own_session = file.session is not None and not file.runs
-    runs = []
-    for properties, tests in file.runs or [JunitRun(sidecar.properties, file.tests)]:
-        run = HistoryRun(
-            key=f"junit:{digest}", source="junit", name="", conclusion="success", time=time
-        )
-        add_tests(run, tests)
-        if has_own_session or any(not failure.recovered for failure in run.failures):
-            run.conclusion = "failure"
-        if "sentinel_run" in properties:
-            _add_our_properties(run, properties, tests)
-        _add_sidecars_failure(run, sidecar)
-        runs.append(run)
-    return runs
+    return junit_runs.runs_in(_parse_whole_junit(text), path, digest, modified)
 
 
 def _parse_whole_junit(text: str) -> JunitFile:
@@ -233,32 +200,3 @@ def _parse_whole_junit(text: str) -> JunitFile:
     if file.damage:
         raise InputError(f"it is {file.damage}")
     return file
-
-
-def _add_our_properties(run: HistoryRun, properties: dict[str, str], tests: Sequence[Case]) -> None:
-    """Fill in a run from the properties that we write into JUnit.
-
-    It gets the key of the run's report, and so stands in for that until the report is ingested.
-    """
-    run.key = f"report:{properties['sentinel_run']}"
-    # The first attempt's file has the failures, so a green retry's file must not replace it.
-    run.completeness = 1 if run.failures else 0
-    add_build(run, decode(Build, parse_json(properties.get("sentinel_build", "{}"))))
-    run.verdict = properties.get("verdict")
-    run.duration = sum(test.duration for test in tests)
-    if run.verdict != "interrupted":
-        run.conclusion = "success" if run.verdict in GREEN else "failure"
-    if run.verdict == "flaky":
-        for failure in run.failures:
-            failure.recovered = True
-
-
-def _add_sidecars_failure(run: HistoryRun, sidecar: JunitFile) -> None:
-    """Fail a run if its sidecar does. Without the report, nothing else says how the run ended."""
-    if sidecar.session is None or sidecar.session.outcome != "failed":
-        return
-    run.conclusion = "failure"
-    run.verdict = sidecar.properties.get("verdict")
-    if signature := sidecar.properties.get("signature"):
-        summary = sidecar.session.attempts[-1].message
-        run.failures.append(HistoryFailure("teardown", key=signature, name=summary))

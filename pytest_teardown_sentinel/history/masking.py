@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..model.history import HistoryFailure
+from ..model.structs import replace
 from ..system.secrets import mask_addresses, scrub
 
 
@@ -21,6 +20,10 @@ def masked_failure(failure: HistoryFailure) -> HistoryFailure:
     kept = replace(failure, message=masked_text(failure.message))
     if failure.signature:
         kept.signature = masked_text(failure.signature)
+    if failure.stack:
+        kept.stack = masked_text(failure.stack)
+    if failure.arguments:
+        kept.arguments = masked_text(failure.arguments)
     if failure.kind != "test":
         kept.key = masked_text(failure.key)
         kept.name = masked_text(failure.name)

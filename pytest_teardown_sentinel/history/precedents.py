@@ -39,13 +39,13 @@ def look_up(report: Report, location: str) -> list[Precedent]:
         for run in runs:
             run.failures = [failure for failure in run.failures if failure.key in own_keys]
         runs = [run for run in runs if _is_independent(run, own, base)]
-        test_sets = []
+        test_sets = {}
         if any(run.failures for run in runs):
-            test_sets = list(store.test_sets(runs))
+            test_sets = store.test_sets(runs)
 
-    base_runs = [run for run in runs if run.branch == base]
-    records = flakiness.by_key(flakiness.rank(runs, test_sets))
-    base_records = flakiness.by_key(flakiness.rank(base_runs, test_sets))
+    base_runs = [run for run in runs if run.branch == base and not run.edits]
+    records = flakiness.by_key(flakiness.rank(runs, test_sets, base))
+    base_records = flakiness.by_key(flakiness.rank(base_runs, test_sets, base))
     # A precedent names its test as the report does, which may be with xdist's group.
     reported_ids = {key_of(test): test.nodeid for test in failed_tests}
     precedents = []

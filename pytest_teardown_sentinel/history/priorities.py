@@ -1,6 +1,7 @@
-"""Works out what each fault has cost, and which to fix first.
+"""Tells the story of each fault: what it has cost, and what to do. Says which to fix first.
 
-Tests that always fail together and alike probably have one cause, so they count as one fault.
+Tests that always fail together and alike probably have one cause, so they count as one fault. So
+do a crash and the test that it keeps ending.
 """
 
 from __future__ import annotations
@@ -15,9 +16,16 @@ from ..identity.failure import FailureId, failure_key
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.times import format_time
 from .flakiness import Flakiness, FlakyTeardown, FlakyTest
+from .identity import key_of_id
+from .locating import names_a_file
 
 #: A story lists at most so many runs, and so many distinct failures.
 _MOST_LISTED = 10
+#: How long the command for a crash may search, in seconds.
+_SEARCH_SECONDS = 600
+
+#: Takes a path or a node id from the repository's top.
+OwnerOf = Callable[[str], str | None]
 
 
 @dataclass
@@ -29,6 +37,10 @@ class FailedRun:
     branch: str | None
     job: str
     recovered: bool
+    edited: bool
+    """It had uncommitted edits."""
+    ci_run: str | None
+    """The id of its pipeline or workflow run."""
 
 
 @dataclass
@@ -36,20 +48,25 @@ class Story:
     """All that `history show` says about one test or teardown."""
 
     record: FlakyTest | FlakyTeardown
-    name: str
     failed_builds: int
+    """By the failures that its status rests on, and so not by older bugs or one branch's own."""
     seconds_lost: float
-    """The time of the runs that it turned red. A run's failures share it."""
+    """The time of those builds' runs. A run's failures share it."""
     began: FailedRun
+    """The first of those failures."""
     failed_runs: list[FailedRun]
     """The latest, oldest first."""
     distinct: dict[str, int]
-    """How often it failed in each way."""
+    """How often it failed in each of its most common ways."""
+    stack: str | None
+    """For a crash or a hang, or a test that one has ended, the latest that is known."""
+    suspect: str | None
+    """For those, the test to blame, and how sure that is."""
     owner: str | None
-    command: str
-    """What to run to find its cause."""
+    command: str | None
+    """What to run in the repository's top to find its cause. None for another runner's test."""
     together: str
-    """Equal for tests that have failed in the same runs with the same message."""
+    """Equal for the stories that seem to have one cause."""
 
 
 @dataclass
@@ -66,83 +83,129 @@ class _Occurrence(NamedTuple):
 
     run: HistoryRun
     failure: HistoryFailure
-    seconds: float
-    """Its share of the run's time."""
 
 
 def stories(
-    result: Flakiness, runs: Sequence[HistoryRun], owner_of: Callable[[str], str | None]
+    result: Flakiness, records: Sequence[FlakyTest | FlakyTeardown], owner_of: OwnerOf
 ) -> list[Story]:
-    """Return the story of each record.
-
-    `runs` must be in order. `owner_of` takes a path or a node id from the repository's top.
-    """
-    occurrences: dict[tuple[str, str], list[_Occurrence]] = {}
-    for run in runs:
-        if run.source == "job":
-            continue
-        lasting_failures = [failure for failure in run.failures if not failure.recovered]
-        share = (run.duration or 0) / max(len(lasting_failures), 1)
-        for failure in run.failures:
-            occurrence = _Occurrence(run, failure, share)
-            occurrences.setdefault((failure.key, run.path), []).append(occurrence)
-    records: list[FlakyTest | FlakyTeardown] = [*result.teardown, *result.tests]
-    return [_story(record, occurrences[record.key, record.path], owner_of) for record in records]
+    """Return the story of each of these records of a result."""
+    teller = _Teller(result, owner_of)
+    return [teller.story_of(record) for record in records]
 
 
-def prioritise(all_stories: Sequence[Story]) -> list[Priority]:
+def prioritise(all_stories: Sequence[Story], trunk: str | None) -> list[Priority]:
     """Return what is still worth fixing, by the builds that it failed and then by their time."""
     groups: dict[str, list[Story]] = {}
     for story in all_stories:
-        if story.record.status not in ("fixed", "once"):
+        if _is_worth_fixing(story, trunk):
             groups.setdefault(story.together, []).append(story)
     priorities = []
     for group in groups.values():
         # They failed the same builds, but each has only its share of the time.
         seconds_lost = sum(story.seconds_lost for story in group)
-        priorities.append(Priority(group, group[0].failed_builds, seconds_lost))
+        failed_builds = max(story.failed_builds for story in group)
+        priorities.append(Priority(group, failed_builds, seconds_lost))
     priorities.sort(key=lambda priority: (-priority.failed_builds, -priority.seconds_lost))
     return priorities
 
 
-def _story(
-    record: FlakyTest | FlakyTeardown,
-    occurrences: list[_Occurrence],
-    owner_of: Callable[[str], str | None],
-) -> Story:
-    """Return the story of one record, from each time that it failed."""
-    if isinstance(record, FlakyTest):
-        name = record.nodeid
-        place = record.nodeid
-        command = shlex.join(["teardown-sentinel", "diagnose", record.nodeid])
-        message_key = failure_key(FailureId(message=record.message), "message")
-        run_keys = [occurrence.run.key for occurrence in occurrences]
-        together = ascii((message_key, run_keys))
-    else:
-        name = record.summary
-        place = (record.culprit or "").partition(":")[0]
-        command = f"teardown-sentinel bisect --finding {record.signature}"
-        together = record.key
-    if record.path:
-        command = f"cd {shlex.quote(record.path)} && {command}"
-    owner = None
-    if place:
-        owner = owner_of(f"{record.path}/{place}".lstrip("/"))
+def _is_worth_fixing(story: Story, trunk: str | None) -> bool:
+    """Return True if something still fails for the whole team, and not for one branch's author."""
+    record = story.record
+    if record.gone:
+        return False
+    if record.status == "new":
+        return record.branch == trunk and not story.began.edited
+    return record.status in ("broken", "flaky")
 
-    costly = [occurrence for occurrence in occurrences if _turned_red(occurrence)]
-    ways = Counter(failure.signature or failure.message for _, failure, _ in occurrences)
-    return Story(
-        record=record,
-        name=name,
-        failed_builds=len({_build_of(occurrence.run) for occurrence in costly}),
-        seconds_lost=round(sum(occurrence.seconds for occurrence in costly), 1),
-        began=_listed(occurrences[0]),
-        failed_runs=[_listed(occurrence) for occurrence in occurrences[-_MOST_LISTED:]],
-        distinct=dict(ways.most_common(_MOST_LISTED)),
-        owner=owner,
-        command=command,
-        together=together,
-    )
+
+class _Teller:
+    """Makes the stories of one result."""
+
+    def __init__(self, result: Flakiness, owner_of: OwnerOf) -> None:
+        self._result = result
+        self._owner_of = owner_of
+        self._teardowns = {(record.key, record.path): record for record in result.teardown}
+        self._seconds_each: dict[str, float] = {}
+        """For each run, by its key, the share of its time that each lasting failure bears."""
+        self._faults_by_victim: dict[tuple[str, str], HistoryFailure] = {}
+        """By the keys of the run and of the test."""
+        for run in result.index.runs:
+            lasting = sum(not failure.recovered for failure in run.failures)
+            self._seconds_each[run.key] = (run.duration or 0) / max(lasting, 1)
+            for failure in run.failures:
+                if failure.victim:
+                    self._faults_by_victim[run.key, key_of_id(failure.victim)] = failure
+
+    def story_of(self, record: FlakyTest | FlakyTeardown) -> Story:
+        """Return the story of one record, from each time that it failed."""
+        runs = self._result.index.runs
+        failures, positions = self._result.trails[record.key, record.path]
+        occurrences = [_Occurrence(runs[place], failure) for place, failure in failures.items()]
+        telling = [_Occurrence(runs[place], failures[place]) for place in positions]
+        costly = [occurrence.run for occurrence in telling if _turned_red(occurrence)]
+        ways = Counter(failure.signature or failure.message for failure in failures.values())
+
+        faults = self._faults_of(record, occurrences)
+        fault_record = self._teardowns.get((faults[-1].key, record.path)) if faults else None
+        together = ascii((_masked_message(record), positions))
+        if fault_record and len(faults) == len(occurrences):
+            together = fault_record.key
+        return Story(
+            record=record,
+            failed_builds=len({_build_of(run) for run in costly}),
+            seconds_lost=round(sum(self._seconds_each[run.key] for run in costly), 1),
+            began=_listed(telling[0]),
+            failed_runs=[_listed(occurrence) for occurrence in occurrences[-_MOST_LISTED:]],
+            distinct=dict(ways.most_common(_MOST_LISTED)),
+            stack=next((fault.stack for fault in reversed(faults) if fault.stack), None),
+            suspect=fault_record.culprit if fault_record else None,
+            owner=self._owner(record),
+            command=_command(record, occurrences[-1].failure),
+            together=together,
+        )
+
+    def _faults_of(
+        self, record: FlakyTest | FlakyTeardown, occurrences: list[_Occurrence]
+    ) -> list[HistoryFailure]:
+        """Return a teardown's own failures, or the crashes and hangs that have ended a test."""
+        if isinstance(record, FlakyTeardown):
+            return [occurrence.failure for occurrence in occurrences]
+        found = (self._faults_by_victim.get((run.key, record.key)) for run, _ in occurrences)
+        return [fault for fault in found if fault]
+
+    def _owner(self, record: FlakyTest | FlakyTeardown) -> str | None:
+        """Return the owners of a test's file, or of a fault's culprit. Nobody owns a mere name."""
+        if isinstance(record, FlakyTest):
+            place = record.nodeid
+        else:
+            place = (record.culprit or "").partition(":")[0]
+        if not names_a_file(place):
+            return None
+        return self._owner_of(f"{record.path}/{place}".lstrip("/"))
+
+
+def _masked_message(record: FlakyTest | FlakyTeardown) -> str:
+    if isinstance(record, FlakyTeardown):
+        return record.key
+    return failure_key(FailureId(message=record.message), "message")
+
+
+def _command(record: FlakyTest | FlakyTeardown, latest: HistoryFailure) -> str | None:
+    """Return a command that looks for the cause in any checkout, with no report at hand."""
+    if isinstance(record, FlakyTeardown):
+        command = f"teardown-sentinel run --investigate={_SEARCH_SECONDS}"
+        if latest.arguments:
+            command += f" -- {latest.arguments}"
+    elif not names_a_file(record.nodeid):
+        return None
+    elif "::" in record.nodeid:
+        command = shlex.join(["teardown-sentinel", "diagnose", record.nodeid])
+    else:  # the file could not be collected
+        command = shlex.join(["pytest", "--collect-only", record.nodeid])
+    if record.path:
+        return f"cd {shlex.quote(record.path)} && {command}"
+    return command
 
 
 def _turned_red(occurrence: _Occurrence) -> bool:
@@ -162,4 +225,6 @@ def _listed(occurrence: _Occurrence) -> FailedRun:
         branch=run.branch,
         job=run.job,
         recovered=occurrence.failure.recovered,
+        edited=run.edits is not None,
+        ci_run=run.pipeline,
     )

@@ -14,4 +14,4 @@ def flaky_in(location: str, path: str) -> Flakiness:
     """
     with open_store(location) as store, store.transaction():
         runs = [run for run in store.runs() if run.path == path or not run.environment]
-        return flakiness.rank(timeline.in_order(runs), store.test_sets())
+        return flakiness.rank(timeline.in_order(runs), store.test_sets(runs))

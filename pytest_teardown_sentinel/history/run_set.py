@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+from .test_sets import changed_ids
 
 
 class RunSet(int):
@@ -21,13 +23,13 @@ class RunSet(int):
         return cls(bits)
 
     def __and__(self, other: int) -> RunSet:
-        return RunSet(super().__and__(other))
+        return RunSet(int.__and__(self, other))
 
     def __or__(self, other: int) -> RunSet:
-        return RunSet(super().__or__(other))
+        return RunSet(int.__or__(self, other))
 
     def __xor__(self, other: int) -> RunSet:
-        return RunSet(super().__xor__(other))
+        return RunSet(int.__xor__(self, other))
 
     def __contains__(self, position: int) -> bool:
         return bool((self >> position) & 1)
@@ -46,46 +48,46 @@ class RunSet(int):
 
     def after(self, position: int) -> RunSet:
         """Return its runs that are later than a position."""
-        return self ^ self.before(position + 1)
+        return self & (-1 << (position + 1))
 
     def any_between(self, start: int, end: int) -> bool:
         """Return True if it has a run that is later than `start` and earlier than `end`."""
         return bool(self.before(end) >> (start + 1))
 
+    def last(self) -> int | None:
+        """Return the position of its last run, or None if it is empty."""
+        return self.bit_length() - 1 if self else None
+
     def latest(self, most: int) -> list[int]:
         """Return the positions of its last few runs, oldest first."""
         positions: list[int] = []
-        remaining = self
+        remaining = int(self)
         while remaining and len(positions) < most:
             last = remaining.bit_length() - 1
             positions.append(last)
-            remaining = remaining.before(last)
+            remaining ^= 1 << last
         return positions[::-1]
 
 
 NO_RUNS = RunSet()
 
 
-def runs_of_each(
-    wanted: set[int], test_sets: Iterable[tuple[RunSet, Sequence[int]]]
-) -> dict[int, RunSet]:
+def runs_of_each(wanted: set[int], test_sets: Iterable[tuple[RunSet, bytes]]) -> dict[int, RunSet]:
     """Return, for the id of each wanted test, the runs that had it.
 
-    `test_sets` pairs each set of tests with the runs that had it. No run is in two pairs.
+    `test_sets` pairs each packed set of tests with the runs that had it. No run is in two pairs.
+    It is quickest if sets that are alike follow each other.
 
     Adding those runs to each of a set's tests would be slow. But the sets are much alike, so a
     test is touched only when it comes or goes. It was in just those runs that were added to
     `so_far` between the two moments, and `^` with `so_far` at both moments leaves exactly those.
     """
-    ran = dict.fromkeys(wanted, NO_RUNS)
-    so_far = NO_RUNS
-    absent = wanted
-    for runs, tests in test_sets:
-        now_absent = wanted.difference(tests)
-        for test in absent ^ now_absent:
+    ran = dict.fromkeys(wanted, 0)
+    so_far = 0
+    previous = b""
+    for runs, packed in [*test_sets, (NO_RUNS, b"")]:  # in the end, every test goes
+        for test in wanted & changed_ids(previous, packed):
             ran[test] ^= so_far
-        absent = now_absent
-        so_far |= runs
-    for test in wanted - absent:
-        ran[test] ^= so_far
-    return ran
+        previous = packed
+        so_far |= int(runs)
+    return {test: RunSet(bits) for test, bits in ran.items()}

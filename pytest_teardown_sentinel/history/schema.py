@@ -56,4 +56,27 @@ MIGRATIONS = (
     ALTER TABLE sentinel_runs ADD COLUMN base TEXT;
     CREATE INDEX sentinel_runs_by_environment ON sentinel_runs (environment, time)
     """,
+    """
+    ALTER TABLE sentinel_runs ADD COLUMN edits TEXT;
+    ALTER TABLE sentinel_runs ADD COLUMN junit_time TEXT;
+    CREATE INDEX sentinel_runs_by_junit_time ON sentinel_runs (junit_time);
+    ALTER TABLE sentinel_failures ADD COLUMN victim TEXT;
+    ALTER TABLE sentinel_failures ADD COLUMN stack TEXT;
+    ALTER TABLE sentinel_failures ADD COLUMN arguments TEXT;
+
+    -- One row for each of HistoryRun.covers.
+    CREATE TABLE sentinel_covers (
+        run_key TEXT NOT NULL,
+        part TEXT NOT NULL,
+        PRIMARY KEY (run_key, part)
+    );
+    CREATE INDEX sentinel_covers_by_part ON sentinel_covers (part);
+
+    -- Each test function that has run, and the last day on which it did, counted from 1970.
+    -- By these the page tells a test that never failed from a misspelt one.
+    CREATE TABLE sentinel_functions (
+        name TEXT PRIMARY KEY,
+        last_day INTEGER NOT NULL
+    )
+    """,
 )

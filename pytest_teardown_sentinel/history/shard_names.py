@@ -10,13 +10,16 @@ Other values look the same, so the other names decide. Two numbers are a shard o
 first shard too: "t (15, 20)" and "t (16, 20)" stay two jobs. The item after them is the runner,
 unless it is a version, or one commit ran the same shard with two of them, as with "t (1, 2, mysql)"
 and "t (1, 2, sqlite)".
+
+One bare number could be a shard, as in "web (2)", or a version, as in "node (20)". It is a shard
+only in the jobs that the user has named.
 """
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _BRACKETED_LIST = re.compile(r"\(([^()]*)\)")
@@ -26,6 +29,8 @@ _SHARD_IN_WORDS = re.compile(
     r"|(?<![.\d])\d+(?:/| of )\d+)"  # "2/8"
     r"\b(?![./])[\])]?"  # but not the "10/3" in "3.10/3.11"
 )
+_LONE_NUMBER = re.compile(r"[ :_#-]*[(\[]?\d+[)\]]?")
+_NUMBER_IN_A_LIST = re.compile(r"(?P<before>[ :]*[(\[](?:.*, )?)\d+(?P<after>(?:, .*)?[)\]])")
 _VERSION = re.compile(r"(py)?[\d.]+")
 #: The commas and the empty brackets that remain when items are taken out of a list.
 _LEFTOVER_PUNCTUATION = re.compile(r"(?<=\(), |, (?=[,)])| ?\((, )*\)")
@@ -43,7 +48,9 @@ class _NumberPair(NamedTuple):
     tail: str
 
 
-def jobs_of(seen: Iterable[tuple[str, str | None]]) -> dict[str, str]:
+def jobs_of(
+    seen: Iterable[tuple[str, str | None]], sharded_jobs: Sequence[str] = ()
+) -> dict[str, str]:
     """Return each name's job without its shard, given each run's name and commit."""
     commits_by_name: dict[str, set[str | None]] = {}
     for name, commit in seen:
@@ -59,8 +66,25 @@ def jobs_of(seen: Iterable[tuple[str, str | None]]) -> dict[str, str]:
             kept_item = shard.next_item if is_setting else ""
             job = _LEFTOVER_PUNCTUATION.sub("", shard.head + kept_item + shard.tail)
         job = _SHARD_IN_WORDS.sub(_unpaired_brackets, job).strip()
+        if job == name:
+            job = _without_bare_number(name, sharded_jobs)
         jobs[name] = job or name
     return jobs
+
+
+def _without_bare_number(name: str, sharded_jobs: Sequence[str]) -> str:
+    """Return a name without its last whole number, if it is that of one of the sharded jobs."""
+    for job in sharded_jobs:
+        # GitHub's records begin with the workflow, which the user need not name.
+        found = re.fullmatch(rf"(?P<job>(?:.* / )?{re.escape(job)})(?P<rest>[ :_#(\[-].*)", name)
+        if found is None:
+            continue
+        if _LONE_NUMBER.fullmatch(found["rest"]):
+            return found["job"]
+        if listed := _NUMBER_IN_A_LIST.fullmatch(found["rest"]):
+            items = listed["before"] + listed["after"]
+            return found["job"] + re.sub(r"(?<=[(\[]), |, (?=[,)\]])", "", items)
+    return name
 
 
 def _numbered_shards(names: Iterable[str]) -> dict[str, _NumberPair]:

@@ -6,7 +6,6 @@ import datetime
 from collections.abc import Callable, Sequence
 
 from ..identity.failure import failure_key
-from ..model import stats
 from ..model.attempt import QuarantineEntry
 from ..model.nodeids import without_group
 from ..quarantine.matching import signature_covers
@@ -46,7 +45,7 @@ def suggest(
                 ended |= covering
                 continue
             still_needed |= covering
-            if record.status == "flaky" and not covering:
+            if record.status == "flaky" and not record.gone and not covering:
                 reason = f"flaky: failed {record.failures} of {record.runs} runs"
                 entry = QuarantineEntry(test, signature, owner_of(test), until, reason)
                 own_entries.append(entry)
@@ -60,8 +59,7 @@ def _has_ended(record: FailureRecord) -> bool:
     # Clean runs in one suite say nothing of another, in which `history flaky` still lists it.
     if record.status not in ("fixed", "once"):
         return False
-    runs_until_last_failure = record.runs - record.clean_runs
-    return stats.is_fixed(record.failures, runs_until_last_failure, record.clean_runs)
+    return record.clean_runs >= record.clean_runs_needed
 
 
 def _narrowest(signatures: Sequence[str]) -> list[str]:

@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 from ..model.text import count_of
 from ..render import markdown, words
-from ..render.style import Style
-from .alerts import Alerts, FailingJob, SharedBreakage
+from ..render.style import Style, one_line
+from .alerts import Alerts, RecoveredJob, SharedBreakage
 from .flakiness import FailureRecord, Flakiness, FlakyTeardown, FlakyTest
+from .job_failures import FailingJob
 from .priorities import FailedRun, Story
-from .timeline import short_commit
+from .timeline import Onset, short_commit
 from .triage import Triage
 
 #: Sets a user's text off from ours, as Markdown's backticks do. For plain text it is `str`.
 _Quote = Callable[[str], str]
 
-#: The title of the section for `Alerts.failing`.
+#: The titles of the sections for `Alerts.failing`, `Alerts.red` and `Alerts.recovered`.
 FAILING_TITLE = "Failing"
+RED_TITLE = "Failed last time"
+RECOVERED_TITLE = "Recovered"
+#: Explains `FailureRecord.recent`.
+_MARKS = "F failed, f failed and then passed, . passed"
+#: What to do about a history without runs.
+NO_RUNS = "The history has no runs yet. After a run of `pytest -p teardown_sentinel`, add it with:"
+FIRST_COMMAND = "teardown-sentinel history ingest sentinel-reports"
+_STATUS_WORDS = {
+    "broken": "broken",
+    "flaky": "flaky",
+    "new": "newly failing",
+    "once": "failed once",
+    "fixed": "fixed",
+}
+_IF_IT_DOES_NOT_SHOW = (
+    "If that run is green, download the report folder of one of the failed runs, put it in the "
+    "rootdir as sentinel-reports, and search from there."
+)
 _MOST_JOBS_OF_A_RECORD = 3
 _MOST_JOBS_OF_A_GROUP = 10
-#: Five sections of this many characters fit into the 65,536 of a GitHub comment.
+#: Five sections of this many characters, which is as many as there can be, fit
+#: into the 65,536 of a GitHub comment.
 _LONGEST_MARKDOWN_SECTION = 12_000
 _MOST_TRIAGED_IN_MARKDOWN = 100
 #: The categories of failure that may be a commit's own doing.
@@ -35,16 +57,44 @@ _MINUTES_FROM = 90
 
 
 def rate(record: FailureRecord) -> str:
-    """Return a phrase such as "4 of 10 runs, 17-69%"."""
+    """Return a phrase such as "4 of 10 runs (likely rate 17-69%)"."""
     interval = f"{record.rate_low * 100:.0f}-{record.rate_high:.0%}"
-    return f"{record.failures:,} of {count_of(record.runs, 'run')}, {interval}"
+    return f"{record.failures:,} of {count_of(record.runs, 'run')} (likely rate {interval})"
 
 
 def status(record: FailureRecord) -> str:
-    """Return a phrase such as "flaky" or "broken since 4c87c8e1f0"."""
-    if record.since_commit:
-        return f"{record.status} since {short_commit(record.since_commit)}"
-    return record.status
+    """Return a phrase such as "flaky" or "broken on main since 4c87c8e1f0"."""
+    phrase = _STATUS_WORDS[record.status]
+    if record.branch:
+        phrase += f" on {record.branch}"
+    if record.first_failed_commit:
+        phrase += f" {since(record)}"
+    if record.gone:
+        phrase += ", but no longer run"
+    return phrase
+
+
+def since(onset: Onset, quote: _Quote = str) -> str:
+    """Return a phrase such as "since 4c87c8e1f0". It names no commit alone that may be innocent."""
+    first = quote(short_commit(onset.first_failed_commit or ""))
+    if onset.since_commit:
+        return f"since {first}"
+    if onset.last_passed_commit is None:
+        return f"as far back as it has run ({first})"
+    if onset.last_passed_commit == onset.first_failed_commit:
+        return f"though {first} passed before, so look outside the code"
+    return f"since a commit after {quote(short_commit(onset.last_passed_commit))}, up to {first}"
+
+
+def address_of(record: FlakyTest | FlakyTeardown) -> str:
+    """Return the text that names one record, for `history show` and in the page's address."""
+    name = record.nodeid if isinstance(record, FlakyTest) else record.signature
+    return f"{record.path}/{name}" if record.path else name
+
+
+def title_of(record: FlakyTest | FlakyTeardown) -> str:
+    """Return a test's id from the repository's top, or a fault's summary."""
+    return address_of(record) if isinstance(record, FlakyTest) else record.summary
 
 
 def some_jobs(record: FailureRecord) -> str:
@@ -71,7 +121,11 @@ def flaky(result: Flakiness, style: Style, limit: int) -> str:
     """Return the worst `limit` teardown failures and as many tests, for a terminal."""
     lines = _flaky_section("Teardown failures", result.teardown, style, limit)
     lines += _flaky_section("Tests", result.tests, style, limit)
-    return "\n".join(lines) or "No test or teardown has failed in this history."
+    if lines:
+        return "\n".join([*lines, "", *style.wrap(f"Latest runs, oldest first: {_MARKS}.")])
+    if result.index.runs:
+        return f"Nothing has failed in the history's {count_of(len(result.index.runs), 'run')}."
+    return "\n".join([*style.wrap(NO_RUNS), f"  {FIRST_COMMAND}"])
 
 
 def _flaky_section(
@@ -89,14 +143,12 @@ def _flaky_section(
 
 def _record_lines(record: FlakyTest | FlakyTeardown, style: Style) -> list[str]:
     if isinstance(record, FlakyTest):
-        name = f"{record.path}/{record.nodeid}".lstrip("/")
         detail = record.message
     else:
-        name = record.summary
         detail = f"{record.signature}; culprit: {record.culprit or 'unknown'}"
     period = f"{day_of(record.first_seen)} to {day_of(record.last_seen)}"
-    lines = style.wrap(name, "  ")
-    lines += style.wrap(f"{status(record)}: {rate(record)}  {record.recent}", "    ")
+    lines = style.wrap(title_of(record), "  ")
+    lines += style.wrap(f"{status(record)}; failed {rate(record)}  {record.recent}", "    ")
     lines += style.wrap(f"seen {period} in {some_jobs(record)}", "    ")
     if detail:
         lines += style.wrap(detail, "    ")
@@ -106,31 +158,86 @@ def _record_lines(record: FlakyTest | FlakyTeardown, style: Style) -> list[str]:
 # `history show`
 
 
-def story(told: Story) -> list[str]:
-    """Return the lines of a story that go below its name."""
+class StoryLine(NamedTuple):
+    """One labelled part of a story."""
+
+    label: str
+    text: str
+    kind: Literal["words", "marks", "lines", "command"] = "words"
+    """Marks are `FailureRecord.recent`. Lines keep their breaks, and a command can be copied."""
+
+
+def story_lines(told: Story) -> list[StoryLine]:
+    """Return the parts of a story that go below its name."""
     record = told.record
+    cost = f"{count_of(told.failed_builds, 'failed build')}, {duration(told.seconds_lost)}"
+    # A flaky test may well have been so before it first failed.
+    start = "began" if record.since_commit else "first seen"
     lines = [
-        f"{status(record)}: {rate(record)}; oldest first: {record.recent}",
-        f"cost: {count_of(told.failed_builds, 'failed build')}, {duration(told.seconds_lost)}",
+        StoryLine("status", status(record)),
+        StoryLine("failed in", rate(record)),
+        StoryLine("latest runs", record.recent, "marks"),
+        StoryLine("cost", cost),
+        StoryLine("owner", told.owner or ""),
+        StoryLine(start, _when_and_where(told.began)),
+        StoryLine("suspect", told.suspect or ""),
+        StoryLine("stack", told.stack or "", "lines"),
+        StoryLine("failures", _ways_of_failing(told), "lines"),
+        StoryLine("failed runs", _failed_runs(told), "lines"),
+        StoryLine("next", told.command or "", "command"),
     ]
-    if told.owner:
-        lines.append(f"owner: {told.owner}")
-    lines.append(f"began: {_when_and_where(told.began)}")
-    lines.append("failures:")
-    for failure, count in told.distinct.items():
-        lines.append(f"  {count} x {failure}")
-    lines.append("latest runs that it failed in:")
-    for run in told.failed_runs:
-        ending = ", then passed" if run.recovered else ""
-        lines.append(f"  {_when_and_where(run)}{ending}")
-    lines.append(f"next: {told.command}")
+    if isinstance(record, FlakyTeardown):
+        lines.append(StoryLine("else", _IF_IT_DOES_NOT_SHOW))
+        lines.append(StoryLine("then", _bisect_command(record), "command"))
+    return [line for line in lines if line.text]
+
+
+def story(told: Story) -> list[str]:
+    """Return a story for a terminal."""
+    lines = [one_line(title_of(told.record))]
+    for part in story_lines(told):
+        if part.kind == "lines":
+            lines.append(f"  {part.label}:")
+            lines += [f"    {one_line(line)}" for line in part.text.split("\n")]
+        elif part.kind == "marks":
+            lines.append(f"  {part.label}: {part.text}  (oldest first: {_MARKS})")
+        else:
+            lines.append(f"  {part.label}: {one_line(part.text)}")
     return lines
 
 
+def _bisect_command(record: FlakyTeardown) -> str:
+    command = shlex.join(["teardown-sentinel", "bisect", "--finding", record.signature])
+    return f"cd {shlex.quote(record.path)} && {command}" if record.path else command
+
+
+def _ways_of_failing(told: Story) -> str:
+    lines = [f"{count} x {one_line(way) or 'no message'}" for way, count in told.distinct.items()]
+    others = told.record.failures - sum(told.distinct.values())
+    if others:
+        lines.append(f"and {others:,} more in other ways")
+    return "\n".join(lines)
+
+
+def _failed_runs(told: Story) -> str:
+    lines = []
+    earlier = told.record.failures - len(told.failed_runs)
+    if earlier:
+        lines.append(f"{earlier:,} earlier ones, and then:")
+    for run in told.failed_runs:
+        ending = ", then passed" if run.recovered else ""
+        lines.append(one_line(_when_and_where(run)) + ending)
+    return "\n".join(lines)
+
+
 def _when_and_where(run: FailedRun) -> str:
-    without_seconds = run.time.rpartition(":")[0]
-    parts = [without_seconds, short_commit(run.commit or ""), run.branch, run.job]
-    return " ".join(part for part in parts if part)
+    without_seconds = run.time.rpartition(":")[0].replace("T", " ")
+    parts = [f"{without_seconds} UTC", short_commit(run.commit or ""), run.branch, run.job]
+    if run.ci_run:
+        parts.append(f"CI run {run.ci_run}")
+    if run.edited:
+        parts.append("with uncommitted edits")
+    return words.join_known(", ", *parts)
 
 
 # `history alerts`
@@ -164,13 +271,19 @@ def alerts_markdown(alerts: Alerts) -> str:
 
 def alert_headline(alerts: Alerts, quote: _Quote = str) -> str:
     """Return a phrase such as "2 jobs keep failing in the last 50 commits of main"."""
-    subject = "No job keeps"
+    of_branch = f" of {quote(alerts.branch)}" if alerts.branch else ""
+    if not alerts.commits:
+        return f"The history has no run of a commit{of_branch}"
+    period = f"in the last {count_of(alerts.commits, 'commit')}{of_branch}"
     if alerts.failing:
-        subject = count_of(len(alerts.failing), "job keeps", "jobs keep")
-    headline = f"{subject} failing in the last {count_of(alerts.commits, 'commit')}"
-    if alerts.branch:
-        headline += f" of {quote(alerts.branch)}"
-    return headline
+        headline = f"{count_of(len(alerts.failing), 'job keeps', 'jobs keep')} failing {period}"
+        if alerts.red:
+            headline += f", and {len(alerts.red):,} more failed last time"
+        return headline
+    if alerts.red:
+        on_branch = f" on {quote(alerts.branch)}" if alerts.branch else ""
+        return f"{count_of(len(alerts.red), 'job')} failed last time{on_branch}"
+    return f"No job keeps failing {period}"
 
 
 def alert_sections(alerts: Alerts, quote: _Quote = str) -> dict[str, list[str]]:
@@ -190,30 +303,54 @@ def alert_sections(alerts: Alerts, quote: _Quote = str) -> dict[str, list[str]]:
             commits = count_of(flapper.commits, "commit")
             flapping.append(f"{quote(flapper.job)} failed on {flapper.failures} of {commits}")
 
+    red = []
+    recovered = []
+    if not alerts.since:  # then the question is what has changed, and one red run is no change
+        red = [_red_entry(job, quote) for job in alerts.red]
+        recovered = [_recovered_entry(job, quote) for job in alerts.recovered]
+
     sections = {
         "Started failing": [quote(job) for job in alerts.started],
         "Stopped failing": [quote(job) for job in alerts.stopped],
         FAILING_TITLE: failing,
+        RED_TITLE: red,
         "Flapping": flapping,
+        RECOVERED_TITLE: recovered,
         "Gone: failing when last seen, and no longer run": [quote(job) for job in alerts.gone],
     }
     return {title: entries for title, entries in sections.items() if entries}
 
 
 def _shared_breakage_entry(group: SharedBreakage, quote: _Quote) -> str:
-    since = quote(short_commit(group.since_commit))
     jobs = words.some([quote(job) for job in group.jobs], _MOST_JOBS_OF_A_GROUP)
-    return f"{len(group.jobs)} jobs since {since}, all with {quote(group.signature)}: {jobs}"
+    return (
+        f"{len(group.jobs)} jobs {since(group, quote)}, all with {quote(group.signature)}: {jobs}"
+    )
 
 
 def _failing_entry(failing: FailingJob, quote: _Quote) -> str:
-    since = quote(short_commit(failing.since_commit))
-    entry = f"{quote(failing.job)} since {since} ({count_of(failing.commits, 'commit')})"
-    if failing.signature:
-        entry += f": {quote(failing.signature)}"
+    entry = f"{quote(failing.job)}, red for {count_of(failing.commits, 'commit')}"
+    if failing.signature and failing.persists:
+        entry += f": {quote(failing.signature)} {since(failing, quote)}"
+    else:
+        entry += f" {since(failing, quote)}"
+        if failing.signature:
+            entry += f", most recently with {quote(failing.signature)}"
     if failing.moved:
         entry += " (one crash that moves between stacks)"
     return entry
+
+
+def _red_entry(failing: FailingJob, quote: _Quote) -> str:
+    if failing.signature:
+        return f"{quote(failing.job)}: {quote(failing.signature)}"
+    return quote(failing.job)
+
+
+def _recovered_entry(recovered: RecoveredJob, quote: _Quote) -> str:
+    commit = quote(short_commit(recovered.commit))
+    streak = count_of(recovered.failed_commits, "red commit")
+    return f"{quote(recovered.job)} passed again on {commit}, after {streak}"
 
 
 # `history triage`
@@ -239,6 +376,8 @@ def triage_markdown(result: Triage) -> str:
     for failure in result.failures[:_MOST_TRIAGED_IN_MARKDOWN]:
         job = markdown.code(failure.job)
         lines.append(f"- **{failure.category}** {job}: {markdown.text(failure.reason)}")
+    if len(result.failures) > _MOST_TRIAGED_IN_MARKDOWN:
+        lines.append(f"- and {len(result.failures) - _MOST_TRIAGED_IN_MARKDOWN:,} more")
     return "\n".join(lines)
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..model.errors import InputError
@@ -11,6 +14,31 @@ from ..model.history import HistoryRun
 from .identity import is_forks_branch
 
 _USUAL_TRUNKS = ("main", "master", "trunk", "develop")
+#: A job is gone after missing this many commits,
+GONE_AFTER_COMMITS = 5
+#: or this many of its usual gaps if that is more, since a nightly job misses most commits.
+_GONE_AFTER_GAPS = 3
+
+
+@dataclass(kw_only=True)
+class Onset:
+    """When something began to fail. Its fields are keys of the JSON output."""
+
+    since_commit: str | None = None
+    """The commit that broke it, if the history leaves no other that could have."""
+    first_failed_commit: str | None = None
+    last_passed_commit: str | None = None
+    """Before that. It is the same commit if something outside the code has changed."""
+
+    @staticmethod
+    def between(last_passed: str | None, first_failed: str | None, *, is_next: bool) -> Onset:
+        """Return an onset. `is_next` says that the commit before `first_failed` was not failing."""
+        is_guilty = is_next and last_passed != first_failed
+        return Onset(
+            since_commit=first_failed if is_guilty else None,
+            first_failed_commit=first_failed,
+            last_passed_commit=last_passed,
+        )
 
 
 class CommitOutcome(NamedTuple):
@@ -22,10 +50,13 @@ class CommitOutcome(NamedTuple):
     """It failed and then passed."""
     failed_runs: list[HistoryRun]
     """One for each shard that failed and was not cleared by a rerun."""
+    runs: Sequence[HistoryRun]
 
 
 #: One job's outcomes, by commit.
 JobRow = dict[str, CommitOutcome]
+#: Says whether the test with this key passed or failed in this run.
+RanTest = Callable[[HistoryRun, str], bool]
 
 
 def in_order(runs: Iterable[HistoryRun]) -> list[HistoryRun]:
@@ -41,15 +72,50 @@ def in_order(runs: Iterable[HistoryRun]) -> list[HistoryRun]:
 
 
 def trunk_of(runs: Iterable[HistoryRun]) -> str | None:
-    """Return the main branch: one with a usual name, else the busiest that is not a fork's."""
+    """Return the main branch.
+
+    It is one with a usual name, else the one that most pull requests are for, else the busiest
+    that is not a fork's.
+    """
     run_counts: Counter[str] = Counter()
+    base_counts: Counter[str] = Counter()
     for run in runs:
+        if run.base:
+            base_counts[run.base] += 1
         if run.branch and not is_forks_branch(run.branch):
             run_counts[run.branch] += 1
     for name in _USUAL_TRUNKS:
         if name in run_counts:
             return name
-    return max(run_counts, key=lambda name: run_counts[name], default=None)
+    counts = base_counts or run_counts
+    return max(counts, key=lambda name: counts[name], default=None)
+
+
+def on_branch(
+    runs: Sequence[HistoryRun], branch: str | None
+) -> tuple[str | None, list[HistoryRun]]:
+    """Return a branch and the runs of its commits, in order.
+
+    The default is the trunk, with the runs that name no branch.
+    """
+    committed = [run for run in runs if not run.edits]
+    if branch:
+        return branch, in_order(run for run in committed if run.branch == branch)
+    trunk = trunk_of(runs)
+    return trunk, in_order(run for run in committed if run.branch in (trunk, None))
+
+
+def has_stopped(seen: Sequence[int], total: int, *, fewest: int = GONE_AFTER_COMMITS) -> bool:
+    """Return True if something has missed more of the last commits than is usual for it.
+
+    Of `total` commits, it was `seen` at these places. To miss fewer than `fewest` is never unusual.
+    """
+    gaps = [later - earlier for earlier, later in itertools.pairwise(seen)]
+    usual_gap = statistics.median(gaps) if gaps else 1
+    missed = total - 1 - seen[-1]
+    if usual_gap <= 1:
+        return missed >= fewest
+    return missed >= max(fewest, _GONE_AFTER_GAPS * usual_gap)
 
 
 def commits_of(runs: Iterable[HistoryRun]) -> list[str]:
@@ -96,11 +162,11 @@ def _outcome_of(runs: Sequence[HistoryRun]) -> CommitOutcome:
 
     failed_runs = [run for run in shards.values() if run.conclusion == "failure"]
     if failed_runs:
-        return CommitOutcome(failed=True, flaked=False, failed_runs=failed_runs)
+        return CommitOutcome(failed=True, flaked=False, failed_runs=failed_runs, runs=runs)
     if any(run.conclusion != "success" for run in shards.values()):
-        return CommitOutcome(failed=None, flaked=False, failed_runs=[])
+        return CommitOutcome(failed=None, flaked=False, failed_runs=[], runs=runs)
     flaked = any(run.conclusion == "failure" or run.failures for run in runs)
-    return CommitOutcome(failed=False, flaked=flaked, failed_runs=[])
+    return CommitOutcome(failed=False, flaked=flaked, failed_runs=[], runs=runs)
 
 
 def _supersedes(run: HistoryRun, earlier: HistoryRun) -> bool:

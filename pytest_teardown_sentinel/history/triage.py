@@ -15,29 +15,28 @@ Say that `test_a` fails on a pull request's commit:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from ..identity.failure import same_failure
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.text import count_of, first_line
+from ..model.times import SECONDS_PER_DAY
 from . import timeline
-from .identity import job_key
-from .timeline import short_commit
+from .identity import failed_alike
+from .job_records import records_of_reports
+from .locating import IdFinder
+from .timeline import RanTest, short_commit
 
 #: What most needs its author's attention comes first. docs/history.md says what each means.
 TriageCategory = Literal["new", "unknown", "teardown", "broken-trunk", "infra", "flaky"]
 #: A category, and the sentence that gives its evidence.
 _Assessment = tuple[TriageCategory, str]
-#: Says whether the test with this key passed or failed in this run.
-_RanTest = Callable[[HistoryRun, str], bool]
 
 #: How the name of a branch of GitHub's merge queue begins.
 _MERGE_QUEUE = "gh-readonly-queue/"
 #: An older failure may have been fixed since, so it excuses nothing.
 _RECENT_DAYS = 14
-_SECONDS_PER_DAY = 86_400
 _LONGEST_NAME = 150
 
 
@@ -59,36 +58,35 @@ class Triage:
     failures: list[TriagedJob]
 
 
-def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: _RanTest) -> Triage:
+def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: RanTest) -> Triage:
     """Return a category for each job that failed on a commit.
 
     `commit` and `base` may be prefixes. The default base is the last commit before it on the
     branch that it is for.
     """
-    runs = timeline.in_order(runs)
+    runs = timeline.in_order(run for run in runs if not run.edits)
     commits = timeline.commits_of(runs)
     commit = timeline.resolve(commit, commits)
     base = timeline.resolve(base, commits) if base else None
     other_commits = _OtherCommits(runs, commit, base)
 
     own_runs = [run for run in runs if run.commit == commit]
+    records = records_of_reports(own_runs)
+    # A report says why its job failed, so that job's record is not listed beside it.
+    explained = {record.key for record in records.values()}
+    own_runs = [run for run in own_runs if run.key not in explained]
     red_runs = [run for run in own_runs if run.conclusion == "failure"]
-    jobs_with_a_red_report = {job_key(run.job) for run in red_runs if run.source != "job"}
     failures = []
     for job, row in timeline.grid(own_runs).items():
         failed_runs = row[commit].failed_runs
         if not failed_runs:
             failed_runs = _not_really_rerun([run for run in own_runs if run.job == job], ran)
-        elif job_key(job) in jobs_with_a_red_report:
-            # The report is listed, and says why. The job's bare record would add an "unknown".
-            failed_runs = [run for run in failed_runs if not _is_bare_record(run)]
-            if not failed_runs:
-                continue
 
         candidates = []
         for run in failed_runs:
+            url = records.get(run.key, run).url
             for category, reason in other_commits.assess(run):
-                candidates.append(TriagedJob(job, category, reason, run.url))
+                candidates.append(TriagedJob(job, category, reason, url))
         if candidates:
             failures.append(min(candidates, key=_urgency))
         elif any(run.job == job for run in red_runs):
@@ -101,12 +99,7 @@ def _urgency(triaged: TriagedJob) -> int:
     return get_args(TriageCategory).index(triaged.category)
 
 
-def _is_bare_record(run: HistoryRun) -> bool:
-    """Return True for a CI job's record that does not say why the job failed."""
-    return run.source == "job" and not run.failures
-
-
-def _not_really_rerun(runs: Sequence[HistoryRun], ran: _RanTest) -> list[HistoryRun]:
+def _not_really_rerun(runs: Sequence[HistoryRun], ran: RanTest) -> list[HistoryRun]:
     """Return the failed runs of a job whose green rerun skipped a test that they failed."""
     green_runs = [run for run in runs if run.conclusion == "success" and run.source != "job"]
     if not green_runs:
@@ -124,6 +117,7 @@ class _OtherCommits:
 
     def __init__(self, runs: Sequence[HistoryRun], commit: str, base: str | None) -> None:
         self._trunk = timeline.trunk_of(runs)
+        self._id_finder = IdFinder()
         self._places = {sha: place for place, sha in enumerate(timeline.commits_of(runs))}
         self._runs_by_subject: dict[tuple[str, str], list[HistoryRun]] = {}
         for run in runs:
@@ -165,7 +159,10 @@ class _OtherCommits:
 
     def _assess_failure(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
         """Decide between a broken trunk, a flake and a new failure."""
-        name = first_line(failure.name, _LONGEST_NAME)
+        name = failure.name
+        if failure.kind == "test":
+            name = self._id_finder.locate(name, run.path).nodeid
+        name = first_line(name, _LONGEST_NAME)
         is_broken_at = self._broken_bases(run, failure)
         base = next(reversed(is_broken_at), None)
         if base and is_broken_at[base]:
@@ -201,7 +198,7 @@ class _OtherCommits:
         for other in self._runs_with(run, failure):
             if not self._is_unrelated(other, run) or self._has_inherited(other, is_broken_at):
                 continue
-            if any(_is_recurrence(failure, candidate) for candidate in other.failures):
+            if any(failed_alike(failure, candidate) for candidate in other.failures):
                 others.append(other)
 
         is_merging = run.branch == self._trunk or (run.branch or "").startswith(_MERGE_QUEUE)
@@ -212,7 +209,7 @@ class _OtherCommits:
 
     def _is_unrelated(self, other: HistoryRun, run: HistoryRun) -> bool:
         """Return True for a recent run of the same job, on code that lacks `run`'s change."""
-        is_recent = abs(other.time - run.time) <= _RECENT_DAYS * _SECONDS_PER_DAY
+        is_recent = abs(other.time - run.time) <= _RECENT_DAYS * SECONDS_PER_DAY
         if other.job != run.job or not is_recent:
             return False
         # On the trunk, that may be this change once merged, or the original of a backport.
@@ -259,15 +256,6 @@ def _was_failed_by(failure: HistoryFailure, run: HistoryRun) -> bool:
     """Return True if another run of the same job had this failure, and no retry cleared it."""
     for candidate in run.failures:
         is_same_subject = _subject(run, candidate) == _subject(run, failure)
-        if is_same_subject and not candidate.recovered and _is_recurrence(failure, candidate):
+        if is_same_subject and not candidate.recovered and failed_alike(failure, candidate):
             return True
     return False
-
-
-def _is_recurrence(failure: HistoryFailure, other: HistoryFailure) -> bool:
-    """Return True if the same thing failed twice, and in the same way as far as we know."""
-    if failure.key != other.key:
-        return False
-    if not failure.signature or not other.signature:  # JUnit files and old rows do not say how
-        return True
-    return same_failure(failure.signature, other.signature, "broad")

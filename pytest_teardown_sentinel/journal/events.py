@@ -178,6 +178,12 @@ class Junit(Event, tag="junit"):
     """The `files.stamp` of the file that was there already, to tell whether pytest replaces it."""
 
 
+class JunitTime(Event, tag="junit-time"):
+    """pytest has written its own XML, with this timestamp."""
+
+    timestamp: str
+
+
 class Step(Event, tag="enter"):
     """A stretch of code began that a crash, a hang or an error can be put down to.
 

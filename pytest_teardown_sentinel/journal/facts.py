@@ -38,6 +38,7 @@ class Facts(Struct, eq=False):
     """The seconds that each test's sentinel_timeout marker gives it."""
     policies: dict[str, events.Policy] = field(default_factory=dict)
     junit: events.Junit | None = None
+    junit_time: str | None = None
     mismatch: events.Mismatch | None = None
 
     # What ended the run or its processes.
@@ -131,6 +132,8 @@ class Facts(Struct, eq=False):
                 self.policies[event.name] = event
             case events.Junit():
                 self.junit = event
+            case events.JunitTime():
+                self.junit_time = event.timestamp
 
             # What ended the run or its processes.
             case events.CrashReport():

@@ -90,6 +90,8 @@ class Build(Struct):
     """Whose repository `branch` is in, if it is not the project's own."""
     base: str | None = None
     """The branch that a pull request is for."""
+    edits: str | None = None
+    """Outside CI, a digest of the checkout's uncommitted edits, if it has any."""
     # With `job`, the rest make the suite.
     workflow: str | None = None
     name: str | None = None

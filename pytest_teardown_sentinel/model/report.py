@@ -293,6 +293,8 @@ class Attempt(Struct):
     """Files that it used after an earlier attempt had altered them. If any, it clears nothing."""
     program: str = ""
     """How pytest was started: "pytest" or "python -m pytest". Empty if that is not known."""
+    junit_time: str | None = None
+    """The timestamp in the JUnit file that pytest wrote, by which the history knows that file."""
 
     def process_named(self, name: str | None) -> Process | None:
         """Return the main process or the xdist worker of this name, if the attempt had it."""

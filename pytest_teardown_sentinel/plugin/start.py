@@ -14,6 +14,7 @@ import shlex
 import pytest
 
 from ..content.stored import record_start
+from ..content.uncommitted import digest_of_edits
 from ..folder import real_args
 from ..folder.opening import OpenAttempt, open_attempt, register_with_outer, release
 from ..folder.plans import read_plan
@@ -139,6 +140,8 @@ def _open_and_supervise(
     If this process becomes the supervisor, the call returns only in its forked child, if at all.
     """
     info.build = builds.current_build(os.environ, info.rootdir, info.settings.name)
+    if info.build.commit and not info.build.ci and info.role != "trial":
+        info.build.edits = digest_of_edits(info.rootdir, info.folder)
     info.job = info.job or builds.job_key(info.build, os.environ)
     if not private.inside_a_session():
         if hosted:

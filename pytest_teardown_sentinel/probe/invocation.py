@@ -1,4 +1,4 @@
-"""Journals how pytest was asked to run: its parsed options, its selection, and its gates.
+"""Journals how pytest was asked to run: its parsed options, selection, gates and JUnit file.
 
 A gate is anything that can fail a run whose tests all pass, such as a coverage threshold. A retry
 must not turn a run green before each gate has had its say. The gates here are those that we know
@@ -8,6 +8,7 @@ exactly, and `finish_hooks` guesses at others.
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections.abc import Generator
 from zlib import crc32
@@ -16,12 +17,15 @@ import pytest
 
 from ..journal import events
 from ..model.options import UNDOING, WRITING, Option
+from ..model.times import PYTESTS_TIMESTAMP
 from ..system.secrets import masked_args
 from ..system.stored_text import bounded_id
 from . import private
 from .context import Context
 
 _ACTIVE_OPTIONS = pytest.StashKey[list[str]]()
+#: pytest's JUnit file has its suite's attributes within so many characters.
+_JUNIT_OPENING = 2_000
 #: Matches a value of --tx for local workers with no settings of their own, such as "4*popen".
 _PLAIN_WORKER_SPEC = r"(\d+\*)?popen(//id=[^/]*)?"
 
@@ -49,6 +53,7 @@ class InvocationRecorder:
         )
         """Something other than the arguments picks the tests."""
         self._gates: list[str] = []
+        self._has_finished = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -89,6 +94,20 @@ class InvocationRecorder:
         with self._context.shield:
             if "coverage" in self._gates and private.coverage_was_judged(session.config):
                 self._journal.write(events.Policy("coverage", judged=True))
+        self._has_finished = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        """Journal the timestamp of pytest's JUnit file, by which the history knows that file."""
+        with self._context.shield:
+            path = private.junit_file(config)
+            # An unfinished session has written nothing, and a pipe must be left to its reader.
+            if not self._has_finished or path is None or not os.path.isfile(path):
+                return
+            with open(path, encoding="utf-8", errors="replace") as file:
+                opening_tags = file.read(_JUNIT_OPENING)
+            if found := re.search(f'timestamp="({PYTESTS_TIMESTAMP})"', opening_tags):
+                self._journal.write(events.JunitTime(found[1]))
 
 
 def describe_arguments(context: Context) -> events.Arguments:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..model.errors import InputError
 from ..model.history import Conclusion, HistoryFailure, HistoryRun
 from ..model.text import MAX_MESSAGE, clip
-from ..model.times import parse_time
+from ..model.times import parse_foreign_time
 from ..system.stored_text import prose
 
 _JsonObject = dict[str, Any]
@@ -155,14 +155,14 @@ def _run_of(job: _JsonObject, default_time: float) -> HistoryRun:
 
 def _time_of(job: _JsonObject) -> float | None:
     for name in _TIME_FIELDS:
-        if time := parse_time(job.get(name)):
+        if time := parse_foreign_time(job.get(name)):
             return time
     return None
 
 
 def _duration_of(job: _JsonObject) -> float | None:
-    started = parse_time(job.get("started_at") or job.get("startedAt"))
-    completed = parse_time(job.get("completed_at") or job.get("completedAt"))
+    started = parse_foreign_time(job.get("started_at") or job.get("startedAt"))
+    completed = parse_foreign_time(job.get("completed_at") or job.get("completedAt"))
     if not started or not completed:
         return None
     return max(completed - started, 0.0)

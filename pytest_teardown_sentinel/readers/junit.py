@@ -17,6 +17,7 @@ from ..model.kinds import Phase
 from ..model.report import Case, Execution, Outcome
 from ..model.structs import replace
 from ..model.text import MAX_MESSAGE, clip, first_line
+from ..model.times import PYTESTS_TIMESTAMP
 from ..system.stored_text import bounded_id, prose
 from .junit_tree import parse_tree
 
@@ -32,9 +33,12 @@ _WORDS_FOR_FAILED = ("fail", "failed", "failure", "error")
 _WORDS_FOR_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored")
 _WORST_OUTCOME_LAST: tuple[Outcome, ...] = ("skipped", "passed", "flaky", "failed")
 
+#: The property of a suite in our own files that holds its `RunOutline`.
+OUTLINE = "sentinel_outline"
+
 #: Leaves room for the test's own name within the limit of an id.
 _LONGEST_CLASSNAME = 900
-_LONGEST_PROPERTY = 4_000
+_LONGEST_PROPERTY = 1_000_000
 #: Python refuses to convert a huge number.
 _MOST_COUNT_DIGITS = 12
 #: Over 30 years, so a larger "duration" is a point in time, or nonsense.
@@ -67,6 +71,13 @@ class JunitFile:
     timestamp: str | None = None
     session: Case | None = None
     """The testcase of our own sidecar, which is not a test."""
+
+    @property
+    def exact_time(self) -> str | None:
+        """Its timestamp if that has microseconds, as pytest's has. No other file has the same."""
+        if self.timestamp and re.fullmatch(PYTESTS_TIMESTAMP, self.timestamp):
+            return self.timestamp
+        return None
 
 
 class _SuiteElement(TestSuite):  # type: ignore[misc]
@@ -150,7 +161,7 @@ def _read_suite(suite: _SuiteElement, file: JunitFile) -> None:
         properties[entry.name or ""] = (entry.value or "")[:_LONGEST_PROPERTY]
     if name == _SIDECAR:
         file.properties |= properties
-    elif "sentinel_run" in properties:
+    elif "sentinel_run" in properties or OUTLINE in properties:
         # Copies, since the same test in two runs is about to be merged or renamed.
         own_tests = [replace(test) for test in file.tests[first_own_test:]]
         file.runs.append(JunitRun(properties, own_tests))
@@ -245,6 +256,7 @@ def _execution_of(result: Any) -> Execution:
         phase=phase,
         message=prose(message, MAX_MESSAGE),
         text=text,
+        quarantined=result.type == "quarantined",
     )
 
 

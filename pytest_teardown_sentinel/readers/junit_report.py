@@ -69,6 +69,7 @@ def result_from(file: JunitFile, name: str, number: int) -> AttemptResult:
         stopped = stopped or "no-tests"
 
     attempt = _attempt(name, status, tests)
+    attempt.junit_time = file.exact_time
     if not tests and not file.damage:
         attempt.notes.append(f"{name} holds no test.")
     if stopped == "no-tests" and not status.shell:

@@ -19,8 +19,10 @@ from ..model.nodeids import junit_names
 from ..model.report import Case, Execution, Report
 from ..model.structs import fields_of
 from ..model.text import clip
+from ..readers.junit import OUTLINE
 from ..verdict.decision import is_red
 from . import terminal, words
+from .outline import outline_of
 from .style import Style, one_line
 
 #: The sidecar's suite, and the classname of every session case.
@@ -32,6 +34,9 @@ LONGEST_DURATION = 1e9
 _LONGEST_TEXT = 15_000
 _LONGEST_MESSAGE = 500
 _TEXT_WIDTH = 100
+#: In a property. The most useful come first, and a run with more is broken throughout.
+_MOST_FAULTS = 20
+_MOST_RECOVERED = 200
 _ILLEGAL_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]"
 _DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
 
@@ -42,7 +47,8 @@ def render(report: Report, *, alone: bool = False) -> bytes:
     If it would look green for an aborted run, it gets the session case too. A file that is to
     stand `alone`, without a sidecar, gets that whatever it was that failed.
     """
-    return _document([_suite_of_tests("pytest", report, properties={}, alone=alone)])
+    suite = _suite_of_tests("pytest", report, properties=_identity(report), alone=alone)
+    return _document([suite])
 
 
 def merged(named: Sequence[tuple[str, Report]]) -> bytes:
@@ -92,11 +98,22 @@ def session_lines(report: Report) -> list[str]:
 
 def _identity(report: Report) -> dict[str, str]:
     """Return the properties by which the history knows a run, whichever file of it it is given."""
-    build = {name: value for name, value in fields_of(report.build).items() if value is not None}
-    run_id = report.run_id
+    outline = outline_of(report)
+    del outline.faults[_MOST_FAULTS:]
+    del outline.recovered[_MOST_RECOVERED:]
+    properties = {OUTLINE: json.dumps(outline, default=_known_fields)}
+    if report.attempts and not report.attempts[0].started:  # it was made from others' JUnit files
+        return properties
+    properties["sentinel_run"] = report.run_id
     if report.attempts and report.attempts[0].run_id:
-        run_id = report.attempts[0].run_id
-    return {"sentinel_run": run_id, "sentinel_build": json.dumps(build)}
+        properties["sentinel_run"] = report.attempts[0].run_id
+    properties["sentinel_build"] = json.dumps(report.build, default=_known_fields)
+    return properties
+
+
+def _known_fields(value: object) -> dict[str, object]:
+    """Return the fields of a struct or a dataclass that are not None."""
+    return {name: field for name, field in fields_of(value).items() if field is not None}
 
 
 def _numbered_if_repeated(names: list[str]) -> list[str]:

@@ -21,6 +21,7 @@ def combine(so_far: Report, retry: Report, policy: str = "auto") -> Report:
     new_entries = [entry for entry in retry.quarantine if entry not in so_far.quarantine]
     report = replace(
         retry,
+        build=replace(retry.build, edits=so_far.build.edits),  # later ones are the tests' output
         findings=findings,
         markers=merge_markers(so_far.markers, retry.markers),
         attempts=[*so_far.attempts, evidence.attempt],

@@ -1,12 +1,17 @@
 """The history of real runs, and --sentinel-history. tests/unit/history has the rules."""
 
+import itertools
 import json
 import random
+import shlex
+import shutil
 import signal
 import socket
 import sys
 
 import pytest
+from checkouts import commit_all
+from history_fixtures import History
 from history_records import jobs
 from in_process import check_command
 
@@ -17,15 +22,15 @@ GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_JOB": "test", "GITHUB_REF_NAME": "ma
 DYING_COMMAND = """
 import os, signal, sys
 from pytest_teardown_sentinel.cli.main import main
-from pytest_teardown_sentinel.history.store import Store
+from pytest_teardown_sentinel.history.writing import RunWriter
 
-insert = Store._insert
+insert = RunWriter._insert
 
 def insert_and_die(*args, **kwargs):
     insert(*args, **kwargs)
     os.kill(os.getpid(), signal.SIGKILL)
 
-Store._insert = insert_and_die
+RunWriter._insert = insert_and_die
 main(sys.argv[1:])
 """
 
@@ -61,14 +66,70 @@ def test_junit_is_read_with_its_sidecar_and_is_the_same_run_as_its_report(histor
     assert history.ask("ingest", project.path / "out/j.xml", project.reports)["runs"] == 0
 
 
-def test_a_run_counts_once_from_any_of_its_files(history, project):
-    project.suite("def test_a(): assert not first_time()")
+def counts_of(history):
+    flaky = history.ask("flaky")
+    return [record["recent"] for record in (*flaky["tests"], *flaky["teardown"])]
+
+
+def test_a_run_counts_once_from_any_mix_of_its_files(project, tmp_path):
+    project.suite("""
+        def test_a(): assert not first_time()
+        def test_b(): atexit.register(os._exit, 9)
+    """)
     project.cli("run", "--", "--junitxml=out/j.xml")
-    assert history.ask("ingest", project.reports / "merged.xml")["runs"] == 1
-    assert history.ask("ingest", project.path / "out")["runs"] == 0
-    assert history.ask("ingest", project.reports)["runs"] == 0
-    (test,) = history.flaky_tests()
-    assert test["recent"] == "f"
+    (tmp_path / "bare").mkdir()
+    bare = shutil.copy(project.path / "out/j.xml", tmp_path / "bare")
+    journals = shutil.copytree(project.reports / "runs", tmp_path / "journals/runs")
+    for path in journals.glob("*/report.json"):
+        path.unlink()
+    whole = [project.reports, project.reports / "merged.xml", project.path / "out", journals]
+
+    for number, files in enumerate(itertools.permutations([*whole, bare], 2)):
+        history = History(str(tmp_path / f"{number}.db"), tmp_path)
+        assert [history.ask("ingest", path)["runs"] for path in files] == [1, 0], files
+        assert counts_of(history) == ["f", "F"], files
+
+
+def test_junit_files_with_sidecars_give_a_crash_its_rate_and_its_story(history, project):
+    project.suite("def test_a(): os.environ['ARM'] and atexit.register(os._exit, 9)")
+    for number, arm in enumerate(["1", "", ""]):
+        project.run("-k", "test_a", f"--junitxml=out/{number}.xml", env={"ARM": arm})
+    # One report among them must not stand for the other runs' files.
+    last_attempt = max((project.reports / "runs").iterdir())
+    history.ask("ingest", project.path / "out", last_attempt)
+
+    (fault,) = history.ask("flaky")["teardown"]
+    assert fault["recent"] == "F.."
+    (story,) = history.ask("show", fault["signature"])["tests"]
+    assert story["suspect"] == "test_it.py::test_a (observed)"
+    shutil.rmtree(project.reports)
+    _, *command = shlex.split(story["command"])
+    assert "-k" in command
+    assert project.cli(*command, env={"ARM": "1"}).report["verdict"] == "teardown-failure"
+
+
+def test_a_test_that_crashes_has_the_stack_in_its_story(history, project):
+    project.suite("def test_a(): segfault()")
+    project.run("--sentinel-native-stacks=off")
+    history.ask("ingest", project.reports)
+    assert "test_a (test_it.py:" in history.text("show", "test_a")
+
+
+def test_uncommitted_edits_say_nothing_of_their_commit(project):
+    history = History(str(project.path / "history.db"), project.path)
+    project.suite("def test_a(): assert os.environ['OK']")
+    commit_all(project)
+    for edit, is_ok in [("", "1"), ("# 1", ""), ("# 22", "1"), ("# 333", "")]:
+        if edit:
+            project.write("new_helper.py", edit)
+        project.run("--junitxml=out.xml", env={"OK": is_ok})
+        history.ask("ingest", project.reports)
+    assert [test["status"] for test in history.flaky_tests()] == ["new"]
+    assert history.ask("alerts")["red"] == []
+
+    project.run(env={"OK": "1"})  # the same edits, and the other outcome
+    history.ask("ingest", project.reports)
+    assert [test["status"] for test in history.flaky_tests()] == ["flaky"]
 
 
 def test_a_run_that_died_unwatched_is_finished_from_its_journal(history, project):

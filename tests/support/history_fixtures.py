@@ -9,7 +9,7 @@ import os
 import uuid
 
 import pytest
-from history_records import junit
+from history_records import START, junit
 from in_process import check_command, run_command
 
 from pytest_teardown_sentinel.history.databases import connect
@@ -50,7 +50,8 @@ class History:
         for number, outcome in enumerate(outcomes):
             path = self.write(junit(name, outcome))
             run_commit = commit or f"c{number}"
-            self.ask("ingest", path, "--commit", run_commit, "--time", 1000 + number, "--job", job)
+            time = START + number * 100
+            self.ask("ingest", path, "--commit", run_commit, "--time", time, "--job", job)
 
     def flaky_tests(self):
         """Return the records of the tests that have ever failed."""

@@ -11,6 +11,9 @@ JUNIT_CHILDREN = {".": "", "F": '<failure message="no"/>', "s": "<skipped/>"}
 #: The tests of every report that `report` builds are t.py::a, t.py::b and t.py::c.
 TEST_NAMES = "abc"
 
+#: When commit 0 ran, in seconds since 1970.
+START = 1_700_000_000
+
 _ids = itertools.count(1)
 
 
@@ -29,7 +32,7 @@ def job(name, commit, outcome, line="boom", **fields):
         "conclusion": JOB_CONCLUSIONS[outcome],
         "head_sha": f"c{commit}",
         "head_branch": "main",
-        "time": 1000 + commit * 100,
+        "time": START + commit * 100,
         "runnerName": "r1",
         "failure_lines": lines,
         "failure_captures": lines,
@@ -63,6 +66,6 @@ def report(commit, *, failed="", skipped="", exception="", **build):
         "run_id": str(next(_ids)),
         "verdict": verdict,
         "build": {"commit": f"c{commit}", "branch": "main", "python": "3.11", **build},
-        "attempts": [{"verdict": verdict, "started": str(1000 + commit), "duration": 60}],
+        "attempts": [{"verdict": verdict, "started": str(START + commit * 100), "duration": 60}],
         "tests": tests,
     }

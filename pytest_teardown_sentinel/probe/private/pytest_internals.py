@@ -52,6 +52,14 @@ def redirect_junit(config: pytest.Config, path: str) -> None:
 # Fixtures, hooks and capture
 
 
+def junit_file(config: pytest.Config) -> str | None:
+    """Return where pytest writes its JUnit XML, if it writes any."""
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "LogXML":
+            return getattr(plugin, "logfile", None)
+    return None
+
+
 def fixture_class() -> Any:
     """Return the class whose `finish(request)` tears one fixture down, or None."""
     found = getattr(sys.modules.get("_pytest.fixtures"), "FixtureDef", None)

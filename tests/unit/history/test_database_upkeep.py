@@ -31,7 +31,7 @@ def test_a_migration_keeps_the_data_and_an_older_release_then_refuses_it(history
 
 
 def test_prune_deletes_only_old_runs(history):
-    history.add_junit("FF")  # in 1970
+    history.add_junit("FF")  # in 2023
     history.ask("ingest", history.write(junit("recent", "F")))
     assert history.ask("prune", "--keep-days=30") == {"deleted": 2}
     assert [test["nodeid"] for test in history.flaky_tests()] == ["m::recent"]

@@ -1,11 +1,7 @@
 """What `history flaky`, `show` and `html` make of a test's runs."""
 
-import random
-
 import pytest
 from history_records import report
-
-from pytest_teardown_sentinel.history.flakiness import runs_of_each
 
 pytest_plugins = ["history_fixtures"]
 
@@ -16,7 +12,7 @@ def test_a_rate_counts_the_runs_that_did_not_skip(history):
     assert test["runs"] == 10
     assert test["failures"] == 4
     assert test["status"] == "flaky"
-    assert "4 of 10 runs, 17-69%" in history.text("flaky")
+    assert "4 of 10 runs (likely rate 17-69%)" in history.text("flaky")
 
 
 def test_each_test_has_a_status_of_its_own(history):
@@ -34,10 +30,8 @@ def test_each_test_has_a_status_of_its_own(history):
         "m::one_platform": "broken",
         "m::cured": "fixed",
     }
-    assert {test["nodeid"]: test["since_commit"] for test in tests if test["since_commit"]} == {
-        "m::broken": "c3",
-        "m::one_platform": "c0",
-    }
+    blamed = {test["nodeid"]: test["since_commit"] for test in tests if test["since_commit"]}
+    assert blamed == {"m::broken": "c3"}
 
 
 def test_a_branch_that_breaks_a_test_does_not_make_it_flaky(history):
@@ -51,7 +45,7 @@ def test_a_branch_that_breaks_a_test_does_not_make_it_flaky(history):
     ("course", "status", "since"),
     [
         (".p.FF", "broken", "c3"),
-        (".FpF..q", "new", "c6"),
+        (".FpF..q", "fixed", None),
         (".pp", "new", "c1"),
         (".p.q", "flaky", None),
     ],
@@ -100,18 +94,4 @@ def test_the_page_puts_the_dearest_failure_first(monorepo):
     monorepo.text("html", "-o", "page.html")
     page = (monorepo.folder / "page.html").read_text()
     fix_first = page.partition("Fix first")[2]
-    assert fix_first.index("t.py::c") < fix_first.index("t.py::a and 1 more that fail with it")
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_the_runs_of_each_test_are_those_of_the_suites_that_hold_it(seed):
-    chance = random.Random(seed)
-    suites = []
-    expected = dict.fromkeys(range(8), 0)
-    for number in range(20):
-        runs = 0b11 << (2 * number)  # a set of two runs, a bit for each
-        tests = chance.sample(range(12), chance.randrange(12))
-        suites.append((runs, tests))
-        for test in expected.keys() & tests:
-            expected[test] |= runs
-    assert runs_of_each(set(expected), suites) == expected
+    assert fix_first.index("t.py::c") < fix_first.index("and 1 test that fails with it")

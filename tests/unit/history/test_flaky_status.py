@@ -3,8 +3,9 @@
 import pytest
 
 from pytest_teardown_sentinel.history.flakiness import rank
-from pytest_teardown_sentinel.history.store import id_of
 from pytest_teardown_sentinel.history.suggestions import suggest
+from pytest_teardown_sentinel.history.test_sets import pack
+from pytest_teardown_sentinel.history.timeline import in_order
 from pytest_teardown_sentinel.model.attempt import QuarantineEntry
 from pytest_teardown_sentinel.model.history import HistoryFailure, HistoryRun
 
@@ -17,22 +18,24 @@ FOUR_OF_TEN = ".F..F..F.F"
 def ranked(**courses):
     """Rank one test from each job's course of runs, one mark to a commit.
 
-    On main, "." passed, "F" failed and "f" passed on a retry. "p" and "q" failed on two branches.
+    On main, "." passed, "F" failed and "f" passed on a retry. "p" and "q" failed on two other
+    branches, and "P" and "Q" passed there. A space is a commit that the job left out.
     """
     runs = []
     for job, course in courses.items():
-        for mark in course:
-            number = len(runs)
-            run = HistoryRun(str(number), "report", job, "success", number, f"c{number}")
-            run.branch = mark if mark in "pq" else "main"
+        for number, mark in enumerate(course):
+            if mark == " ":
+                continue
+            run = HistoryRun(f"{job}{number}", "report", job, "success", number, f"c{number}")
+            run.branch = mark.lower() if mark in "pqPQ" else "main"
             run.job = job
             run.test_set = "all"
-            if mark != ".":
+            if mark in "Ffpq":
                 failure = HistoryFailure("test", "t.test_a", NODEID, signature=SIGNATURE)
                 failure.recovered = mark == "f"
                 run.failures.append(failure)
             runs.append(run)
-    return rank(runs, [("all", [id_of("t.test_a")])])
+    return rank(in_order(runs), {"all": pack(["t.test_a"])})
 
 
 def removals(flakiness):
@@ -54,11 +57,55 @@ def removals(flakiness):
         (".p.q.", "flaky"),
         ("...pp.FF", "broken"),
         ("...pp.F.", "once"),
+        # Only the trunk's own runs break a test or mend it.
+        ("......FFFFFFP", "broken"),
+        ("...FPFPQFPF", "broken"),
+        ("......FP", "new"),
+        ("..FFFF......p", "fixed"),
+        ("..FFFF......p.q.pp", "fixed"),
+        (".F..F..F.F" + "P" * 30, "flaky"),
+        (".F..F..F.F" + "." * 20 + "p", "fixed"),
+        (".F..F..F.F" + "." * 20 + "p.q", "flaky"),
+        # Bugs are no flakes, however many there have been.
+        ("....pqFFF....", "fixed"),
+        (".pp.qq.", "once"),
+        ("....FFFF......FFFF....", "fixed"),
+        ("....FFFF......FFFF", "broken"),
+        ("....FFFF......F", "new"),
+        # But a branch that has passed since the bug did not inherit it.
+        ("..FFFF..P.Q.p.q", "flaky"),
+        (".FFF.FFFF.FF.FFF", "flaky"),
+        ("f" + "F" * 12, "broken"),
     ],
 )
 def test_status(course, status):
     (record,) = ranked(unit=course).tests
     assert record.status == status
+
+
+@pytest.mark.parametrize(
+    ("course", "since", "last_passed", "first_failed"),
+    [
+        ("...FFF", "c3", "c2", "c3"),
+        ("..pFPFF", "c3", "c1", "c3"),
+        (".FFF......FFF", "c10", "c9", "c10"),
+        (".  FFF", None, "c0", "c3"),
+        ("FFFFFF", None, None, "c0"),
+    ],
+)
+def test_a_commit_is_blamed_only_if_no_other_could_be(course, since, last_passed, first_failed):
+    every_commit = "".join("P" if mark in "pP" else "." for mark in course)
+    (record,) = ranked(unit=course, lint=every_commit).tests
+    assert record.status == "broken"
+    assert record.since_commit == since
+    assert record.last_passed_commit == last_passed
+    assert record.first_failed_commit == first_failed
+
+
+def test_a_retired_job_does_not_decide():
+    (record,) = ranked(old="..FFF", new=".F.F" + "." * 20).tests
+    assert record.status == "fixed"
+    assert not record.gone
 
 
 def test_always_failing_on_one_platform_is_not_flaky():
@@ -67,7 +114,7 @@ def test_always_failing_on_one_platform_is_not_flaky():
 
 
 def test_failing_once_in_each_of_two_suites_is_flaky():
-    (record,) = ranked(windows="F.", linux="F.").tests
+    (record,) = ranked(windows=".F..", linux="..F.").tests
     assert record.status == "flaky"
 
 
@@ -88,5 +135,5 @@ def test_an_entry_goes_as_soon_as_its_test_is_fixed(course):
 
 
 def test_clean_runs_in_one_suite_do_not_remove_an_entry_that_another_needs():
-    flakiness = ranked(windows=FOUR_OF_TEN, linux=FOUR_OF_TEN + "." * 50)
+    flakiness = ranked(windows="." * 50 + FOUR_OF_TEN, linux=FOUR_OF_TEN + "." * 50)
     assert removals(flakiness) == []

@@ -6,8 +6,9 @@ from pytest_teardown_sentinel.history.identity import name_of
 from pytest_teardown_sentinel.history.precedents import look_up
 from pytest_teardown_sentinel.history.project import flaky_in
 from pytest_teardown_sentinel.history.reports import run_of
-from pytest_teardown_sentinel.history.store import AddedCounts, open_store
+from pytest_teardown_sentinel.history.store import open_store
 from pytest_teardown_sentinel.history.suggestions import suggest
+from pytest_teardown_sentinel.history.writing import AddedCounts
 from pytest_teardown_sentinel.model.attempt import Build, QuarantineEntry
 from pytest_teardown_sentinel.model.report import Case, Execution, Report
 

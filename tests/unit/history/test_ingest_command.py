@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from formats import SAMPLES, needs_samples
 from history_records import job, jobs, junit, report
 from in_process import check_command
@@ -97,3 +98,17 @@ def test_public_samples(history):
     assert history.ask("ingest", SAMPLES / "ci")["jobs"] > 7
     assert history.ask("ingest", SAMPLES / "junit")["runs"] == len(junit_files)
     assert history.ask("ingest", SAMPLES.parent / "origin/job-records-fragment.txt")["jobs"] == 2
+
+
+@pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
+def test_a_unix_time_in_any_unit(history, scale):
+    history.ask("ingest", history.write(junit("a", "F")), "--time", 1_772_323_200 * scale)
+    (test,) = history.flaky_tests()
+    assert test["last_seen"] == "2026-03-01T00:00:00Z"
+
+
+@pytest.mark.parametrize("number", [2026, 46082.5, 20260301, 202603011200, 20260301120000, -5])
+def test_another_number_is_refused_as_a_time(history, number):
+    result = history.run("ingest", history.write(json.dumps(job("a", 0, "F", time=number))))
+    assert result.status == 2
+    assert f"{number} is no time" in result.err

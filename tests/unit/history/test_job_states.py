@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_teardown_sentinel.history.alerts import state_of
+from pytest_teardown_sentinel.history.job_states import state_of
 from pytest_teardown_sentinel.history.time_limits import mark_timeouts
 from pytest_teardown_sentinel.model.history import HistoryRun
 

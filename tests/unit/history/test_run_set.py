@@ -1,8 +1,11 @@
 """Sets of runs."""
 
+import random
+
 import pytest
 
 from pytest_teardown_sentinel.history.run_set import NO_RUNS, RunSet, runs_of_each
+from pytest_teardown_sentinel.history.test_sets import id_of, pack
 
 RUNS = RunSet.of([0, 2, 3, 70])
 
@@ -39,10 +42,17 @@ def test_latest(most, expected):
     assert RUNS.latest(most) == expected
 
 
-def test_a_test_that_goes_and_comes_back_has_only_its_own_runs():
-    test_sets = [(RunSet.of([0]), [7, 8]), (RunSet.of([1, 3]), [8]), (RunSet.of([2]), [7])]
-    assert runs_of_each({7, 8, 9}, test_sets) == {
-        7: RunSet.of([0, 2]),
-        8: RunSet.of([0, 1, 3]),
-        9: NO_RUNS,
-    }
+@pytest.mark.parametrize("seed", range(10))
+def test_the_runs_of_each_test_are_those_of_the_sets_that_hold_it(seed):
+    chance = random.Random(seed)
+    keys = [f"test_{number}" for number in range(600)]
+    test_sets = []
+    expected = dict.fromkeys(keys[:400], NO_RUNS)
+    for number in range(12):
+        runs = RunSet.of([2 * number, 2 * number + 1])
+        tests = chance.sample(keys, chance.choice([0, 5, 300, 598, 600]))
+        test_sets.append((runs, pack(tests)))
+        for key in expected.keys() & tests:
+            expected[key] |= runs
+    found = runs_of_each({id_of(key) for key in expected}, test_sets)
+    assert {key: found[id_of(key)] for key in expected} == expected

@@ -1,7 +1,7 @@
 """Which of a commit's failures `history triage` puts down to that commit."""
 
 import pytest
-from history_records import job, jobs, junit, report
+from history_records import START, job, jobs, junit, report
 
 pytest_plugins = ["history_fixtures"]
 
@@ -53,7 +53,7 @@ def test_each_category_of_a_failed_job(history):
 def test_what_is_broken_elsewhere_excuses_nothing(history):
     def add_run(job_name, commit, outcome, branch="main"):
         path = history.write(junit("test_a", outcome))
-        options = ("--commit", f"c{commit}", "--time", 1000 + commit)
+        options = ("--commit", f"c{commit}", "--time", START + commit)
         history.ask("ingest", path, *options, "--job", job_name, "--branch", branch)
 
     for commit in range(5):

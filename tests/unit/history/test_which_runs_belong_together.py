@@ -63,3 +63,19 @@ def test_shards_and_runners_are_one_job(name, job):
 def test_numbers_in_a_matrix_are_not_always_shards(names, count):
     jobs = jobs_of([(name, "c1") for name in names])
     assert len(set(jobs.values())) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("CI / web (2)", "CI / web"),
+        ("web-2", "web"),
+        ("web: [2]", "web"),
+        ("web (3.12, 2)", "web (3.12)"),
+        ("web (2, mysql)", "web (mysql)"),
+        ("web (3.12)", "web (3.12)"),
+        ("webpack (2)", "webpack (2)"),
+    ],
+)
+def test_a_bare_number_is_a_shard_in_a_job_that_the_user_names(name, job):
+    assert jobs_of([(name, "c1")], ["web"])[name] == job
