@@ -18,6 +18,7 @@ CRASH = {
     "kind": "crash",
     "severity": "error",
     "summary": "SIGSEGV in Comm::close() (libcomm.so) ended pytest after Python had shut down",
+    "signal": "SIGSEGV",
     "signature": "v1:5d1c0a9e77b34f02",
     "culprit": {"nodeid": "tests/test_pool.py::test_start", "basis": "bisected"},
 }
@@ -41,7 +42,7 @@ def report(number, branch, job, failing, crashed=False):
         "run_id": f"{job}-{number}",
         "verdict": verdict,
         "build": {"commit": sha(number), "branch": branch, "job": job},
-        "attempts": [{"verdict": verdict, "started": str(START + number * 3600)}],
+        "attempts": [{"verdict": verdict, "started": str(START + number * 3600), "duration": 240}],
         "findings": [CRASH] * crashed,
         "tests": [
             {"nodeid": f"tests/{job}/test_api.py::{name}", "outcome": "passed"}

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..finish.attempts import stored_report
-from ..history import flakiness, ingest, lookup, page, priorities, text, timeline
+from ..history import flakiness, lookup, page, priorities, text, timeline
 from ..history.alerts import find_alerts
 from ..history.store import SHARDS_VARIABLE, Store, open_store
 from ..history.triage import triage
-from ..history.writing import AddedCounts
 from ..model.errors import InputError
 from ..model.history import HistoryRun
 from ..model.structs import fields_of
@@ -24,7 +20,7 @@ from ..model.times import SECONDS_PER_DAY, parse_foreign_time
 from ..readers.codeowners import CodeOwners
 from ..render.style import one_line
 from ..system import files
-from .arguments import BAD_INPUT, Commands, Handler, add_command, add_database, add_group, at_least
+from .arguments import Commands, Handler, add_command, add_database, add_group, at_least
 from .console import CommandResult, Console
 
 _DEFAULT_BRANCH_HELP = "default: main, master, or else the busiest"
@@ -118,49 +114,9 @@ def _point_in_time(value: str) -> float:
 
 
 def _handle_ingest(arguments: argparse.Namespace, console: Console) -> CommandResult:
-    """Add every file that can be read. If any cannot, say so and exit as for bad input."""
-    given = ingest.RunOverrides(arguments.commit, arguments.branch, arguments.job, arguments.time)
-    paths = ingest.files_of(arguments.paths)
-    added = AddedCounts()
-    problems = []
-    used_any = False
-    with open_store(arguments.db, create=True) as store:
-        for number, path in enumerate(paths, start=1):
-            try:
-                runs, remark = _read_for_ingest(path, given, store, added)
-            except InputError as error:
-                # A folder of artifacts holds all sorts of files, but a named one was meant.
-                if isinstance(error, ingest.UnrelatedFile) and path not in arguments.paths:
-                    continue
-                problems.append(f"{path}: {error}")
-                console.error(f"skipped {path}: {error}")
-                continue
-            store.add(runs, added)
-            used_any = True
-            if remark:
-                console.warn(f"{path}: {remark}.")
-            console.progress(f"{number:,} of {len(paths):,} files ...")
-    if not used_any and not problems:
-        raise InputError("found no report, JUnit file or job record there")
-    return CommandResult(
-        data={**fields_of(added), "skipped": problems},
-        text=f"Added {count_of(added.runs, 'run')}, {count_of(added.jobs, 'job record')} "
-        f"and {count_of(added.tests, 'test result')}.",
-        status=BAD_INPUT if problems else 0,
-    )
+    from . import ingest  # it loads the whole analysis, which would slow down every question
 
-
-def _read_for_ingest(
-    path: Path, given: ingest.RunOverrides, store: Store, added: AddedCounts
-) -> tuple[list[HistoryRun], str | None]:
-    """Return a file's runs, and any remark on it. Another history is merged in at once instead."""
-    if not ingest.is_database(path):
-        return ingest.read_runs(path, given, stored_report)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copy(path, folder)  # opening it may migrate it
-        with open_store(copy) as other:
-            store.add_store(other, added)
-    return [], None
+    return ingest.handle(arguments, console)
 
 
 def _register_flaky(group: Commands) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -12,13 +13,22 @@ from .. import __version__
 from ..model.errors import InputError
 from ..system import secrets
 from ..system.processes import exit_argument
-from . import bisect, diagnose, explain, history, quarantine, reconcile, report, run, stress
 from .arguments import BAD_INPUT, Parser
 from .console import CommandResult, Console
 from .stopping import INTERRUPTED
 
-#: In the order of --help.
-_COMMANDS = (report, run, reconcile, bisect, diagnose, stress, quarantine, explain, history)
+#: In the order of --help. Each has a module of its name in this package.
+_COMMANDS = (
+    "report",
+    "run",
+    "reconcile",
+    "bisect",
+    "diagnose",
+    "stress",
+    "quarantine",
+    "explain",
+    "history",
+)
 #: These have optional arguments of their own, and take pytest's after "--".
 _TAKE_PYTEST_ARGS = ("bisect", "diagnose", "stress")
 #: The exit status when the reader of our output has gone, as a shell shows a death by SIGPIPE.
@@ -27,8 +37,8 @@ _BROKEN_PIPE = 141
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser for all commands."""
+def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """Return the parser for the commands of these names."""
     parser = Parser(
         prog="teardown-sentinel",
         description="Explains pytest runs that pass every test and still crash, hang or go red.",
@@ -36,8 +46,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in _COMMANDS:
-        command.register(commands)
+    for name in names:
+        importlib.import_module(f".{name}", __package__).register(commands)
     return parser
 
 
@@ -50,7 +60,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         separator = words.index("--")
         own_words = words[:separator]
         pytest_args = words[separator + 1 :]
-    arguments = build_parser().parse_args(own_words)
+    # Importing every command would take as long as a quick one does.
+    names = [word for word in words[:1] if word in _COMMANDS] or _COMMANDS
+    arguments = build_parser(names).parse_args(own_words)
     arguments.pytest_args = pytest_args
     return arguments
 

@@ -25,6 +25,9 @@ from .identity import failed_alike
 from .run_index import RunIndex
 from .run_set import RunSet
 
+#: Most branches are merged or brought up to date before the trunk has run so often.
+_RUNS_OF_A_USUAL_BRANCH = 20
+
 #: How one test or teardown failed, by the position of each run that it failed in, in order.
 FailuresByRun = dict[int, HistoryFailure]
 #: The positions of failures on one branch that have no pass between them.
@@ -50,6 +53,11 @@ def weigh(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> FailureEv
     return _Weighing(index, failures, passed).evidence()
 
 
+def _is_too_long(stretch: Stretch, rate: float) -> bool:
+    """Return True if chance does not explain a stretch, in a test that fails at this rate."""
+    return len(stretch) > 1 and stats.is_test_broken(rate, len(stretch))
+
+
 class _Weighing:
     """The steps of `weigh`."""
 
@@ -68,11 +76,20 @@ class _Weighing:
         if stretches and not self._has_ended(stretches[-1]):
             evidence.ongoing = stretches[-1]
 
+        if len(self._failures) == 1 and stretches:  # by far the most common case in a large history
+            evidence.signs = stretches
+            evidence.proofs = list(self._proofs)
+            return evidence
+
         on_branches = self._stretches_on_branches()
         lone_failures = sorted(stretch[0] for stretch in on_branches if len(stretch) == 1)
         for stretch in stretches:
-            rivals = len(stretches) - 1 + bisect.bisect(lone_failures, stretch[0])
-            if self._is_breakage(stretch, rivals, has_ended=stretch is not evidence.ongoing):
+            others = len(stretches) - 1
+            if not self._proofs.isdisjoint(stretch):
+                others += 1  # it may still be a breakage, as by a new release of a library
+            rate = self._rate_of_starts(others, bisect.bisect(lone_failures, stretch[0]))
+            may_be_breakage = stretch is evidence.ongoing or self._proofs.isdisjoint(stretch)
+            if may_be_breakage and _is_too_long(stretch, rate):
                 evidence.breakages.append(stretch)
             else:
                 evidence.signs.append(stretch)
@@ -81,6 +98,9 @@ class _Weighing:
         evidence.signs.sort(key=lambda stretch: stretch[-1])
         in_signs = {position for stretch in evidence.signs for position in stretch}
         evidence.proofs = sorted(self._proofs & in_signs)
+        is_pair = len(evidence.signs) == 2 and not evidence.proofs
+        if is_pair and not self._recurs(evidence.signs[0], evidence.signs):
+            del evidence.signs[0]  # two different bugs, each mended at once
         return evidence
 
     def _has_also_passed(self, position: int) -> bool:
@@ -106,23 +126,19 @@ class _Weighing:
     def _has_ended(self, stretch: Stretch) -> bool:
         """Return True if the trunk has passed since one of its stretches."""
         last = stretch[-1]
-        return self._failures[last].recovered or bool(self._trunk_passes.after(last))
+        return self._failures[last].recovered or self._trunk_passes.count_after(last) > 0
 
-    def _is_breakage(self, stretch: Stretch, rivals: int, *, has_ended: bool) -> bool:
-        """Return True if a stretch is too long for a test that has failed `rivals` other times.
+    def _rate_of_starts(self, on_trunk: int, on_branches: int) -> float:
+        """Return how often a pass is followed by a failure, given how many stretches there are.
 
-        The rate is that of beginning to fail. Unlike the share of failed runs, another long
-        breakage hardly raises it.
+        For a flaky test that is its failure rate. But unlike the share of failed runs, a long
+        breakage hardly raises it. The trunk's own rate counts if it is higher, since many of the
+        branches' failures have been set aside.
         """
-        if len(stretch) == 1:
-            return False
-        if not self._proofs.isdisjoint(stretch):
-            if has_ended:
-                return False
-            rivals += 1  # it may still be one, as when a new release of a library broke it
         retries = sum(failure.recovered for failure in self._failures.values())
-        rate = rivals / (self._passed.count() + retries + 1)
-        return stats.is_test_broken(min(rate, 1.0), len(stretch))
+        of_trunk = on_trunk / (self._trunk_passes.count() + retries + 1)
+        of_all = (on_trunk + on_branches) / (self._passed.count() + retries + 1)
+        return min(max(of_trunk, of_all), 1.0)
 
     def _stretches_on_branches(self) -> list[Stretch]:
         """Return the other branches' stretches, without failures that the trunk had at the time."""
@@ -157,7 +173,7 @@ class _Weighing:
             return False
         if not self._trunk_passes.any_between(position, after):
             return True
-        return not self._passes_of_its_branch(position).after(position)
+        return not self._passes_of_its_branch(position).count_after(position)
 
     def _is_copy(self, position: int, on_trunk: int) -> bool:
         """Return True if a branch's failure could be the bug that failed a run of the trunk."""
@@ -171,14 +187,15 @@ class _Weighing:
         self, stretches: list[Stretch], of_trunk: FailureEvidence
     ) -> list[Stretch]:
         """Return those of the branches' stretches that speak for flakiness."""
+        rate = self._rate_of_starts(len(of_trunk.signs), on_branches=0)
         proved = []
         last_by_branch = {}
         for stretch in stretches:
             if not self._proofs.isdisjoint(stretch):
                 proved.append(stretch)
-            elif self._is_breakage(stretch, len(of_trunk.signs), has_ended=True):
+            elif _is_too_long(stretch, rate):
                 continue
-            elif not any(self._is_stale(stretch[0], old) for old in of_trunk.breakages):
+            elif not any(self._is_stale(stretch[0], bug) for bug in self._bugs(stretch, of_trunk)):
                 # Its author may break it, mend it and break it again.
                 last_by_branch[self._index.runs[stretch[0]].branch] = stretch
 
@@ -187,9 +204,27 @@ class _Weighing:
         repeated = [one for one in last_by_branch.values() if self._recurs(one, everywhere)]
         return proved + repeated
 
+    def _bugs(self, stretch: Stretch, of_trunk: FailureEvidence) -> list[Stretch]:
+        """Return the trunk's stretches that a branch's stretch could have inherited.
+
+        A bug that the next commit has mended looks like a flake. So the trunk's only such failure
+        counts too, for as long as branches from that day are common.
+        """
+        failure = self._failures[stretch[0]]
+        alike = [sign for sign in of_trunk.signs if failed_alike(self._failures[sign[0]], failure)]
+        if len(alike) != 1 or alike[0][0] in self._proofs:
+            return of_trunk.breakages
+        passes = self._trunk_passes
+        passes_since = passes.count_after(alike[0][-1]) - passes.count_after(stretch[0])
+        if passes_since > _RUNS_OF_A_USUAL_BRANCH:
+            return of_trunk.breakages
+        return [*of_trunk.breakages, *alike]
+
     def _is_stale(self, position: int, breakage: Stretch) -> bool:
         """Return True if a branch may have been cut while the trunk had this breakage."""
-        if position < breakage[0] or not self._is_copy(position, breakage[-1]):
+        if position < breakage[0]:
+            return False
+        if not any(self._is_copy(position, on_trunk) for on_trunk in breakage):
             return False
         return not self._passes_of_its_branch(position).any_between(breakage[0], position)
 

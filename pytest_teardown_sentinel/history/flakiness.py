@@ -19,12 +19,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..model import stats
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.structs import fields_of
-from ..model.times import format_time
 from ..quarantine.matching import generalised
 from .evidence import FailuresByRun
 from .flaky_status import FlakyStatus, standing_of
@@ -37,6 +36,9 @@ from .timeline import Onset, trunk_of
 _MOST_RECENT_RUNS = 30
 _MOST_SIGNATURES = 10
 _SUREST_BASIS_FIRST = ("bisected", "observed", "suspected")
+
+#: The values for the fields of a `FailureRecord`.
+_Fields = dict[str, Any]
 
 
 @dataclass(kw_only=True)
@@ -168,17 +170,17 @@ def _worst_first(record: FailureRecord) -> tuple[bool, bool, float, int]:
     return record.gone, record.status == "fixed", -record.rate_low, -record.failures
 
 
-def _test_record(record: FailureRecord, failures: FailuresByRun, id_finder: IdFinder) -> FlakyTest:
+def _test_record(record: _Fields, failures: FailuresByRun, id_finder: IdFinder) -> FlakyTest:
     last = failures[max(failures)]
     real_ids = (failure.name for failure in failures.values() if names_a_file(failure.name))
-    nodeid = next(real_ids, None) or id_finder.locate(last.name, record.path).nodeid
-    return FlakyTest(**fields_of(record), nodeid=nodeid, message=last.message)
+    nodeid = next(real_ids, None) or id_finder.locate(last.name, record["path"]).nodeid
+    return FlakyTest(**record, nodeid=nodeid, message=last.message)
 
 
-def _teardown_record(record: FailureRecord, failures: FailuresByRun) -> FlakyTeardown:
+def _teardown_record(record: _Fields, failures: FailuresByRun) -> FlakyTeardown:
     last = failures[max(failures)]
     return FlakyTeardown(
-        **fields_of(record),
+        **record,
         signature=last.key,
         kind=last.message,
         summary=last.name,
@@ -188,10 +190,10 @@ def _teardown_record(record: FailureRecord, failures: FailuresByRun) -> FlakyTea
 
 def _record(
     index: RunIndex, failures: FailuresByRun, could_fail: RunSet, path: str
-) -> tuple[FailureRecord, list[int]]:
+) -> tuple[_Fields, list[int]]:
     """Count the failures and passes of a test or teardown, which could fail in those runs.
 
-    Return its record, and the value for `FailureTrail.telling`.
+    Return the fields of its record, and the value for `FailureTrail.telling`.
     """
     failed = RunSet.of(failures)
     jobs = sorted({index.runs[position].job for position in failures})
@@ -211,10 +213,10 @@ def _record(
 
     runs = ran.count()
     rate_low, rate_high = stats.interval(len(failures), runs)
-    times = [index.runs[position].time for position in failures]
+    times = [index.times[position] for position in failures]
     signatures = [failure.signature for failure in failures.values() if failure.signature]
-    record = FailureRecord(
-        **fields_of(standing.onset),
+    record = dict(
+        fields_of(standing.onset),
         runs=runs,
         failures=len(failures),
         rate=round(len(failures) / runs, 4),
@@ -223,8 +225,8 @@ def _record(
         status=standing.status,
         branch=branch,
         gone=standing.is_gone,
-        first_seen=format_time(min(times)),
-        last_seen=format_time(max(times)),
+        first_seen=min(times),
+        last_seen=max(times),
         jobs=jobs,
         recent=_recent_marks(shown, failures),
         clean_runs=standing.clean_runs,
@@ -238,15 +240,12 @@ def _record(
 
 def _recent_marks(ran: RunSet, failures: FailuresByRun) -> str:
     """Return the text for `FailureRecord.recent`."""
-    marks = ""
-    for position in ran.latest(_MOST_RECENT_RUNS):
-        if position not in failures:
-            marks += "."
-        elif failures[position].recovered:
-            marks += "f"
-        else:
-            marks += "F"
-    return marks
+    newest_first = ["."] * min(ran.count(), _MOST_RECENT_RUNS)
+    for position, failure in failures.items():
+        age = ran.count_after(position)
+        if age < len(newest_first) and position in ran:
+            newest_first[age] = "f" if failure.recovered else "F"
+    return "".join(reversed(newest_first))
 
 
 def _surest_culprit(failures: Sequence[HistoryFailure]) -> str | None:

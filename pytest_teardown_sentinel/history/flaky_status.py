@@ -102,11 +102,11 @@ def _in_suite(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> Stand
     curing_passes = trunk_passes if trunk_passes or trunk_failures else passed
 
     def standing(status: FlakyStatus, failed: list[int]) -> Standing:
-        runs_so_far = len(failed) + passed.before(failed[-1]).count()
+        runs_so_far = len(failed) + passed.count() - passed.count_after(failed[-1])
         return Standing(
             status=status,
             failed=failed,
-            clean_runs=curing_passes.after(failed[-1]).count(),
+            clean_runs=curing_passes.count_after(failed[-1]),
             clean_runs_needed=stats.clean_runs_needed(len(failed), runs_so_far),
         )
 
@@ -135,7 +135,7 @@ def _in_suite(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> Stand
         return standing("once", _positions(evidence.signs) or trunk_failures)
 
     last = max(failures)
-    if passed.after(last):
+    if passed.count_after(last):
         return standing("once", list(failures))
     last_run = index.runs[last]
     on_its_branch = [

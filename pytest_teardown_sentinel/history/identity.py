@@ -56,7 +56,8 @@ def key_of_id(nodeid: str) -> str:
 
 def function_of(test: Case) -> str:
     """Return a test's id without its parameters."""
-    return nodeids.without_parameters(name_of(test))
+    file, separator, rest = name_of(test).partition("::")
+    return file + separator + rest.partition("[")[0]
 
 
 def failed_alike(failure: HistoryFailure, other: HistoryFailure) -> bool:

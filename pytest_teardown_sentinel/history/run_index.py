@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..model.history import HistoryRun
+from ..model.times import format_time
 from . import timeline
 from .run_set import NO_RUNS, RunSet
 
@@ -25,6 +26,7 @@ class RunIndex:
 
     def __init__(self, ordered_runs: Sequence[HistoryRun], trunk: str | None) -> None:
         self.runs = [run for run in ordered_runs if run.source != "job"]
+        self.times = [format_time(run.time) for run in self.runs]
         self.trunk = trunk
         self.of_job: dict[str, RunSet] = defaultdict(RunSet)
         self.of_branch: dict[str | None, RunSet] = defaultdict(RunSet)
@@ -76,7 +78,7 @@ class RunIndex:
         ran_on_trunk = ran & self.on_trunk
         starts = self._commit_starts[job]
         last_start = next(reversed(starts.values()), 0)
-        if (ran_on_trunk or ran).after(last_start - 1):
+        if (ran_on_trunk or ran).count_after(last_start - 1):
             return False
         positions = list(starts.values())
         latest = (ran_on_trunk or ran).latest(_RUNS_FOR_A_HABIT)

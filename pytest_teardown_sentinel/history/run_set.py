@@ -11,7 +11,7 @@ class RunSet(int):
     """An immutable set of runs, each known by its position in one ordered list.
 
     Bit N is set if the run at position N is a member, so `RunSet.of([0, 2, 3])` is 0b1101.
-    `&`, `|` and `^` mean what they do for a `set`, and an empty one is false.
+    `&` and `|` mean what they do for a `set`, and an empty one is false.
     """
 
     @classmethod
@@ -28,9 +28,6 @@ class RunSet(int):
     def __or__(self, other: int) -> RunSet:
         return RunSet(int.__or__(self, other))
 
-    def __xor__(self, other: int) -> RunSet:
-        return RunSet(int.__xor__(self, other))
-
     def __contains__(self, position: int) -> bool:
         return bool((self >> position) & 1)
 
@@ -40,19 +37,19 @@ class RunSet(int):
 
     def without(self, other: RunSet) -> RunSet:
         """Return its runs that are not in the other set."""
-        return self & ~other
+        return RunSet(int.__and__(self, ~other))
 
     def before(self, position: int) -> RunSet:
         """Return its runs that are earlier than a position."""
         return self & ((1 << position) - 1)
 
-    def after(self, position: int) -> RunSet:
-        """Return its runs that are later than a position."""
-        return self & (-1 << (position + 1))
+    def count_after(self, position: int) -> int:
+        """Return how many of its runs are later than a position."""
+        return (self >> (position + 1)).bit_count()
 
     def any_between(self, start: int, end: int) -> bool:
         """Return True if it has a run that is later than `start` and earlier than `end`."""
-        return bool(self.before(end) >> (start + 1))
+        return self.count_after(start) > self.count_after(end - 1)
 
     def last(self) -> int | None:
         """Return the position of its last run, or None if it is empty."""

@@ -1,8 +1,8 @@
 """The set of tests that a run had, packed small, and how two such sets differ.
 
 A packed set is a digest of each test's key, sorted and joined. A history holds millions of those,
-but one run's set is nearly the last one's. So `changed_ids` compares them as bytes, in halves, and
-unpacks only the pieces that differ.
+but one run's set is nearly the last one's. So `changed_ids` walks along two sets as bytes, and
+strides over what they share.
 """
 
 from __future__ import annotations
@@ -12,8 +12,10 @@ import hashlib
 from collections.abc import Iterable, Sequence
 
 _DIGEST_BYTES = 8
-#: Pieces of up to so many bytes are unpacked and not halved.
-_SMALL_PIECE = 128 * _DIGEST_BYTES
+#: The lengths of the pieces that are compared, down to one digest.
+_STRIDES = (256 * _DIGEST_BYTES, 32 * _DIGEST_BYTES, 6 * _DIGEST_BYTES, _DIGEST_BYTES)
+#: After so many changes, it is quicker to unpack the rest of both sets.
+_MANY_CHANGES = 200
 
 
 def pack(keys: Iterable[str]) -> bytes:
@@ -55,13 +57,26 @@ def changed_ids(first: bytes, second: bytes) -> set[int]:
     """Return the ids of the tests that only one of two packed sets has."""
     if first == second:
         return set()
-    if min(len(first), len(second)) <= _SMALL_PIECE:
-        return set(ids_in(first)).symmetric_difference(ids_in(second))
-    middle = size_of(first) // 2 * _DIGEST_BYTES
-    offset = _offset_of(first[middle : middle + _DIGEST_BYTES], second)
-    changed = changed_ids(first[:middle], second[:offset])
-    changed |= changed_ids(first[middle:], second[offset:])
-    return changed
+    changed: set[int] = set()
+    in_first = 0
+    in_second = 0
+    while in_first < len(first) and in_second < len(second) and len(changed) < _MANY_CHANGES:
+        for length in _STRIDES:
+            while in_first + length <= len(first):
+                if not second.startswith(first[in_first : in_first + length], in_second):
+                    break
+                in_first += length
+                in_second += length
+        own = first[in_first : in_first + _DIGEST_BYTES]
+        other = second[in_second : in_second + _DIGEST_BYTES]
+        if not own or not other:
+            break
+        changed.update(ids_in(min(own, other)))
+        if own < other:
+            in_first += _DIGEST_BYTES
+        else:
+            in_second += _DIGEST_BYTES
+    return changed | set(ids_in(first[in_first:])).symmetric_difference(ids_in(second[in_second:]))
 
 
 def _digest(key: str) -> bytes:

@@ -149,7 +149,7 @@ def _record_lines(record: FlakyTest | FlakyTeardown, style: Style) -> list[str]:
     period = f"{day_of(record.first_seen)} to {day_of(record.last_seen)}"
     lines = style.wrap(title_of(record), "  ")
     lines += style.wrap(f"{status(record)}; failed {rate(record)}  {record.recent}", "    ")
-    lines += style.wrap(f"seen {period} in {some_jobs(record)}", "    ")
+    lines += style.wrap(f"seen {period} in job {some_jobs(record)}", "    ")
     if detail:
         lines += style.wrap(detail, "    ")
     return lines

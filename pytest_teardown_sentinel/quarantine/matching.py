@@ -99,8 +99,11 @@ def generalised(signatures: Iterable[str]) -> list[str]:
 
     Four failures from "500 for job 1" to "500 for job 4" become the one "500 for job #".
     """
+    distinct = set(signatures)
+    if len(distinct) < _MANY_VALUES:
+        return sorted(distinct)
     by_shape: dict[str, list[str]] = {}
-    for signature in set(signatures):
+    for signature in distinct:
         by_shape.setdefault(mask_numbers(signature), []).append(signature)
     result = set()
     for alike in by_shape.values():

@@ -38,6 +38,7 @@ LATE_IMPORTS = {
     ("supervisor/loop", "supervisor/reporter"),
     ("plugin/watching", "finish/close"),
     # What only some runs need, and takes long to import.
+    ("cli/history", "cli/ingest"),
     ("finish/publish", "markers/files"),
     ("finish/precedents", "history/precedents"),
     ("plugin/watching", "probe/trials/__init__"),

@@ -49,15 +49,15 @@ def redirect_junit(config: pytest.Config, path: str) -> None:
             plugin.__dict__["logfile"] = path
 
 
-# Fixtures, hooks and capture
-
-
 def junit_file(config: pytest.Config) -> str | None:
     """Return where pytest writes its JUnit XML, if it writes any."""
     for plugin in config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "LogXML":
             return getattr(plugin, "logfile", None)
     return None
+
+
+# Fixtures, hooks and capture
 
 
 def fixture_class() -> Any:

@@ -95,3 +95,11 @@ def test_the_page_puts_the_dearest_failure_first(monorepo):
     page = (monorepo.folder / "page.html").read_text()
     fix_first = page.partition("Fix first")[2]
     assert fix_first.index("t.py::c") < fix_first.index("and 1 test that fails with it")
+
+
+def test_two_different_bugs_are_no_flake(history):
+    history.add(*[report(commit) for commit in (0, 2, 4)])
+    history.add(report(1, failed="a", exception="KeyError"))
+    history.add(report(3, failed="a", exception="OSError"))
+    (test,) = history.flaky_tests()
+    assert test["status"] == "once"

@@ -69,10 +69,12 @@ def removals(flakiness):
         # Bugs are no flakes, however many there have been.
         ("....pqFFF....", "fixed"),
         (".pp.qq.", "once"),
+        ("..F..p.", "once"),
         ("....FFFF......FFFF....", "fixed"),
         ("....FFFF......FFFF", "broken"),
         ("....FFFF......F", "new"),
         # But a branch that has passed since the bug did not inherit it.
+        ("..F.P.p.", "flaky"),
         ("..FFFF..P.Q.p.q", "flaky"),
         (".FFF.FFFF.FF.FFF", "flaky"),
         ("f" + "F" * 12, "broken"),

@@ -22,8 +22,8 @@ def test_before_leaves_out_the_position_itself():
     assert RUNS.before(3) == RunSet.of([0, 2])
 
 
-def test_after_leaves_out_the_position_itself():
-    assert RUNS.after(2) == RunSet.of([3, 70])
+def test_count_after_leaves_out_the_position_itself():
+    assert RUNS.count_after(2) == 2
 
 
 def test_without():

@@ -1,0 +1,65 @@
+"""`teardown-sentinel history ingest`: adds files to the history. `history` has its arguments."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+from ..finish.attempts import stored_report
+from ..history import ingest
+from ..history.store import Store, open_store
+from ..history.writing import AddedCounts
+from ..model.errors import InputError
+from ..model.history import HistoryRun
+from ..model.structs import fields_of
+from ..model.text import count_of
+from .arguments import BAD_INPUT
+from .console import CommandResult, Console
+
+
+def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
+    """Add every file that can be read. If any cannot, say so and exit as for bad input."""
+    given = ingest.RunOverrides(arguments.commit, arguments.branch, arguments.job, arguments.time)
+    paths = ingest.files_of(arguments.paths)
+    added = AddedCounts()
+    problems = []
+    used_any = False
+    with open_store(arguments.db, create=True) as store:
+        for number, path in enumerate(paths, start=1):
+            try:
+                runs, remark = _read_for_ingest(path, given, store, added)
+            except InputError as error:
+                # A folder of artifacts holds all sorts of files, but a named one was meant.
+                if isinstance(error, ingest.UnrelatedFile) and path not in arguments.paths:
+                    continue
+                problems.append(f"{path}: {error}")
+                console.error(f"skipped {path}: {error}")
+                continue
+            store.add(runs, added)
+            used_any = True
+            if remark:
+                console.warn(f"{path}: {remark}.")
+            console.progress(f"{number:,} of {len(paths):,} files ...")
+    if not used_any and not problems:
+        raise InputError("found no report, JUnit file or job record there")
+    return CommandResult(
+        data={**fields_of(added), "skipped": problems},
+        text=f"Added {count_of(added.runs, 'run')}, {count_of(added.jobs, 'job record')} "
+        f"and {count_of(added.tests, 'test result')}.",
+        status=BAD_INPUT if problems else 0,
+    )
+
+
+def _read_for_ingest(
+    path: Path, given: ingest.RunOverrides, store: Store, added: AddedCounts
+) -> tuple[list[HistoryRun], str | None]:
+    """Return a file's runs, and any remark on it. Another history is merged in at once instead."""
+    if not ingest.is_database(path):
+        return ingest.read_runs(path, given, stored_report)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copy(path, folder)  # opening it may migrate it
+        with open_store(copy) as other:
+            store.add_store(other, added)
+    return [], None
