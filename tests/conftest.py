@@ -4,9 +4,10 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("faults", "formats", "harness", "in_process")
+pytest.register_assert_rewrite("browser", "faults", "formats", "harness", "in_process")
 
 import native  # noqa: E402
+from browser import browser, visit  # noqa: E402, F401
 from harness import Project  # noqa: E402
 
 
