@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..journal.facts import Facts
 from ..journal.process_facts import ProcessFacts
+from ..model.kinds import FindingKind
 from ..model.layout import MAIN
 from ..model.report import (
     Attempt,
@@ -22,6 +23,7 @@ from ..model.times import format_time
 from ..model.verdicts import Verdict
 from .cases import collect_cases
 from .errors import unexplained_status
+from .exits.deaths import death_finding
 from .exits.last_moment import LastMoment
 from .findings import findings_and_tests
 from .progress import exit_code_of, is_hosted, is_remote, returned_status, was_interrupted
@@ -192,7 +194,18 @@ def _process(last: LastMoment, *, with_tests: bool) -> Process:
         timeline=process.timeline,
         ended=_last_seen(process),
         tests=_tests_run_by(process) if with_tests else [],
+        ended_by=_kind_of_death(last),
     )
+
+
+def _kind_of_death(last: LastMoment) -> FindingKind | None:
+    """Return the kind of fault that ended a process, or None if none did."""
+    process = last.process
+    was_killed = process.exit is not None and process.exit.signal is not None
+    if last.facts.deadline and not process.fault and (was_killed or not process.done):
+        return "timeout"
+    death = death_finding(last)
+    return death.kind if death else None
 
 
 def _last_seen(process: ProcessFacts) -> float:

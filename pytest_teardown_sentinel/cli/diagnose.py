@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..experiments.budget import Budget, OutOfBudget
 from ..experiments.diagnose.chance import pins_for
-from ..experiments.diagnose.session import DiagnosisSession
+from ..experiments.diagnose.session import NOT_FOUND_AGAIN, DiagnosisSession
 from ..experiments.recorded import failed_tests, failed_tests_named, last_run_where
 from ..experiments.runner import TrialRunner
 from ..experiments.selecting import collect_files_of, command_for, find_tests
@@ -73,8 +73,12 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
         except KeyboardInterrupt:
             status = INTERRUPTED
         answers = session.answers(report)
+    if report:
+        victims = {target.victim for target in existing}
+        gone = [target.victim or "" for target in targets if target.victim not in victims]
+        report.explain_no_diagnosis(gone, NOT_FOUND_AGAIN)
 
-    if report and report.diagnoses:
+    if report and (report.diagnoses or report.undiagnosed):
         try:
             publish.amend(report, folder / layout.REPORT)
         except publish.PublishError as error:

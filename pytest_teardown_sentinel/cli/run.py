@@ -9,7 +9,7 @@ import os
 import re
 from pathlib import Path
 
-from ..experiments.investigate import investigate, name_polluters
+from ..experiments.investigate import announce_investigation, investigate, name_polluters
 from ..finish import publish
 from ..finish.announce import announce
 from ..model import layout
@@ -106,9 +106,11 @@ def _name_polluters(
     arguments: argparse.Namespace, console: Console, report: Report, folder: Path
 ) -> None:
     """Name the test behind each order dependence, unless --investigate is about to."""
-    if not arguments.investigate:
-        with contextlib.suppress(KeyboardInterrupt), stoppable():
-            name_polluters(report, folder, arguments.args, arguments.replay_budget, console.tell)
+    if arguments.investigate:
+        announce_investigation(report)
+        return
+    with contextlib.suppress(KeyboardInterrupt), stoppable():
+        name_polluters(report, folder, arguments.args, arguments.replay_budget, console.tell)
 
 
 def _investigate(

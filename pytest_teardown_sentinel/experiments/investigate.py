@@ -12,11 +12,12 @@ from pathlib import Path
 from ..analysis.commands import can_bisect
 from ..model.errors import InputError
 from ..model.report import Finding, Report
-from ..model.text import rough_duration
+from ..model.text import count_of, rough_duration
+from ..system.stored_text import prose
 from .bisect.running import BisectOptions, bisect
 from .budget import Budget, OutOfBudget
 from .diagnose.chance import pins_for
-from .diagnose.session import DiagnosisSession
+from .diagnose.session import NOT_FOUND_AGAIN, DiagnosisSession
 from .locating import command_of
 from .recorded import failed_tests, order_dependences_of
 from .runner import TrialRunner
@@ -27,6 +28,7 @@ from .trial import results_by_id
 #: Naming the polluters may take this many times as long as the first attempt, and a margin.
 _NAMING_FACTOR = 2
 _NAMING_MARGIN = 60.0
+_UNFINISHED = "the search for its cause was stopped, or has not finished"
 
 
 def name_polluters(
@@ -45,18 +47,45 @@ def name_polluters(
     seconds = _NAMING_MARGIN + _NAMING_FACTOR * report.attempts[0].duration
     if most_seconds is not None:
         seconds = min(seconds, most_seconds)
-    if not targets or not seconds:
+    if not targets:
         return
+    if not seconds:
+        _explain(report, targets, "--replay-budget 0 left no time to look for the test to blame")
+        return
+    _explain(report, targets, _UNFINISHED)
     tell(f"Looking for the earlier test to blame, for {rough_duration(seconds)} at most")
     options = BisectOptions(checks_the_rest=False)
     with (
-        _said_if_it_fails(tell),
+        _said_if_it_fails(report, tell),
         _runner(report, targets[0], folder, args, Budget(tell, seconds)) as runner,
     ):
         for target in targets:
             answer, is_named = bisect(runner, report, target, options)
+            reason = None
             if is_named:
                 options.known_polluters += answer.tests
+            elif answer.complete:
+                reason = f"{count_of(answer.runs, 'run')} of `bisect` proved no other test guilty"
+            else:
+                reason = f"the search for the test to blame used up its {seconds:.0f} s"
+            _explain(report, [target], reason)
+
+
+def announce_investigation(report: Report) -> None:
+    """Note on each failed test that its diagnosis is to come. That stands if the job is killed."""
+    tests = [test.nodeid for test in failed_tests(report)]
+    report.explain_no_diagnosis(tests, _UNFINISHED)
+
+
+def _explain(report: Report, targets: Sequence[Target], reason: str | None) -> None:
+    report.explain_no_diagnosis([target.victim or "" for target in targets], reason)
+
+
+def _explain_the_rest(report: Report, reason: str) -> None:
+    """Give a reason to the tests that were still waiting for the search."""
+    for group in report.undiagnosed:
+        if group.reason == _UNFINISHED:
+            group.reason = reason
 
 
 def _is_unexplained_victim(nodeid: str, report: Report) -> bool:
@@ -72,14 +101,15 @@ def investigate(
     tests = failed_tests(report)
     # A victim of order is sure to have an answer, and its polluter may explain others too.
     tests.sort(key=lambda test: not _is_unexplained_victim(test.nodeid, report))
-    with _said_if_it_fails(tell):
+    with _said_if_it_fails(report, tell):
         if fault := _fault_to_bisect(report):
             target = target_of_finding(report, fault)
             budget = Budget(tell, seconds / 2 if tests else seconds)
             tell(f"Bisecting: {target.title}")
             with _runner(report, target, folder, args, budget) as runner:
                 bisect(runner, report, target, BisectOptions())
-        if tests and whole.seconds_left:
+        if tests:
+            whole.check()
             _diagnose([target_of_test(report, test) for test in tests], report, folder, args, whole)
 
 
@@ -99,6 +129,7 @@ def _diagnose(
         runner.pins = pins_for(targets[0].attempt)
         collected = collect_files_of(runner, [target.victim or "" for target in targets])
         existing = collected.existing()
+        _explain(report, [each for each in targets if each.victim not in existing], NOT_FOUND_AGAIN)
         session = DiagnosisSession(runner, [each for each in targets if each.victim in existing])
         try:
             session.run()
@@ -114,10 +145,12 @@ def _runner(
 
 
 @contextlib.contextmanager
-def _said_if_it_fails(tell: Callable[[str], None]) -> Iterator[None]:
+def _said_if_it_fails(report: Report, tell: Callable[[str], None]) -> Iterator[None]:
     try:
         yield
     except OutOfBudget:
         tell("The search ended early: its time is up.")
+        _explain_the_rest(report, "the search's time was up before it came to this test")
     except (InputError, OSError) as error:
         tell(f"The search ended early: {error}.")
+        _explain_the_rest(report, prose(f"the search ended early: {error}"))

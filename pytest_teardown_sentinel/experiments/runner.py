@@ -130,7 +130,9 @@ class TrialRunner:
                 os.makedirs(os.path.dirname(order_file), exist_ok=True)
                 files.write_atomically(order_file, "\n".join(spec.tests) + "\n")
         real = self.command.shell_line(spec, order_file)
-        return real, self.command.masked().shell_line(spec, order_file)
+        # Whoever reads the report does not know where this search was started.
+        for_report = replace(self.command.masked(), here=self.command.cwd)
+        return real, for_report.shell_line(spec, order_file)
 
     def _runnable(self, spec: TrialSpec) -> TrialSpec:
         """Import everything if a file cannot be named, as with tests that --pyargs has found."""

@@ -14,6 +14,7 @@ from ..analysis.assemble import analyse
 from ..analysis.usage import suspect_sole_users_of_faulty_code
 from ..content.comparison import Content
 from ..folder import report_file
+from ..folder.assignments import read_assignment
 from ..folder.listing import has_ended, readable_attempts, report_folder_of, setting_of
 from ..identity.fault import digest
 from ..journal import events
@@ -45,7 +46,9 @@ def own_report(facts: Facts) -> Report:
     result = suspect_sole_users_of_faulty_code(result, read_source)
     if result.findings or facts.markers:
         result.markers = marker_advice(facts, result)
-    return report_of(result, info.settings.exit_code)
+    report = report_of(result, info.settings.exit_code)
+    report.folder = info.folder
+    return report
 
 
 def recover(attempt_folder: Path) -> tuple[Report, Report, Facts]:
@@ -98,6 +101,7 @@ def _combined(own: Report, info: AttemptInfo, folder: Path, content: Content | N
         return own
     try:
         if info.previous:
+            own.attempts[0].assignment = read_assignment(folder.parent / info.previous)
             earlier = [stored_report(folder.parent / info.previous)]
         else:
             earlier = _runs_retried_by_last_failed(own, info, folder, content)

@@ -7,22 +7,18 @@ the top of the folder then describe all of those runs, and not only the last.
 from __future__ import annotations
 
 import contextlib
-import os
-import shlex
 from pathlib import Path
 
+from ..folder.earlier_files import INCOMPLETE
 from ..folder.listing import has_ended, readable_attempts, report_folder_of
+from ..folder.names import invocation_name
 from ..model.attempt import AttemptInfo
 from ..model.errors import InputError
-from ..model.paths import relative
 from ..model.report import Invocation, Report
 from ..model.structs import Struct
-from ..model.text import first_line
 from ..model.verdicts import worst_first
 from ..render import words
 from .attempts import stored_report
-
-_LONGEST_NAME = 120
 
 
 class JobRun(Struct):
@@ -35,18 +31,9 @@ class JobRun(Struct):
     @property
     def name(self) -> str:
         """What tells it from the job's other runs, such as "py312 in api: pytest tests/unit"."""
-        args = self.report.attempts[0].args if self.report.attempts else []
-        command = shlex.join(["pytest", *args]).replace(" -p teardown_sentinel", " ")
-        name = " ".join(command.split())
-        labels = []
-        if self.info.name:
-            labels.append(self.info.name)
-        place = relative(self.info.cwd, os.path.dirname(self.info.folder))
-        if place != ".":
-            labels.append(f"in {place}")
-        if labels:
-            name = f"{' '.join(labels)}: {name}"
-        return first_line(name, _LONGEST_NAME)
+        info = self.info
+        args = self.report.attempts[0].args if self.report.attempts else info.args
+        return invocation_name(args, info.name, info.cwd, info.folder)
 
     def report_with_tests(self) -> Report:
         """Return its whole report, reading the tests that `runs_of_job` may have left out."""
@@ -57,9 +44,10 @@ class JobRun(Struct):
 
 
 def runs_of_job(own: JobRun) -> list[JobRun]:
-    """Return this run and the others of its job that have ended, the worst first.
+    """Return this run and the others of its job, the worst first.
 
     Another run that has passed comes without its tests, which are rarely needed and may be many.
+    One that is still going is `incomplete`, since it may be killed and never replace our files.
     """
     if not own.info.job:
         return [own]
@@ -68,7 +56,9 @@ def runs_of_job(own: JobRun) -> list[JobRun]:
     for folder, info in readable_attempts(report_folder_of(own.folder)):
         if info.job != own.info.job or folder.name in seen_attempts:
             continue
-        if not has_ended(folder):  # it will show them all when it does
+        if not has_ended(folder):
+            if own.info.role != "inner":  # else it is the run whose test has started this one
+                runs.append(JobRun(_still_going(info), info, folder))
             continue
         with contextlib.suppress(InputError):
             report = stored_report(folder, with_tests=False)
@@ -77,6 +67,10 @@ def runs_of_job(own: JobRun) -> list[JobRun]:
             seen_attempts.update(attempt.run_id for attempt in report.attempts)
             runs.append(JobRun(report, info, folder))
     return sorted(runs, key=lambda run: (worst_first(run.report.verdict), run.folder.name))
+
+
+def _still_going(info: AttemptInfo) -> Report:
+    return Report(run_id=info.run_id, verdict="incomplete", build=info.build, notes=[INCOMPLETE])
 
 
 def as_invocation(run: JobRun) -> Invocation:

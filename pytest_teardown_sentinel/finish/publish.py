@@ -22,6 +22,7 @@ from ..model.structs import replace
 from ..render import junit, markdown
 from ..render.html import report_page
 from ..system import files
+from ..system.real import read_file
 from ..verdict.ledger import forget_green_orders
 from .jobs import JobRun, as_invocation, runs_of_job
 
@@ -52,11 +53,13 @@ def publish(
     pytests_xml = events.Junit()
     if at_home:
         pytests_xml = facts.junit or events.Junit(info.junit, info.junit_stamp)
-        for path, tests in test_lists.items():
-            contents[Path(path)] = tests
+    for path, tests in test_lists.items():
+        contents[attempt_folder / Path(path).name] = tests
     if own and pytests_xml.path and _lacks_its_xml(own, info, pytests_xml):
         contents[Path(pytests_xml.path)] = junit.render(own)
-    contents |= _marker_files(report, folder, facts.gate)
+    own_patch = _add_marker_edits(report, facts.gate)
+    if report.markers:
+        contents[attempt_folder / layout.PATCH] = own_patch or None
 
     junit_paths = {pytests_xml.path}
     if at_home and info.last_failed:
@@ -64,14 +67,20 @@ def publish(
         junit_paths |= _earlier_junit_paths(report, info)
     with _locked(folder):  # so that of two runs that end at once, the later one sees the other
         runs = runs_of_job(JobRun(report, info, attempt_folder))
-        contents |= _sidecars(runs, info, junit_paths, folder)
+        contents |= _marker_files(runs, own_patch, attempt_folder, at_home=at_home)
+        if info.may_be_retry:  # its start has kept these, which may be of an unrelated run
+            contents[folder / layout.SIDECAR] = None
+            contents[folder / layout.MERGED] = None
         if pytests_xml.path and len(runs) > 1:
             contents |= _default_sidecar_for_others(runs, folder)
+        contents |= _sidecars(runs, info, junit_paths, folder)
         if any(run.info.is_managed or run.report.was_retried for run in runs):
             whole_reports = [(run.name, run.report_with_tests()) for run in runs]
             contents[folder / layout.MERGED] = junit.merged(whole_reports)
         contents[attempt_folder / layout.REPORT] = report
         contents |= _top_files(report, runs, folder)
+        if report.verdict != "passed":  # this copy stays when a later run replaces the other
+            contents[attempt_folder / layout.PAGE] = contents[folder / layout.PAGE]
         _write(contents)
     if info.masked and report.verdict == "passed":  # nobody will want to repeat it
         real_args.discard(info.run_id)
@@ -84,6 +93,8 @@ def amend(report: Report, path: Path) -> None:
     `path` is the report.json that it was read from, or the one at the top of its folder. The files
     at the top go on describing the latest run, and change only if this is one of that run's job.
     """
+    if report.verdict == "incomplete":  # it is still going, and will write its own
+        return
     if (path.parent / layout.RUN_INFO).exists():  # an attempt's own, inside runs/
         top_path = report_folder_of(path.resolve().parent) / path.name
         if top_path.exists():
@@ -93,7 +104,9 @@ def amend(report: Report, path: Path) -> None:
     attempts = {attempt.name: attempt for attempt in attempt_folders(folder)}
     with _locked(folder):
         if report.run_id in attempts:
-            _write({attempts[report.run_id] / layout.REPORT: stored})
+            own_folder = attempts[report.run_id]
+            page = report_page.render_all([("", stored)])
+            _write({own_folder / layout.REPORT: stored, own_folder / layout.PAGE: page})
         latest = report_file.load(path)
         is_latest = latest.run_id == report.run_id
         is_report_folder = path.name == layout.REPORT and (folder / layout.SUMMARY).exists()
@@ -137,7 +150,7 @@ def _sidecars(
 
 
 def _default_sidecar_for_others(runs: Sequence[JobRun], folder: Path) -> _Contents:
-    """Return sentinel.xml for the job's runs without --junitxml, since our start has removed it."""
+    """Return sentinel.xml for the job's runs without --junitxml. Our start has made it red."""
     others = [(run.name, run.report) for run in runs if run.info.junit is None]
     if not others:
         return {}
@@ -155,21 +168,38 @@ def _earlier_junit_paths(report: Report, info: AttemptInfo) -> set[str]:
     return paths
 
 
-def _marker_files(report: Report, folder: Path, gate: events.Gate) -> _Contents:
-    """Return markers.md and markers.patch, or None for each that this run does not have."""
-    contents: _Contents = {folder / layout.MARKERS: None, folder / layout.PATCH: None}
+def _add_marker_edits(report: Report, gate: events.Gate) -> bytes:
+    """Put into a report the edits that its marker advice calls for, and return their patch."""
     if not report.markers:
-        return contents
+        return b""
     # Editing needs tomlkit, whose import would double what a healthy run pays for its report.
-    from ..markers.files import make_patch, render
+    from ..markers.files import edits_for
 
-    patch, by_hand = make_patch(report.markers, Path(report.rootdir), gate)
-    patch_folder = None
-    if patch:
-        contents[folder / layout.PATCH] = patch
-        patch_folder = str(folder)
-    contents[folder / layout.MARKERS] = render(report, gate, patch_folder, by_hand)
-    return contents
+    report.marker_edits, patch = edits_for(report, gate)
+    return patch
+
+
+def _marker_files(
+    runs: Sequence[JobRun], own_patch: bytes, own_folder: Path, *, at_home: bool
+) -> _Contents:
+    """Return markers.md and markers.patch for all of a job's runs, or None for one they lack."""
+    folder = report_folder_of(own_folder)
+    advised = [run for run in runs if run.report.marker_edits]
+    if not advised:
+        return {folder / layout.MARKERS: None, folder / layout.PATCH: None}
+    from ..markers.files import AdvisedRun, job_patch, render_job
+
+    entries = []
+    for run in advised:
+        patch = own_patch
+        if run.folder != own_folder:
+            patch = read_file(str(run.folder / layout.PATCH))
+        entries.append(AdvisedRun(run.name, run.report, patch))
+    patch = job_patch(entries, has_sources=at_home)
+    return {
+        folder / layout.MARKERS: render_job(entries, has_patch=bool(patch)),
+        folder / layout.PATCH: patch or None,
+    }
 
 
 def _lacks_its_xml(own: Report, info: AttemptInfo, xml: events.Junit) -> bool:

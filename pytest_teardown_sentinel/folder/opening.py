@@ -15,11 +15,9 @@ from ..model.attempt import AttemptInfo
 from ..model.structs import Struct, fields_of
 from ..system import files
 from ..system.real import read_file
+from . import earlier_files
 
-_INCOMPLETE = (
-    "This run has not finished, or it was killed together with its supervisor. "
-    "Run `teardown-sentinel report` to recover its results from the journal."
-)
+_INCOMPLETE_SUMMARY = f"## teardown-sentinel: incomplete\n\n{earlier_files.INCOMPLETE}\n"
 _INCOMPLETE_SIDECAR = os.path.join(os.path.dirname(__file__), "incomplete.xml")
 
 
@@ -61,44 +59,61 @@ def sidecar_path(report_folder: str, junit: str | None) -> str:
 
 
 def open_attempt(info: AttemptInfo) -> OpenAttempt:
-    """Create runs/ID, and replace the last run's files with red ones that say `incomplete`."""
+    """Create runs/ID, and make the files at the top of the folder red ones that say `incomplete`.
+
+    What they say of earlier runs stays if this attempt continues those, and otherwise goes.
+    """
     folder = os.path.join(info.folder, layout.RUNS, info.run_id)
     make_report_folder(info.folder)
     with files.exclusively(info.folder):
         os.makedirs(folder)
         attempt = OpenAttempt(folder, info.clock, files.lock(folder))
+        keeps_earlier = earlier_files.continues_them(info)
         outdated = [os.path.join(info.folder, name) for name in layout.DESCRIBE_LATEST]
+        sidecar = sidecar_path(info.folder, info.junit)
         try:
             stored_info = json.dumps(info, default=fields_of)
             files.write_atomically(os.path.join(folder, layout.RUN_INFO), stored_info)
-            for name, content in _incomplete_files(info).items():
+            contents = _files_with_earlier_runs(info) if keeps_earlier else _incomplete_files(info)
+            for name, content in contents.items():
                 path = os.path.join(info.folder, name)
                 files.write_atomically(path, content)
                 outdated.remove(path)
         except OSError:
-            outdated.append(sidecar_path(info.folder, info.junit))
+            outdated.append(sidecar)
             release(attempt)
             raise
         finally:  # even on a full disk, no earlier run's green file may stay
             for path in outdated:
                 files.remove(path)
-        move_sidecar(attempt, info.junit, info.junit)
+        if not keeps_earlier:
+            _write_red_sidecar(sidecar)
+        elif layout.SIDECAR not in contents or info.junit is not None:
+            _write_red_sidecar(sidecar, read_file(sidecar))
     return attempt
 
 
 def move_sidecar(attempt: OpenAttempt, old_junit: str | None, new_junit: str | None) -> None:
-    """Put the red sidecar beside pytest's XML at its new path, and take it from the old one.
+    """Put the red sidecar beside pytest's XML at its new path, and take it from the old one."""
+    old = sidecar_path(attempt.report_folder, old_junit)
+    new = sidecar_path(attempt.report_folder, new_junit)
+    _write_red_sidecar(new)
+    if old != new:
+        files.remove(old)
+
+
+def _write_red_sidecar(path: str, earlier: bytes = b"") -> None:
+    """Write the sidecar that says `incomplete`, with the cases of any earlier one.
 
     A failure is passed over: writing the final sidecar will fail too, and the user is told then.
     """
-    old = sidecar_path(attempt.report_folder, old_junit)
-    new = sidecar_path(attempt.report_folder, new_junit)
     try:
-        files.write_atomically(new, read_file(_INCOMPLETE_SIDECAR))
+        content = read_file(_INCOMPLETE_SIDECAR)
+        if earlier:
+            content = earlier_files.marked_sidecar(earlier, content)
+        files.write_atomically(path, content)
     except OSError:
-        files.remove(new)
-    if old != new:
-        files.remove(old)
+        files.remove(path)
 
 
 def register_with_outer(attempt: OpenAttempt, outer_folder: str) -> None:
@@ -124,8 +139,35 @@ def make_report_folder(folder: str) -> None:
         files.write_atomically(os.path.join(folder, ".gitignore"), "*\n")
 
 
-def _incomplete_files(info: AttemptInfo) -> dict[str, str]:
+def _incomplete_files(info: AttemptInfo) -> dict[str, bytes]:
     """Return report.json and summary.md for an attempt that has not ended, by their names."""
+    return {
+        layout.REPORT: _incomplete_report(info, invocations=[]),
+        layout.SUMMARY: _INCOMPLETE_SUMMARY.encode(),
+    }
+
+
+def _files_with_earlier_runs(info: AttemptInfo) -> dict[str, bytes]:
+    """Return the files for an attempt that has not ended and the runs before it, by their names."""
+
+    def earlier(name: str) -> bytes:
+        return read_file(os.path.join(info.folder, name))
+
+    red_xml = read_file(_INCOMPLETE_SIDECAR)
+    contents = {
+        layout.REPORT: _incomplete_report(info, earlier_files.invocations(info)),
+        layout.SUMMARY: earlier_files.marked_summary(earlier(layout.SUMMARY), _INCOMPLETE_SUMMARY),
+        layout.PAGE: earlier_files.marked_page(earlier(layout.PAGE), info),
+        layout.MERGED: earlier_files.marked_merged(earlier(layout.MERGED), red_xml),
+        layout.MARKERS: earlier(layout.MARKERS),
+        layout.PATCH: earlier(layout.PATCH),
+    }
+    if sidecar := earlier(layout.SIDECAR):
+        contents[layout.SIDECAR] = earlier_files.marked_sidecar(sidecar, red_xml)
+    return {name: content for name, content in contents.items() if content}
+
+
+def _incomplete_report(info: AttemptInfo, invocations: list[object]) -> bytes:
     report = {
         "schema_version": layout.REPORT_VERSION,
         "run_id": info.run_id,
@@ -133,12 +175,10 @@ def _incomplete_files(info: AttemptInfo) -> dict[str, str]:
         "exit_code": None,
         "supervised": info.supervision != "none",
         "counts": {"passed": 0, "failed": 0, "flaky": 0, "skipped": 0, "not_run": 0},
-        "notes": [_INCOMPLETE],
+        "notes": [earlier_files.INCOMPLETE],
         "findings": [],
         "attempts": [],
+        "invocations": invocations,
         "tests": [],
     }
-    return {
-        layout.REPORT: json.dumps(report) + "\n",
-        layout.SUMMARY: f"## teardown-sentinel: incomplete\n\n{_INCOMPLETE}\n",
-    }
+    return json.dumps(report).encode() + b"\n"

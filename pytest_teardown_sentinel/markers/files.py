@@ -11,12 +11,15 @@ from pathlib import Path
 from ..journal import events
 from ..model import layout, nodeids
 from ..model.paths import relative
-from ..model.report import Finding, MarkerAdvice, Report
+from ..model.report import MARK, Finding, MarkerAdvice, MarkerEdits, Report
+from ..model.structs import Struct
 from ..render import words
 from ..render.markdown import code, fenced, text
 from ..system.decoding import encoding_of_source
 from ..system.diffs import name_in_patch, unified_diff
 from ..system.git import repository_top
+from ..system.secrets import scrub
+from ..verdict.merging import merge_markers
 from . import edits, source
 
 #: Returns a file's new text, or None if it cannot safely edit the file.
@@ -32,6 +35,52 @@ _TITLES = {
 }
 
 
+class AdvisedRun(Struct):
+    """One of a job's runs that has marker advice, and its own patch."""
+
+    name: str
+    report: Report
+    patch: bytes
+
+
+def edits_for(report: Report, gate: events.Gate) -> tuple[MarkerEdits, bytes]:
+    """Return the edits that a report's advice calls for, and the exact bytes of their patch."""
+    patch, by_hand = make_patch(report.markers, Path(report.rootdir), gate)
+    result = MarkerEdits(
+        patch=scrub(patch.decode(errors="replace")),
+        by_hand=by_hand,
+        inifile=gate.inifile,
+        excluded=gate.exclude,
+    )
+    if pattern := edits.combined_pattern(gate.exclude, report.markers):
+        result.setting = edits.setting(pattern, toml=_is_toml(gate.inifile))
+    return result, patch
+
+
+def job_patch(runs: Sequence[AdvisedRun], *, has_sources: bool) -> bytes:
+    """Return one patch for all of a job's runs.
+
+    Two runs of one project may edit the same line, so their patch is made anew from the advice of
+    both. That takes the project's files. Without `has_sources`, the first run's patch has to do.
+    """
+    by_project: dict[str, list[AdvisedRun]] = {}
+    for run in runs:
+        by_project.setdefault(run.report.rootdir, []).append(run)
+    patch = b""
+    for rootdir, (first, *others) in by_project.items():
+        if not others or not has_sources:
+            patch += first.patch
+            continue
+        all_advice = first.report.markers
+        for other in others:
+            all_advice = merge_markers(all_advice, other.report.markers)
+        stored = first.report.marker_edits or MarkerEdits()
+        gate = events.Gate(stored.excluded, stored.inifile)
+        joint_patch, _ = make_patch(all_advice, Path(rootdir), gate)
+        patch += joint_patch
+    return patch
+
+
 def make_patch(
     all_advice: Sequence[MarkerAdvice], rootdir: Path, gate: events.Gate
 ) -> tuple[bytes, list[str]]:
@@ -41,7 +90,7 @@ def make_patch(
     if pattern := edits.combined_pattern(gate.exclude, all_advice):
         if gate.inifile:
             editors[Path(gate.inifile)] = functools.partial(
-                edits.set_exclude, pattern=pattern, toml=_is_toml(gate)
+                edits.set_exclude, pattern=pattern, toml=_is_toml(gate.inifile)
             )
         else:
             by_hand.append("pytest's configuration file")
@@ -56,9 +105,9 @@ def make_patch(
     return patch, by_hand
 
 
-def _is_toml(gate: events.Gate) -> bool:
+def _is_toml(inifile: str | None) -> bool:
     """Return True if the project configures pytest in a TOML file."""
-    return gate.inifile is not None and gate.inifile.endswith(".toml")
+    return inifile is not None and inifile.endswith(".toml")
 
 
 def _module_editors(all_advice: Sequence[MarkerAdvice], rootdir: Path) -> dict[Path, _Editor]:
@@ -87,39 +136,48 @@ def _diff(path: Path, top: Path, editor: _Editor) -> bytes:
     return unified_diff(name, before, edited.encode(encoding))
 
 
-def render(report: Report, gate: events.Gate, patch_folder: str | None, by_hand: list[str]) -> str:
-    """Return markers.md. `patch_folder` is where markers.patch is, if there is one."""
+def render_job(runs: Sequence[AdvisedRun], *, has_patch: bool) -> str:
+    """Return markers.md for all of a job's runs that have advice. A lone one is not named."""
     lines = ["# Threadleak marker advice", ""]
-    if patch_folder:
-        patch = relative(os.path.join(patch_folder, layout.PATCH), report.rootdir)
+    if has_patch:
+        report = runs[0].report
+        patch = relative(os.path.join(report.folder, layout.PATCH), report.rootdir)
         lines += ["To make the edits below, run this in pytest's rootdir:", ""]
         lines += fenced(f"git apply {shlex.quote(patch)}", "sh")
-    if by_hand:
-        names = ", ".join(code(name) for name in by_hand)
+    for run in runs:
+        if len(runs) > 1:
+            lines += [f"# In {code(run.name)}", ""]
+        lines += _run_lines(run.report)
+    return "\n".join(lines)
+
+
+def _run_lines(report: Report) -> list[str]:
+    lines = []
+    marker_edits = report.marker_edits or MarkerEdits()
+    if marker_edits.by_hand:
+        names = ", ".join(code(name) for name in marker_edits.by_hand)
         lines += [f"Edit these by hand: {names}.", ""]
     for action, title in _TITLES.items():
         chosen = [advice for advice in report.markers if advice.action == action]
         if not chosen:
             continue
         lines += [f"## {title}", ""]
-        lines += _code_to_add(chosen, gate)
+        lines += _code_to_add(action, marker_edits)
         for advice in chosen[:_MOST_PER_SECTION]:
             lines += _advice_lines(advice, _finding_behind(advice, report))
         if len(chosen) > _MOST_PER_SECTION:
             lines.append(f"- {len(chosen) - _MOST_PER_SECTION:,} more are in report.json.")
         lines.append("")
-    return "\n".join(lines)
+    return lines
 
 
-def _code_to_add(chosen: Sequence[MarkerAdvice], gate: events.Gate) -> list[str]:
-    """Return a block with the marker or setting that some advice of one action calls for."""
-    if chosen[0].action == "marker":
-        return fenced(f"@{source.MARK}", "python")
-    pattern = edits.combined_pattern(gate.exclude, chosen)
-    if pattern is None:
+def _code_to_add(action: str, marker_edits: MarkerEdits) -> list[str]:
+    """Return a block with the marker or setting that the advice of one action calls for."""
+    if action == "marker":
+        return fenced(f"@{MARK}", "python")
+    if action != "exclude" or not marker_edits.setting:
         return []
-    toml = _is_toml(gate)
-    return fenced(edits.setting(pattern, toml=toml), "toml" if toml else "ini")
+    return fenced(marker_edits.setting, "toml" if _is_toml(marker_edits.inifile) else "ini")
 
 
 def _finding_behind(advice: MarkerAdvice, report: Report) -> Finding | None:

@@ -16,6 +16,7 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 
+from ..model.report import MARK
 from ..system.source_edits import (
     Definition,
     LineEdit,
@@ -30,7 +31,6 @@ from ..system.source_edits import (
     nodes_in_scope,
 )
 
-MARK = "pytest.mark.threadleak(enabled=False)"
 _EXISTING_MARK = r"[\w.]*mark\.threadleak\b"
 
 

@@ -5,6 +5,7 @@ sentinel-reports/
     runs/ID/                                              one attempt
         run.json, main.jsonl, supervisor.jsonl            what it was given, and its journals
         report.json                                       its run, up to this attempt
+        report.html                                       the page, unless that run has passed
 """
 
 REPORT_VERSION = 1
@@ -27,7 +28,7 @@ FIX = "fix.patch"
 MERGED = "merged.xml"
 #: The report folder of the commands that we print, so that they leave this one alone.
 AGAIN = "again"
-#: The files that describe the latest run, and so must not outlast the start of the next.
+#: The files that describe the latest run. The next one deletes them, or marks them `incomplete`.
 DESCRIBE_LATEST = (REPORT, SUMMARY, PAGE, SIDECAR, MARKERS, PATCH, MERGED)
 
 # Inside runs/ID/.
@@ -35,6 +36,9 @@ RUN_INFO = "run.json"
 #: Snapshots of the project's files: after an attempt that failed, and before the first of `run`.
 SOURCE = "source.json"
 SOURCE_AT_START = "source-at-start.json"
+#: What `run` gives the attempt after this one to do, and the list of its tests.
+NEXT_ASSIGNMENT = "next-attempt.json"
+NEXT_TESTS = "next-attempt.txt"
 #: The report folder of the pytests that tests start.
 NESTED = "nested"
 

@@ -15,6 +15,7 @@ from typing import Literal, get_args
 from .attempt import Build, QuarantineEntry
 from .kinds import FindingKind, KindTraits, Mechanism, Phase, traits_of
 from .layout import MAIN, REPORT_VERSION
+from .nodeids import without_group
 from .options import Option
 from .sources import Frame
 from .structs import Struct, field
@@ -35,6 +36,11 @@ DebtKind = Literal[
     "failed-test", "later-tests", "never-ran", "finding", "unseen-exit", "hidden-gate", "cut-short"
 ]
 DebtState = Literal["open", "cleared", "tolerated", "quarantined"]
+#: Why `run` starts pytest again: for failed tests without the others, for tests that never ran, for
+#: both, for a process's tests in their order, or for the user's whole command.
+AssignmentKind = Literal["retry", "resume", "retry-and-resume", "replay", "rerun"]
+#: What the advice "marker" puts on a test, a class or a module.
+MARK = "pytest.mark.threadleak(enabled=False)"
 
 
 class Stack(Struct):
@@ -169,6 +175,21 @@ class MarkerAdvice(Struct):
     pattern: str | None = None
 
 
+class MarkerEdits(Struct):
+    """The edits that follow a run's marker advice."""
+
+    patch: str = ""
+    """The text of markers.patch, without secrets. Empty if there is none."""
+    setting: str = ""
+    """The line for pytest's configuration that excludes threads by name, if any is advised."""
+    by_hand: list[str] = field(default_factory=list)
+    """The files that the patch could not safely edit."""
+    inifile: str | None = None
+    """pytest's configuration file."""
+    excluded: str = ""
+    """The regex of the names that it excludes already."""
+
+
 class Execution(Struct):
     """One go at one test. A rerun plugin makes several in one attempt."""
 
@@ -243,6 +264,8 @@ class Process(Struct):
     ended: float | None = None
     tests: list[str] = field(default_factory=list)
     """What it ran, in order. Left empty when the run passed."""
+    ended_by: FindingKind | None = None
+    """The kind of fault that ended it. After a hang, `signal` only says how we ended it."""
 
 
 class Subtest(Struct):
@@ -251,6 +274,19 @@ class Subtest(Struct):
     nodeid: str
     label: str
     outcome: str
+
+
+class Assignment(Struct):
+    """What `run` gave an attempt after the first to do. Its `args` are still the user's own."""
+
+    kind: AssignmentKind
+    purpose: str
+    """As the terminal said it, such as "retrying 2 failed tests"."""
+    command: str | None = None
+    """A shell command that runs the same tests in the same way. None if `args` do that."""
+    test_count: int | None = None
+    """None for all that `args` select."""
+    first_tests: list[str] = field(default_factory=list)
 
 
 class Attempt(Struct):
@@ -293,6 +329,7 @@ class Attempt(Struct):
     """Files that it used after an earlier attempt had altered them. If any, it clears nothing."""
     program: str = ""
     """How pytest was started: "pytest" or "python -m pytest". Empty if that is not known."""
+    assignment: Assignment | None = None
 
     def process_named(self, name: str | None) -> Process | None:
         """Return the main process or the xdist worker of this name, if the attempt had it."""
@@ -345,6 +382,19 @@ class Diagnosis(Struct):
     """With --fix, the unified diff that is proved to mend it. Several tests may share one."""
     patch_summary: str = ""
     """With --fix, what that patch does, or why there is none."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether it names a cause."""
+        return self.cause != "unknown"
+
+
+class Undiagnosed(Struct):
+    """Tests for which a search was to find the cause, and why it has no answer for them."""
+
+    reason: str
+    """A clause that can follow "because"."""
+    tests: list[str]
 
 
 class Precedent(Struct):
@@ -419,14 +469,18 @@ class Report(Struct, kw_only=True):
     supervised: bool = False
     rootdir: str = ""
     cwd: str = ""
+    folder: str = ""
+    """The report folder, where the run was made."""
     build: Build = field(default_factory=Build)
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     markers: list[MarkerAdvice] = field(default_factory=list)
+    marker_edits: MarkerEdits | None = None
     attempts: list[Attempt] = field(default_factory=list)
     debts: list[Debt] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
+    undiagnosed: list[Undiagnosed] = field(default_factory=list)
     quarantine: list[QuarantineEntry] = field(default_factory=list)
     """The entries that covered something, have expired, or soon will."""
     history: list[Precedent] = field(default_factory=list)
@@ -459,3 +513,17 @@ class Report(Struct, kw_only=True):
         """Add a remark on the last attempt. The run's notes are rebuilt from these."""
         self.attempts[-1].notes.append(note)
         self.notes.append(note)
+
+    def explain_no_diagnosis(self, tests: Iterable[str], reason: str | None) -> None:
+        """Record why these tests got no diagnosis, in place of any earlier reason.
+
+        With None, only forget the earlier one. A test that has a diagnosis gets no reason.
+        """
+        by_plain_id = {without_group(test): test for test in tests}
+        for group in self.undiagnosed:
+            group.tests = [test for test in group.tests if without_group(test) not in by_plain_id]
+        if reason is not None:
+            diagnosed = {without_group(diagnosis.test) for diagnosis in self.diagnoses}
+            lacking = [test for plain_id, test in by_plain_id.items() if plain_id not in diagnosed]
+            self.undiagnosed.append(Undiagnosed(reason, lacking))
+        self.undiagnosed = [group for group in self.undiagnosed if group.tests]

@@ -44,10 +44,15 @@ def _supervision_of(stored: dict[str, Any]) -> Supervision:
 
 
 def upgrade_report(report: Report) -> None:
-    """Give each crash in a report its signal, which 0.1.0 stored only with the process."""
+    """Fill in what earlier releases stored in only one place.
+
+    They had a crash's signal only with its process, and a process's hang only as a finding.
+    """
     for finding in report.findings:
-        if finding.kind != "crash" or finding.signal:
-            continue
         process = report.attempt_of(finding).process_named(finding.process)
-        if process:
+        if process is None:
+            continue
+        if finding.kind == "crash" and not finding.signal:
             finding.signal = process.signal
+        if finding.kind == "hang" and process.signal and not process.ended_by:
+            process.ended_by = "hang"

@@ -6,6 +6,7 @@ how each looks, how many items it has room for, and whether it leaves a section 
 
 from __future__ import annotations
 
+from ..model.nodeids import without_group
 from ..model.report import (
     Attempt,
     Case,
@@ -16,7 +17,7 @@ from ..model.report import (
     Outcome,
     Report,
 )
-from ..model.structs import Struct
+from ..model.structs import Struct, replace
 from . import words
 
 #: The outcomes that need attention, in the order in which they are shown.
@@ -140,7 +141,7 @@ def sections_of(report: Report) -> list[ReportSection]:
     if rows := words.precedents(report):
         sections.append(PrecedentSection(rows))
     if report.findings:
-        sections.append(FindingSection(report.findings))
+        sections.append(FindingSection(_with_diagnoses(report)))
     if report.attempts:
         sections.append(TimelineSection(report.attempts, report.findings))
     if tests := _needing_attention(report):
@@ -159,6 +160,27 @@ def sections_of(report: Report) -> list[ReportSection]:
     if report.notes or harmless:
         sections.append(NoteSection(report.notes, harmless))
     return sections
+
+
+def _with_diagnoses(report: Report) -> list[Finding]:
+    """Return the findings, with a victim's proved cause in place of the advice to seek it."""
+    proved = {
+        without_group(diagnosis.test): diagnosis
+        for diagnosis in report.diagnoses
+        if diagnosis.is_conclusive
+    }
+    findings = []
+    for finding in report.findings:
+        diagnosis = proved.get(without_group(finding.victim or ""))
+        is_bisected = finding.setting is not None
+        if diagnosis and finding.kind == "order-dependence" and not is_bisected:
+            advice = words.join_known(" ", diagnosis.summary, diagnosis.advice)
+            finding = replace(finding, advice=advice, command=diagnosis.command)
+        elif diagnosis and finding.mid_run and not is_bisected:
+            advice = words.join_known(" ", diagnosis.summary, finding.advice)
+            finding = replace(finding, advice=advice, command=diagnosis.command)
+        findings.append(finding)
+    return findings
 
 
 def _needing_attention(report: Report) -> list[Case]:

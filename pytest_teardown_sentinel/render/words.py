@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..model.attempt import QuarantineEntry
+from ..model.nodeids import without_group
 from ..model.report import (
+    AssignmentKind,
     Case,
     Culprit,
     Debt,
@@ -39,6 +41,14 @@ _RETRY_RESULTS: dict[RetryResult, str] = {
     "not-reproduced": "It did not happen again in the retry.",
     "not-exercised": "The retry did not run what it would take to show this again, so it stands.",
 }
+_ASSIGNMENT_LABELS: dict[AssignmentKind, str] = {
+    "retry": "retry alone",
+    "resume": "resume",
+    "retry-and-resume": "retry and resume",
+    "replay": "replay",
+    "rerun": "full rerun",
+}
+_ORDER_CAUSES = ("order", "needs-earlier-test")
 
 
 def some(names: list[str], most: int = 5) -> str:
@@ -104,6 +114,51 @@ def last_failure(test: Case) -> str:
     """Return the message of a test's latest failure, or an empty text if it has none."""
     failures = test.failures
     return failures[-1].message if failures else ""
+
+
+def order_dependent_tests(report: Report) -> set[str]:
+    """Return the tests that a replay or a search has shown to depend on those before them."""
+    tests = [finding.victim for finding in report.findings if finding.kind == "order-dependence"]
+    tests += [diagnosis.test for diagnosis in report.diagnoses if diagnosis.cause in _ORDER_CAUSES]
+    return {without_group(test) for test in tests if test}
+
+
+def final_result(test: Case, order_dependent: Collection[str]) -> str:
+    """Say what a test is in the end: failed, flaky, order-dependent, quarantined or never ran."""
+    if test.outcome == "not_run":
+        return "never ran"
+    if test.outcome != "quarantined" and without_group(test.nodeid) in order_dependent:
+        return "order-dependent"
+    return test.outcome
+
+
+def reasons_for_no_diagnosis(report: Report) -> dict[str, str]:
+    """Return why a search has no answer, for each such test by its id without xdist's group."""
+    reasons = {}
+    for group in report.undiagnosed:
+        for test in group.tests:
+            reasons[without_group(test)] = group.reason
+    return reasons
+
+
+def attempt_labels(report: Report) -> list[str]:
+    """Say what each attempt was, such as "first run", "retry alone" or "replay"."""
+    labels = []
+    for number, attempt in enumerate(report.attempts, start=1):
+        # One --lf may follow several first runs. It may also come unseen, from addopts.
+        has_option = any(option.dest == "lf" for option in attempt.options)
+        is_last_failed = number > 1 and (has_option or number == len(report.attempts))
+        if attempt.assignment:
+            labels.append(_ASSIGNMENT_LABELS[attempt.assignment.kind])
+        elif attempt.planned:
+            labels.append("retry")
+        elif is_last_failed and attempt.whole:
+            labels.append("full rerun (--lf)")
+        elif is_last_failed:
+            labels.append("retry alone (--lf)")
+        else:
+            labels.append("first run")
+    return labels
 
 
 def culprit_name(culprit: Culprit) -> str:
@@ -228,8 +283,13 @@ def quarantine(report: Report) -> list[str]:
     lines = []
     for entry in report.quarantine:
         subject = entry.test or entry.signature
-        lines.append(f"{subject}: {entry.owner}, {_validity(entry)}. {entry.reason}")
+        lines.append(f"{subject}: {entry_terms(entry)}")
     return list(dict.fromkeys(lines))
+
+
+def entry_terms(entry: QuarantineEntry) -> str:
+    """Say who owns a quarantine entry, for how long it holds, and why."""
+    return f"{entry.owner}, {_validity(entry)}. {entry.reason}"
 
 
 def _validity(entry: QuarantineEntry) -> str:

@@ -20,6 +20,7 @@ from ..system import builds
 from ..system.output import warn
 from ..verdict.decision import status_of_managed_run
 from ..verdict.retries import combine
+from .assignments import record_assignment
 from .attempts import EndedAttempt, run_attempt
 from .conclusion import conclude
 from .planner import NextAttempt, Planner
@@ -80,6 +81,7 @@ def run(
         plan.previous = report.run_id
         plan.spent = time.monotonic() - began
         tell(f"attempt {number}: {_announcement(following)}")
+        record_assignment(following, report, folder)
         ended = run_attempt(plan, quiet=quiet)
         if ended.report is None or ended.folder is None:
             break

@@ -15,7 +15,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..model.plan import Plan
-from ..model.report import Debt, Report
+from ..model.report import AssignmentKind, Debt, Report
 from ..model.text import count_of
 from ..model.verdicts import STOPPED
 from ..verdict.earlier import EarlierAttempts, failed_to_collect, has_unlike_workers
@@ -48,6 +48,7 @@ _PURPOSES = {
 class NextAttempt:
     """What to run next, and why."""
 
+    kind: AssignmentKind
     purpose: str
     plan: Plan
     seconds: float | None = None
@@ -202,7 +203,7 @@ class Planner:
         if self._whole_tries >= self._retries:
             return None
         self._whole_tries += 1
-        return NextAttempt(purpose, Plan(args=[], distributed=True))
+        return NextAttempt("rerun", purpose, Plan(args=[], distributed=True))
 
     def _replay(self, earlier: EarlierAttempts) -> NextAttempt | None:
         """Plan the longest replay that some debt still needs, may have, and the budget allows."""
@@ -254,7 +255,7 @@ class Planner:
             to_the_end=True,
         )
         purpose = f"rerunning {what} {why}"
-        return NextAttempt(purpose, plan, replay.seconds(earlier), replay.is_optional)
+        return NextAttempt("replay", purpose, plan, replay.seconds(earlier), replay.is_optional)
 
 
 def _stopped_in_collection(failures: list[Debt], earlier: EarlierAttempts) -> bool:
@@ -288,4 +289,7 @@ def _retry_and_resume(
         purposes.append(f"retrying {count_of(len(retried), 'failed test')}")
     if unrun:
         purposes.append(f"resuming {count_of(len(unrun), 'test')} that never ran")
-    return NextAttempt(", ".join(purposes), Plan(args=[], tests=tests))
+    kind: AssignmentKind = "retry"
+    if unrun:
+        kind = "retry-and-resume" if retried else "resume"
+    return NextAttempt(kind, ", ".join(purposes), Plan(args=[], tests=tests))

@@ -114,6 +114,7 @@ def _settle_findings(report: Report) -> None:
     owed = _subjects(report, "finding", "open")
     cleared = _subjects(report, "finding", "cleared")
     findings = []
+    explained = {}
     for finding in report.findings:
         if finding.signature in owed:
             finding.severity = "error"
@@ -122,10 +123,12 @@ def _settle_findings(report: Report) -> None:
             finding.retry = "not-reproduced"
         if finding.kind != "order-dependence" or finding.severity != "error":
             findings.append(finding)
+        elif finding.culprit:
+            explained[finding.victim] = finding
     failed_tests = {debt.subject: debt for debt in report.open_debts if debt.kind == "failed-test"}
     for debt in failed_tests.values():
         if debt.replay == "failed":
-            findings.append(_order_dependence(debt))
+            findings.append(explained.get(debt.subject) or _order_dependence(debt))
     report.findings = most_useful_first(findings)
 
 

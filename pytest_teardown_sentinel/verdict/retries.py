@@ -25,6 +25,8 @@ def combine(so_far: Report, retry: Report, policy: str = "auto") -> Report:
         markers=merge_markers(so_far.markers, retry.markers),
         attempts=[*so_far.attempts, evidence.attempt],
         debts=[replace(debt) for debt in so_far.debts],
+        diagnoses=list(so_far.diagnoses),
+        undiagnosed=list(so_far.undiagnosed),
         quarantine=[*so_far.quarantine, *new_entries],
         tests=merge_tests(earlier, retry.tests, number),
     )

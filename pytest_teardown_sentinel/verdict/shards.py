@@ -32,6 +32,8 @@ def join(shards: Sequence[Report]) -> Report:
         markers=[],
         attempts=[],
         debts=[],
+        diagnoses=[],
+        undiagnosed=[],
         quarantine=[],
         history=[],
         invocations=[],
@@ -66,6 +68,8 @@ def _append(report: Report, shard: Report) -> None:
     report.markers += [advice for advice in shard.markers if advice.action != "remove"]
     report.notes += shard.notes
     report.attempts += shard.attempts
+    report.diagnoses += shard.diagnoses
+    report.undiagnosed += shard.undiagnosed
     report.quarantine += shard.quarantine
     report.history += shard.history
 

@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from ...model.nodeids import same_test
+from ...model.nodeids import same_test, without_group
 from ...model.report import Culprit, Diagnosis, Report
 from ...model.structs import replace
 from ..budget import OutOfBudget
@@ -19,6 +19,8 @@ from .study import Study
 
 #: A shorter turn would rarely reach an answer, so with many tests the last ones get none.
 _SHORTEST_TURN = 15.0
+#: Why a failed test gets no diagnosis if it is not among those that are collected now.
+NOT_FOUND_AGAIN = "pytest did not find it again: it is gone, or its id varies between runs"
 
 
 class DiagnosisSession:
@@ -74,6 +76,11 @@ class DiagnosisSession:
             answers.append(answer)
             if report and answer.runs:
                 _put_in_report(replace(answer, command=masked_command), report)
+        if report:
+            failed = {without_group(test.nodeid) for test in report.tests if test.has_failed}
+            tests = [answer.test for answer in answers if without_group(answer.test) in failed]
+            reason = f"the search did not come to it, since {self._why_cut_short}"
+            report.explain_no_diagnosis(tests, reason)
         return answers
 
     def _put_patch(self, inquiry: Inquiry, answer: Diagnosis) -> None:
@@ -89,6 +96,9 @@ class DiagnosisSession:
 
 def _put_in_report(answer: Diagnosis, report: Report) -> None:
     if not any(same_test(test.nodeid, answer.test) for test in report.tests):
+        return
+    proved = [other.test for other in report.diagnoses if other.is_conclusive]
+    if answer.test in proved and not answer.is_conclusive:  # as after the test has been mended
         return
     report.diagnoses = [other for other in report.diagnoses if other.test != answer.test]
     report.diagnoses.append(answer)

@@ -1,22 +1,26 @@
 "use strict";
 // Makes each "Copy" button copy the text beside it. The buttons show only where scripts run.
 
-// Put an element's text on the clipboard, exactly as it is.
+const CONFIRMATION_MILLISECONDS = 2000;
+
+// Put an element's text on the clipboard, exactly as it is. Return false if the browser refuses.
 async function copyTextOf(element) {
-  // A page that is served without TLS has no `clipboard`.
-  if (navigator.clipboard) {
+  try {
     await navigator.clipboard.writeText(element.textContent);
-    return;
+    return true;
+  } catch {
+    // A page that is served without TLS has no `clipboard`, and one in a frame may not use it.
+    getSelection().selectAllChildren(element);
+    return document.execCommand("copy");
   }
-  getSelection().selectAllChildren(element);
-  document.execCommand("copy");
 }
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("button.copy");
   if (button) {
-    await copyTextOf(button.parentElement.querySelector("pre"));
-    button.textContent = "Copied";
+    const isCopied = await copyTextOf(button.parentElement.querySelector("pre"));
+    button.textContent = isCopied ? "Copied" : "Press Ctrl+C";
+    setTimeout(() => (button.textContent = "Copy"), CONFIRMATION_MILLISECONDS);
   }
 });
 document.documentElement.classList.add("scripted");

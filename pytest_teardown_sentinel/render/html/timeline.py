@@ -7,9 +7,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...model.kinds import EXIT_PHASES, Phase
+from ...model.layout import MAIN
 from ...model.report import Attempt, Finding, Process
 from ...model.structs import Struct
 from . import Fragments, Markup, joined
+from .run_page import RunPage
 
 _MOST_PROCESSES = 64
 _MOST_PINS = 30
@@ -57,7 +59,7 @@ class _Moment(Struct):
     text: str
 
 
-def processes(html: Fragments, attempt: Attempt, findings: Sequence[Finding]) -> Iterator[Markup]:
+def processes(page: RunPage, attempt: Attempt, findings: Sequence[Finding]) -> Iterator[Markup]:
     """Yield the drawing of each process. `findings` are those of this attempt."""
     shown = attempt.processes[:_MOST_PROCESSES]
     times = []
@@ -66,7 +68,10 @@ def processes(html: Fragments, attempt: Attempt, findings: Sequence[Finding]) ->
     scale = _TimeScale(times)
     for process in shown:
         own_findings = [finding for finding in findings if _was_seen_in(finding, process)]
-        yield _process(html, process, own_findings, scale)
+        death = _death_text(process, attempt)
+        yield _process(page, process, own_findings, death, scale)
+    total = len(attempt.processes)
+    yield page.left_out("process", plural="processes", total=total, most=_MOST_PROCESSES)
 
 
 def _was_seen_in(finding: Finding, process: Process) -> bool:
@@ -81,9 +86,14 @@ def _phase_boundaries(process: Process) -> list[float]:
 
 
 def _process(
-    html: Fragments, process: Process, findings: Sequence[Finding], scale: _TimeScale
+    page: RunPage,
+    process: Process,
+    findings: Sequence[Finding],
+    death: str | None,
+    scale: _TimeScale,
 ) -> Markup:
     """Return a process's bar and pins, and the same as a list for those who cannot see them."""
+    html = page.html
     boundaries = _phase_boundaries(process)
     segments = []
     pins = []
@@ -95,12 +105,12 @@ def _process(
         )
         moments.append(_Moment(begin, title))
 
-    for leak in _leak_moments(process, findings):
+    leaks = _leak_moments(process, findings)
+    for leak in leaks[:_MOST_PINS]:
         left = scale.position(leak.time)
         pins.append(html("pin", tone="iffy", left=left, title=leak.text, sign="▲"))
         moments.append(leak)
 
-    death = _death_text(process, findings)
     ending = _Moment(boundaries[-1], death or _exit_text(process))
     if death:
         pins.append(
@@ -116,6 +126,7 @@ def _process(
         segments=joined(segments),
         pins=joined(pins),
         events=_moment_list(html, moments) if process.timeline else "",
+        left_out=page.left_out("leak", total=len(leaks), most=_MOST_PINS),
     )
 
 
@@ -136,7 +147,7 @@ def _leak_moments(process: Process, findings: Sequence[Finding]) -> list[_Moment
     """Return when each leak began that is more than a note."""
     leaks = [finding for finding in findings if finding.leak and finding.severity != "note"]
     moments = []
-    for finding in leaks[:_MOST_PINS]:
+    for finding in leaks:
         # A finding may stand for several processes, but has the time of only its own.
         if finding.leak and finding.time is not None and finding.process == process.name:
             name = finding.leak.names[0] if finding.leak.names else ""
@@ -150,13 +161,19 @@ def _exit_text(process: Process) -> str:
     return f"exited {process.exit_code}"
 
 
-def _death_text(process: Process, findings: Sequence[Finding]) -> str | None:
+def _death_text(process: Process, attempt: Attempt) -> str | None:
     """Say how and in which phase a process died, or return None if it ended in good order."""
-    if any(finding.kind == "hang" and finding.severity == "error" for finding in findings):
+    main = attempt.process_named(MAIN)
+    main_hung = main is not None and main.ended_by == "hang"
+    if process.ended_by == "hang":
         cause = "hung"
+    elif process.ended_by == "timeout":
+        cause = "ran out of time"
+    elif process.signal and process.ended_by is None and main_hung:
+        cause = "ended along with the hung main process,"
     elif process.signal:
         cause = process.signal
-    elif any(finding.mid_run for finding in findings):
+    elif process.ended_by:
         cause = _exit_text(process)
     else:
         return None
