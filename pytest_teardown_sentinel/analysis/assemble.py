@@ -215,6 +215,8 @@ def _last_seen(process: ProcessFacts) -> float:
         times.append(process.done.t)
     if process.exit:
         times.append(process.exit.t)
+    elif process.hang and process.hang.ended and times:  # its exit may not be recorded
+        times.append(max(times) + process.hang.seconds)
     return max(times, default=0.0)
 
 

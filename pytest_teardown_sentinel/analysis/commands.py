@@ -13,6 +13,7 @@ from ..model.report import Attempt, Finding, Report
 
 #: With more tests than this, a command reads their ids from a file.
 _MOST_INLINE = 8
+_BISECT = "teardown-sentinel bisect"
 
 
 def can_bisect(finding: Finding) -> bool:
@@ -28,6 +29,11 @@ def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
 
     Return the lists of tests that those commands read, by path, for the caller to write.
     """
+    for finding in report.findings:
+        # One from an earlier attempt would read that attempt's report, and answer into it.
+        if finding.command and finding.command.startswith(_BISECT):
+            finding.command = _bisect_command(finding, report, info)
+
     order_files = {}
     for finding in report.errors:
         if finding.command or finding.kind == "gate":
@@ -85,7 +91,7 @@ def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str 
         return None
     if finding.phase == "startup":  # there are no tests or imports yet to search among
         return None
-    words = ["teardown-sentinel", "bisect"]
+    words = _BISECT.split()
     folder = relative(info.folder or ".", info.cwd or ".")
     if info.job:  # another invocation may come to stand at the top of the folder
         folder = os.path.join(folder, layout.RUNS, info.run_id)

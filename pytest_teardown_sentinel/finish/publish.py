@@ -46,7 +46,7 @@ def publish(
     info = facts.info
     folder = report_folder_of(attempt_folder)
     contents: _Contents = {}
-    test_lists = add_commands(report, info) if report.errors else {}
+    test_lists = add_commands(report, info) if report.findings else {}
     if info.role != "trial":
         forget_green_orders(report)
 

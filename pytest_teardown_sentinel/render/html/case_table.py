@@ -7,6 +7,7 @@ so that what rows have in common is stored once. Without scripts, a plain list n
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 import shlex
@@ -62,6 +63,9 @@ class CaseTable:
         self._was_searched = bool(self._diagnoses or self._reasons or self._culprits)
         self._room = _ROOM_FOR_TRACEBACKS
         self._tracebacks: set[str] = set()
+        # Thousands of rows have these in common, and making them for each would take seconds.
+        self._attempt_line = functools.cache(self._make_attempt_line)
+        self._prose = functools.cache(page.prose)
 
     def parts(self, tests: Sequence[Case]) -> list[Markup]:
         """Return the filter, the table, and the rows that are not in it at first."""
@@ -122,13 +126,16 @@ class CaseTable:
         """Return a line for each attempt in which a test ran, with the outcome of every go."""
         lines = []
         for number, executions in itertools.groupby(test.attempts, lambda each: each.attempt):
-            outcomes: list[str] = []
-            for word, alike in itertools.groupby(executions, _outcome_word):
-                if outcomes:
-                    outcomes.append(", then ")
-                outcomes.append(self._outcome(word, times=len(list(alike))))
-            lines.append(self._html("go", label=self._label(number), outcomes=joined(outcomes)))
+            lines.append(self._attempt_line(number, tuple(map(_outcome_word, executions))))
         return lines
+
+    def _make_attempt_line(self, number: int, outcomes: tuple[str, ...]) -> Markup:
+        parts: list[str] = []
+        for word, alike in itertools.groupby(outcomes):
+            if parts:
+                parts.append(", then ")
+            parts.append(self._outcome(word, times=len(list(alike))))
+        return self._html("go", label=self._label(number), outcomes=joined(parts))
 
     def _outcome(self, word: str, *, times: int) -> Markup:
         tone = tone_of(word)
@@ -171,7 +178,7 @@ class CaseTable:
             return f"Not diagnosed, because {_NOT_COLLECTED}.", []
         reason = self._reasons.get(plain_id, _NOT_ASKED)
         command = ["teardown-sentinel", "diagnose", "--reports", page.own_folder, test.nodeid]
-        sentence = page.prose(f"Not diagnosed, because {reason}.")
+        sentence = self._prose(f"Not diagnosed, because {reason}.")
         return sentence, [("next", page.command(shlex.join(command)))]
 
     def _place(self, failure: Execution) -> str:
