@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ...model.nodeids import without_group
@@ -17,6 +18,10 @@ _MOST_STACKS = 50
 _MOST_OWN_FRAMES = 5
 #: A native stack with more frames starts folded, or it would fill the screen.
 _LONGEST_OPEN_STACK = 12
+_OUR_COMMAND = "`(teardown-sentinel [^`]+)`"
+_HOW_TO_PATCH = (
+    "`diagnose --fix` wrote this as `fix.patch`. `git apply` it at the top of your checkout."
+)
 
 
 def findings(page: RunPage, all_findings: Sequence[Finding]) -> list[Markup]:
@@ -117,6 +122,7 @@ def _diagnosis(page: RunPage, group: Sequence[Diagnosis]) -> Markup:
     parts = [page.facts([("test", diagnosis.test), *diagnosis_rows(page, group)])]
     if diagnosis.patch:
         parts.append(page.patch(diagnosis.patch))
+        parts.append(page.html("aside", text=page.prose(_HOW_TO_PATCH)))
     return page.html(
         "card",
         tone="iffy",
@@ -128,10 +134,15 @@ def _diagnosis(page: RunPage, group: Sequence[Diagnosis]) -> Markup:
 
 def diagnosis_rows(page: RunPage, group: Sequence[Diagnosis]) -> list[tuple[str, str]]:
     """Return the labelled lines of a diagnosis, with the command that shows the failure."""
+    diagnosis = group[0]
     rows: list[tuple[str, str]] = []
     for label, text in words.diagnosis_facts(group):
-        is_advice = text == group[0].advice
-        rows.append((label, page.prose(text) if is_advice else text))
-    if command := group[0].command:
-        rows.append(("repeat", page.command(command)))
+        # Advice has its commands between backticks, which one in the test's name would confuse.
+        if text != diagnosis.advice or "`" in diagnosis.test:
+            rows.append((label, text))
+            continue
+        rows.append((label, page.prose(text)))
+        rows += [("next", page.command(command)) for command in re.findall(_OUR_COMMAND, text)]
+    if diagnosis.command:
+        rows.append(("repeat", page.command(diagnosis.command)))
     return rows

@@ -145,6 +145,12 @@ def test_only_an_exact_patch_can_be_copied(patch, buttons):
     assert page.count("<button") == buttons
 
 
+def test_a_command_within_advice_can_be_copied():
+    advice = "Try `diagnose`, or `teardown-sentinel stress a --runs 100` there."
+    page = report_page.render_all([("", report_with(diagnoses=[Diagnosis("a", advice=advice)]))])
+    assert re.findall(">([^>]*)</pre><button", page) == ["teardown-sentinel stress a --runs 100"]
+
+
 def test_a_command_with_control_characters_means_the_same():
     name = "a\tb\n\r\x1b[0m\x7f\u2028é"
     command = pasteable(f"printf %s '{name}'")
