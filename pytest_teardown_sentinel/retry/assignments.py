@@ -45,7 +45,8 @@ def record_assignment(following: NextAttempt, report: Report, folder: Path) -> N
 def _command(plan: Plan, tests: list[str], report: Report, folder: Path) -> str:
     """Return the command that runs a plan's tests, and write any list that it reads."""
     first = report.attempts[0]
-    configured = [dest for dest in first.configured if dest not in _STILL_IN_FORCE]
+    not_undone = [*_STILL_IN_FORCE, "numprocesses"] if plan.worker else _STILL_IN_FORCE
+    configured = [dest for dest in first.configured if dest not in not_undone]
     recorded = RecordedCommand(
         attempt=replace(first, configured=configured),
         rootdir=report.rootdir,
