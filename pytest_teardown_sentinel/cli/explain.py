@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from .console import CommandResult, Console
 _MOST_CONTEXT_LINES = 5
 _LONGEST_LINE = 500
 _LABEL_WIDTH = 10
+#: The ruled ends of a title, which is as wide as the terminal without our label.
+_LONG_RULE = re.compile(r"([=_!])\1{3,}")
 
 
 def register(commands: Commands) -> None:
@@ -71,7 +74,7 @@ def _as_text(explanation: Explanation, style: Style) -> str:
     # A user's rule may give any verdict, so it is escaped like the lines of the log.
     lines = [style.paint(style.wrap(verdict)[0], verdict_colour(verdict), "bold")]
     rows = {
-        "line:": explanation.failure_lines,
+        "line:": [_LONG_RULE.sub(r"\1\1\1", line) for line in explanation.failure_lines],
         "captured:": explanation.failure_captures,
         "after:": explanation.failure_context[:_MOST_CONTEXT_LINES],
         "note:": explanation.notes,
@@ -81,7 +84,4 @@ def _as_text(explanation: Explanation, style: Style) -> str:
         for value in values:
             lines += style.wrap(value[:_LONGEST_LINE], first=margin)
             margin = " " * len(margin)  # only the first value has the label
-    if verdict == "teardown-failure":
-        advice = "Every test passed. `pytest -p teardown_sentinel` will say who is to blame."
-        lines += style.wrap(advice)
     return "\n".join(lines)

@@ -33,9 +33,14 @@ _LINUX_SIGNALS = (
     "STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
 )
 _SIGNAL_NAMES = dict(enumerate(_LINUX_SIGNALS.split(), 1))
-#: The signals that we recognise behind a wrapper's `sys.exit(-N)`. Not 1 and 2, since programs
-#: choose 255 and 254 for their own ends.
-_PASSED_ON = (4, 6, 7, 8, 9, 11, 15)
+_MACOS_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT EMT FPE KILL BUS SEGV SYS PIPE ALRM TERM URG STOP TSTP CONT "
+    "CHLD TTIN TTOU IO XCPU XFSZ VTALRM PROF WINCH INFO USR1 USR2"
+)
+_MACOS_SIGNAL_NAMES = dict(enumerate(_MACOS_SIGNALS.split(), 1))
+#: The signals that we recognise behind a wrapper's `sys.exit(-N)`. Not HUP and INT, since
+#: programs choose 255 and 254 for their own ends.
+_PASSED_ON = ("ILL", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM")
 #: Each NTSTATUS, with the signal that is nearest to it.
 _WINDOWS = {
     0xC0000005: ("STATUS_ACCESS_VIOLATION", 11),
@@ -84,21 +89,25 @@ class Status(Struct):
         return self.kind in ("crash", "killed")
 
 
-def decode_status(number: int, *, pytest: bool = True) -> Status:
-    """Return the meaning of an exit status. Unless it is `pytest`'s, a small number has none."""
+def decode_status(number: int, *, pytest: bool = True, macos: bool = False) -> Status:
+    """Return the meaning of an exit status. Unless it is `pytest`'s, a small number has none.
+
+    `macos` says that it comes from that system, where SIGBUS for one is 10 and not 7.
+    """
+    names = _MACOS_SIGNAL_NAMES if macos else _SIGNAL_NAMES
     unsigned = number % 2**32
     if unsigned in _WINDOWS:
         name, nearest_signal = _WINDOWS[unsigned]
-        return _ended_by_signal(nearest_signal, name)
+        return _ended_by_signal(nearest_signal, _SIGNAL_NAMES, name)
     if _is_ntstatus_error(unsigned):
         return Status("crash", 134, f"NTSTATUS 0x{unsigned:08X}")
     if -64 <= number < 0:
-        return _ended_by_signal(-number)
+        return _ended_by_signal(-number, names)
     if 128 < number < 160:
-        return _ended_by_signal(number - 128)
+        return _ended_by_signal(number - 128, names)
     for passed_on in (256 - number, 2**32 - number):  # on POSIX, and on Windows
-        if passed_on in _PASSED_ON:
-            return _ended_by_signal(passed_on)
+        if names.get(passed_on) in _PASSED_ON:
+            return _ended_by_signal(passed_on, names)
     if number == _TIMEOUT:
         return Status("timeout", number)
     if pytest and number in _PYTEST:
@@ -113,9 +122,9 @@ def _is_ntstatus_error(unsigned: int) -> bool:
     return 0xC0000000 <= unsigned < 0xD0000000
 
 
-def _ended_by_signal(number: int, ntstatus: str = "") -> Status:
-    """Return the status for a Linux signal, or for an NTSTATUS that is like it."""
-    signal = f"SIG{_SIGNAL_NAMES.get(number, number)}"
+def _ended_by_signal(number: int, names: dict[int, str], ntstatus: str = "") -> Status:
+    """Return the status for a signal, or for an NTSTATUS that is like it."""
+    signal = f"SIG{names.get(number, number)}"
     kind: StatusKind
     if signal in FAULTS:
         kind = "crash"

@@ -4,48 +4,36 @@ The log is read in chunks of whole lines. Trying each rule's regex on each line 
 a rule has *hints*: plain bytes, one of which is in every line that it matches. Only the lines in
 which a hint is found are decoded and tried.
 
-Two things are kept while reading: the last line that each rule matched, and a `LogState`, which
-follows the job's course. `_decide` makes the verdict from those when the log has ended.
+A `LogState` is shown the matches in order, follows the job's course, and keeps the signs of
+trouble. `_decide` makes the verdict from those when the log has ended.
 """
 
 from __future__ import annotations
 
-import codecs
-import gzip
-import io
-import re
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple, cast
 
-from ..model.statuses import decode_status, parse_status
 from ..model.text import clip
-from ..system.decoding import encoding_of
+from ..model.verdicts import GREEN, Verdict, worst_first
 from . import log_rules
-from .log_course import LogState, MatchedLine
+from .log_commands import HunkEraser
+from .log_course import LogState
 from .log_rules import Rule
+from .log_signs import Signs
+from .log_text import Chunk, LogReader, MatchedLine
 
-#: We read only so many bytes of a line.
-_LONGEST_LINE = 4_000
-_CHUNK_BYTES = 2**18
-_GZIP_HEADER = b"\x1f\x8b"
-#: `encoding_of` needs so many bytes.
-_ENCODING_BYTES = 4
-_NO_BREAK_SPACE = "\xa0".encode()
-_TERMINAL_ESCAPE = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-#: What a CI service puts before each line.
-_LINE_PREFIX = re.compile(
-    r"\ufeff?(?:[^\t]{0,200}\t[^\t]{0,200}\t\ufeff?)?"  # gh run view --log: the job and the step
-    r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]? (?:[0-9a-f]{2}[OE][ +])?"  # GitHub, Jenkins, GitLab
-    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\] |\d\d:\d\d:\d\d(?:\.\d+)?  ?"  # only the time of day
-    r"|\ufeff"
-)
 _VERDICT_BY_STATUS_KIND = {"timeout": "timeout", "crash": "aborted", "stopped": "interrupted"}
+_DAMAGED = "The gzip data is cut off or damaged, so only its start was read."
 _FAILED_AFTER_GREEN_RUN = (
     "The last pytest run was green, yet its step failed. If no earlier failure or later command "
     "explains that, pytest failed as it ended: `pytest -p teardown_sentinel` will say why."
 )
+_CRASHED_AFTER_GREEN_RUN = (
+    "Every test passed. `pytest -p teardown_sentinel` will say who is to blame."
+)
+_OUR_OWN_VERDICT = "That is teardown-sentinel's own verdict. The job's report.html has the details."
+_BUILDKITE_CANCELLED = "Buildkite's log does not say whether a person or a time limit ended a job."
 
 
 @dataclass
@@ -61,32 +49,43 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
 
 
+class _Decision(NamedTuple):
+    verdict: str
+    line: MatchedLine | None = None
+
+
 def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     """Read a log, plain or gzip, and say why its job failed. `own_rules` come before ours."""
-    verdict_rules = [*own_rules, *log_rules.RULES]
-    last_matches: dict[Rule, MatchedLine] = {}
+    own_matches: dict[Rule, MatchedLine] = {}
     course = LogState()
-    notes: list[str] = []
+    reader = LogReader(stream)
+    eraser = HunkEraser()
     offset = 0
-    for data in _whole_lines(_utf8_blocks(stream, notes)):
-        for rule, match in _matches_in(_Chunk(data, offset), verdict_rules):
+    last_line = ""
+    for data in reader.chunks():
+        if reader.has_buildkite_stamps:
+            course.is_buildkite = True
+        whole = Chunk(data, offset)
+        chunk = Chunk(eraser.erase(whole), offset, last_line)
+        matches = _our_matches(chunk) + _last_matches(whole, own_rules)
+        for rule, match in sorted(matches, key=lambda match: match[1].offset):
             line = match._replace(commands=course.commands)
-            last_matches[rule] = line
-            if rule not in verdict_rules:
-                course.see(rule.verdict, line)
+            if rule in own_rules:
+                own_matches[rule] = line
+            else:
+                course.see(rule, line, chunk.text_before(line.offset - offset))
+        last_line = chunk.text_before(len(data))
         offset += len(data)
 
-    verdict, deciding = _decide(own_rules, last_matches, course)
+    notes = [_DAMAGED] if reader.is_damaged else []
     if offset == 0:
-        return Explanation(verdict, notes=["The log is empty."])
-    if course.is_unfinished and course.running_test:
-        notes.append(f"pytest has no summary. The last test to begin was {course.running_test}.")
-    elif verdict == "incomplete":
-        notes.append("The log ends before the job does.")
+        return Explanation("unknown", notes=[*notes, "The log is empty."])
+
+    course.finish()
+    verdict, deciding = _first_match(own_rules, own_matches) or _decide(course)
+    notes += _notes(verdict, deciding, course)
     if deciding is None:
         return Explanation(verdict, notes=notes)
-    if verdict in ("test-failure", "unknown") and course.is_green and course.failed_after_green:
-        notes.append(_FAILED_AFTER_GREEN_RUN)
     return Explanation(
         verdict=verdict,
         failure_lines=[deciding.text],
@@ -96,137 +95,162 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     )
 
 
+def _notes(verdict: str, deciding: MatchedLine | None, course: LogState) -> Iterator[str]:
+    """Yield what the deciding line does not say, and what to do next."""
+    pytest = course.pytest
+    if pytest.is_unfinished and pytest.running_test:
+        yield f"pytest has no summary. The last test to begin was {pytest.running_test}."
+    elif verdict == "incomplete" and deciding is None:
+        yield "The log ends before the job does."
+    elif verdict == "test-failure" and pytest.is_unfinished:
+        yield "pytest has no summary, so more may have gone wrong."
+    if deciding is None:
+        return
+    if deciding in course.signs.banners.values():
+        yield _OUR_OWN_VERDICT
+    elif deciding is course.signs.bad_exit:
+        yield _CRASHED_AFTER_GREEN_RUN
+    elif verdict in ("test-failure", "unknown") and pytest.is_green and course.failed_after_green:
+        yield _FAILED_AFTER_GREEN_RUN
+    if verdict == "interrupted" and course.is_buildkite:
+        yield _BUILDKITE_CANCELLED
+
+
 # Deciding
 
 
-def _decide(
-    own_rules: Sequence[Rule], last_matches: dict[Rule, MatchedLine], course: LogState
-) -> tuple[str, MatchedLine | None]:
-    """Return the verdict for a whole log, and the line that decides it if there is one."""
-    for rule in own_rules:
-        if rule in last_matches:
-            return rule.verdict, last_matches[rule]
-
-    matched = [rule for rule in log_rules.RULES if rule in last_matches]
-    failed_tests = [last_matches[rule] for rule in matched if rule.verdict == "test-failure"]
+def _decide(course: LogState) -> _Decision:
+    """Return the verdict for a whole log: the first that its signs give, from cause to effect."""
+    signs = course.signs
+    pytest = course.pytest
+    ours = _our_worst_verdict(signs)
+    failed_test = _failed_test(signs)
+    if ours and ours.verdict == "teardown-failure":
+        return ours
     # Tests that failed before that green session have been retried since.
-    if course.bad_exit and all(line.offset < course.bad_exit.offset for line in failed_tests):
-        return "teardown-failure", course.bad_exit
-    if course.succeeded and course.is_green and not failed_tests:
-        return "passed", None
-    if matched:
-        return matched[0].verdict, last_matches[matched[0]]
+    if signs.bad_exit and not _failed_after(signs.bad_exit, signs):
+        return _Decision("teardown-failure", signs.bad_exit)
+    is_ours_red = ours is not None and ours.verdict not in GREEN
+    all_is_green = pytest.is_green and not is_ours_red and not _failed_after(None, signs)
+    if course.succeeded and all_is_green:
+        return _green(ours)
+    if job_ended := _first_match(log_rules.JOB_ENDED, signs.matches):
+        return job_ended
+    if ours and is_ours_red:
+        if ours.verdict == "test-failure" and failed_test:  # which names the test
+            return failed_test
+        return ours
 
-    if course.status:
-        kind = decode_status(parse_status(course.status.captures[0]), pytest=False).kind
-        if kind == "killed" and course.is_unfinished:
-            return "aborted", course.status
-        return _VERDICT_BY_STATUS_KIND.get(kind, "unknown"), course.status
-    if course.failure:
-        return "unknown", course.failure
-    if course.is_unfinished or (course.is_cut_off and course.is_green):
-        return "incomplete", None
-    if course.is_green:
-        return "passed", None
-    return "unknown", None
+    decision = (
+        _first_match([log_rules.TEST_TIMED_OUT], signs.matches)
+        or failed_test
+        or _first_match(log_rules.OTHER_FAULTS, signs.matches)
+        or _service_trouble(course)
+        or _first_match(log_rules.CANCELLED, signs.matches)
+        or _first_match(log_rules.FAILURE_COUNTS, signs.matches)
+        or _by_status(course)
+    )
+    if decision:
+        return decision
+    if signs.early_failure:
+        return _Decision("test-failure", signs.early_failure)
+    if error := _first_match([log_rules.ANY_ERROR], signs.matches):
+        return error
+    if signs.failure:
+        return _Decision("unknown", signs.failure)
+    if pytest.is_unfinished or (course.is_cut_off and pytest.is_green):
+        return _Decision("incomplete")
+    if pytest.is_green:
+        return _green(ours)
+    return _Decision("unknown")
+
+
+def _first_match(rules: Iterable[Rule], matches: dict[Rule, MatchedLine]) -> _Decision | None:
+    for rule in rules:
+        if rule in matches:
+            return _Decision(rule.verdict, matches[rule])
+    return None
+
+
+def _our_worst_verdict(signs: Signs) -> _Decision | None:
+    """Return the worst of the verdicts that we printed ourselves, if there is one."""
+    if not signs.banners:
+        return None
+    verdict = min(signs.banners, key=lambda verdict: worst_first(cast(Verdict, verdict)))
+    return _Decision(verdict, signs.banners[verdict])
+
+
+def _green(ours: _Decision | None) -> _Decision:
+    """Return the verdict for a green job. "flaky" and "quarantined" are only known from us."""
+    if ours is None or ours.verdict == "passed":
+        return _Decision("passed")
+    return ours
+
+
+def _failed_test(signs: Signs) -> _Decision | None:
+    """Return the line of a summary that names a failed test, or else one of its report."""
+    if named := _first_match(log_rules.FAILED_TESTS, signs.matches):
+        return named
+    if signs.listed_failure:
+        return _Decision("test-failure", signs.listed_failure)
+    return None
+
+
+def _failed_after(earlier: MatchedLine | None, signs: Signs) -> bool:
+    """Return True if a test failed after a line, or with None, anywhere."""
+    lines = [line for rule, line in signs.matches.items() if rule.verdict == "test-failure"]
+    if signs.listed_failure:
+        lines.append(signs.listed_failure)
+    return any(earlier is None or line.offset > earlier.offset for line in lines)
+
+
+def _service_trouble(course: LogState) -> _Decision | None:
+    """Return trouble with a service, unless the job has passed its tests and not failed."""
+    signs = course.signs
+    has_failed = signs.failure is not None or log_rules.ANY_ERROR in signs.matches
+    if course.pytest.is_green and not has_failed:
+        return None
+    return _first_match(log_rules.SERVICE_TROUBLE, signs.matches)
+
+
+def _by_status(course: LogState) -> _Decision | None:
+    """Return the verdict for an exit status that says more than that something failed."""
+    signs = course.signs
+    if signs.status_kind == "killed" and course.pytest.is_unfinished:
+        return _Decision("aborted", signs.status)
+    if verdict := _VERDICT_BY_STATUS_KIND.get(signs.status_kind):
+        return _Decision(verdict, signs.status)
+    return None
 
 
 # Matching
 
 
-class _Chunk:
-    """Some whole lines of a log, each with its line break, and where in the log they begin."""
-
-    def __init__(self, data: bytes, offset: int) -> None:
-        self._data = data
-        self._offset = offset
-        self._absent_hints: set[bytes] = set()
-        """Rules share hints, and each search for one that is absent reads the whole chunk."""
-
-    def matches(self, rule: Rule, *, only_last: bool) -> list[MatchedLine]:
-        """Return the lines that a rule matches, or only the last for each of its hints."""
-        by_start = {}
-        for hint in rule.hints or (b"\n",):  # a user's rule has none, and is tried on every line
-            for start, text in self._lines_backwards(hint):
-                found = rule.pattern.search(text)
-                if found is None:
-                    continue
-                groups = found.groups() or [found[0]]
-                captures = [clip(group) for group in groups if group]
-                by_start[start] = MatchedLine(self._offset + start, text, captures)
-                if only_last:
-                    break
-        return list(by_start.values())
-
-    def _lines_backwards(self, hint: bytes) -> Iterator[tuple[int, str]]:
-        """Yield the position and the text of each line that holds a hint, the last first."""
-        if hint in self._absent_hints:
-            return
-        data = self._data
-        if hint not in data:
-            self._absent_hints.add(hint)
-            return
-        start = len(data)
-        while (position := data.rfind(hint, 0, start)) >= 0:
-            start = data.rfind(b"\n", 0, position) + 1
-            end = min(data.find(b"\n", position), start + _LONGEST_LINE)
-            text = data[start:end].decode(errors="replace")
-            if prefix := _LINE_PREFIX.match(text):
-                text = text[prefix.end() :]
-            yield start, text.rstrip()
-
-
-def _matches_in(chunk: _Chunk, verdict_rules: Sequence[Rule]) -> list[tuple[Rule, MatchedLine]]:
-    """Return the matches that matter in a chunk, in the log's order.
-
-    The job's course needs every event. Of a verdict's lines, and of the many tests that begin,
-    only the last counts.
-    """
+def _our_matches(chunk: Chunk) -> list[tuple[Rule, MatchedLine]]:
+    """Return the matches of our own rules. Of the many tests that begin, only the last counts."""
     matches = []
-    for rule in (*log_rules.COURSE, log_rules.CRASH):
-        matches += [(rule, line) for line in chunk.matches(rule, only_last=False)]
-    for rule in (*verdict_rules, log_rules.TEST):
-        matches += [(rule, line) for line in chunk.matches(rule, only_last=True)]
-    return sorted(matches, key=lambda match: match[1].offset)
+    for rule in (*log_rules.COURSE, *log_rules.SESSION, *log_rules.RULES):
+        candidates: dict[int, str] = {}
+        for hint in rule.hints:
+            candidates.update(chunk.lines_with(hint))
+        matches += [(rule, line) for line in _matching(rule, candidates.items(), chunk.offset)]
+    return matches + _last_matches(chunk, [log_rules.TEST])
 
 
-# Reading
+def _last_matches(chunk: Chunk, rules: Iterable[Rule]) -> list[tuple[Rule, MatchedLine]]:
+    """Return the last line of a chunk that each rule matches."""
+    matches = []
+    for rule in rules:
+        for hint in rule.hints or (b"\n",):  # a user's rule has none, and is tried on every line
+            if line := next(_matching(rule, chunk.lines_backwards(hint), chunk.offset), None):
+                matches.append((rule, line))
+    return matches
 
 
-def _utf8_blocks(stream: BinaryIO, notes: list[str]) -> Iterator[bytes]:
-    """Yield a log in blocks of UTF-8, unpacking it if need be. Add a note if that fails."""
-    source: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    if source.peek(len(_GZIP_HEADER)).startswith(_GZIP_HEADER):
-        source = gzip.GzipFile(fileobj=source)
-    try:
-        block = source.read(_ENCODING_BYTES)
-        decoder = codecs.getincrementaldecoder(encoding_of(block))("replace")
-        while block:
-            yield decoder.decode(block).encode()
-            block = source.read1(_CHUNK_BYTES)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        notes.append("The gzip data is cut off or damaged, so only its start was read.")
-
-
-def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Regroup blocks into chunks of plain text that end at the end of a line."""
-    unfinished = b""
-    for block in blocks:
-        # A CRLF then leaves an empty line, which no rule matches.
-        data = unfinished + block.replace(b"\r", b"\n")
-        lines, line_break, unfinished = data.rpartition(b"\n")
-        unfinished = unfinished[:_LONGEST_LINE]
-        if line_break:
-            yield _plain(lines + line_break)
-    if unfinished:
-        yield _plain(unfinished + b"\n")
-
-
-def _plain(lines: bytes) -> bytes:
-    """Take out colours, and the no-break spaces of a log that was copied from a web page."""
-    # Looking for one byte is much faster than a replacement that finds nothing.
-    if _NO_BREAK_SPACE[0] in lines:
-        lines = lines.replace(_NO_BREAK_SPACE, b" ")
-    if b"\x1b" in lines:
-        lines = _TERMINAL_ESCAPE.sub(b"", lines)
-    return lines
+def _matching(rule: Rule, lines: Iterable[tuple[int, str]], offset: int) -> Iterator[MatchedLine]:
+    """Yield those lines that a rule matches. Their positions count from `offset`."""
+    for start, text in lines:
+        if found := rule.pattern.search(text):
+            groups = found.groups() or [found[0]]
+            captures = [clip(group) for group in groups if group]
+            yield MatchedLine(offset + start, text, captures)
