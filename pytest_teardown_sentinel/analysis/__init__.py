@@ -9,7 +9,7 @@ The steps, which `findings` and `assemble` call in this order:
 1. `exits` explains how each process ended: a crash, a hang, a signal or an early exit.
 2. `errors` reports the fixtures and hooks that raised.
 3. `cases` gives each test one outcome. A test fails if its process died under it.
-4. `state_leaks`, `children`, `gates` and `leaks` add the findings that end no process.
+4. `state_leaks`, `children`, `gates` and `leak_findings` add the findings that end no process.
 5. `assemble` sorts the findings, and adds the exit status and the notes.
 
 The steps share `progress` (how far a process had come), `threads` (its stacks) and `blame` (whom

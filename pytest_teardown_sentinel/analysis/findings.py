@@ -21,7 +21,7 @@ from .exits.last_moment import LastMoment
 from .exits.timeouts import deadline_finding, survived_timeout_findings
 from .gates import gate_findings
 from .joins.remnants import remnant_findings
-from .leaks import leak_groups
+from .leak_findings import leak_groups
 from .progress import was_interrupted
 from .state_leaks import blame_state_for_death, state_findings
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import datetime
 import os
+import posixpath
 from pathlib import Path
 
 from ..finish.latest import default_folder, worst_report
@@ -116,16 +117,34 @@ def _rootdir_of(path: Path) -> Path:
     return location.guess_rootdir(default_folder())
 
 
+def _as_pytest_writes_it(given: str, path: Path) -> str:
+    """Return the node id for a test as a shell completes it, such as `.\\tests\\test_a.py::test_b`.
+
+    `path` is the quarantine file's. The test's file counts from the rootdir, or else from here.
+    """
+    test_file, separator, names = given.partition("::")
+    test_file = posixpath.normpath(test_file.replace("\\", "/"))
+    rootdir = _rootdir_of(path).resolve()
+    is_from_rootdir = not os.path.isabs(test_file) and os.path.exists(rootdir / test_file)
+    if not is_from_rootdir and os.path.exists(test_file):
+        whole = Path(test_file).resolve()
+        if whole.is_relative_to(rootdir):
+            test_file = whole.relative_to(rootdir).as_posix()
+    return test_file + separator + names
+
+
 def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Enter a test's failures in the latest run, or else that run's faults at exit."""
     report = worst_report(arguments.reports or default_folder())
     path = _path(arguments, report.rootdir)
+    nodeid = None
     if arguments.nodeid is None:
         found = signatures.of_faults_at_exit(report, any_stack=arguments.any_stack)
         owned = signatures.culprits_file(report)
     else:
-        found = signatures.of_test(report, arguments.nodeid)
-        owned = arguments.nodeid
+        nodeid = _as_pytest_writes_it(arguments.nodeid, path)
+        found = signatures.of_test(report, nodeid)
+        owned = nodeid
     owner = arguments.owner or CodeOwners(_rootdir_of(path)).of(owned)
     if not owner:
         raise InputError("CODEOWNERS names nobody for it, so give --owner")
@@ -133,7 +152,7 @@ def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResul
         raise InputError(f"--until {arguments.until} has passed")
     entries = [
         QuarantineEntry(
-            test=arguments.nodeid,
+            test=nodeid,
             signature=signature,
             owner=owner,
             until=arguments.until.isoformat(),
@@ -158,7 +177,8 @@ def _handle_remove(arguments: argparse.Namespace, console: Console) -> CommandRe
     """Take out a test's entries, or the one that has no test and this signature."""
     path = _path(arguments)
     entries = file.load(str(path))
-    removed = [entry for entry in entries if arguments.nodeid == (entry.test or entry.signature)]
+    names = (arguments.nodeid, _as_pytest_writes_it(arguments.nodeid, path))
+    removed = [entry for entry in entries if (entry.test or entry.signature) in names]
     if not removed:
         raise InputError(f"{relative(path)} has no entry for {arguments.nodeid}")
     editing.remove(str(path), removed)

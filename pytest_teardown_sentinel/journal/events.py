@@ -487,6 +487,8 @@ class Survivor(Event, tag="survivor"):
     """When a process started, which tells it from a later one with the same pid."""
     indirect: bool = False
     """It is a process that another process started."""
+    accepted: str | None = None
+    """Why the threadleak options or markers accept it. A hang may prevent its `Judgement`."""
 
 
 class Handover(Event, tag="handover"):

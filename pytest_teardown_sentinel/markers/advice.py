@@ -20,7 +20,8 @@ import re
 from collections.abc import Sequence
 
 from ..analysis.blame import starter_file
-from ..analysis.leaks import Leaked, LeakGroup, leak_groups
+from ..analysis.leak_findings import LeakGroup, leak_groups
+from ..analysis.leaks import Leaked
 from ..journal.facts import Facts
 from ..model import nodeids
 from ..model.report import AttemptResult, Case, Finding, MarkerAdvice

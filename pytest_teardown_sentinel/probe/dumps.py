@@ -32,6 +32,9 @@ from ..system import processes
 from ..system.real import duplicate_high, open_high, real
 from .context import Context
 
+if sys.platform == "win32":
+    from ..system import win32
+
 _STDOUT = 1
 _STDERR = 2
 #: The signals that `faulthandler.enable` takes over.
@@ -81,9 +84,12 @@ class FaulthandlerControl:
 
         If the program has a handler of its own for a crash, that stays in charge.
         """
-        if faulthandler.is_enabled() or not _has_crash_handler():
-            with contextlib.suppress(OSError):
-                self._redirect()
+        if not faulthandler.is_enabled() and _has_crash_handler():
+            return
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32" and not faulthandler.is_enabled():
+                win32.keep_status_of_abort()
+            self._redirect()
 
     def stand_down(self) -> None:
         """Give the process back as it was to the host that has called pytest."""

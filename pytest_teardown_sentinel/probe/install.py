@@ -6,6 +6,7 @@ registration matters.
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -89,7 +90,9 @@ class Probe:
         """Install the parts whose evidence is of use only if a supervisor sees a crash or hang."""
         context = self.context
         if context.probe_config.settings.native_stacks != "off":
-            processes.allow_tracing_by(supervisor)
+            allow_tracing = functools.partial(processes.allow_tracing_by, supervisor)
+            allow_tracing()
+            context.patches.after_fork(allow_tracing, in_child=True)  # no child inherits it
         watch_exit_handlers(context, owners)
         first_use = FirstUseRecorder(context, owners)
         self._leak_watcher.on_boundary = first_use.check

@@ -70,7 +70,8 @@ class StuckTestRecorder:
             __tracebackhide__ = True
             with self._context.shield:
                 if not module.is_debugging():  # else it will do nothing
-                    self._context.journal.write(events.Overdue(float(settings.timeout)))
+                    seconds = private.timeout_seconds(settings)
+                    self._context.journal.write(events.Overdue(seconds))
                     self._context.await_supervisor()
             action(item, settings)
 

@@ -11,6 +11,7 @@ from .. import __version__
 from ..model import nodeids
 from ..model.report import Attempt, Case, Finding, Outcome, Report
 from ..model.times import parse_time
+from ..verdict.decision import is_red
 from . import junit, words
 
 _STATUSES: dict[Outcome, str] = {
@@ -28,7 +29,10 @@ def render(report: Report) -> str:
     history = {precedent.subject: precedent.summary for precedent in report.history}
     tests = [_test(test, history.get(test.nodeid)) for test in report.tests]
     if junit.needs_session_case(report):
-        tests.append(_session_test(report))
+        tests.append(_session_test(report, words.headline(report)))
+    elif errors := _errors_outside_failed_tests(report):
+        # Reporters list only `tests`, and CTRF has no second file like JUnit's sidecar.
+        tests.append(_session_test(report, errors[0].summary))
     results = {
         "tool": {"name": "pytest"},
         "summary": _summary(report, tests),
@@ -94,21 +98,40 @@ def _test(test: Case, history: str | None) -> dict[str, Any]:
         shown = test.failures[-1] if test.failures else test.attempts[-1]
         data["message"] = shown.message
         data["trace"] = shown.text
-        data["retries"] = len(test.attempts) - 1
+        data["retries"] = _count_retries(test)
         data["flaky"] = test.outcome == "flaky"
     if history:
         data["extra"] = {"history": history}
     return data
 
 
-def _session_test(report: Report) -> dict[str, Any]:
+def _count_retries(test: Case) -> int:
+    """Count the failures that another go followed. Reporters take each retry for a failure.
+
+    So a test that only ran again in a replay of the suite has none.
+    """
+    failures = len(test.failures)
+    if test.outcome in ("failed", "quarantined"):  # one of them is its result
+        return max(failures - 1, 0)
+    return failures
+
+
+def _errors_outside_failed_tests(report: Report) -> list[Finding]:
+    """Return the errors of a red run that none of its failed tests stands for."""
+    if not is_red(report):
+        return []
+    failed = {test.nodeid for test in report.tests if test.outcome == "failed"}
+    return [error for error in report.errors if not (error.mid_run and error.victim in failed)]
+
+
+def _session_test(report: Report, message: str) -> dict[str, Any]:
     """Return a failed test that stands for the run as a whole, like JUnit's session case."""
     return {
         "name": "session",
         "status": "failed",
         "duration": 0,
         "suite": [junit.SUITE],
-        "message": words.headline(report),
+        "message": message,
         "trace": "\n".join(junit.session_lines(report)),
     }
 

@@ -17,9 +17,6 @@ from .backend import Inspector, MainThreadActivity
 from .cpu_use import activity_from_cpu_use
 from .posix import PosixBackend
 
-#: The system may round the time at which a process started.
-_BIRTH_TOLERANCE_SECONDS = 2
-
 
 class GenericInspector(Inspector):
     """Looks into a process with nothing but psutil and the doorbell."""
@@ -46,7 +43,7 @@ class GenericBackend(PosixBackend):
             return []
         attempt_folder = os.path.join(facts.info.folder, layout.RUNS, facts.info.run_id)
         journalled = _journalled_processes(facts)
-        earliest_birth = facts.info.started - _BIRTH_TOLERANCE_SECONDS
+        earliest_birth = processes.birth(os.getpid())
         leftovers_by_pid = {}
         for pid in psutil.pids():
             snapshot = processes.look(pid)

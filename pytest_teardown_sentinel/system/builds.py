@@ -162,8 +162,9 @@ def job_key(build: Build, environment: Mapping[str, str]) -> str | None:
     """Return a text that is equal for the invocations of one job, or None outside any job."""
     if build.run:
         return ascii((build.ci, build.run, build.attempt, build.job, build.instance))
-    if environment_name(environment):  # tox hides CI's variables, but is the one parent of all
-        return f"process {os.getppid()} {processes.birth(os.getppid())}"
+    if environment_name(environment):  # tox hides CI's variables, but has started them all
+        starter = processes.starter()
+        return f"process {starter} {processes.birth(starter)}"
     if environment.get("CI") and not build.ci:
         return f"commit {build.commit}"
     return None

@@ -84,8 +84,18 @@ def _look_with_psutil(pid: int) -> ProcessStatus | None:
         process = psutil.Process(pid)
         if not is_gone(pid) and (status := process.status()) != psutil.STATUS_ZOMBIE:
             state = "T" if status == psutil.STATUS_STOPPED else "S"
-            return ProcessStatus(process.ppid(), process.create_time(), state)
+            return ProcessStatus(process.ppid(), _steady_birth(process), state)
     return None
+
+
+def _steady_birth(process: Any) -> float:
+    """Return when a `psutil.Process` began, by a number that a step of the clock leaves alone.
+
+    On macOS, psutil 7.2 adds such a step to `create_time()`. The time by which psutil itself tells
+    processes apart stays as it was, but is private.
+    """
+    _, born = getattr(process, "_ident", (None, None))
+    return float(born or process.create_time())
 
 
 def is_gone(pid: int) -> bool:
@@ -220,6 +230,27 @@ def ancestors(pid: int) -> list[int]:
         chain.append(status.parent)
         status = look(status.parent)
     return chain
+
+
+def starter() -> int:
+    """Return the pid of the program that started this one.
+
+    On Windows that is not the parent: pytest.exe and a virtual environment's python.exe are
+    launchers, which start the next program as their child and wait for it.
+    """
+    if sys.platform != "win32":
+        return os.getppid()
+    import psutil
+
+    launchers = os.path.normcase(os.path.realpath(os.path.join(sys.prefix, "Scripts")))
+    pid = os.getppid()
+    with contextlib.suppress(psutil.Error, OSError):
+        for ancestor in psutil.Process().parents():
+            pid = ancestor.pid
+            folder = os.path.dirname(os.path.realpath(ancestor.exe()))
+            if os.path.normcase(folder) != launchers:
+                break
+    return pid
 
 
 def with_family(pid: int, born: float) -> list[Any]:

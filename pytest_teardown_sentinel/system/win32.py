@@ -1,4 +1,4 @@
-"""The few calls into kernel32 that the standard library does not offer. Only Windows loads this."""
+"""The few calls into Windows that the standard library does not offer. Only Windows loads this."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ assert sys.platform == "win32"
 import ctypes
 import msvcrt
 import os
+import signal
 from collections.abc import Callable, Sequence
 from ctypes.wintypes import BOOL, BOOLEAN, DWORD, HANDLE, LPCWSTR, LPVOID
 from typing import Any
@@ -100,6 +101,19 @@ def wait_for_any(handles: Sequence[int], seconds: float) -> int | None:
     array = (HANDLE * len(handles))(*handles)
     index: int = _wait(len(handles), array, False, max(int(seconds * 1000), 0))
     return handles[index] if index < len(handles) else None
+
+
+def keep_status_of_abort() -> None:
+    """Make `abort()` end with its usual status, 0xC0000409, once faulthandler has been enabled.
+
+    faulthandler passes SIGABRT on to the handler that it found, and the default one exits with 3.
+    So we make `abort` itself that handler. Call this first.
+    """
+    runtime = ctypes.CDLL("ucrtbase")
+    set_handler = declare("signal", LPVOID, ctypes.c_int, LPVOID, library=runtime)
+    earlier = set_handler(signal.SIGABRT, ctypes.cast(runtime.abort, LPVOID))
+    if earlier:  # the program has a handler of its own
+        set_handler(signal.SIGABRT, earlier)
 
 
 def _event_name(pid: int, number: int) -> str:

@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 from pytest_teardown_sentinel import load_report
+from pytest_teardown_sentinel.experiments.diagnose.chance import ZONES
 
 WINDOWS = sys.platform == "win32"
 ON = ("-p", "teardown_sentinel")
@@ -166,6 +167,13 @@ def test_abort_keeps_its_status(system):
     assert system.run("-m", "pytest") == system.run(*PYTEST)
     assert system.error.kind == "crash"
     assert system.error.victim == "test_it.py::test_a"
+
+
+def test_abort_at_exit_keeps_its_status(system):
+    system.suite("def test_a(): atexit.register(os.abort)")
+    assert system.run("-m", "pytest") == system.run(*PYTEST)
+    assert system.report.verdict == "teardown-failure"
+    assert system.error.signal == "SIGABRT"
 
 
 def test_run_resumes_after_a_crash(system):
@@ -345,13 +353,51 @@ def test_the_native_stack_of_a_crash_at_exit(system):
     assert any(f"python3{sys.version_info.minor}" in str(frame.library) for frame in stack.frames)
 
 
-@windows_only
-def test_a_virtual_environment(system):
+def use_a_virtual_environment(system):
     venv.create(system.path / "env", system_site_packages=True)
     site = system.path / "env/Lib/site-packages"
     (site / "outer.pth").write_text("\n".join(sys.path))
     system.python = system.path / "env/Scripts/python.exe"
+
+
+@windows_only
+def test_a_virtual_environment(system):
+    use_a_virtual_environment(system)
     system.suite("def test_a(): assert sys.prefix.endswith('env'); atexit.register(crash)")
     assert system.run(*PYTEST) == 0xC0000005
     assert system.report.verdict == "teardown-failure"
     assert system.report.counts.passed == 1
+
+
+@windows_only
+def test_under_tox_a_green_invocation_does_not_hide_a_red_one(system):
+    use_a_virtual_environment(system)
+    system.env["TOX_ENV_NAME"] = "py"
+    system.suite("def test_a(): assert 0\ndef test_b(): pass")
+    assert system.run(*PYTEST, "-k", "test_a") == 1
+    assert system.run(*PYTEST, "-k", "test_b") == 0
+    summary = (system.path / "sentinel-reports/summary.md").read_text(encoding="utf-8")
+    assert "test-failure" in summary
+
+
+@windows_only
+def test_reap_ends_an_orphan_that_has_broken_away_from_its_job(system):
+    system.suite("""
+        def break_away():
+            flags = subprocess.CREATE_BREAKAWAY_FROM_JOB
+            tell("orphan", subprocess.Popen(SLEEPER, creationflags=flags).pid)
+        def test_a():
+            subprocess.check_call([sys.executable, "-c", "import test_it; test_it.break_away()"])
+    """)
+    assert system.run(*PYTEST, "--sentinel-reap") == 0
+    assert not is_running(system.told("orphan"))
+
+
+@windows_only
+def test_the_zones_that_diagnose_tries_are_understood(system):
+    offsets = []
+    for zone in ZONES:
+        system.env["TZ"] = zone
+        system.run("-c", "import time; print(time.localtime(86400).tm_gmtoff)")
+        offsets.append(int(system.output) / 3600)
+    assert offsets == [-8, 0, 14, 5.5, 1]

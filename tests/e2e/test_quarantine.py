@@ -48,6 +48,16 @@ def test_add_takes_the_failure_and_the_owner(project):
     assert (project.path / FILE).read_text() == ENTRY
 
 
+def test_add_and_remove_take_a_path_as_a_shell_completes_it(project):
+    project.suite("def test_a(): assert 0", "tests/test_it.py")
+    project.run()
+    for file in (r"tests\test_it.py", r".\tests\test_it.py", project.path / "tests/test_it.py"):
+        add_entry(project, f"{file}::test_a", "--owner=@net")
+        assert [entry["test"] for entry in listed_entries(project)] == ["tests/test_it.py::test_a"]
+        check_command(project.path, "quarantine", "remove", f"{file}::test_a")
+        assert listed_entries(project) == []
+
+
 @pytest.mark.parametrize("args", [("-x",), XDIST, (*RERUNS, "2")], ids=["-x", "xdist", "reruns"])
 def test_a_covered_failure_stops_nothing(quarantined, args):
     result = quarantined.run(*args, "--junitxml=out.xml")

@@ -72,3 +72,19 @@ def test_it_is_killed_if_that_does_not_work(project, wait):
     result = run(project, wait)
     assert result.outcomes["test_after"] == "not_run"
     assert not (project.scratch / "torn down").exists()
+
+
+def test_threads_that_the_user_has_excluded_are_no_warning_after_a_kill(project):
+    project.ini("threadleak_exclude_daemons = true")
+    project.suite(f"""
+        import itertools
+        def test_daemon(): threading.Thread(target=forever, daemon=True).start()
+        @pytest.mark.threadleak(exclude="poller")
+        def test_named(): threading.Thread(target=forever, name="poller").start()
+        def test_leaks(): threading.Thread(target=forever).start()
+        @pytest.mark.sentinel_timeout(1)
+        def test_hangs(): {BLOCKS}
+    """)
+    result = project.run("--sentinel-native-stacks=off")
+    warnings = [finding for finding in result.findings if finding["severity"] == "warning"]
+    assert [blamed(warning).name for warning in warnings] == ["test_leaks"]

@@ -21,7 +21,7 @@ _MOST_GROWN_TESTS = 5
 
 def vanished_finding(last: LastMoment) -> Finding:
     """Return the finding for a process whose journal simply stops."""
-    return last.new_finding(
+    finding = last.new_finding(
         "killed",
         f"{last.who} ended {last.where}, and nothing recorded how",
         identity=["vanished", *last.place()],
@@ -30,6 +30,9 @@ def vanished_finding(last: LastMoment) -> Finding:
             "Look for a job timeout or a memory limit."
         ),
     )
+    # Kubernetes kills a whole container for its memory, so no supervisor is left to say so.
+    _list_memory_growth(finding, last.process)
+    return finding
 
 
 def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | None:

@@ -21,7 +21,8 @@ from .zones import in_other_zone
 
 _SEEDS = [str(seed) for seed in range(1, 65)]
 #: In POSIX's form, which needs no zone database. Los Angeles, UTC, Kiritimati, India and Berlin.
-ZONES = ["PST8PDT", "UTC0", "LINT-14", "IST-5:30", "CET-1CEST"]
+#: Windows takes exactly three letters for the name before the offset.
+ZONES = ["PST8PDT", "UTC0", "LIN-14", "IST-5:30", "CET-1CEST"]
 #: After so many runs that turned out to be chance, more screens would only find more of those.
 _MOST_FALSE_STARTS = 4
 

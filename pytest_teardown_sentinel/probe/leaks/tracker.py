@@ -23,7 +23,7 @@ from types import FrameType
 
 from ...journal import events
 from ...journal.writer import LEAVE
-from ...model.leak_rules import Ruling, judge_survivor
+from ...model.leak_rules import Ruling, Traits, judge_survivor
 from ...system.real import real
 from ...system.stored_text import prose
 from .. import frames
@@ -92,9 +92,20 @@ class Tracker:
             owner = tracked.origin.owner
             self.in_grace.setdefault(owner, []).append(tracked)
             self._unawaited[owner] = None
+        accepted = None
         with self._context.shield:
             tracked.on_survival()
-        self._journal.write(tracked.to_event())
+            accepted = self._why_accepted(tracked)
+        event = tracked.to_event()
+        event.accepted = accepted
+        self._journal.write(event)
+
+    def _why_accepted(self, tracked: Tracked) -> str | None:
+        """Return why the threadleak options and markers accept a thread, if they do."""
+        if self.gate is None or tracked.kind != "thread":
+            return None
+        traits = Traits("thread", tracked.name(), daemon=tracked.daemon)
+        return judge_survivor(traits, (), self.gate.terms_for(tracked.origin.owner)).accepted
 
     def _is_started_by_user(self, tracked: Tracked) -> bool:
         """Return True if the user's code started it, and not a library or another thread."""

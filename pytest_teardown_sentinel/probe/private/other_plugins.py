@@ -106,6 +106,11 @@ def timeout_actions(module: ModuleType) -> list[str]:
     return [name for name in ("timeout_sigalrm", "timeout_timer") if hasattr(module, name)]
 
 
+def timeout_seconds(settings: Any) -> float:
+    """Return the limit in what such a function is given. Up to 2.1 that is the number itself."""
+    return float(getattr(settings, "timeout", settings))
+
+
 # pytest-rerunfailures
 
 

@@ -13,9 +13,12 @@ We take that branch for the thread's stack: here `drain`, called by `main`.
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import re
 import tempfile
+from collections.abc import Callable
 
 from ...journal.events import ThreadDump
 from ...model.sources import Frame
@@ -32,8 +35,12 @@ _CALL = (
     r"(?P<indent>[ +!:|]+)\d+ (?P<function>.+?)  \(in (?P<library>.+?)\)"
     r"(?:.*\]  (?P<file>.+):(?P<line>\d{1,9})$)?"
 )
-#: A line of the table "Binary Images", which ends with a library's whole path.
-_LIBRARY_PATH = r"(?m)^ +0x\w+ - +0x\w+ .*> +(/.*)$"
+#: A line of the table "Binary Images": where a library is loaded, and its path.
+_LIBRARY = r"(?m)^ +(0x[0-9a-f]+) - +0x\w+ .*> +(/.*)$"
+#: For privacy, sample leaves folders out of a path, as in /Users/*/libpool.dylib.
+_MASK = "/*/"
+#: PROC_PIDPATHINFO_MAXSIZE of <sys/proc_info.h>.
+_PATH_BYTES = 4096
 
 
 def read_stacks(pid: int, deadline: float) -> list[ThreadDump]:
@@ -43,12 +50,40 @@ def read_stacks(pid: int, deadline: float) -> list[ThreadDump]:
         command = ["sample", str(pid), str(_DURATION_SECONDS), str(_INTERVAL_MILLISECONDS)]
         command += ["-mayDie", "-fullPaths", "-file", path]
         output_of(command, deadline)
-        return parse_sample(read_file(path).decode(errors="replace"))
+        text = read_file(path).decode(errors="replace")
+    return parse_sample(text, functools.partial(_file_at, pid))
 
 
-def parse_sample(text: str) -> list[ThreadDump]:
-    """Return the busiest branch of each thread in sample's report, innermost frame first."""
-    paths_by_name = {path.rpartition("/")[2]: path for path in re.findall(_LIBRARY_PATH, text)}
+def _file_at(pid: int, address: int) -> str:
+    """Return the path of the file that a process has mapped at an address, or ""."""
+    try:
+        libproc = ctypes.CDLL("/usr/lib/libproc.dylib")
+    except OSError:
+        return ""
+    path = ctypes.create_string_buffer(_PATH_BYTES)
+    libproc.proc_regionfilename(pid, ctypes.c_uint64(address), path, _PATH_BYTES)
+    return os.fsdecode(path.value)
+
+
+def _paths_by_name(text: str, file_at: Callable[[int], str]) -> dict[str, str]:
+    """Return each library's whole path, which tells whether it is the project's own."""
+    paths = {}
+    for address, path in re.findall(_LIBRARY, text):
+        name = path.rpartition("/")[2]
+        paths[name] = path
+        if _MASK in path:
+            mapped = file_at(int(address, 16))
+            if mapped.endswith(f"/{name}"):
+                paths[name] = mapped
+    return paths
+
+
+def parse_sample(text: str, file_at: Callable[[int], str] = lambda _: "") -> list[ThreadDump]:
+    """Return the busiest branch of each thread in sample's report, innermost frame first.
+
+    `file_at` gives the path of the library at an address, for those that the report masks.
+    """
+    paths_by_name = _paths_by_name(text, file_at)
     threads = []
     for thread_id, lines in _trees(text):
         frames = _busiest_branch(lines, paths_by_name)

@@ -57,14 +57,21 @@ class JobObject:
     """A process and all that it starts from now on. Until `release`, they end when we do.
 
     Where Windows refuses to make the job, it is empty.
+
+    A process that breaks away leaves each job around it, up to the first that forbids that. All
+    children of a virtual environment's Python break away, since its launcher has a job that says
+    so. So there are two jobs: the inner one allows it, and the outer one keeps those processes.
     """
 
     def __init__(self, pid: int) -> None:
         self._handle = _CreateJobObjectW(None, None)
-        self._set_limits(_LIMIT_KILL_ON_JOB_CLOSE | _LIMIT_BREAKAWAY_OK)
+        _set_limits(self._handle, _LIMIT_KILL_ON_JOB_CLOSE)
+        self._inner_handle = _CreateJobObjectW(None, None)
+        _set_limits(self._inner_handle, _LIMIT_BREAKAWAY_OK)
         process = win32.open_process(pid, win32.SET_QUOTA | win32.TERMINATE)
         if process:
             _AssignProcessToJobObject(self._handle, process)
+            _AssignProcessToJobObject(self._inner_handle, process)
             win32.close(process)
 
     def pids(self) -> list[int]:
@@ -77,10 +84,11 @@ class JobObject:
 
     def release(self) -> None:
         """Let the job's processes outlive us."""
-        self._set_limits(_LIMIT_BREAKAWAY_OK)
+        _set_limits(self._handle, _LIMIT_BREAKAWAY_OK)
 
-    def _set_limits(self, flags: int) -> None:
-        limits = _ExtendedLimitInformation(flags=flags)
-        _SetInformationJobObject(
-            self._handle, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
-        )
+
+def _set_limits(job: int, flags: int) -> None:
+    limits = _ExtendedLimitInformation(flags=flags)
+    _SetInformationJobObject(
+        job, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+    )

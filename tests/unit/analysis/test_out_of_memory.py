@@ -68,3 +68,11 @@ def test_without_a_count_the_growth_is_listed_but_nobody_is_named():
     finding = killed(megabytes={"test_a": 500})
     assert finding.detail == f"Memory grew by 500 MB in {nodeid('test_a')}"
     assert finding.culprit is None
+
+
+def test_a_run_that_was_killed_with_its_supervisor_shows_where_memory_grew():
+    journal = Journal()
+    with journal.test("test_big"):
+        journal.add(events.Growth("megabytes", 900, nodeid("test_big")))
+    journal.begin_test("test_last")
+    assert "Memory grew by 900 MB in" in journal.finding("killed").detail

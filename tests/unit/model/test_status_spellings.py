@@ -28,3 +28,10 @@ def test_spellings_of_a_status(number, kind, shell):
     status = decode_status(number)
     assert status.kind == kind
     assert status.shell == shell
+
+
+@pytest.mark.parametrize("number", [138, -10, 246])
+def test_macos_has_its_own_number_for_a_bus_error(number):
+    status = decode_status(number, macos=True)
+    assert (status.kind, status.name) == ("crash", "SIGBUS")
+    assert decode_status(number).kind != "crash"

@@ -97,3 +97,19 @@ def test_a_library_belongs_to_the_distribution_that_records_it(tmp_path):
     library = f"{site.as_posix()}/pool/_core.so"
     unlisted = f"{site.as_posix()}/_core.so"
     assert find_distributions([library, unlisted, "/lib/libc.so"]) == [Shipped(library, "pool 1.2")]
+
+
+@pytest.mark.parametrize(
+    ("mapped", "library"),
+    [("/Users/me/shop/libpool.dylib",) * 2, ("", "/Users/*/libpool.dylib")],
+)
+def test_a_path_that_sample_masks_is_looked_up_by_its_address(mapped, library):
+    text = (
+        "Call graph:\n"
+        "    10 Thread_501\n"
+        "    + 10 drain  (in libpool.dylib) + 112  [0x1006abcc8]\n\n"
+        "Binary Images:\n"
+        "  0x1006a0000 -  0x1006affff +libpool.dylib (0) <AB-CD> /Users/*/libpool.dylib\n"
+    )
+    (thread,) = parse_sample(text, {0x1006A0000: mapped}.get)
+    assert thread.native[0].library == library
