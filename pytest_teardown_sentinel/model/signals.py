@@ -7,6 +7,8 @@ from types import FrameType
 
 #: With these the program has done something wrong.
 FAULTS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
+#: Windows ends a process with this status for any fault that it declares itself, as `abort()` does.
+FAIL_FAST = "STATUS_STACK_BUFFER_OVERRUN"
 #: With these someone has asked it to stop.
 STOP_REQUESTS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 #: These cannot be caught, or are job control, which must stop the supervisor like any program.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from .signals import FAULTS, STOP_REQUESTS, signal_name, signal_number
+from .signals import FAIL_FAST, FAULTS, STOP_REQUESTS, signal_name, signal_number
 from .structs import Struct
 
 #: Our own status for a run that is red although pytest's status would be 0.
@@ -52,7 +52,7 @@ _WINDOWS = {
     0xC00000FD: ("STATUS_STACK_OVERFLOW", 11),
     0xC000013A: ("STATUS_CONTROL_C_EXIT", 2),
     0xC0000374: ("STATUS_HEAP_CORRUPTION", 6),
-    0xC0000409: ("STATUS_STACK_BUFFER_OVERRUN", 6),
+    0xC0000409: (FAIL_FAST, 6),
     0xC000041D: ("STATUS_FATAL_USER_CALLBACK_EXCEPTION", 6),
     0x40000015: ("STATUS_FATAL_APP_EXIT", 6),
     0x80000003: ("STATUS_BREAKPOINT", 5),

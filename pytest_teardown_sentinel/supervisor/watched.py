@@ -11,6 +11,7 @@ from ..journal.events import Hang, ThreadDump
 from ..journal.process_facts import ProcessFacts
 from ..model import layout
 from ..model.kinds import EXIT_PHASES
+from ..model.signals import FAIL_FAST
 from ..system import files, processes
 from ..system.real import real
 from ..system.stored_text import prose
@@ -265,8 +266,11 @@ class WatchedProcess:
             self._echo(fatal_text)
 
         signal = dumps.fatal_signal(fatal_text)
-        if signal and self.process.fault is None:
+        fault = self.process.fault
+        if signal and fault is None:
             self._journal.write(events.Fault(self.process.name, signal))
+        elif signal and fault and fault.name == FAIL_FAST:  # the dump says more than that
+            self._journal.write(events.Fault(self.process.name, signal, fault.os_id))
 
         self.inspector.stop_following_output()
         died_of_signal = ending is not None and bool(ending.signal)

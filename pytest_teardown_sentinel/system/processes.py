@@ -240,17 +240,12 @@ def starter() -> int:
     """
     if sys.platform != "win32":
         return os.getppid()
-    import psutil
-
     launchers = os.path.normcase(os.path.realpath(os.path.join(sys.prefix, "Scripts")))
-    pid = os.getppid()
-    with contextlib.suppress(psutil.Error, OSError):
-        for ancestor in psutil.Process().parents():
-            pid = ancestor.pid
-            folder = os.path.dirname(os.path.realpath(ancestor.exe()))
-            if os.path.normcase(folder) != launchers:
-                break
-    return pid
+    for pid in ancestors(os.getpid()):
+        folder = os.path.dirname(os.path.realpath(win32.program_of(pid)))
+        if os.path.normcase(folder) != launchers:
+            return pid
+    return os.getppid()
 
 
 def with_family(pid: int, born: float) -> list[Any]:

@@ -29,6 +29,7 @@ _OPEN_EXISTING = 3
 _OPEN_ALWAYS = 4
 #: ERROR_INVALID_PARAMETER, which is what OpenProcess makes of a pid that is not in use.
 _NO_SUCH_PROCESS = 87
+_LONGEST_PATH = 32_768
 _FOREVER = 0xFFFFFFFF
 _Callback = ctypes.WINFUNCTYPE(None, LPVOID, BOOLEAN)
 #: A callback may still be running when its wait is cancelled, so none is ever freed.
@@ -47,6 +48,7 @@ close = declare("CloseHandle", BOOL, HANDLE)
 terminate = declare("TerminateProcess", BOOL, HANDLE, DWORD)
 _open_process = declare("OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 _exit_code = declare("GetExitCodeProcess", BOOL, HANDLE, LPVOID)
+_image_name = declare("QueryFullProcessImageNameW", BOOL, HANDLE, DWORD, LPVOID, LPVOID)
 _create_file = declare("CreateFileW", HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
 _create_event = declare("CreateEventW", HANDLE, LPVOID, BOOL, BOOL, LPCWSTR)
 _open_event = declare("OpenEventW", HANDLE, DWORD, BOOL, LPCWSTR)
@@ -84,6 +86,16 @@ def exit_code(process: int) -> int | None:
     if not _exit_code(process, ctypes.byref(code)):
         return None
     return code.value
+
+
+def program_of(pid: int) -> str:
+    """Return the path of a process's program, or "" if we may not know. psutil's fails on Wine."""
+    if (process := open_process(pid)) is None:
+        return ""
+    path = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    _image_name(process, 0, path, ctypes.byref(DWORD(_LONGEST_PATH)))
+    close(process)
+    return path.value
 
 
 def is_gone(pid: int) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from ...model.layout import MAIN
 from ...model.report import Finding
-from ...model.signals import is_fault
+from ...model.signals import FAIL_FAST, is_fault
 from ..blame import signal_sent_to_itself
 from ..progress import exit_code_of, is_hosted
 from .crashes import crash_finding
@@ -35,6 +35,8 @@ def death_finding(last: LastMoment) -> Finding | None:
     if end and end.overdue:
         return hang_finding(last)
 
+    if end and end.signal == FAIL_FAST and process.fault:  # which may say that it was an abort
+        return crash_finding(last, process.fault.name, sent=None)
     if end and end.signal and is_fault(end.signal):
         sent = signal_sent_to_itself(process, end.signal, last.sources)
         return crash_finding(last, end.signal, sent)
