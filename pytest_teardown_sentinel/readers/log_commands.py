@@ -30,12 +30,16 @@ _TRACED_COMMAND = re.compile(
 )
 #: What has that shape, and is a traceback's heading or pytest-timeout's.
 _HEADING = re.compile(r"\++ Exception Group Traceback|\+{3,} .* \+{3,}$")
-#: A traceback's frame, which its line of source follows.
-_FRAME = re.compile(r' *File ".*", line \d+')
+#: A traceback's frame, which its line of source follows, or a line inside an exception group.
+_FRAME = re.compile(r' *File ".*", line \d+| +\| ')
 #: difflib's line under another, which points at what has changed in it.
 _POINTER = re.compile(r"\? [-+^ \t]+$")
-#: pytest's "- generated xml file: a.xml -" is no removed line.
-_REMOVED_LINE = re.compile(r"-(?:$| (?!.* -$))|! |--- \d+(?:,\d+)? ----$")
+#: A line that a diff has marked. Not pytest's "- generated xml file: a.xml -", nor one of `ls -l`.
+_CHANGED_LINE = re.compile(
+    r"-(?:$| (?!.* -$)|(?![r-][w-])[^- ])|\+[^-+= ]|! |--- \d+(?:,\d+)? ----$"
+)
+#: unittest follows this with a diff, which ends at an empty line.
+_UNEQUAL_TEXTS = re.compile(r"""AssertionError: ['"].* != ['"]""")
 _WELL_KNOWN_COMMAND = re.compile(
     r"\++ (?:[A-Za-z_]\w*=|\.{0,2}/\w|'?\[\[?'? |(?:"
     r"bash|cat|cd|coverage|cp|curl|docker|echo|exit|export|git|make|mkdir|mv|nox|pip[\d.]*|poetry"
@@ -118,17 +122,20 @@ class CommandReader:
             return False
         if previous.startswith("- ") and previous.split()[1] == text.split()[1]:
             return True
-        return self._may_continue_diff(previous) and not _WELL_KNOWN_COMMAND.match(text)
+        if not self._may_continue_diff(previous):
+            return False
+        if self._exception is not None and _UNEQUAL_TEXTS.match(self._exception):
+            return True
+        return not _WELL_KNOWN_COMMAND.match(text)
 
     def _may_continue_diff(self, previous: str) -> bool:
         """Return True if a diff's added line could follow this one."""
         if previous == self._last_refused:
             return True
-        if _REMOVED_LINE.match(previous) or _POINTER.match(previous) or _FRAME.match(previous):
+        if _CHANGED_LINE.match(previous) or _POINTER.match(previous) or _FRAME.match(previous):
             return True
         if self._exception is None:
             return False
-        if previous == self._exception:
-            return " != " in previous or " == " in previous
-        is_assertion = "Assertion" in self._exception
-        return is_assertion and previous[:2] in ("", "  ", "+")
+        if "Assertion" not in self._exception:
+            return False
+        return previous == self._exception or previous[:2] in ("  ", "+")

@@ -6,7 +6,7 @@ from .log_signs import SignKeeper
 from .log_text import MatchedLine
 
 #: A summary with one of these is not green. unittest's "Ran 5 tests" does not say either way.
-_NOT_GREEN = (" failed", " error", "no tests", "Ran")
+_NOT_GREEN = (" failed", " error", "no tests", " collected", "Ran")
 _SECTIONS_OF_FAILURES = ("FAILURES", "ERRORS")
 
 

@@ -238,13 +238,12 @@ def starter() -> int:
     On Windows that is not the parent: pytest.exe and a virtual environment's python.exe are
     launchers, which start the next program as their child and wait for it.
     """
-    if sys.platform != "win32":
-        return os.getppid()
-    launchers = os.path.normcase(os.path.realpath(os.path.join(sys.prefix, "Scripts")))
-    for pid in ancestors(os.getpid()):
-        folder = os.path.dirname(os.path.realpath(win32.program_of(pid)))
-        if os.path.normcase(folder) != launchers:
-            return pid
+    if sys.platform == "win32":
+        launchers = os.path.normcase(os.path.realpath(os.path.join(sys.prefix, "Scripts")))
+        for pid in ancestors(os.getpid()):
+            folder = os.path.dirname(os.path.realpath(win32.program_of(pid)))
+            if os.path.normcase(folder) != launchers:
+                return pid
     return os.getppid()
 
 

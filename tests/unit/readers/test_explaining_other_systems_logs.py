@@ -170,11 +170,13 @@ QUOTED = {
         ?        ^
         + tax 2
     """,
+    "the end of a hunk": "-old\n+ new\n+newer\n+ newest",
     "a changed command": "- pytest -q\n+ pytest -x",
-    "only added lines": "AssertionError: 'a' != 'a b'\n  a\n+ b\n+ c",
-    "added to nothing": "AssertionError: '' != 'b'\n+ b",
+    "only added lines": "AssertionError: 'a' != 'a b'\n  a\n+ rm b\n+ c\n\nmore",
+    "added to nothing": "AssertionError: [] != ['b']\n+ b",
     "values": "+ ['tea', 'jam']\n+ {'a': 1}\n+ x = 1\n+ f(x)\n+   indented\n+ six==1.16",
     "an exception group": "+ Exception Group Traceback (most recent call last):",
+    "a message in a group": "    | ValueError: x\n+ y",
     "advice": "ImportError: install it with:\n$ pip install shop",
     "pytest-timeout": "++++++ Timeout ++++++",
     "a crash in a test's output": "== FAILURES ==\nSegmentation fault\n+ rm a\n1 failed in 1s",
@@ -202,7 +204,9 @@ def test_no_line_of_a_diff_or_a_traceback_is_a_command(text, before):
     "lines",
     [
         ["Traceback (most recent call last):", "ValueError: no", "+ clean_up now"],
-        ["AssertionError: no", "+ clean_up"],
+        ["AssertionError: no", "+ ./clean_up"],
+        ["-rw-r--r-- 1 me me 0 a.txt", "+ clean_up"],
+        ["AssertionError: 'a' != 'b'", "- a", "+ b", "", "+ clean_up"],
         ["@@ -1 +1 @@", "-a", "+b", "+ clean_up"],
         ["- generated xml file: a.xml -", "+ clean_up"],
         ["  Downloading shop", "+ clean_up"],
