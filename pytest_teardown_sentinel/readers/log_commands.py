@@ -43,7 +43,7 @@ _UNEQUAL_TEXTS = re.compile(r"""AssertionError: ['"].* != ['"]""")
 _WELL_KNOWN_COMMAND = re.compile(
     r"\++ (?:[A-Za-z_]\w*=|\.{0,2}/\w|'?\[\[?'? |(?:"
     r"bash|cat|cd|coverage|cp|curl|docker|echo|exit|export|git|make|mkdir|mv|nox|pip[\d.]*|poetry"
-    r"|pytest|python[\d.]*|rm|set|sh|source|tar|teardown-sentinel|tox|trap|uv)(?: |$))"
+    r"|pytest|python[\d.]*|rm|set|sh|source|tar|teardown-sentinel|tox|trap|true|uv)(?: |$))"
 )
 
 

@@ -186,7 +186,8 @@ SESSION = (
     # A line that has only its right half of "=" was cut, and may have lost its "1 failed".
     _rule(
         "summary",
-        " passed| failed| error| skipped| deselected| xfailed| xpassed| collected|no tests ran|Ran ",
+        " passed| failed| error| skipped| deselected| xfailed| xpassed| collected|"
+        "no tests ran|Ran ",
         r"^(?: *=+ | *(?!.*=$))((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+s|^(Ran) \d+ tests? in",
     ),
 )

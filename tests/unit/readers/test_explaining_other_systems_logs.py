@@ -176,7 +176,7 @@ QUOTED = {
     "added to nothing": "AssertionError: [] != ['b']\n+ b",
     "values": "+ ['tea', 'jam']\n+ {'a': 1}\n+ x = 1\n+ f(x)\n+   indented\n+ six==1.16",
     "an exception group": "+ Exception Group Traceback (most recent call last):",
-    "a message in a group": "    | ValueError: x\n+ y",
+    "a message in a group": "Traceback\n    | ValueError: x\n+ y",
     "advice": "ImportError: install it with:\n$ pip install shop",
     "pytest-timeout": "++++++ Timeout ++++++",
     "a crash in a test's output": "== FAILURES ==\nSegmentation fault\n+ rm a\n1 failed in 1s",
