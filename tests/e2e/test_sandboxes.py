@@ -89,3 +89,18 @@ def test_as_pid_1_a_signal_becomes_128_plus_its_number(project):
     """)
     result = project.launch(*namespace, *PYTEST, *ON).finish()
     assert result.ending == ("aborted", 128 + signal.SIGSEGV)
+
+
+def test_a_forked_child_lets_the_supervisor_read_it_too(project):
+    """Yama's permission is not inherited. We watch the call, since the kernel may lack Yama."""
+    project.suite("""
+        from pytest_teardown_sentinel.system import processes
+        def test_a(monkeypatch):
+            calls = []
+            monkeypatch.setattr(processes, "_set_option", lambda *call: calls.append(call))
+            expected = [(0x59616D61, os.getppid())]  # PR_SET_PTRACER
+            if (pid := os.fork()) == 0:
+                os._exit(0 if calls == expected else 1)
+            assert os.waitpid(pid, 0) == (pid, 0)
+    """)
+    assert project.run().ending == ("passed", 0)
