@@ -1,4 +1,4 @@
-"""The few calls into kernel32 that the standard library does not offer. Only Windows loads this."""
+"""The few calls into Windows that the standard library does not offer. Only Windows loads this."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ assert sys.platform == "win32"
 import ctypes
 import msvcrt
 import os
+import signal
 from collections.abc import Callable, Sequence
 from ctypes.wintypes import BOOL, BOOLEAN, DWORD, HANDLE, LPCWSTR, LPVOID
 from typing import Any
@@ -28,6 +29,7 @@ _OPEN_EXISTING = 3
 _OPEN_ALWAYS = 4
 #: ERROR_INVALID_PARAMETER, which is what OpenProcess makes of a pid that is not in use.
 _NO_SUCH_PROCESS = 87
+_LONGEST_PATH = 32_768
 _FOREVER = 0xFFFFFFFF
 _Callback = ctypes.WINFUNCTYPE(None, LPVOID, BOOLEAN)
 #: A callback may still be running when its wait is cancelled, so none is ever freed.
@@ -46,6 +48,7 @@ close = declare("CloseHandle", BOOL, HANDLE)
 terminate = declare("TerminateProcess", BOOL, HANDLE, DWORD)
 _open_process = declare("OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 _exit_code = declare("GetExitCodeProcess", BOOL, HANDLE, LPVOID)
+_image_name = declare("QueryFullProcessImageNameW", BOOL, HANDLE, DWORD, LPVOID, LPVOID)
 _create_file = declare("CreateFileW", HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
 _create_event = declare("CreateEventW", HANDLE, LPVOID, BOOL, BOOL, LPCWSTR)
 _open_event = declare("OpenEventW", HANDLE, DWORD, BOOL, LPCWSTR)
@@ -85,6 +88,16 @@ def exit_code(process: int) -> int | None:
     return code.value
 
 
+def program_of(pid: int) -> str:
+    """Return the path of a process's program, or "" if we may not know. psutil's fails on Wine."""
+    if (process := open_process(pid)) is None:
+        return ""
+    path = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    _image_name(process, 0, path, ctypes.byref(DWORD(_LONGEST_PATH)))
+    close(process)
+    return path.value
+
+
 def is_gone(pid: int) -> bool:
     """Return True if a process has surely ended."""
     if (process := open_process(pid)) is None:
@@ -100,6 +113,19 @@ def wait_for_any(handles: Sequence[int], seconds: float) -> int | None:
     array = (HANDLE * len(handles))(*handles)
     index: int = _wait(len(handles), array, False, max(int(seconds * 1000), 0))
     return handles[index] if index < len(handles) else None
+
+
+def keep_status_of_abort() -> None:
+    """Make `abort()` end with its usual status, 0xC0000409, once faulthandler has been enabled.
+
+    faulthandler passes SIGABRT on to the handler that it found, and the default one exits with 3.
+    So we make `abort` itself that handler. Call this first.
+    """
+    runtime = ctypes.CDLL("ucrtbase")
+    set_handler = declare("signal", LPVOID, ctypes.c_int, LPVOID, library=runtime)
+    earlier = set_handler(signal.SIGABRT, ctypes.cast(runtime.abort, LPVOID))
+    if earlier:  # the program has a handler of its own
+        set_handler(signal.SIGABRT, earlier)
 
 
 def _event_name(pid: int, number: int) -> str:
