@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import re
+import shlex
 from pathlib import Path
 
 from ..experiments.investigate import investigate, name_polluters
@@ -16,6 +17,7 @@ from ..model import layout
 from ..model.errors import InputError
 from ..model.paths import relative
 from ..model.report import Report
+from ..model.spaced_values import joined, joined_line, taken_for_paths
 from ..render import terminal, words
 from ..render.style import Style
 from ..retry import loop
@@ -84,6 +86,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Make all attempts of one run, and sum them up."""
+    arguments.args = _join_values_for_retries(arguments.args)
     policy = RetryPolicy(arguments.retry_on, arguments.max_retried)
     limits = loop.RetryLimits(
         arguments.retries, arguments.replay_budget, arguments.fail_on_flaky, policy
@@ -100,6 +103,19 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
         announce(report, to_stderr=console.as_json)
     text = _summary(report, info.folder, policy, console.style)
     return CommandResult(data=report, text=text, status=outcome.status)
+
+
+def _join_values_for_retries(args: list[str]) -> list[str]:
+    """Return pytest's arguments with `=` before each value of ours that is no path yet.
+
+    The first attempt may create that path, which would then give a retry another rootdir. Those
+    that exist are left for the plugin to judge. PYTEST_ADDOPTS is changed in the same way.
+    """
+    if addopts := os.environ.get("PYTEST_ADDOPTS"):
+        with contextlib.suppress(ValueError):  # pytest will report an unclosed quote
+            existing = taken_for_paths(shlex.split(addopts), os.path.exists)
+            os.environ["PYTEST_ADDOPTS"] = joined_line(addopts, leave=existing.values())
+    return joined(args, leave=taken_for_paths(args, os.path.exists).values())
 
 
 def _name_polluters(

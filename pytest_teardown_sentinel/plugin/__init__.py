@@ -11,6 +11,8 @@ tests/project/test_architecture.py says what each stage may load. PYTEST_DONT_RE
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Generator
 
 import pytest
@@ -19,6 +21,7 @@ from .imports import plain_imports
 
 with plain_imports():
     from .. import hookspecs
+    from ..model.spaced_values import ARGUMENT_FILE_PREFIX, spaced_options
     from . import options, switch
 
 
@@ -36,6 +39,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     config = pluginmanager.get_plugin("pytestconfig")
     if not isinstance(config, pytest.Config):
         return
+    _check_rootdir(config)
     is_named = switch.is_named(config)
     if not is_named and not switch.is_started_by_a_test():
         return
@@ -43,6 +47,24 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         from .start import activate  # the stage "watching" begins here
 
         activate(config, parser, is_named=is_named)
+
+
+def _check_rootdir(config: pytest.Config) -> None:
+    """Refuse to go on if a value of one of our options has misled pytest about the rootdir.
+
+    We check even when we are off, since the ini file that pytest has missed may switch us on.
+    """
+    if not hasattr(config, "known_args_namespace"):
+        return  # pytest.main() was given this plugin, so pytest will know our options in time
+    args = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    args += map(str, config.invocation_params.args)
+    has_argument_file = any(arg.startswith(ARGUMENT_FILE_PREFIX) for arg in args)
+    if not spaced_options(args) and not has_argument_file:
+        return
+    with plain_imports():
+        from .rootdir import refuse_if_changed  # few runs come this far
+
+        refuse_if_changed(config, args)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
-import os
 from typing import Any
 
 import pytest
@@ -43,20 +41,3 @@ def _value_of(option: ValuedOption, config: pytest.Config, given: argparse.Names
         return option.parse(str(text).strip())
     except ValueError as expected:
         raise pytest.UsageError(f"{source}: expected {expected}, got {text!r}") from None
-
-
-def misread_paths(args: list[str]) -> list[str]:
-    """Return each `--option PATH` that should be written `--option=PATH`, in that form.
-
-    pytest chooses its rootdir before it knows our options, and so takes such a value for a test's
-    path. That matters only if it exists, and lies outside the working directory.
-    """
-    flags = {option.flag for option in VALUED_OPTIONS}
-    here = os.path.join(os.getcwd(), "")
-    better = []
-    for flag, value in itertools.pairwise(args):
-        if flag not in flags or not os.path.exists(value):
-            continue
-        if not os.path.join(os.path.abspath(value), "").startswith(here):
-            better.append(f"{flag}={value}")
-    return better

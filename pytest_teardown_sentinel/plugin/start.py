@@ -26,8 +26,8 @@ from ..probe.plan import PlanFollower
 from ..probe.shutdown import release_earlier_run
 from ..system import builds, secrets
 from ..system.output import warn
-from . import attempt_info, supervision, switch, watching
-from .settings import misread_paths, read_settings
+from . import attempt_info, rootdir, supervision, switch, watching
+from .settings import read_settings
 
 #: pytest's options with which it runs no test, so that there is nothing to watch.
 _MODES_WITHOUT_TESTS = (
@@ -66,6 +66,7 @@ def activate(config: pytest.Config, parser: pytest.Parser, *, is_named: bool) ->
 
 def _start_named(config: pytest.Config, given: argparse.Namespace) -> None:
     """Watch a pytest in which the user, or one of our commands, has named the plugin."""
+    rootdir.join_for_later_processes(config)
     is_nested = switch.is_nested()
     # A nested pytest only inherits this variable: the plan is the outer one's.
     plan_folder = None if is_nested else os.environ.get(plan_file.VARIABLE)
@@ -92,9 +93,6 @@ def _start_named(config: pytest.Config, given: argparse.Namespace) -> None:
         attempt = _open_and_supervise(config, info, hosted=hosted)
 
     # From here on this is the tested process, so each of these happens only once.
-    for better in misread_paths(attempt_info.arguments_of(config)):
-        shown = secrets.mask_location(better)
-        warn(f"write {shown}, or pytest may choose another rootdir and ini.")
     watching.follow_order(config, settings)
     if plan and plan_folder:
         PlanFollower(plan_folder, plan).follow(config, attempt.folder if attempt else None)

@@ -32,6 +32,7 @@ LAYERS = [
 LATE_IMPORTS = {
     # From the stage "idle" to "watching".
     ("plugin/__init__", "plugin/start"),
+    ("plugin/__init__", "plugin/rootdir"),
     ("plugin/switch", "probe/private/__init__"),
     # From "watching" to "explaining", in the supervisor or without one.
     ("supervisor/main", "supervisor/loop"),

@@ -8,7 +8,7 @@ Call these as `private.name(...)`, which lets our tests stand in for a missing A
 this package before it knows whether it is switched on, so it must stay cheap to import.
 """
 
-from .command_line import parsed_options
+from .command_line import ChosenRoot, choose_root, parsed_options, with_argument_files_read
 from .other_plugins import (
     coverage_limit,
     coverage_was_judged,
@@ -84,10 +84,12 @@ __all__ = [
     "PYTEST_IMPLEMENTATION",
     "PYTEST_PACKAGES",
     "THREAD_LOCAL",
+    "ChosenRoot",
     "active_patches",
     "all_tasks",
     "before_joining_threads",
     "cache_has_failures",
+    "choose_root",
     "coverage_limit",
     "coverage_was_judged",
     "crash_message",
@@ -137,6 +139,7 @@ __all__ = [
     "variables_as_stored",
     "warnings_limit",
     "warnings_seen",
+    "with_argument_files_read",
     "worker_exit_limit",
     "worker_id",
     "worker_input",
