@@ -352,6 +352,15 @@ def test_the_extra_all_brings_xdist():
     assert re.search(r"(?m)^all = .*xdist", (ROOT / "pyproject.toml").read_text())
 
 
+def test_tox_pins_the_lowest_release_of_each_dependency():
+    dependencies = (ROOT / "pyproject.toml").read_text().partition("\ndependencies = ")[2]
+    lowest = dict(re.findall(r'"([\w\[\]-]+)>=([\d.]+)', dependencies))
+    pinned = dict(re.findall(r"lowest: (\S+)==(\S+)", (ROOT / "tox.ini").read_text()))
+    assert set(lowest) - set(pinned) == {"tomli"}  # tox.ini says why
+    for name in lowest.keys() & pinned.keys():
+        assert pinned[name] in (lowest[name], f"{lowest[name]}.0")
+
+
 def test_nothing_installs_our_name_from_an_index():
     for pattern in ("README.md", "action.yml", "ci/*.*", "docs/*.md", "examples/ci/*"):
         for path in ROOT.glob(pattern):
