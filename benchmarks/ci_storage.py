@@ -124,4 +124,4 @@ def main(folder, runs):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else 300)
+        main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else RUNS_A_DAY)

@@ -14,7 +14,7 @@ import sys
 
 import pytest
 
-from ..model.spaced_values import joined, joined_line, taken_for_paths
+from ..model.spaced_values import ARGUMENT_FILE_PREFIX, joined, joined_line, taken_for_paths
 from ..probe import private
 
 
@@ -50,6 +50,8 @@ def _describe(root: private.ChosenRoot) -> str:
 def join_for_later_processes(config: pytest.Config) -> None:
     """Write `--option=VALUE` wherever another pytest of this run takes its arguments from."""
     args = [str(arg) for arg in config.invocation_params.args]
+    if any(arg.startswith(ARGUMENT_FILE_PREFIX) for arg in args):
+        args = private.with_argument_files_read(config, args)
     safe_args = joined(args)
     if safe_args != args:
         # xdist's workers get these, and the report records them for later commands.

@@ -10,6 +10,7 @@ from pytest_teardown_sentinel.model.spaced_values import VALUED_FLAGS, joined, j
 
 #: Loads the plugin as pytest does once it is installed, without switching it on.
 IDLE = ("-p", "pytest_teardown_sentinel.plugin")
+needs_argument_files = pytest.mark.skipif(pytest.version_tuple < (8, 2), reason="it reads no @FILE")
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +125,7 @@ def test_it_is_refused_in_the_environment(configured):
     assert_refused(result, "--sentinel-dir=..")
 
 
-@pytest.mark.skipif(pytest.version_tuple < (8, 2), reason="it reads no arguments from files")
+@needs_argument_files
 def test_it_is_refused_in_a_file_of_arguments(configured):
     configured.write("arguments", "--sentinel-dir\n..\n")
     assert_refused(configured.run("@arguments"), "--sentinel-dir=..")
@@ -184,6 +185,13 @@ def test_the_folder_that_we_create_misleads_no_later_process(configured, way, ad
     configured.reports = configured.path.parent / "new"
     result = configured.run(way=way, env={"PYTEST_ADDOPTS": addopts})
     assert result.ending == ("passed", 0)
+
+
+@needs_argument_files
+def test_the_folder_that_a_file_of_arguments_names_misleads_no_worker(configured):
+    configured.write("arguments", "--sentinel-dir\n../new\n")
+    configured.reports = configured.path.parent / "new"
+    assert configured.run(*ONE_WORKER, "@arguments").ending == ("passed", 0)
 
 
 @pytest.mark.parametrize(
