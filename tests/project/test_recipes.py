@@ -152,6 +152,14 @@ def test_the_action_stays_green_if_no_test_job_ran(github):
     assert github.artifacts() == []
 
 
+def test_the_action_neither_stores_nor_prunes_a_database_of_the_teams_own(github):
+    database = github.team.folder / "own.db"  # --db takes a path wherever it takes a URL
+    github.workflow["jobs"]["history"]["steps"][-1]["with"] = {"database": str(database)}
+    assert run_with_report(github, days_ago=91).job("history")[0].status == 0
+    assert runs_in(database) == 1
+    assert (copies_of(github), github.caches) == ([], {})
+
+
 class Copies:
     """ci/github_copies.py, on a list of artifacts that each hold a set of runs."""
 
@@ -203,6 +211,19 @@ def test_rerunning_all_of_a_days_runs_at_once_leaves_a_copy():
         copies.publish(run, copies.fetch(), day=run // 20)
     left = [runs for copy, runs in copies.runs_by_copy.items() if copy.day != "day 004"]
     assert left == [set(range(61))]
+
+
+def test_a_copy_that_another_run_has_just_deleted_is_no_failure(tmp_path):
+    copies = Copies()
+    copies.publish(1, {}, day=1)
+
+    def download_too_late(_path):
+        copies.runs_by_copy.clear()
+        raise subprocess.CalledProcessError(1, "gh")
+
+    copies.script.call_api = download_too_late
+    assert copies.script.main("fetch", tmp_path, "10") == 0
+    assert copies.runs_by_copy == {}
 
 
 def test_a_job_that_may_not_delete_warns_and_then_fails(capsys):
