@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..history import flakiness, lookup, page, priorities, text, timeline
 from ..history.alerts import find_alerts
+from ..history.job_records import without_repeats
 from ..history.store import SHARDS_VARIABLE, Store, open_store
 from ..history.triage import triage
 from ..model.errors import InputError
@@ -271,7 +272,7 @@ def _handle_html(arguments: argparse.Namespace, console: Console) -> CommandResu
     shown = set(commits[-arguments.window :])
     content = page.HistoryContent(
         run_count=len(runs),
-        grid=timeline.grid(run for run in branch_runs if run.commit in shown),
+        grid=timeline.grid(without_repeats([run for run in branch_runs if run.commit in shown])),
         commits=commits,
         alerts=alerts,
         stories=priorities.stories(ranked, ranked.records, CodeOwners(Path()).from_top),

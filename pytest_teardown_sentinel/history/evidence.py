@@ -147,7 +147,9 @@ class _Weighing:
             if position in self._index.on_trunk:
                 continue
             run = self._index.runs[position]
-            if position in self._proofs or not (run.edits or self._trunk_shares(position)):
+            # A pull request for a branch that fails too has probably taken the failure from it.
+            is_its_own = not run.edits and not (run.base and run.base in failed_by_branch)
+            if position in self._proofs or (is_its_own and not self._trunk_shares(position)):
                 failed_by_branch.setdefault(run.branch, []).append(position)
         stretches = []
         for branch, failed in failed_by_branch.items():

@@ -27,6 +27,7 @@ from ..model.structs import fields_of
 from ..quarantine.matching import generalised
 from .evidence import FailuresByRun
 from .flaky_status import FlakyStatus, standing_of
+from .identity import is_collection_error
 from .locating import IdFinder, names_a_file
 from .run_index import RunIndex
 from .run_set import RunSet, runs_of_each
@@ -56,6 +57,8 @@ class FailureRecord(Onset):
     status: FlakyStatus
     branch: str | None
     """The branch that the status is about. None if it is flaky, or the runs name none."""
+    edited: bool
+    """It has failed only in runs with uncommitted edits."""
     gone: bool
     """It no longer runs: the test was deleted or skipped, or its job or branch has ended."""
     first_seen: str
@@ -78,7 +81,7 @@ class FailureRecord(Onset):
 
 @dataclass(kw_only=True)
 class FlakyTest(FailureRecord):
-    """The record of a test, with the message of its latest failure."""
+    """The record of a test, with the message of the latest failure that counts."""
 
     nodeid: str
     message: str
@@ -142,11 +145,16 @@ def rank(
     runs_by_test = runs_of_each(set(ids.values()), _runs_and_tests(index, test_sets))
     result = Flakiness(index)
     for (kind, key, path), failures in failures_by_subject.items():
-        could_fail = runs_by_test[ids[key]] if kind == "test" else index.with_teardown
+        if kind != "test":
+            could_fail = index.with_teardown
+        elif is_collection_error(next(iter(failures.values()))):
+            could_fail = _of_other_code(index, failures)
+        else:
+            could_fail = runs_by_test[ids[key]]
         record, telling = _record(index, failures, could_fail, path)
         result.trails[key, path] = FailureTrail(failures, telling)
         if kind == "test":
-            result.tests.append(_test_record(record, failures, id_finder))
+            result.tests.append(_test_record(record, failures, telling, id_finder))
         else:
             result.teardown.append(_teardown_record(record, failures))
     result.tests.sort(key=_worst_first)
@@ -166,12 +174,25 @@ def _runs_and_tests(index: RunIndex, test_sets: Mapping[str, bytes]) -> list[tup
     return [(index.of_test_set[name], test_sets[name]) for name in names if name in test_sets]
 
 
+def _of_other_code(index: RunIndex, failures: FailuresByRun) -> RunSet:
+    """Return the runs that ran some tests, on other code than these failures.
+
+    No run lists the files that it has collected. One of the same commit may be another shard.
+    """
+    runs = index.with_tests
+    for position in failures:
+        runs = runs.without(index.of_same_code(position))
+    return runs
+
+
 def _worst_first(record: FailureRecord) -> tuple[bool, bool, float, int]:
     return record.gone, record.status == "fixed", -record.rate_low, -record.failures
 
 
-def _test_record(record: _Fields, failures: FailuresByRun, id_finder: IdFinder) -> FlakyTest:
-    last = failures[max(failures)]
+def _test_record(
+    record: _Fields, failures: FailuresByRun, telling: list[int], id_finder: IdFinder
+) -> FlakyTest:
+    last = failures[telling[-1]]
     real_ids = (failure.name for failure in failures.values() if names_a_file(failure.name))
     nodeid = next(real_ids, None) or id_finder.locate(last.name, record["path"]).nodeid
     return FlakyTest(**record, nodeid=nodeid, message=last.message)
@@ -224,6 +245,7 @@ def _record(
         rate_high=rate_high,
         status=standing.status,
         branch=branch,
+        edited=all(index.runs[position].edits for position in failures),
         gone=standing.is_gone,
         first_seen=min(times),
         last_seen=max(times),

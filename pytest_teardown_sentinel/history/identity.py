@@ -60,6 +60,11 @@ def function_of(test: Case) -> str:
     return file + separator + rest.partition("[")[0]
 
 
+def is_collection_error(failure: HistoryFailure) -> bool:
+    """Return True if what has failed is the import of a test file, whose key has no class."""
+    return failure.kind == "test" and failure.key.startswith(".") and "::" not in failure.name
+
+
 def failed_alike(failure: HistoryFailure, other: HistoryFailure) -> bool:
     """Return True if the same thing failed twice, and in the same way as far as we know."""
     if failure.key != other.key:
@@ -81,6 +86,13 @@ def branch_of(build: Build) -> str | None:
 def is_forks_branch(branch: str | None) -> bool:
     """Return True if a name from `branch_of` is that of a fork's branch."""
     return branch is not None and ":" in branch
+
+
+def is_stacked(run: HistoryRun, other: HistoryRun, trunk: str | None) -> bool:
+    """Return True if one of two runs is of a pull request for the other's branch, not the trunk."""
+    if run.base and run.base != trunk and run.base == other.branch:
+        return True
+    return bool(other.base) and other.base != trunk and other.base == run.branch
 
 
 def environment_of(build: Build) -> str | None:

@@ -43,6 +43,19 @@ def records_of_reports(runs: Sequence[HistoryRun]) -> dict[str, HistoryRun]:
     return paired
 
 
+def without_repeats(runs: Sequence[HistoryRun]) -> list[HistoryRun]:
+    """Leave out the records of each job that has reports, unless one fails where no report does."""
+    explained = {record.key: record.job for record in records_of_reports(runs).values()}
+    suite_keys = {job_key(run.job) for run in runs if run.source != "job"}
+    records = [run for run in runs if run.source == "job"]
+    with_reports = {record.job for record in records if job_key(record.job) in suite_keys}
+    with_reports.update(explained.values())
+    for record in records:
+        if record.conclusion == "failure" and record.key not in explained:
+            with_reports.discard(record.job)
+    return [run for run in runs if run.source != "job" or run.job not in with_reports]
+
+
 def _places(run: HistoryRun) -> list[tuple[str, str]]:
     """Return where to look for a run's twin. A pull request's two files differ in their commit."""
     known = {"pipeline": run.pipeline, "commit": run.commit}

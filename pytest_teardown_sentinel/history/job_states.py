@@ -7,15 +7,18 @@ stays so until it has calmed down. With F for a failed commit and a dot for a pa
     . . . . . F F       failing: two in a row
     . F . F . F F       flapping: it has recovered twice, so two more failures are no news
     . F . F . FFFFFFFF  failing again: its own rate does not explain so long a streak
+
+A flapping job is also failing if one test has failed for longer than that test's own rate explains.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ..model import stats
-from .timeline import JobRow, has_stopped
+from .timeline import CommitOutcome, JobRow, has_stopped
 
 #: A job that is not flapping is failing from this many failed commits in a row.
 FAILING_STREAK = 2
@@ -77,9 +80,27 @@ def state_after(row: JobRow, commits: Sequence[str]) -> JobState:
     if not outcomes:
         return JobState("unknown")
     state = state_of([(bool(outcome.failed), outcome.flaked) for outcome in outcomes])
+    if state.name == "flapping" and _has_a_lasting_failure(outcomes, state.streak):
+        state = JobState("failing", state.streak)
     seen = [place for place, commit in enumerate(commits) if commit in row]
     if not has_stopped(seen, len(commits)):
         return state
     if state.name in ("failing", "flapping") and outcomes[-1].failed:
         return JobState("gone")
     return JobState("unknown")
+
+
+def _has_a_lasting_failure(outcomes: Sequence[CommitOutcome], streak: int) -> bool:
+    """Return True if one thing has failed on a job's last commits, for longer than it flakes."""
+    if streak < FAILING_STREAK:
+        return False
+    keys_by_commit = []
+    for outcome in outcomes:
+        keys_by_commit.append({fault.key for run in outcome.runs for fault in run.failures})
+    for key in keys_by_commit[-1]:
+        has_failed = [key in keys for keys in keys_by_commit]
+        length = len(list(itertools.takewhile(bool, reversed(has_failed[-streak:]))))
+        earlier = has_failed[:-length]
+        if length >= FAILING_STREAK and stats.is_job_broken(sum(earlier), len(earlier), length):
+            return True
+    return False

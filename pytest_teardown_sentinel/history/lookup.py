@@ -16,22 +16,26 @@ from .text import address_of
 def records_named(name: str, result: Flakiness) -> list[FlakyTest | FlakyTeardown]:
     """Return the records for a name in any form that we or a JUnit file give it.
 
-    A function's name stands for all of its parameters, and its file may be left out.
+    A function's name stands for all of its parameters, and its file may be left out. The crashes
+    that a test is blamed for are among its records.
     """
-    key = key_of_id(name)
+    key = key_of_id(_with_forward_slashes(name))
     exact = [
         record
         for record in result.records
         if record.key in (name, key) or key_of_id(address_of(record)) == key
     ]
-    if exact:
-        return exact
-    return [test for test in result.tests if _is_short_for(key, address_of(test))]
+    named = exact or [test for test in result.tests if _is_short_for(key, address_of(test))]
+    for fault in result.teardown:
+        culprit = (fault.culprit or "").rpartition(" (")[0]
+        if "::" in culprit and _is_short_for(key, f"{fault.path}/{culprit}"):
+            named.append(fault)
+    return named
 
 
 def never_failed(name: str, store: Store) -> str:
     """Return what to say of a name that has no record. Raise `InputError` if it has never run."""
-    key = key_of_id(name)
+    key = key_of_id(_with_forward_slashes(name))
     functions = store.functions()
     sets = store.test_sets().values()
     has_run = any(test_sets.has(packed, form) for packed in sets for form in (key, name))
@@ -44,6 +48,12 @@ def never_failed(name: str, store: Store) -> str:
     if close := difflib.get_close_matches(function, names, n=1):
         problem += f". Did you mean {close[0]}?"
     raise InputError(problem)
+
+
+def _with_forward_slashes(name: str) -> str:
+    """Return a name whose file is as pytest writes it, and not as a shell has completed it."""
+    file, separator, rest = name.partition("::")
+    return file.replace("\\", "/").removeprefix("./") + separator + rest
 
 
 def _is_short_for(key: str, nodeid: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ..model.history import HistoryRun
 from ..model.times import format_time
 from . import timeline
+from .identity import is_collection_error
 from .run_set import NO_RUNS, RunSet
 
 #: A test has left its suite after missing so many of the suite's commits. One may still be running.
@@ -32,6 +33,8 @@ class RunIndex:
         self.of_branch: dict[str | None, RunSet] = defaultdict(RunSet)
         self.of_test_set: dict[str | None, RunSet] = defaultdict(RunSet)
         self.on_trunk = NO_RUNS
+        self.with_tests = NO_RUNS
+        """Those that ran to their end."""
         self.with_teardown = NO_RUNS
         """Those that could show a teardown failure: the ones that we watched, unless cancelled."""
         self._of_code: dict[tuple[str | None, str | None], RunSet] = defaultdict(RunSet)
@@ -46,21 +49,41 @@ class RunIndex:
                 self._of_code[run.commit, run.edits] |= this_run
             if run.verdict and run.conclusion != "pending":
                 self.with_teardown |= this_run
+            if _ran_to_its_end(run):
+                self.with_tests |= this_run
             if not self._is_trunks(run):
                 self.of_branch[run.branch] |= this_run
                 continue
             self.on_trunk |= this_run
-            if run.test_set and run.conclusion != "pending" and run.verdict != "aborted":
+            if position in self.with_tests:
                 self._commit_starts[run.job].setdefault(run.commit or run.key, position)
 
         # Job records count here, since they may know of commits on which no test has run.
         trunk_runs = [run for run in ordered_runs if self._is_trunks(run)]
         commits = timeline.commits_of(trunk_runs)
         self.previous_commit = dict(zip(commits[1:], commits, strict=False))
-        self._retired_jobs = _retired_jobs(trunk_runs)
+        self._retired_jobs = self._find_retired_jobs()
 
     def _is_trunks(self, run: HistoryRun) -> bool:
         return run.branch in (None, self.trunk) and not run.edits
+
+    def _find_retired_jobs(self) -> set[str]:
+        """Return the suites that have missed too many of the trunk's last commits."""
+        commits: set[str] = set()
+        on_trunk: dict[str, set[int]] = defaultdict(set)
+        anywhere: dict[str, set[int]] = defaultdict(set)
+        for run in self.runs:
+            if run.commit and self._is_trunks(run):
+                commits.add(run.commit)
+                on_trunk[run.job].add(len(commits) - 1)
+            if run.commit:
+                anywhere[run.job].add(len(commits) - 1)
+        retired = set()
+        for job, places in anywhere.items():
+            # A stale branch may still run a job that the trunk has dropped.
+            if timeline.has_stopped(sorted(on_trunk[job] or places), len(commits)):
+                retired.add(job)
+        return retired
 
     def of_same_code(self, position: int) -> RunSet:
         """Return the runs of the same commit as one run, with the same edits if it had any."""
@@ -88,13 +111,8 @@ class RunIndex:
         return timeline.has_stopped(seen, len(positions))
 
 
-def _retired_jobs(trunk_runs: Sequence[HistoryRun]) -> set[str]:
-    """Return the suites that the trunk has stopped running."""
-    with_tests = [run for run in trunk_runs if run.source != "job" and run.commit]
-    places = {commit: place for place, commit in enumerate(timeline.commits_of(with_tests))}
-    seen_by_job: dict[str, set[int]] = defaultdict(set)
-    for run in with_tests:
-        seen_by_job[run.job].add(places[run.commit or ""])
-    return {
-        job for job, seen in seen_by_job.items() if timeline.has_stopped(sorted(seen), len(places))
-    }
+def _ran_to_its_end(run: HistoryRun) -> bool:
+    """Return True if nothing shows that a run has left out tests which it was meant to have."""
+    if not run.test_set or run.conclusion == "pending" or run.verdict == "aborted":
+        return False
+    return not any(is_collection_error(failure) for failure in run.failures)

@@ -45,8 +45,6 @@ _MOST_JOBS_OF_A_GROUP = 10
 #: into the 65,536 of a GitHub comment.
 _LONGEST_MARKDOWN_SECTION = 12_000
 _MOST_TRIAGED_IN_MARKDOWN = 100
-#: The categories of failure that may be a commit's own doing.
-_UNEXCUSED = ("new", "unknown")
 #: The longest category, and a space.
 _CATEGORY_WIDTH = len("broken-trunk ")
 #: From this many seconds on, a duration is shown in minutes.
@@ -65,7 +63,9 @@ def rate(record: FailureRecord) -> str:
 def status(record: FailureRecord) -> str:
     """Return a phrase such as "flaky" or "broken on main since 4c87c8e1f0"."""
     phrase = _STATUS_WORDS[record.status]
-    if record.branch:
+    if record.edited:
+        phrase += " with uncommitted edits"
+    elif record.branch:
         phrase += f" on {record.branch}"
     if record.first_failed_commit:
         phrase += f" {since(record)}"
@@ -145,7 +145,7 @@ def _record_lines(record: FlakyTest | FlakyTeardown, style: Style) -> list[str]:
     if isinstance(record, FlakyTest):
         detail = record.message
     else:
-        detail = f"{record.signature}; culprit: {record.culprit or 'unknown'}"
+        detail = f"{record.signature}; to blame: {record.culprit or 'unknown'}"
     period = f"{day_of(record.first_seen)} to {day_of(record.last_seen)}"
     lines = style.wrap(title_of(record), "  ")
     lines += style.wrap(f"{status(record)}; failed {rate(record)}  {record.recent}", "    ")
@@ -172,15 +172,18 @@ def story_lines(told: Story) -> list[StoryLine]:
     record = told.record
     cost = f"{count_of(told.failed_builds, 'failed build')}, {duration(told.seconds_lost)}"
     # A flaky test may well have been so before it first failed.
-    start = "began" if record.since_commit else "first seen"
+    start = "broken by" if record.since_commit else "first failed"
+    latest = f"latest runs of {record.branch}" if record.branch else "latest runs"
+    if told.failed_builds < record.failures:
+        cost += " (without retries that passed, older bugs and branches' own bugs)"
     lines = [
         StoryLine("status", status(record)),
         StoryLine("failed in", rate(record)),
-        StoryLine("latest runs", record.recent, "marks"),
+        StoryLine(latest, record.recent, "marks"),
         StoryLine("cost", cost),
         StoryLine("owner", told.owner or ""),
         StoryLine(start, _when_and_where(told.began)),
-        StoryLine("suspect", told.suspect or ""),
+        StoryLine("to blame", told.suspect or ""),
         StoryLine("stack", told.stack or "", "lines"),
         StoryLine("failures", _ways_of_failing(told), "lines"),
         StoryLine("failed runs", _failed_runs(told), "lines"),
@@ -277,10 +280,10 @@ def alert_headline(alerts: Alerts, quote: _Quote = str) -> str:
     period = f"in the last {count_of(alerts.commits, 'commit')}{of_branch}"
     if alerts.failing:
         headline = f"{count_of(len(alerts.failing), 'job keeps', 'jobs keep')} failing {period}"
-        if alerts.red:
+        if alerts.red and not alerts.since:
             headline += f", and {len(alerts.red):,} more failed last time"
         return headline
-    if alerts.red:
+    if alerts.red and not alerts.since:
         on_branch = f" on {quote(alerts.branch)}" if alerts.branch else ""
         return f"{count_of(len(alerts.red), 'job')} failed last time{on_branch}"
     return f"No job keeps failing {period}"
@@ -298,15 +301,20 @@ def alert_sections(alerts: Alerts, quote: _Quote = str) -> dict[str, list[str]]:
             failing.append(_failing_entry(job, quote))
 
     flapping = []
+    red_jobs = {job.job for job in alerts.red}
     for flapper in alerts.flapping:
         if flapper.new:  # with a commit to compare with, old flapping is no news
             commits = count_of(flapper.commits, "commit")
-            flapping.append(f"{quote(flapper.job)} failed on {flapper.failures} of {commits}")
+            entry = (
+                f"{quote(flapper.job)} failed or needed a retry on {flapper.failures} of {commits}"
+            )
+            flapping.append(entry + (", and is red now" if flapper.job in red_jobs else ""))
 
     red = []
     recovered = []
     if not alerts.since:  # then the question is what has changed, and one red run is no change
-        red = [_red_entry(job, quote) for job in alerts.red]
+        flappers = {flapper.job for flapper in alerts.flapping}
+        red = [_red_entry(job, quote) for job in alerts.red if job.job not in flappers]
         recovered = [_recovered_entry(job, quote) for job in alerts.recovered]
 
     sections = {
@@ -361,7 +369,7 @@ def triage(result: Triage, style: Style) -> str:
     lines = style.wrap(_triage_headline(result))
     for failure in result.failures:
         label = failure.category.ljust(_CATEGORY_WIDTH)
-        colour = "red" if failure.category in _UNEXCUSED else "yellow"
+        colour = "yellow" if failure.excused else "red"
         # Wrap before painting, since a colour's escape codes would count towards the width.
         first, *rest = style.wrap(failure.job, label)
         painted = style.paint(first[:_CATEGORY_WIDTH], colour, "bold") + first[_CATEGORY_WIDTH:]
@@ -385,6 +393,6 @@ def _triage_headline(result: Triage) -> str:
     commit = short_commit(result.commit)
     if not result.failures:
         return f"No job has failed on {commit}."
-    unexcused = [failure for failure in result.failures if failure.category in _UNEXCUSED]
+    unexcused = [failure for failure in result.failures if not failure.excused]
     failed = count_of(len(result.failures), "job")
     return f"{failed} failed on {commit}; {len(unexcused)} may be its doing."

@@ -7,9 +7,9 @@ commits, and the one that most needs the author's attention decides for the job.
 Say that `test_a` fails on a pull request's commit:
 
 - If it fails alike on the commit's base, the trunk is broken.
-- Else, if the same job failed alike on an unrelated commit within 14 days, it is flaky. Earlier
-  pushes to the same pull request are not unrelated. Nor is a branch that only took the failure
-  from a broken trunk, and one stretch of a broken trunk is a bug that was fixed, not a flake.
+- Else, if the same job failed alike on an unrelated commit in the last 14 days, it is flaky.
+  Earlier pushes to the same pull request are not unrelated. Nor is a branch that only took the
+  failure from a broken trunk, and one stretch of a broken trunk is a bug that was fixed.
 - Else it is new.
 """
 
@@ -17,27 +17,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from ..model.history import HistoryFailure, HistoryRun
+from ..model.structs import replace
 from ..model.text import count_of, first_line
 from ..model.times import SECONDS_PER_DAY
 from . import timeline
-from .identity import failed_alike
+from .identity import failed_alike, is_stacked
 from .job_records import records_of_reports
 from .locating import IdFinder
 from .timeline import RanTest, short_commit
 
 #: What most needs its author's attention comes first. docs/history.md says what each means.
 TriageCategory = Literal["new", "unknown", "teardown", "broken-trunk", "infra", "flaky"]
-#: A category, and the sentence that gives its evidence.
-_Assessment = tuple[TriageCategory, str]
 
 #: How the name of a branch of GitHub's merge queue begins.
 _MERGE_QUEUE = "gh-readonly-queue/"
 #: An older failure may have been fixed since, so it excuses nothing.
 _RECENT_DAYS = 14
 _LONGEST_NAME = 150
+
+
+class _Assessment(NamedTuple):
+    """See `TriagedJob`."""
+
+    category: TriageCategory
+    reason: str
+    excused: bool
 
 
 @dataclass
@@ -48,6 +55,8 @@ class TriagedJob:
     category: TriageCategory
     reason: str
     url: str | None = None
+    excused: bool = True
+    """Something shows that the commit has not caused it."""
 
 
 @dataclass
@@ -66,8 +75,11 @@ def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: RanTe
     """
     runs = timeline.in_order(run for run in runs if not run.edits)
     commits = timeline.commits_of(runs)
-    commit = timeline.resolve(commit, commits)
+    asked = timeline.resolve(commit, commits)
     base = timeline.resolve(base, commits) if base else None
+    tested_commits = _tested_commits(runs)
+    commit = tested_commits.get(asked, asked)
+    runs = timeline.in_order(_on_commit(run, tested_commits) for run in runs)
     other_commits = _OtherCommits(runs, commit, base)
 
     own_runs = [run for run in runs if run.commit == commit]
@@ -85,18 +97,41 @@ def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: RanTe
         candidates = []
         for run in failed_runs:
             url = records.get(run.key, run).url
-            for category, reason in other_commits.assess(run):
-                candidates.append(TriagedJob(job, category, reason, url))
+            for category, reason, excused in other_commits.assess(run):
+                candidates.append(TriagedJob(job, category, reason, url, excused))
         if candidates:
             failures.append(min(candidates, key=_urgency))
         elif any(run.job == job for run in red_runs):
             reason = "It passed when it was run again on this commit."
             failures.append(TriagedJob(job, "flaky", reason))
-    return Triage(commit, sorted(failures, key=_urgency))
+    return Triage(asked, sorted(failures, key=_urgency))
 
 
-def _urgency(triaged: TriagedJob) -> int:
-    return get_args(TriageCategory).index(triaged.category)
+def _urgency(triaged: TriagedJob) -> tuple[bool, int]:
+    return triaged.excused, get_args(TriageCategory).index(triaged.category)
+
+
+def _tested_commits(runs: Sequence[HistoryRun]) -> dict[str, str]:
+    """Return the commit that was tested, for each that only job records name.
+
+    For a pull request GitHub tests a merge commit, while its records name the branch's own.
+    """
+    with_tests = [run for run in runs if run.source != "job"]
+    commits_by_pipeline = {run.pipeline: run.commit for run in with_tests if run.pipeline}
+    known = {run.commit for run in with_tests}
+    tested = {}
+    for run in runs:
+        merge = commits_by_pipeline.get(run.pipeline or "")
+        if run.commit and merge and run.commit not in known:
+            tested[run.commit] = merge
+    return tested
+
+
+def _on_commit(run: HistoryRun, tested_commits: dict[str, str]) -> HistoryRun:
+    """Return a run with the commit that it has really tested."""
+    if run.commit in tested_commits:
+        return replace(run, commit=tested_commits[run.commit])
+    return run
 
 
 def _not_really_rerun(runs: Sequence[HistoryRun], ran: RanTest) -> list[HistoryRun]:
@@ -143,11 +178,12 @@ class _OtherCommits:
         failures = [failure for failure in run.failures if not failure.recovered]
         if run.verdict == "infra":
             line = first_line(failures[0].message) if failures else "it never got a runner"
-            return [("infra", f"The CI service failed: {line}")]
+            return [_Assessment("infra", f"The CI service failed: {line}", excused=True)]
         if not failures:
-            return [("unknown", "Nothing says why it failed. Try `explain` on its log.")]
+            reason = "Nothing says why it failed. Try `explain` on its log."
+            return [_Assessment("unknown", reason, excused=False)]
         if run.verdict == "teardown-failure":
-            return [self._assess_teardown(run, failures[0])]
+            return [self._assess_teardown(run, failure) for failure in failures]
         return [self._assess_failure(run, failure) for failure in failures]
 
     def _assess_teardown(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
@@ -155,7 +191,8 @@ class _OtherCommits:
         seen = "on no other commit"
         if commits:
             seen = f"also on {count_of(len(commits), 'other commit')}"
-        return "teardown", f"No test failed. {first_line(failure.name)}; seen {seen}."
+        reason = f"No test failed. {first_line(failure.name)}; seen {seen}."
+        return _Assessment("teardown", reason, self._assess_failure(run, failure).excused)
 
     def _assess_failure(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
         """Decide between a broken trunk, a flake and a new failure."""
@@ -166,15 +203,18 @@ class _OtherCommits:
         is_broken_at = self._broken_bases(run, failure)
         base = next(reversed(is_broken_at), None)
         if base and is_broken_at[base]:
-            return "broken-trunk", f"{name} also fails on its base, {short_commit(base)}."
+            reason = f"{name} also fails on its base, {short_commit(base)}."
+            return _Assessment("broken-trunk", reason, excused=True)
 
         commits = self._unrelated_commits(run, failure, is_broken_at)
         if commits and not _was_one_breakage(commits, is_broken_at):
             unrelated = count_of(len(commits), "unrelated commit")
-            return "flaky", f"{name} also failed on {unrelated} within {_RECENT_DAYS} days."
+            reason = f"{name} also failed on {unrelated} in the {_RECENT_DAYS} days before."
+            return _Assessment("flaky", reason, excused=True)
+        reason = f"{name} fails here; no base has run."
         if base:
-            return "new", f"{name} fails here; it did not on its base, {short_commit(base)}."
-        return "new", f"{name} fails here; no base has run."
+            reason = f"{name} fails here; it did not on its base, {short_commit(base)}."
+        return _Assessment("new", reason, excused=False)
 
     def _runs_with(self, run: HistoryRun, failure: HistoryFailure) -> list[HistoryRun]:
         """Return the runs of other commits in which the same thing failed, in any way."""
@@ -208,17 +248,21 @@ class _OtherCommits:
         return {other.commit for other in others}
 
     def _is_unrelated(self, other: HistoryRun, run: HistoryRun) -> bool:
-        """Return True for a recent run of the same job, on code that lacks `run`'s change."""
-        is_recent = abs(other.time - run.time) <= _RECENT_DAYS * SECONDS_PER_DAY
+        """Return True for a recent run of the same job, on code that lacks `run`'s change.
+
+        Any later run may have that change, from a merge or from a branch on top of it.
+        """
+        is_recent = 0 <= run.time - other.time <= _RECENT_DAYS * SECONDS_PER_DAY
         if other.job != run.job or not is_recent:
             return False
-        # On the trunk, that may be this change once merged, or the original of a backport.
-        if other.branch == self._trunk and (other.time > run.time or self._is_backport):
+        if other.branch == self._trunk and self._is_backport:  # it may be the original
+            return False
+        if is_stacked(other, run, self._trunk):
             return False
         if other.branch != run.branch:
             return True
         # The trunk's earlier commits are other changes, but a branch's are this one's beginnings.
-        return run.branch in (self._trunk, None) and other.time < run.time
+        return run.branch in (self._trunk, None)
 
     def _has_inherited(self, other: HistoryRun, is_broken_at: dict[str, bool]) -> bool:
         """Return True if a run was on a branch whose base had the same failure."""

@@ -79,6 +79,7 @@ def _start_named(config: pytest.Config, given: argparse.Namespace) -> None:
     try:
         attempt_info.load_quarantine(config, given, info)
     except InputError as error:
+        _identify_job(info)  # so that the files of the job's other invocations are kept
         with contextlib.suppress(OSError):  # an earlier run's green files must not stay
             release(open_attempt(info))
         raise pytest.UsageError(str(error)) from None
@@ -130,6 +131,14 @@ def _start_silently(config: pytest.Config, given: argparse.Namespace) -> None:
         watching.watch(config, attempt, info, hosted=hosted, plan_folder=None)
 
 
+def _identify_job(info: AttemptInfo) -> None:
+    """Fill in which code is being tested, and in which CI job."""
+    info.build = builds.current_build(os.environ, info.rootdir, info.settings.name)
+    if info.build.commit and not info.build.ci and info.role != "trial":
+        info.build.edits = digest_of_edits(info.rootdir, info.folder)
+    info.job = info.job or builds.job_key(info.build, os.environ)
+
+
 def _open_and_supervise(
     config: pytest.Config, info: AttemptInfo, *, hosted: bool
 ) -> OpenAttempt | None:
@@ -137,10 +146,7 @@ def _open_and_supervise(
 
     If this process becomes the supervisor, the call returns only in its forked child, if at all.
     """
-    info.build = builds.current_build(os.environ, info.rootdir, info.settings.name)
-    if info.build.commit and not info.build.ci and info.role != "trial":
-        info.build.edits = digest_of_edits(info.rootdir, info.folder)
-    info.job = info.job or builds.job_key(info.build, os.environ)
+    _identify_job(info)
     if not private.inside_a_session():
         if hosted:
             _host_jobs.append(info.job or f"host {info.run_id}")

@@ -162,7 +162,7 @@ ENDINGS = {
     "--was 30%": (1, "test_tags.py::test_label: 9 of 9 runs failed"),
     "explain": (0, "captured: tests/test_cart.py::test_total"),
     "history alerts": (0, "No job keeps failing"),
-    "history flaky": (0, "new since 4c87c8e"),
+    "history flaky": (0, "newly failing on main"),
     "history html": (0, "Wrote history.html"),
     "history ingest": (0, "Added 0 runs"),
     "history prune": (0, "Deleted 0 runs"),

@@ -91,7 +91,7 @@ def test_the_founding_case(project):
 def test_the_history_example(project):
     result = project.python(ROOT / "examples/history/demo.py")
     assert result.status == 0
-    for answer in ("flaky: ", "Started failing", "broken-trunk", "teardown-failure"):
+    for answer in ("flaky; ", "Started failing", "broken-trunk", "teardown-failure"):
         assert answer in result.out
 
 
@@ -101,5 +101,5 @@ def test_the_quarantine_example(project):
     script = ROOT / "examples/quarantine/whole_way.sh"
     result = finish_search(project.launch("sh", script, env={"PATH": path}))
     assert result.status == 0
-    for answer in ("flaky: ", "teardown-sentinel: quarantined", "hash-seed:", "0 of ", "Removed"):
+    for answer in ("flaky; ", "teardown-sentinel: quarantined", "hash-seed:", "0 of ", "Removed"):
         assert answer in result.out

@@ -73,8 +73,7 @@ def _top(html: Fragments, content: HistoryContent, priorities: Sequence[Priority
         tone = "iffy"
     else:
         tone = "good" if alerts.commits else "quiet"
-    tally = (
-        f"{count_of(len(priorities), 'fault')} to fix. "
-        f"The history has {count_of(content.run_count, 'run')}."
-    )
+    tally = f"The history has {count_of(content.run_count, 'run')}."
+    if priorities:
+        tally = f"{count_of(len(priorities), 'fault')} to fix. {tally}"
     return html("top", tone=tone, headline=text.alert_headline(alerts), tally=tally)

@@ -61,7 +61,7 @@ def record_table(html: Fragments, element_id: str, stories: Sequence[Story]) -> 
         return []
     headings = ["Test", *_HEADINGS]
     if isinstance(stories[0].record, FlakyTeardown):
-        headings = ["Fault", *_HEADINGS, "Suspect"]
+        headings = ["Fault", *_HEADINGS, "To blame"]
     rows = [_row(html, _link(html, story), _cells(story)) for story in stories[:_FIRST_ROWS]]
     table = html(
         "records",

@@ -9,7 +9,8 @@ const LONGEST_TITLE = 300;
 const filter = document.getElementById("filter");
 const dialog = document.getElementById("story");
 const plainRows = [...document.querySelectorAll(".priorities tbody tr, .alerts li, .grid tbody tr")];
-const functions = readData("functions");
+// A test may be listed twice: by its name in a JUnit file, and by its id, which sorts later.
+const functions = [...new Map(readData("functions").map((name) => [normalised(name), name])).values()];
 const tables = ["teardown", "tests"].map((id) => ({
   element: document.getElementById(id),
   stories: readData(`${id}-data`).map(storyFrom),
@@ -43,7 +44,13 @@ function formatted(number) {
 
 // Return a text in which pytest's id for a test and its name in a JUnit file are the same.
 function normalised(text) {
-  return text.toLowerCase().replace(/\.py\b/g, "").replace(/::|[\/\\]/g, ".");
+  return unescaped(text).toLowerCase().replace(/\.py\b/g, "").replace(/::|[\/\\]/g, ".");
+}
+
+// Return a text with the characters that pytest has written as "\xe9" or "\u4fa1".
+function unescaped(text) {
+  const character = (_, short, long) => String.fromCharCode(parseInt(short ?? long, 16));
+  return text.replace(/\\x([0-9a-f]{2})|\\u([0-9a-f]{4})/g, character);
 }
 
 function wordsOf(text) {

@@ -208,3 +208,12 @@ def test_numbered_jobs_are_shards_if_the_user_says_so(history, monkeypatch):
     monkeypatch.setenv("TEARDOWN_SENTINEL_SHARDS", "api, web")
     with open_store(history.database) as store, store.transaction():
         assert {run.job for run in store.runs()} == {"web", "node (2)"}
+
+
+def test_a_test_that_breaks_in_a_flapping_job_raises_one_alert(history):
+    course = ["", "a", "", "a", "", "c", "c", "c", "c"]
+    history.add(*[report(commit, failed=failed) for commit, failed in enumerate(course)])
+    alerts = history.ask("alerts", "--since=c4")
+    assert failing_since(alerts) == {"tests": "c5"}
+    assert alerts["started"] == ["tests"]
+    assert alerts["flapping"] == alerts["red"] == []

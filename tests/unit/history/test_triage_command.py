@@ -96,3 +96,34 @@ REGRESSIONS = {
 def test_no_regression_is_excused(history, case):
     history.add(report(0), *REGRESSIONS[case])
     assert categories(history, "c9") == ["new"]
+
+
+def test_those_who_inherit_a_bug_do_not_excuse_its_commit(history):
+    history.add(report(0), failing(1), failing(2, branch="a"), failing(3, branch="b"))
+    assert categories(history, "c1") == ["new"]
+
+
+def test_a_pull_request_for_another_is_no_second_occasion(history):
+    history.add(report(0), failing(1, branch="a"), failing(2, branch="b", base="a"))
+    assert categories(history, "c1") == ["new"]
+    assert categories(history, "c2") == ["broken-trunk"]
+    assert history.flaky_tests()[0]["status"] != "flaky"
+
+
+def crashing(commit, **build):
+    crash = {"kind": "crash", "severity": "error", "summary": "SIGSEGV", "signature": "v1:a"}
+    return report(commit, **build) | {"verdict": "teardown-failure", "findings": [crash]}
+
+
+@pytest.mark.parametrize(("base", "is_excused"), [(report(0), False), (crashing(0), True)])
+def test_a_crash_at_exit_is_excused_only_if_it_is_known(history, base, is_excused):
+    history.add(base, crashing(1, branch="mine"))
+    (failure,) = history.ask("triage", "--commit=c1")["failures"]
+    assert failure["category"] == "teardown"
+    assert failure["excused"] is is_excused
+
+
+def test_a_pull_requests_own_commit_leads_to_the_reports_of_its_merge(history):
+    history.add(failing(0, job="test"), failing(1, job="test", branch="mine", run="7"))
+    history.add(my_job("test", "F", commit=2, line=None, run_id=7))
+    assert history.triage("c2") == [("test", "broken-trunk")]

@@ -127,3 +127,20 @@ def test_an_empty_history_says_what_to_do(history):
     history.text("html", "-o", "page.html")
     assert "history ingest" in (history.folder / "page.html").read_text()
     assert "history ingest" in history.text("flaky")
+
+
+def test_an_error_on_import_is_fixed_like_any_other_and_deletes_no_test(history):
+    broken = {"tests": [{"nodeid": "t.py", "outcome": "failed"}], "verdict": "test-failure"}
+    history.add(*[report(commit, failed="a" * (commit % 2)) for commit in range(4)])
+    history.add(*[report(commit) | broken for commit in (4, 5, 6)])
+    assert fix_first(history) == ["t.py", "t.py::a"]
+    history.add(report(7))
+    assert fix_first(history) == ["t.py::a"]
+    assert history.ask("show", "t.py")["tests"][0]["status"] == "fixed"
+
+
+def test_a_suite_that_the_trunk_never_ran_is_retired_too(history):
+    history.add(*[report(0, job="laptop", branch="mine", failed=failed) for failed in ("a", "")])
+    assert fix_first(history) == ["t.py::a"]
+    history.add(*[report(commit) for commit in range(1, 7)])
+    assert fix_first(history) == []
