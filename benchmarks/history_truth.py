@@ -9,7 +9,7 @@ import random
 from collections import Counter
 
 from pytest_teardown_sentinel.history.flakiness import rank
-from pytest_teardown_sentinel.history.test_sets import pack
+from pytest_teardown_sentinel.history.test_sets import StoredSet, pack
 from pytest_teardown_sentinel.model.history import HistoryFailure, HistoryRun
 
 COMMITS = 200
@@ -45,7 +45,7 @@ def simulate(chance, bugs, rate):
             add(f"p{commit}.{push}", f"pr{commit}", inherited or (None if is_last else own_bug))
         add(f"c{commit}", "main", bug_of(commit))
 
-    records = rank(runs, {"all": pack(["t.a"])}).tests
+    records = rank(runs, {"all": StoredSet(pack(["t.a"]))}).tests
     first_red = COMMITS
     while first_red - 1 in bug_at:
         first_red -= 1

@@ -76,11 +76,6 @@ class _Weighing:
         if stretches and not self._has_ended(stretches[-1]):
             evidence.ongoing = stretches[-1]
 
-        if len(self._failures) == 1 and stretches:  # by far the most common case in a large history
-            evidence.signs = stretches
-            evidence.proofs = list(self._proofs)
-            return evidence
-
         on_branches = self._stretches_on_branches()
         lone_failures = sorted(stretch[0] for stretch in on_branches if len(stretch) == 1)
         for stretch in stretches:

@@ -26,12 +26,12 @@ from ..model.history import HistoryFailure, HistoryRun
 from ..model.structs import fields_of
 from ..quarantine.matching import generalised
 from .evidence import FailuresByRun
-from .flaky_status import FlakyStatus, standing_of
+from .flaky_status import FlakyStatus, Standings
 from .identity import is_collection_error
 from .locating import IdFinder, names_a_file
 from .run_index import RunIndex
 from .run_set import RunSet, runs_of_each
-from .test_sets import id_of
+from .test_sets import StoredSet, id_of
 from .timeline import Onset, trunk_of
 
 _MOST_RECENT_RUNS = 30
@@ -123,7 +123,7 @@ class Flakiness:
 
 
 def rank(
-    runs: Sequence[HistoryRun], test_sets: Mapping[str, bytes], branch: str | None = None
+    runs: Sequence[HistoryRun], test_sets: Mapping[str, StoredSet], branch: str | None = None
 ) -> Flakiness:
     """Return a record for each test and teardown that failed in these runs.
 
@@ -144,6 +144,7 @@ def rank(
     ids = {key: id_of(key) for kind, key, _ in failures_by_subject if kind == "test"}
     runs_by_test = runs_of_each(set(ids.values()), _runs_and_tests(index, test_sets))
     result = Flakiness(index)
+    standings = Standings(index)
     for (kind, key, path), failures in failures_by_subject.items():
         if kind != "test":
             could_fail = index.with_teardown
@@ -151,7 +152,7 @@ def rank(
             could_fail = _of_other_code(index, failures)
         else:
             could_fail = runs_by_test[ids[key]]
-        record, telling = _record(index, failures, could_fail, path)
+        record, telling = _record(index, standings, failures, could_fail, path)
         result.trails[key, path] = FailureTrail(failures, telling)
         if kind == "test":
             result.tests.append(_test_record(record, failures, telling, id_finder))
@@ -167,11 +168,13 @@ def by_key(result: Flakiness) -> dict[str, FailureRecord]:
     return {record.key: record for record in result.records}
 
 
-def _runs_and_tests(index: RunIndex, test_sets: Mapping[str, bytes]) -> list[tuple[RunSet, bytes]]:
-    """Pair each test set with its runs. Those of one job follow each other, being much alike."""
-    by_job = sorted(index.runs, key=lambda run: run.name)
-    names = dict.fromkeys(run.test_set for run in by_job if run.test_set)
-    return [(index.of_test_set[name], test_sets[name]) for name in names if name in test_sets]
+def _runs_and_tests(
+    index: RunIndex, test_sets: Mapping[str, StoredSet]
+) -> list[tuple[RunSet, StoredSet]]:
+    """Pair each test set with its runs. Those with one base follow each other, being alike."""
+    names = dict.fromkeys(run.test_set for run in index.runs if run.test_set)
+    pairs = [(index.of_test_set[name], test_sets[name]) for name in names if name in test_sets]
+    return sorted(pairs, key=lambda pair: hash(pair[1].base))
 
 
 def _of_other_code(index: RunIndex, failures: FailuresByRun) -> RunSet:
@@ -210,7 +213,7 @@ def _teardown_record(record: _Fields, failures: FailuresByRun) -> FlakyTeardown:
 
 
 def _record(
-    index: RunIndex, failures: FailuresByRun, could_fail: RunSet, path: str
+    index: RunIndex, standings: Standings, failures: FailuresByRun, could_fail: RunSet, path: str
 ) -> tuple[_Fields, list[int]]:
     """Count the failures and passes of a test or teardown, which could fail in those runs.
 
@@ -221,7 +224,7 @@ def _record(
     ran = failed
     for job in jobs:
         ran |= could_fail & index.of_job[job]
-    standing = standing_of(index, failures, ran.without(failed))
+    standing = standings.of(failures, ran.without(failed))
 
     branch = None
     shown = ran

@@ -6,7 +6,7 @@ worst suite that still runs it decides. Only the trunk's own runs can break a te
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from ..model import stats
@@ -35,25 +35,49 @@ class Standing:
     """It no longer runs."""
 
 
-def standing_of(index: RunIndex, failures: FailuresByRun, passed: RunSet) -> Standing:
-    """Return how a test or a teardown stands in the worst of the suites that it failed in."""
-    failures_by_job: dict[str, FailuresByRun] = {}
-    for position, failure in failures.items():
-        failures_by_job.setdefault(index.runs[position].job, {})[position] = failure
-    standings = []
-    for job, jobs_failures in failures_by_job.items():
-        jobs_passes = passed & index.of_job[job]
-        standing = _in_suite(index, jobs_failures, jobs_passes)
-        standing.is_gone = index.is_gone(job, jobs_passes | RunSet.of(jobs_failures))
-        standings.append(standing)
+class Standings:
+    """Says how tests and teardowns stand after the runs of one index."""
 
-    worst = min(standings, key=_worst_first)
-    if worst.status == "once" and len(standings) > 1:
-        return _across_suites(index, failures, standings) or worst
-    if worst.status in ("broken", "flaky"):
+    def __init__(self, index: RunIndex) -> None:
+        self._index = index
+        self._after_one_failure: dict[tuple[int, bool, RunSet], Standing] = {}
+        """When a run goes badly, thousands of tests fail just there, and all stand alike."""
+
+    def of(self, failures: FailuresByRun, passed: RunSet) -> Standing:
+        """Return how one stands in the worst of the suites that it failed in."""
+        index = self._index
+        failures_by_job: dict[str, FailuresByRun] = {}
+        for position, failure in failures.items():
+            failures_by_job.setdefault(index.runs[position].job, {})[position] = failure
+        standings = [
+            self._in_job(job, jobs_failures, passed & index.of_job[job])
+            for job, jobs_failures in failures_by_job.items()
+        ]
+        if len(standings) == 1:
+            return standings[0]
+
+        worst = min(standings, key=_worst_first)
+        if worst.status == "once":
+            return _across_suites(index, failures, standings) or worst
+        if worst.status not in ("broken", "flaky"):
+            return worst
         alike = [standing for standing in standings if standing.status == worst.status]
-        worst.failed = sorted(position for standing in alike for position in standing.failed)
-    return worst
+        failed = sorted(position for standing in alike for position in standing.failed)
+        return replace(worst, failed=failed)
+
+    def _in_job(self, job: str, failures: FailuresByRun, passed: RunSet) -> Standing:
+        if len(failures) > 1:
+            return self._work_out(job, failures, passed)
+        ((position, failure),) = failures.items()
+        key = (position, failure.recovered, passed)
+        if key not in self._after_one_failure:
+            self._after_one_failure[key] = self._work_out(job, failures, passed)
+        return self._after_one_failure[key]
+
+    def _work_out(self, job: str, failures: FailuresByRun, passed: RunSet) -> Standing:
+        standing = _in_suite(self._index, failures, passed)
+        standing.is_gone = self._index.is_gone(job, passed | RunSet.of(failures))
+        return standing
 
 
 def _worst_first(standing: Standing) -> tuple[bool, int, int, bool, int]:

@@ -6,7 +6,6 @@ import difflib
 
 from ..model import nodeids
 from ..model.errors import InputError
-from . import test_sets
 from .flakiness import Flakiness, FlakyTeardown, FlakyTest
 from .identity import key_of_id
 from .store import Store
@@ -38,7 +37,7 @@ def never_failed(name: str, store: Store) -> str:
     key = key_of_id(_with_forward_slashes(name))
     functions = store.functions()
     sets = store.test_sets().values()
-    has_run = any(test_sets.has(packed, form) for packed in sets for form in (key, name))
+    has_run = any(tests.has(form) for tests in sets for form in (key, name))
     if has_run or any(_is_short_for(key, function) for function in functions):
         return "It has run, and never failed."
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .test_sets import changed_ids
+from .test_sets import StoredSet
 
 
 class RunSet(int):
@@ -69,10 +69,12 @@ class RunSet(int):
 NO_RUNS = RunSet()
 
 
-def runs_of_each(wanted: set[int], test_sets: Iterable[tuple[RunSet, bytes]]) -> dict[int, RunSet]:
+def runs_of_each(
+    wanted: set[int], test_sets: Iterable[tuple[RunSet, StoredSet]]
+) -> dict[int, RunSet]:
     """Return, for the id of each wanted test, the runs that had it.
 
-    `test_sets` pairs each packed set of tests with the runs that had it. No run is in two pairs.
+    `test_sets` pairs each set of tests with the runs that had it. No run is in two pairs.
     It is quickest if sets that are alike follow each other.
 
     Adding those runs to each of a set's tests would be slow. But the sets are much alike, so a
@@ -81,10 +83,11 @@ def runs_of_each(wanted: set[int], test_sets: Iterable[tuple[RunSet, bytes]]) ->
     """
     ran = dict.fromkeys(wanted, 0)
     so_far = 0
-    previous = b""
-    for runs, packed in [*test_sets, (NO_RUNS, b"")]:  # in the end, every test goes
-        for test in wanted & changed_ids(previous, packed):
+    no_tests = StoredSet(b"")
+    previous = no_tests
+    for runs, tests in [*test_sets, (NO_RUNS, no_tests)]:  # in the end, every test goes
+        for test in wanted & tests.changed_ids(previous):
             ran[test] ^= so_far
-        previous = packed
+        previous = tests
         so_far |= int(runs)
     return {test: RunSet(bits) for test, bits in ran.items()}

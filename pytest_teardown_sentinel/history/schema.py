@@ -64,6 +64,9 @@ MIGRATIONS = (
     ALTER TABLE sentinel_failures ADD COLUMN stack TEXT;
     ALTER TABLE sentinel_failures ADD COLUMN arguments TEXT;
 
+    -- If a set has a base, its `tests` are only those in which it differs from that set.
+    ALTER TABLE sentinel_suites ADD COLUMN base TEXT;
+
     -- One row for each of HistoryRun.covers.
     CREATE TABLE sentinel_covers (
         run_key TEXT NOT NULL,

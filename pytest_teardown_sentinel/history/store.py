@@ -10,9 +10,10 @@ from ..model.errors import InputError
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.text import first_line
 from ..system.secrets import mask_location
-from . import schema, tables, test_sets
+from . import schema, tables
 from .databases import Database, connect
 from .identity import identify, plain_id
+from .test_sets import StoredSet
 from .time_limits import mark_timeouts
 from .writing import AddedCounts, RunWriter
 
@@ -142,8 +143,8 @@ class Store:
         self._drop_groups(runs)
         return runs
 
-    def test_sets(self, of: Sequence[HistoryRun] | None = None) -> dict[str, bytes]:
-        """Return each packed test set by its name, or only those of some runs.
+    def test_sets(self, of: Sequence[HistoryRun] | None = None) -> dict[str, StoredSet]:
+        """Return each test set by its name, or only those of some runs.
 
         Read the runs first: their failures show which ids an earlier release stored with a group.
         """
@@ -153,13 +154,13 @@ class Store:
         sets = self._stored_sets(names)
         for name in sets:
             for key_with_group, key in self._plain_keys.items():
-                if test_sets.has(sets[name], key_with_group):
-                    sets[name] = test_sets.with_test(sets[name], key)
+                if sets[name].has(key_with_group):
+                    sets[name] = sets[name].with_test(key)
         return sets
 
     def ran(self, run: HistoryRun, key: str) -> bool:
         """Return True if the test with this key passed or failed in a run."""
-        return any(test_sets.has(packed, key) for packed in self.test_sets([run]).values())
+        return any(tests.has(key) for tests in self.test_sets([run]).values())
 
     def functions(self) -> list[str]:
         """Return the id of each test function that has run, without parameters."""
@@ -206,7 +207,15 @@ class Store:
             failure.recovered = bool(failure.recovered)
             runs_by_key[run_key].failures.append(failure)
 
-    def _stored_sets(self, names: list[str] | None) -> dict[str, bytes]:
+    def _stored_sets(self, names: list[str] | None) -> dict[str, StoredSet]:
         """Return these test sets by their names, or all for None."""
-        query = "SELECT suite, tests FROM sentinel_suites"
-        return dict(tables.where_in(self._db, query, "suite", names))
+        query = "SELECT suite, tests, base FROM sentinel_suites"
+        rows = list(tables.where_in(self._db, query, "suite", names))
+        bases = {name: tests for name, tests, base in rows if base is None}
+        missing = list({base for _, _, base in rows if base and base not in bases})
+        for name, tests, _ in tables.where_in(self._db, query, "suite", missing):
+            bases[name] = tests
+        sets = {}
+        for name, tests, base in rows:
+            sets[name] = StoredSet(bases[base], tests) if base else StoredSet(tests)
+        return sets

@@ -1,25 +1,59 @@
-"""The set of tests that a run had, packed small, and how two such sets differ.
+"""The set of tests that a run had, packed small.
 
-A packed set is a digest of each test's key, sorted and joined. A history holds millions of those,
-but one run's set is nearly the last one's. So `changed_ids` walks along two sets as bytes, and
-strides over what they share.
+A test is known by a digest of its key, and a *packed* set is those digests, sorted and joined. A
+history holds millions of results, but one run's tests are nearly the last one's. So a set is
+stored as a *base*, which many share, and the few tests in which it differs from that:
+
+    base       a b c d
+    changes        c   e      the set is a b d e
 """
 
 from __future__ import annotations
 
 import bisect
 import hashlib
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable
+from typing import NamedTuple
 
 _DIGEST_BYTES = 8
-#: The lengths of the pieces that are compared, down to one digest.
-_STRIDES = (256 * _DIGEST_BYTES, 32 * _DIGEST_BYTES, 6 * _DIGEST_BYTES, _DIGEST_BYTES)
-#: After so many changes, it is quicker to unpack the rest of both sets.
-_MANY_CHANGES = 200
+#: Reads one digest as one number.
+_TYPECODE = "q"
+#: A set whose changes would be more than this part of its size becomes a base itself.
+_MOST_CHANGES = 0.05
+
+
+class StoredSet(NamedTuple):
+    """A set of tests, as two packed sets. It has the tests that are in just one of them."""
+
+    base: bytes
+    changes: bytes = b""
+
+    def has(self, key: str) -> bool:
+        """Return True if it has the test with this key."""
+        digest = _digest(key)
+        return _holds(self.base, digest) != _holds(self.changes, digest)
+
+    def with_test(self, key: str) -> StoredSet:
+        """Return it with the test of this key added."""
+        if self.has(key):
+            return self
+        return StoredSet(self.base, _in_just_one(self.changes, _digest(key)))
+
+    def packed(self) -> bytes:
+        """Return it as one packed set."""
+        return _in_just_one(self.base, self.changes) if self.changes else self.base
+
+    def changed_ids(self, other: StoredSet) -> set[int]:
+        """Return the ids of the tests that only one of two sets has."""
+        changed = _ids(self.changes) ^ _ids(other.changes)
+        if self.base != other.base:
+            changed ^= _ids(self.base) ^ _ids(other.base)
+        return changed
 
 
 def pack(keys: Iterable[str]) -> bytes:
-    """Return the stored form of the set of the tests with these keys."""
+    """Return the packed set of the tests with these keys."""
     return b"".join(sorted({_digest(key) for key in keys}))
 
 
@@ -28,55 +62,20 @@ def size_of(packed: bytes) -> int:
     return len(packed) // _DIGEST_BYTES
 
 
-def ids_in(packed: bytes) -> Sequence[int]:
-    """Return the id of each test in a packed set."""
-    return memoryview(packed).cast("q")
-
-
 def id_of(key: str) -> int:
     """Return the number that stands for a test's key."""
-    return ids_in(_digest(key))[0]
+    return array(_TYPECODE, _digest(key))[0]
 
 
-def has(packed: bytes, key: str) -> bool:
-    """Return True if a packed set has the test with this key."""
-    digest = _digest(key)
-    return packed.startswith(digest, _offset_of(digest, packed))
-
-
-def with_test(packed: bytes, key: str) -> bytes:
-    """Return a packed set with the test of this key added."""
-    if has(packed, key):
-        return packed
-    digest = _digest(key)
-    offset = _offset_of(digest, packed)
-    return packed[:offset] + digest + packed[offset:]
-
-
-def changed_ids(first: bytes, second: bytes) -> set[int]:
-    """Return the ids of the tests that only one of two packed sets has."""
-    if first == second:
-        return set()
-    changed: set[int] = set()
-    in_first = 0
-    in_second = 0
-    while in_first < len(first) and in_second < len(second) and len(changed) < _MANY_CHANGES:
-        for length in _STRIDES:
-            while in_first + length <= len(first):
-                if not second.startswith(first[in_first : in_first + length], in_second):
-                    break
-                in_first += length
-                in_second += length
-        own = first[in_first : in_first + _DIGEST_BYTES]
-        other = second[in_second : in_second + _DIGEST_BYTES]
-        if not own or not other:
-            break
-        changed.update(ids_in(min(own, other)))
-        if own < other:
-            in_first += _DIGEST_BYTES
-        else:
-            in_second += _DIGEST_BYTES
-    return changed | set(ids_in(first[in_first:])).symmetric_difference(ids_in(second[in_second:]))
+def changes_from(base: bytes, packed: bytes) -> bytes | None:
+    """Return the changes that turn a base into a packed set, or None if they are too many."""
+    most_bytes = len(packed) * _MOST_CHANGES
+    if abs(len(base) - len(packed)) > most_bytes:
+        return None
+    changed = _ids(base) ^ _ids(packed)
+    if len(changed) * _DIGEST_BYTES > most_bytes:
+        return None
+    return _packed_ids(changed)
 
 
 def _digest(key: str) -> bytes:
@@ -84,8 +83,22 @@ def _digest(key: str) -> bytes:
     return hashlib.blake2b(encoded, digest_size=_DIGEST_BYTES).digest()
 
 
-def _offset_of(digest: bytes, packed: bytes) -> int:
-    """Return where a digest is in a packed set, or where it would go."""
+def _ids(packed: bytes) -> set[int]:
+    return set(array(_TYPECODE, packed))
+
+
+def _in_just_one(first: bytes, second: bytes) -> bytes:
+    """Return the packed set of the tests that only one of two packed sets has."""
+    return _packed_ids(_ids(first) ^ _ids(second))
+
+
+def _packed_ids(ids: set[int]) -> bytes:
+    joined = array(_TYPECODE, ids).tobytes()
+    offsets = range(0, len(joined), _DIGEST_BYTES)
+    return b"".join(sorted(joined[at : at + _DIGEST_BYTES] for at in offsets))
+
+
+def _holds(packed: bytes, digest: bytes) -> bool:
     offsets = range(0, len(packed), _DIGEST_BYTES)
     index = bisect.bisect_left(offsets, digest, key=lambda at: packed[at : at + _DIGEST_BYTES])
-    return index * _DIGEST_BYTES
+    return packed.startswith(digest, index * _DIGEST_BYTES)

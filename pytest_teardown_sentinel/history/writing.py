@@ -19,9 +19,12 @@ from ..system.secrets import scrub
 from . import tables, test_sets
 from .databases import Database
 from .masking import masked_failure
+from .test_sets import StoredSet
 
 #: PostgreSQL refuses to index a text of much more than 2,000 bytes, and a character may take four.
 _LONGEST_INDEXED = 500
+#: So many are tried for a new test set. Each shard of each job needs its own.
+_MOST_BASES = 40
 
 
 @dataclass
@@ -82,11 +85,13 @@ class RunWriter:
 
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._bases: list[tuple[str, bytes]] | None = None
+        """The names and contents of the test sets on which a new one may be based."""
         self._last_days: dict[str, int] = {}
         """What we have written to sentinel_functions, so that the next file need not repeat it."""
 
     def add(
-        self, runs: Sequence[HistoryRun], known_sets: Mapping[str, bytes], added: AddedCounts
+        self, runs: Sequence[HistoryRun], known_sets: Mapping[str, StoredSet], added: AddedCounts
     ) -> None:
         """Store the runs that add to what is stored, and count the new ones in `added`.
 
@@ -112,12 +117,15 @@ class RunWriter:
         self._delete([run.key for run in losers if isinstance(run, _StoredRun)])
 
         new_runs = [run for run in winners if isinstance(run, HistoryRun)]
-        for run in new_runs:
-            packed = known_sets.get(run.test_set or "") or test_sets.pack(run.tests)
-            run.test_set = self._insert_test_set(packed)
+        sizes: dict[str | None, int] = {}  # of the sets so far, which many runs of a merge share
+        self._bases = None  # another process may have pruned some since our last transaction
+        for run in sorted(new_runs, key=lambda run: run.time):
+            if run.test_set is None or run.test_set not in sizes:
+                size = self._add_test_set(run, known_sets)
+                sizes[run.test_set] = size
             self.add_functions(dict.fromkeys(run.functions, int(run.time // SECONDS_PER_DAY)))
             if not stored.overlap(run):
-                added.count(run, len(run.tests) or test_sets.size_of(packed))
+                added.count(run, len(run.tests) or sizes[run.test_set])
         self._insert(new_runs)
 
     def add_functions(self, last_days: Mapping[str, int]) -> None:
@@ -143,7 +151,12 @@ class RunWriter:
         self._db.execute(f"DELETE {old_runs}", [before])
 
         used_sets = "SELECT suite FROM sentinel_runs WHERE suite IS NOT NULL"
-        self._db.execute(f"DELETE FROM sentinel_suites WHERE suite NOT IN ({used_sets})")
+        used_bases = (
+            f"SELECT base FROM sentinel_suites WHERE base IS NOT NULL AND suite IN ({used_sets})"
+        )
+        self._db.execute(
+            f"DELETE FROM sentinel_suites WHERE suite NOT IN ({used_sets} UNION {used_bases})"
+        )
         first_day = max(int(before // SECONDS_PER_DAY), 0)
         self._db.execute("DELETE FROM sentinel_functions WHERE last_day < ?", [first_day])
         self._last_days.clear()
@@ -170,14 +183,42 @@ class RunWriter:
         for table in ("sentinel_runs", "sentinel_failures", "sentinel_covers"):
             self._db.execute_many(f"DELETE FROM {table} WHERE run_key = ?", [[key] for key in keys])
 
-    def _insert_test_set(self, packed: bytes) -> str | None:
-        """Store a test set unless it is there, and return its name. An empty one has none."""
+    def _add_test_set(self, run: HistoryRun, known_sets: Mapping[str, StoredSet]) -> int:
+        """Store a run's test set unless it is there, name it in the run, and return its size."""
+        known = known_sets.get(run.test_set or "")
+        packed = known.packed() if known else test_sets.pack(run.tests)
         if not packed:
-            return None
-        name = hashlib.sha256(packed).hexdigest()[:32]
-        statement = "INSERT INTO sentinel_suites VALUES (?, ?) ON CONFLICT DO NOTHING"
-        self._db.execute(statement, [name, packed])
-        return name
+            run.test_set = None
+            return 0
+        run.test_set = hashlib.sha256(packed).hexdigest()[:32]
+        query = "SELECT 1 FROM sentinel_suites WHERE suite = ?"
+        if not list(self._db.execute(query, [run.test_set])):
+            self._insert_test_set(run.test_set, packed)
+        return test_sets.size_of(packed)
+
+    def _insert_test_set(self, name: str, packed: bytes) -> None:
+        """Write a new test set, as changes of a recent base if one is close enough."""
+        statement = "INSERT INTO sentinel_suites (suite, tests, base) VALUES (?, ?, ?)"
+        if self._bases is None:
+            self._bases = self._recent_bases()
+        for base_name, base in self._bases:
+            changes = test_sets.changes_from(base, packed)
+            if changes is not None:
+                self._db.execute(statement, [name, changes, base_name])
+                return
+        self._db.execute(statement, [name, packed, None])
+        self._bases = [(name, packed), *self._bases][:_MOST_BASES]
+
+    def _recent_bases(self) -> list[tuple[str, bytes]]:
+        """Return the name and the content of the bases that the latest runs use."""
+        query = (
+            "SELECT coalesce(sets.base, sets.suite) FROM sentinel_runs AS runs "
+            "JOIN sentinel_suites AS sets ON sets.suite = runs.suite "
+            "ORDER BY runs.time DESC LIMIT ?"
+        )
+        names = list({name for (name,) in self._db.execute(query, [_MOST_BASES])})
+        query = "SELECT suite, tests FROM sentinel_suites"
+        return list(tables.where_in(self._db, query, "suite", names))
 
     def _insert(self, runs: Sequence[HistoryRun]) -> None:
         """Write the rows of runs that are not in the tables."""

@@ -9,6 +9,8 @@ from in_process import run_command
 
 from pytest_teardown_sentinel.history import schema
 from pytest_teardown_sentinel.history.databases import connect
+from pytest_teardown_sentinel.history.store import open_store
+from pytest_teardown_sentinel.history.test_sets import pack
 
 pytest_plugins = ["history_fixtures"]
 
@@ -86,3 +88,20 @@ def test_postgresql_keeps_text_and_is_left_nothing_that_a_pooler_would_hand_on(a
     ascii_database.execute_many("SELECT ?::text", [["größe"]] * 10)
     assert list(ascii_database.execute("SELECT ?::text", ["größe"])) == [("größe",)]
     assert list(ascii_database.execute("SELECT name FROM pg_prepared_statements")) == []
+
+
+def test_a_test_set_outlives_the_run_that_it_was_based_on(history):
+    def add(count, time):
+        cases = [f'<testcase classname="m" name="t{number}"/>' for number in range(count)]
+        cases.append('<testcase classname="m" name="bad"><failure/></testcase>')
+        path = history.write(f"<testsuite>{''.join(cases)}</testsuite>")
+        history.ask("ingest", path, "--time", time)
+
+    add(100, "2020-01-01")
+    add(101, "2099-01-01")
+    assert history.ask("prune", "--keep-days=30") == {"deleted": 1}
+    with open_store(history.database) as store, store.transaction():
+        (run,) = store.runs()
+        assert store.test_sets([run])[run.test_set].changes == pack(["m.t100"])
+        assert store.ran(run, "m.t0")
+        assert store.ran(run, "m.t100")

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_teardown_sentinel.history.flakiness import rank
 from pytest_teardown_sentinel.history.suggestions import suggest
-from pytest_teardown_sentinel.history.test_sets import pack
+from pytest_teardown_sentinel.history.test_sets import StoredSet, pack
 from pytest_teardown_sentinel.history.timeline import in_order
 from pytest_teardown_sentinel.model.attempt import QuarantineEntry
 from pytest_teardown_sentinel.model.history import HistoryFailure, HistoryRun
@@ -35,7 +35,7 @@ def ranked(**courses):
                 failure.recovered = mark == "f"
                 run.failures.append(failure)
             runs.append(run)
-    return rank(in_order(runs), {"all": pack(["t.test_a"])})
+    return rank(in_order(runs), {"all": StoredSet(pack(["t.test_a"]))})
 
 
 def removals(flakiness):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pytest_teardown_sentinel.history.run_set import NO_RUNS, RunSet, runs_of_each
-from pytest_teardown_sentinel.history.test_sets import id_of, pack
+from pytest_teardown_sentinel.history.test_sets import StoredSet, changes_from, id_of, pack
 
 RUNS = RunSet.of([0, 2, 3, 70])
 
@@ -51,7 +51,11 @@ def test_the_runs_of_each_test_are_those_of_the_sets_that_hold_it(seed):
     for number in range(12):
         runs = RunSet.of([2 * number, 2 * number + 1])
         tests = chance.sample(keys, chance.choice([0, 5, 300, 598, 600]))
-        test_sets.append((runs, pack(tests)))
+        changes = changes_from(pack(keys), pack(tests))
+        stored = StoredSet(pack(tests)) if changes is None else StoredSet(pack(keys), changes)
+        assert stored.packed() == pack(tests)
+        assert [key for key in keys if stored.has(key)] == sorted(tests, key=keys.index)
+        test_sets.append((runs, stored))
         for key in expected.keys() & tests:
             expected[key] |= runs
     found = runs_of_each({id_of(key) for key in expected}, test_sets)
