@@ -4,7 +4,7 @@ python3 dev.py demo                      a run that passes and then crashes
 python3 dev.py history                   the history of a made-up project
 python3 dev.py test [PYTEST_ARGS]        add -m "not slow" for a quicker run
 python3 dev.py test --coverage           the same, with branch coverage
-python3 dev.py test --coverage --sample  all tests, of which a sample is measured, as in CI
+python3 dev.py test --coverage --sample  the same, but only a sample is measured, as in CI
 python3 dev.py lint                      ruff and mypy
 python3 dev.py windows [PYTEST_ARGS]     the contract tests, under Wine
 """

@@ -4,7 +4,9 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "faults", "formats", "harness", "in_process")
+pytest.register_assert_rewrite(
+    "browser", "faults", "formats", "harness", "history_fixtures", "in_process"
+)
 
 import native  # noqa: E402
 from browser import browser, visit  # noqa: E402, F401

@@ -6,6 +6,11 @@ parameters, and the group that xdist adds under `--dist loadgroup`. Parameters m
 
 from __future__ import annotations
 
+#: Stands for a test's id when xdist's workers have collected different tests.
+XDIST_COLLECTION = "(xdist collection)"
+#: How xdist's error for that begins.
+WORKERS_DIFFER = "Different tests were collected"
+
 
 def split(nodeid: str) -> list[str]:
     """Return the file, any classes, and the test's name with its parameters."""
@@ -57,6 +62,17 @@ def enclosing(nodeid: str) -> list[str]:
     parts = split(without_parameters(nodeid))
     containers = ["::".join(parts[:end]) for end in range(1, len(parts) + 1)]
     return [*containers, nodeid]
+
+
+def of_failed_collector(nodeid: str, error_text: str) -> str:
+    """Return the id of what could not be collected.
+
+    When xdist's workers collect different tests, it gives whichever worker came second as the id.
+    That is no test, and differs from run to run.
+    """
+    if error_text.startswith(WORKERS_DIFFER):
+        return XDIST_COLLECTION
+    return nodeid
 
 
 def junit_names(nodeid: str, classname: str | None = None) -> tuple[str, str]:

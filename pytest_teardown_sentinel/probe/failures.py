@@ -35,6 +35,7 @@ from ..identity.message import (
     subtest_part,
 )
 from ..journal.events import TestRaised
+from ..model.nodeids import WORKERS_DIFFER
 from ..model.sources import Sources
 from ..model.text import CALLS, MAX_MESSAGE, clip, code_words, first_line
 from ..system.secrets import scrub
@@ -133,6 +134,8 @@ def _whole_message(report: _Report) -> str:
     if message is not None:
         return message
     text = prose(str(report.longrepr or ""))
+    if text.startswith(WORKERS_DIFFER):
+        return f"{WORKERS_DIFFER} by xdist's workers"
     _, _, last_line = text.strip().rpartition("\n")
     return first_line(last_line, MAX_MESSAGE)
 

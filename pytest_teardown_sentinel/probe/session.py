@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from ..journal import events
+from ..model.nodeids import of_failed_collector
 from ..model.text import first_line
 from ..system import secrets
 from ..system.stored_text import bounded_id, prose
@@ -72,14 +73,15 @@ class SessionRecorder:
         if report.passed or self._in_worker:  # xdist hands a worker's to the controller
             return
         with self._context.shield:
+            text = str(report.longrepr)
             result = events.Result(
                 when="collect",
                 outcome=report.outcome,
-                id=bounded_id(report.nodeid or "."),
+                id=bounded_id(of_failed_collector(report.nodeid or ".", text)),
                 message=message_of(report),
             )
             if report.failed:
-                result.text = prose(str(report.longrepr))
+                result.text = prose(text)
             self._journal.write(result)
 
     # The tests

@@ -14,6 +14,7 @@ from junitparser import Attr, Skipped, TestCase, TestSuite
 from junitparser.xunit2 import FlakyFailure
 
 from ..model.kinds import Phase
+from ..model.nodeids import of_failed_collector
 from ..model.report import Case, Execution, Outcome
 from ..model.structs import replace
 from ..model.text import MAX_MESSAGE, clip, first_line
@@ -203,6 +204,8 @@ def _read_case(case: _CaseElement, suite_name: str, file: JunitFile) -> None:
         main_failure = _main_failure(failures)
         test.outcome = "failed"
         test.attempts = [*earlier_failures, main_failure]
+        if main_failure.phase == "collect":
+            test.nodeid = of_failed_collector(nodeid, main_failure.text)
         last = failures[-1]
         if last.phase == "teardown" and last is not main_failure:
             file.also_in_teardown.append(replace(test, attempts=[last]))

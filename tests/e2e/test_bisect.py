@@ -117,6 +117,7 @@ def test_an_import(project, guilty, files):
 
 
 @pytest.mark.slow
+@pytest.mark.essential
 def test_a_polluter_under_random_order(project):
     earlier_tests = among_innocents("def test_polluter(): os.environ['DIRTY'] = '1'")
     project.suite(earlier_tests + "def test_victim(): assert 'DIRTY' not in os.environ")
@@ -186,6 +187,7 @@ def test_a_green_run_is_refused(project):
     assert "nothing to bisect" in refusal(project)
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_be_repeated_is_refused(project):
     path = project.suite("def test_a(): crash_after_python()")
     project.run()

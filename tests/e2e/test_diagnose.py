@@ -28,6 +28,7 @@ def assert_command_fails(project, answer):
 
 @pytest.mark.slow
 @needs_program("git")
+@pytest.mark.essential
 def test_two_victims_of_one_polluter_are_one_answer_with_one_patch(project):
     source = project.suite("""
         RATES = {}
@@ -197,6 +198,7 @@ def test_hypothesis_gets_its_example_and_no_advice_to_seed(project):
 
 
 @pytest.mark.slow
+@pytest.mark.essential
 def test_investigate_puts_the_answer_in_the_report_and_keeps_the_status(project):
     project.suite("""
         DIRT = []

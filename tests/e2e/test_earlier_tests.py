@@ -291,6 +291,8 @@ def test_workers_that_collect_different_tests(project, parameters, difference):
     assert result.ending == ("test-failure", 1)
     summary = result.finding_of_kind("collection-mismatch")["summary"]
     assert f"the parameters of test_it.py::test_b {difference}" in summary
+    failed = [test["nodeid"] for test in result.report["tests"] if test["outcome"] == "failed"]
+    assert failed == ["(xdist collection)"]
 
 
 def test_every_failure_of_a_test_is_kept(project):

@@ -125,6 +125,7 @@ def test_a_thread_that_holds_the_gil(project, library, tools):
         assert blamed(hang) == ("test_guilty", "observed")
 
 
+@pytest.mark.slow
 def test_a_worker_is_ended_when_xdist_would_have_killed_it(project):
     project.suite(AROUND.format(THREAD))
     result = project.run(*XDIST)
@@ -319,6 +320,7 @@ def test_stopped_time_does_not_count(project, whole_group):
     ],
     ids=["at exit", "in a teardown"],
 )
+@pytest.mark.slow
 def test_no_deadline_in_a_debugger(project, source):
     project.suite("def debug():\n    ready(); pdb.set_trace(); forever()\nimport pdb\n" + source)
     running = project.start("-s", "--sentinel-exit-timeout=3", "--sentinel-teardown-timeout=3")

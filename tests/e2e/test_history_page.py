@@ -52,6 +52,7 @@ def test_a_long_list_says_how_much_it_shows(history_page, visit):
     assert page.locator("#tests tbody tr").count() == 200
 
 
+@pytest.mark.essential
 def test_a_story_has_an_address_and_back_keeps_the_place(history_page, visit):
     page = visit(history_page)
     page.keyboard.press("Tab")  # to the filter

@@ -157,6 +157,7 @@ def test_lf_says_that_the_order_was_not_checked(project):
     assert_order_was_not_checked(project.run("--lf"))
 
 
+@pytest.mark.slow
 def test_a_test_that_always_fails_in_a_worker(project):
     project.suite("def test_a(worker_id): assert worker_id == 'master'")
     assert project.cli("run", "--", *XDIST).ending == ("test-failure", 1)
@@ -258,6 +259,7 @@ def test_a_retry_that_deletes_the_report_folder_clears_nothing_else(project):
     assert project.cli("run", "--retries=0").status != 0
 
 
+@pytest.mark.slow
 def test_an_order_dependence_that_exitfirst_hid(project):
     project.suite("""
         DIRT = []

@@ -105,6 +105,7 @@ def write_a_user_of_a_leaking_library(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("newline", ["\n", "\r\n"], ids=["LF", "CRLF"])
+@pytest.mark.essential
 def test_the_patch_makes_both_gates_pass(project, newline):
     shapes = project.path / "test_it.py"
     shapes.write_text(SHAPES, "utf-8-sig", newline=newline)

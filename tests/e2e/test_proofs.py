@@ -27,6 +27,7 @@ def answer_of(project, *args):
 
 
 @needs_fork
+@pytest.mark.slow
 def test_a_polluter_in_another_file_takes_few_starts_of_pytest(project):
     for number in range(4):
         project.suite("def test_a(): pass\ndef test_b(): pass", f"test_{number}.py")
@@ -162,6 +163,7 @@ def test_a_fixture_that_does_not_work_in_our_temporary_folder(project):
     assert "trials now use yours" in result.err
 
 
+@pytest.mark.slow
 def test_trials_whose_tests_cannot_start_are_not_clean(project):
     project.conftest("""
         @pytest.fixture(autouse=True)
@@ -175,6 +177,7 @@ def test_trials_whose_tests_cannot_start_are_not_clean(project):
     assert answer["other_failures"] > 0
 
 
+@pytest.mark.slow
 def test_run_names_the_polluter_and_stress_repeats_it_until_it_is_gone(project):
     project.suite(POLLUTED)
     result = run_search(project, "run")

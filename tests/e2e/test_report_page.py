@@ -32,6 +32,7 @@ def shown_names(page):
     return page.locator("tbody th").all_text_contents()
 
 
+@pytest.mark.essential
 def test_the_report(project, visit):
     project.suite(f"""
         @pytest.mark.parametrize("n", [{MARKUP!r}])

@@ -342,6 +342,7 @@ def test_run_with_a_flaky_import(project):
     assert result.report["counts"]["passed"] == 4
 
 
+@pytest.mark.slow
 def test_run_with_more_ids_than_a_command_line_holds(project):
     project.suite("""
         def test_dies():

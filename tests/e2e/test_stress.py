@@ -113,6 +113,7 @@ def test_an_unknown_test_is_refused_with_the_nearest_one(project):
 
 
 @pytest.mark.slow
+@pytest.mark.essential
 def test_shuffle_names_the_polluter_that_the_usual_order_hides(project):
     project.suite("""
         TAX = [20]

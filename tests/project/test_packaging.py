@@ -78,6 +78,7 @@ def test_an_installed_copy(project, tmp_path, checkout, publish):
 
 
 @pytest.mark.slow
+@pytest.mark.essential
 def test_the_founding_case(project):
     copy_example(project, "founding_case")
     path = f"{Path(sys.executable).parent}:{project.env['PATH']}"

@@ -88,6 +88,7 @@ def copies_of(github):
 
 
 @pytest.mark.slow
+@pytest.mark.essential
 def test_github_over_a_red_run_its_rerun_and_a_pull_request(github):
     test, history = Run(github, github.team.commit()).play()
     assert (test.status, history.status) == (0, 0)
@@ -351,6 +352,7 @@ def test_jenkins_over_a_red_build_its_rerun_and_a_pull_request(tmp_path):
     assert jenkins.junit_files == []
 
 
+@pytest.mark.slow
 def test_jenkins_shows_a_death_in_collection_once(tmp_path):
     team = Team(tmp_path, "Jenkinsfile")
     team.write("conftest.py", "import os\ndef pytest_collection(): os._exit(9)\n")

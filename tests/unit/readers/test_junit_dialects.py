@@ -54,3 +54,12 @@ def test_the_outer_count_does_not_hide_pytests_reruns():
 def test_an_error_gives_its_line_in_the_file():
     with pytest.raises(InputError, match="line 3"):
         parse('\n<?xml version="1.0"?>\n<testsuite></other>')
+
+
+def test_xdists_workers_are_no_tests():
+    error = '<error message="collection failure">Different tests were collected between</error>'
+    cases = [f'<testcase classname="" name="{name}">{error}</testcase>' for name in ("gw1", "gw2")]
+    file = parse(f'<testsuite name="pytest" tests="2">{"".join(cases)}</testsuite>')
+    assert [(test.nodeid, test.outcome) for test in file.tests] == [
+        ("(xdist collection)", "failed")
+    ]
