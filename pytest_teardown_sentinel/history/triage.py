@@ -2,7 +2,8 @@
 
 Nothing is excused without evidence. A job's failure is first put down to the CI service or to a
 teardown, if its verdict says so. Otherwise each thing that failed in it is compared with other
-commits, and the one that most needs the author's attention decides for the job.
+commits, and the one that most needs the author's attention decides for the job. Its reason
+then lists the others.
 
 Say that `test_a` fails on a pull request's commit:
 
@@ -23,6 +24,7 @@ from ..model.history import HistoryFailure, HistoryRun
 from ..model.structs import replace
 from ..model.text import count_of, first_line
 from ..model.times import SECONDS_PER_DAY
+from ..render import words
 from . import timeline
 from .identity import failed_alike, is_stacked
 from .job_records import records_of_reports
@@ -45,6 +47,8 @@ class _Assessment(NamedTuple):
     category: TriageCategory
     reason: str
     excused: bool
+    name: str | None = None
+    """What failed, unless it is the job as a whole."""
 
 
 @dataclass
@@ -97,17 +101,33 @@ def triage(runs: Sequence[HistoryRun], commit: str, base: str | None, ran: RanTe
         candidates = []
         for run in failed_runs:
             url = records.get(run.key, run).url
-            for category, reason, excused in other_commits.assess(run):
-                candidates.append(TriagedJob(job, category, reason, url, excused))
+            candidates += [(assessment, url) for assessment in other_commits.assess(run)]
         if candidates:
-            failures.append(min(candidates, key=_urgency))
+            candidates.sort(key=lambda candidate: _urgency(candidate[0]))
+            worst, url = candidates[0]
+            reason = _reason_for_job([assessment for assessment, _ in candidates])
+            failures.append(TriagedJob(job, worst.category, reason, url, worst.excused))
         elif any(run.job == job for run in red_runs):
             reason = "It passed when it was run again on this commit."
             failures.append(TriagedJob(job, "flaky", reason))
     return Triage(asked, sorted(failures, key=_urgency))
 
 
-def _urgency(triaged: TriagedJob) -> tuple[bool, int]:
+def _reason_for_job(assessments: Sequence[_Assessment]) -> str:
+    """Return the reason of the first assessment, and name what else has failed."""
+    first, *rest = assessments
+    others: dict[str, str] = {}
+    for other in rest:
+        if other.name and other.name != first.name:
+            others.setdefault(
+                other.name, f"{first_line(other.name, _LONGEST_NAME)} ({other.category})"
+            )
+    if not others:
+        return first.reason
+    return f"{first.reason} Also failed: {words.some(list(others.values()))}."
+
+
+def _urgency(triaged: TriagedJob | _Assessment) -> tuple[bool, int]:
     return triaged.excused, get_args(TriageCategory).index(triaged.category)
 
 
@@ -192,29 +212,29 @@ class _OtherCommits:
         if commits:
             seen = f"also on {count_of(len(commits), 'other commit')}"
         reason = f"No test failed. {first_line(failure.name)}; seen {seen}."
-        return _Assessment("teardown", reason, self._assess_failure(run, failure).excused)
+        return self._assess_failure(run, failure)._replace(category="teardown", reason=reason)
 
     def _assess_failure(self, run: HistoryRun, failure: HistoryFailure) -> _Assessment:
         """Decide between a broken trunk, a flake and a new failure."""
-        name = failure.name
+        whole_name = failure.name
         if failure.kind == "test":
-            name = self._id_finder.locate(name, run.path).nodeid
-        name = first_line(name, _LONGEST_NAME)
+            whole_name = self._id_finder.locate(whole_name, run.path).nodeid
+        name = first_line(whole_name, _LONGEST_NAME)
         is_broken_at = self._broken_bases(run, failure)
         base = next(reversed(is_broken_at), None)
         if base and is_broken_at[base]:
             reason = f"{name} also fails on its base, {short_commit(base)}."
-            return _Assessment("broken-trunk", reason, excused=True)
+            return _Assessment("broken-trunk", reason, excused=True, name=whole_name)
 
         commits = self._unrelated_commits(run, failure, is_broken_at)
         if commits and not _was_one_breakage(commits, is_broken_at):
             unrelated = count_of(len(commits), "unrelated commit")
             reason = f"{name} also failed on {unrelated} in the {_RECENT_DAYS} days before."
-            return _Assessment("flaky", reason, excused=True)
+            return _Assessment("flaky", reason, excused=True, name=whole_name)
         reason = f"{name} fails here; no base has run."
         if base:
             reason = f"{name} fails here; it did not on its base, {short_commit(base)}."
-        return _Assessment("new", reason, excused=False)
+        return _Assessment("new", reason, excused=False, name=whole_name)
 
     def _runs_with(self, run: HistoryRun, failure: HistoryFailure) -> list[HistoryRun]:
         """Return the runs of other commits in which the same thing failed, in any way."""

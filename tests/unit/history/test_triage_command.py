@@ -127,3 +127,25 @@ def test_a_pull_requests_own_commit_leads_to_the_reports_of_its_merge(history):
     history.add(failing(0, job="test"), failing(1, job="test", branch="mine", run="7"))
     history.add(my_job("test", "F", commit=2, line=None, run_id=7))
     assert history.triage("c2") == [("test", "broken-trunk")]
+
+
+def reason_of_only_job(history):
+    (failure,) = history.ask("triage", "--commit=c1")["failures"]
+    return failure["reason"]
+
+
+def test_each_failure_of_a_job_is_named_once_and_the_new_ones_first(history):
+    history.add(report(0, failed="a"))
+    for attempt in (1, 2):
+        history.add(report(1, failed="abc", branch="mine", attempt=attempt))
+    assert reason_of_only_job(history) == (
+        "t.py::b fails here; it did not on its base, c0. "
+        "Also failed: t.py::c (new), t.py::a (broken-trunk)."
+    )
+
+
+def test_failures_that_are_not_named_are_counted(history):
+    run = report(1, failed="a")
+    run["tests"] = [run["tests"][0] | {"nodeid": f"t.py::a[{number}]"} for number in range(8)]
+    history.add(run)
+    assert reason_of_only_job(history).endswith("t.py::a[5] (new) and 2 more.")
