@@ -73,10 +73,13 @@ def _as_text(explanation: Explanation, style: Style) -> str:
     verdict = explanation.verdict
     # A user's rule may give any verdict, so it is escaped like the lines of the log.
     lines = [style.paint(style.wrap(verdict)[0], verdict_colour(verdict), "bold")]
+    commands = explanation.failure_context[:_MOST_CONTEXT_LINES]
+    if len(commands) < len(explanation.failure_context):
+        commands.append("... and earlier commands")
     rows = {
         "line:": [_LONG_RULE.sub(r"\1\1\1", line) for line in explanation.failure_lines],
         "captured:": explanation.failure_captures,
-        "after:": explanation.failure_context[:_MOST_CONTEXT_LINES],
+        "after:": commands,
         "note:": explanation.notes,
     }
     for label, values in rows.items():

@@ -16,7 +16,7 @@ import re
 
 from ..model.statuses import StatusKind, decode_status, parse_status
 from ..model.verdicts import GREEN
-from . import log_rules
+from . import log_report, log_rules
 from .log_commands import CommandReader
 from .log_rules import Rule
 from .log_session import PytestOutput
@@ -67,6 +67,7 @@ class LogState:
         self._uncounted_banner: MatchedLine | None = None
         """That banner, if only the report's count of attempts can tell where its run began."""
         self._has_seen_banner = False
+        self._is_report_red = False
 
     @property
     def signs(self) -> Signs:
@@ -79,6 +80,8 @@ class LogState:
             self._see_trouble(rule, line)
         elif self._in_after_script and rule.verdict not in _EVENTS_IN_AFTER_SCRIPT:
             return
+        elif rule is log_rules.PARAGRAPH:
+            self._see_paragraph(line)
         elif rule in log_rules.COURSE:
             self._see_event(rule.verdict, line, previous)
         else:
@@ -94,12 +97,19 @@ class LogState:
                 self._windows_exception = line
         elif rule in log_rules.CRASHES:
             self._see_crash(rule, line)
+        elif rule is log_rules.WORKERS_DISAGREE:
+            if not self.pytest.in_captured_output:
+                self.signs.matches[rule] = line._replace(captures=[])
         else:
             self.signs.matches[rule] = line
 
     def _see_crash(self, rule: Rule, line: MatchedLine) -> None:
         self.signs.matches[rule] = line
-        if self.pytest.just_green and not self._in_after_script:
+        if self._in_after_script:
+            return
+        if self.pytest.section is None:
+            self.signs.crash = line
+        if self.pytest.just_green:
             self.signs.bad_exit = line
 
     def _see_pytest(self, event: str, line: MatchedLine) -> None:
@@ -243,6 +253,8 @@ class LogState:
         signs.status_kind = kind
         signs.failure = line
         self.failed_after_green = self.pytest.just_green
+        if kind == "crash":
+            signs.crash = signs.crash or line
         if kind == "crash" and self.pytest.just_green:
             signs.bad_exit = line
 
@@ -268,7 +280,11 @@ class LogState:
             self._keeper.see_attempt_of_run(int(line.captures[0]))
             self.pytest.leave()
         elif event == "attempts":
-            self._see_count_of_attempts(f"{previous} {line.text}")  # it may have been wrapped
+            tally = f"{previous} {line.text}"  # it may have been wrapped
+            self._see_count_of_attempts(tally)
+            if re.search(r"\d flaky\b", tally):
+                for signs in self._signs_of_red_report():
+                    signs.overruled_before = line.offset
         elif self._signs_before_report is not None:
             # What the report quotes, such as a child's crash, it has already judged.
             self._keeper.signs = self._signs_before_report
@@ -286,7 +302,12 @@ class LogState:
         if not follows_pytest and verdict not in GREEN:  # under -q, pytest may die without a word
             self._keeper.begin_attempt()
             follows_pytest = True
-        self._keeper.see_verdict(banner, attempts=1 if follows_pytest else 0)
+        attempts = 1 if follows_pytest else 0
+        ends_run = ending == [" ("]  # the last line of `run`, which repeats its report's verdict
+        if not ends_run:
+            self._keeper.begin_report(attempts)
+        self._keeper.see_verdict(banner, attempts)
+        self._is_report_red = verdict not in GREEN
         self._signs_before_report = self.signs.copy()
 
         self._windows_exception = None
@@ -295,7 +316,7 @@ class LogState:
         self.pytest.awaits_verdict = False
         if ending:  # the exit was watched, so a later crash is not pytest's
             self.pytest.just_green = False
-        if ending == [" ("]:  # the last line of `run`
+        if ends_run:
             self._keeper.end_run()
 
     def _see_count_of_attempts(self, text: str) -> None:
@@ -303,9 +324,30 @@ class LogState:
         count = re.search(r"\b(\d{1,9}) attempts;", text)
         if self._uncounted_banner is None or count is None:
             return
+        self._keeper.begin_report(attempts=int(count[1]))
         self._keeper.see_verdict(self._uncounted_banner, attempts=int(count[1]))
         self._uncounted_banner = None
         self._signs_before_report = self.signs.copy()
+
+    def _see_paragraph(self, paragraph: MatchedLine) -> None:
+        """Take in the failed tests or the error that a paragraph of our report names."""
+        tests = list(log_report.failed_tests(paragraph))
+        error = log_report.other_error(paragraph)
+        for signs in self._signs_of_red_report():
+            signs.reported_error = signs.reported_error or error
+            if not tests:
+                continue
+            signs.overruled_before = paragraph.offset
+            signs.reported_failure = tests[0]
+            shown = signs.pytests_failure
+            if shown and any(test.captures == shown.captures for test in tests):
+                signs.reported_failure = shown
+
+    def _signs_of_red_report(self) -> list[Signs]:
+        """Return the signs now and those to be restored after our report, if it is a red one."""
+        if self._signs_before_report is None or not self._is_report_red:
+            return []
+        return [self.signs, self._signs_before_report]
 
     def _leave_report(self) -> None:
         self._signs_before_report = None

@@ -72,6 +72,10 @@ FAILED_TESTS = (
     _rule("test-failure", "FAIL: |ERROR", r"^(?:FAIL|ERROR): (\w+ \([\w.]+\))"),
     _rule("test-failure", " failed", r"^The following tests failed consistently: \['([^']+)"),
 )
+#: xdist ran no test. It reports that as an error in a "file" that has a worker's name.
+WORKERS_DISAGREE = _rule(
+    "test-failure", "Different tests were", r"^(?:ERROR \S+ - )?Different tests were collected"
+)
 #: A process dies, in the words of Python, a shell, or the C or C++ runtime.
 CRASHES = (
     _rule("aborted", "Fatal Python error", _OUTSIDE_TESTS + r"Fatal Python error: (.+)"),
@@ -150,6 +154,7 @@ RULES = (
     *JOB_ENDED,
     TEST_TIMED_OUT,
     *FAILED_TESTS,
+    WORKERS_DISAGREE,
     *OTHER_FAULTS,
     *SERVICE_TROUBLE,
     *CANCELLED,
@@ -179,7 +184,7 @@ SESSION = (
     _rule(
         "heading",
         "_ test|_ Test|_ ERROR",
-        r"^_+ (?:ERROR at \w+ of |ERROR collecting |(?=[Tt]est))(.+?) _+$",
+        r"^_+ (?:ERROR at \w+ of |ERROR collecting (?!gw\d+ _)|(?=[Tt]est))(.+?) _+$",
     ),
     _rule("captured", "- Captured ", r"^-+ Captured \w+ (?:setup|call|teardown) -+$"),
     _rule("detail", "E   |FAILED", r"^E   +(\S.*)|^FAILED (?:\[[\d.]+s\] )?(\S+::\S+)"),
@@ -191,6 +196,8 @@ SESSION = (
         r"^(?: *=+ | *(?!.*=$))((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+s|^(Ran) \d+ tests? in",
     ),
 )
+#: Begins a paragraph of our own report that `log_report` reads.
+PARAGRAPH = _rule("paragraph", "Failed (|ERROR", r"^Failed \([\d,]+\):$|^ERROR [a-z-]+: ")
 #: The events in the course of a job. `LogState.see` says what follows from each. Where one line
 #: is two events, they happen in this order.
 COURSE = (

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from ..model.statuses import StatusKind
 from ..model.verdicts import GREEN
-from .log_rules import Rule
+from .log_rules import FAILED_TESTS, WORKERS_DISAGREE, Rule
 from .log_text import MatchedLine
 
 _MOST_ATTEMPTS = 100
@@ -35,11 +35,27 @@ class Signs:
     """A test that pytest's progress showed as failed."""
     bad_exit: MatchedLine | None = None
     """A crash that followed a green summary within one command."""
+    crash: MatchedLine | None = None
+    """A crash that no test's report quotes, and that no report of ours has judged."""
+    reported_failure: MatchedLine | None = None
+    """A test that our own report names as failed, after any retries."""
+    reported_error: MatchedLine | None = None
+    """The first error in our own report that is no failed test."""
+    overruled_before: int = 0
+    """The offset before which a test that pytest shows as failed may have passed since."""
     status: MatchedLine | None = None
     """An exit status that was not 0."""
     status_kind: StatusKind = "success"
     failure: MatchedLine | None = None
     """The best sign that the job failed: its status, or else the CI service's word."""
+
+    @property
+    def pytests_failure(self) -> MatchedLine | None:
+        """The line of a summary that names a failed test, or else one of its report."""
+        for rule in (*FAILED_TESTS, WORKERS_DISAGREE):
+            if rule in self.matches:
+                return self.matches[rule]
+        return self.listed_failure
 
     def copy(self) -> Signs:
         """Return a copy that later lines leave alone."""
@@ -87,6 +103,13 @@ class SignKeeper:
             self.signs = before.copy()
             self._forget_attempts(attempts, before)
         self.signs.banners = {**before.banners, verdict: banner}
+
+    def begin_report(self, attempts: int) -> None:
+        """Drop what was said of a run's attempts, since the report that follows judges them all."""
+        before = self._before_run or self._before_last(attempts)
+        self.signs.crash = before.crash
+        self.signs.reported_failure = before.reported_failure
+        self.signs.reported_error = before.reported_error
 
     def _before_last(self, attempts: int) -> Signs:
         """Return the signs as they were before so many of the latest starts of pytest."""

@@ -19,6 +19,7 @@ from ..model.verdicts import GREEN, Verdict, worst_first
 from . import log_rules
 from .log_commands import HunkEraser
 from .log_course import LogState
+from .log_report import ParagraphFinder
 from .log_rules import Rule
 from .log_signs import Signs
 from .log_text import Chunk, LogReader, MatchedLine
@@ -31,6 +32,10 @@ _FAILED_AFTER_GREEN_RUN = (
 )
 _CRASHED_AFTER_GREEN_RUN = (
     "Every test passed. `pytest -p teardown_sentinel` will say who is to blame."
+)
+_WORKERS_DISAGREE = (
+    "xdist's workers collected different tests, so none ran. Look for parameters that differ "
+    "between processes, such as a set's order, the time or a random id."
 )
 _OUR_OWN_VERDICT = "That is teardown-sentinel's own verdict. The job's report.html has the details."
 _BUILDKITE_CANCELLED = "Buildkite's log does not say whether a person or a time limit ended a job."
@@ -60,6 +65,7 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     course = LogState()
     reader = LogReader(stream)
     eraser = HunkEraser()
+    paragraphs = ParagraphFinder()
     offset = 0
     last_line = ""
     for data in reader.chunks():
@@ -68,6 +74,7 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
         whole = Chunk(data, offset)
         chunk = Chunk(eraser.erase(whole), offset, last_line)
         matches = _our_matches(chunk) + _last_matches(whole, own_rules)
+        matches += [(log_rules.PARAGRAPH, paragraph) for paragraph in paragraphs.find(chunk)]
         for rule, match in sorted(matches, key=lambda match: match[1].offset):
             line = match._replace(commands=course.commands)
             if rule in own_rules:
@@ -81,6 +88,8 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     if offset == 0:
         return Explanation("unknown", notes=[*notes, "The log is empty."])
 
+    for paragraph in paragraphs.finish():
+        course.see(log_rules.PARAGRAPH, paragraph._replace(commands=course.commands), "")
     course.finish()
     verdict, deciding = _first_match(own_rules, own_matches) or _decide(course)
     notes += _notes(verdict, deciding, course)
@@ -106,6 +115,10 @@ def _notes(verdict: str, deciding: MatchedLine | None, course: LogState) -> Iter
         yield "pytest has no summary, so more may have gone wrong."
     if deciding is None:
         return
+    if log_rules.WORKERS_DISAGREE in course.signs.matches:
+        yield _WORKERS_DISAGREE
+    if verdict == "test-failure":
+        yield from _other_faults(course.signs)
     if deciding in course.signs.banners.values():
         yield _OUR_OWN_VERDICT
     elif deciding is course.signs.bad_exit:
@@ -114,6 +127,19 @@ def _notes(verdict: str, deciding: MatchedLine | None, course: LogState) -> Iter
         yield _FAILED_AFTER_GREEN_RUN
     if verdict == "interrupted" and course.is_buildkite:
         yield _BUILDKITE_CANCELLED
+
+
+def _other_faults(signs: Signs) -> Iterator[str]:
+    """Yield a note on what went wrong beside a failed test, and would outlast its fix."""
+    if error := signs.reported_error:
+        if error.captures == ["crash"]:
+            yield f"A process also crashed: {error.text}"
+        else:
+            yield f"teardown-sentinel also reported an error ({error.captures[0]}): {error.text}"
+    elif signs.crash:
+        yield f"A process also crashed: {signs.crash.text}"
+    elif signs.status and signs.status_kind in ("killed", "timeout"):
+        yield f"A process was also killed or timed out: {signs.status.text}"
 
 
 # Deciding
@@ -188,12 +214,11 @@ def _green(ours: _Decision | None) -> _Decision:
 
 
 def _failed_test(signs: Signs) -> _Decision | None:
-    """Return the line of a summary that names a failed test, or else one of its report."""
-    if named := _first_match(log_rules.FAILED_TESTS, signs.matches):
-        return named
-    if signs.listed_failure:
-        return _Decision("test-failure", signs.listed_failure)
-    return None
+    """Return a line that shows a failed test, and none that our retries may have cleared."""
+    line = signs.pytests_failure
+    if line is None or line.offset < signs.overruled_before:
+        line = signs.reported_failure
+    return _Decision("test-failure", line) if line else None
 
 
 def _failed_after(earlier: MatchedLine | None, signs: Signs) -> bool:

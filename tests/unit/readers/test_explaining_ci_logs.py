@@ -152,3 +152,9 @@ def test_a_bad_rule_is_refused_with_its_line(tmp_path):
 def test_public_samples(name, verdict):
     with open(SAMPLES / f"ci/pytorch-{name}.log", "rb") as stream:
         assert explain(stream).verdict == verdict
+
+
+@pytest.mark.parametrize(("count", "is_cut"), [(5, False), (6, True)])
+def test_a_list_of_commands_that_is_cut_says_so(tmp_path, count, is_cut):
+    (tmp_path / "log").write_text(github_log(*["+ make"] * count, FAILED), encoding="utf-8")
+    assert ("and earlier commands" in run_command(tmp_path, "explain", "log").out) is is_cut
