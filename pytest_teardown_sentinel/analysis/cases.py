@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from ..journal.facts import Facts
 from ..journal.process_facts import ExecutionFacts, ProcessFacts
-from ..model.report import Case, Execution
+from ..model.report import Case, Execution, Unfinished
 from ..model.text import first_line
 from .progress import is_remote, unfinished_test
 
@@ -56,8 +56,18 @@ def collect_cases(facts: Facts, deaths: Mapping[str, str]) -> list[Case]:
             case = Case(nodeid, "failed", attempts=[failure])
         else:
             case = Case(nodeid, "not_run")
+        if case.outcome == "not_run" and nodeid in eventful:
+            case.unfinished = _why_unfinished(eventful[nodeid], facts)
         cases.append(case)
     return cases
+
+
+def _why_unfinished(executions: _Executions, facts: Facts) -> Unfinished:
+    """Say why a test that began came to no result."""
+    was_the_last = any(execution is process.executions[-1] for execution, process in executions)
+    if facts.deadline and was_the_last:
+        return "deadline"
+    return "other"
 
 
 def _executions_of(nodeids: set[str], facts: Facts) -> dict[str, _Executions]:

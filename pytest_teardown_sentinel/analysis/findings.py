@@ -7,7 +7,6 @@ test in which it struck. If that test then passed in another worker, the death i
 from __future__ import annotations
 
 from ..identity.fault import merge_alike
-from ..journal.events import Hang
 from ..journal.facts import Facts
 from ..model.report import Case, Execution, Finding
 from ..model.sources import Sources
@@ -18,15 +17,13 @@ from .errors import error_findings, probe_error_finding
 from .exits.deaths import death_finding
 from .exits.killed import self_interrupt_finding
 from .exits.last_moment import LastMoment
+from .exits.stuck import had_only_just_begun
 from .exits.timeouts import deadline_finding, survived_timeout_findings
 from .gates import gate_findings
 from .joins.remnants import remnant_findings
 from .leak_findings import leak_groups
 from .progress import was_interrupted
 from .state_leaks import blame_state_for_death, state_findings
-
-#: A test that had run for fewer seconds than this when the deadline came was merely unlucky.
-_LONG_ENOUGH_TO_HANG = 5
 
 
 def findings_and_tests(facts: Facts, sources: Sources) -> tuple[list[Finding], list[Case]]:
@@ -61,18 +58,10 @@ def _deaths(facts: Facts, sources: Sources) -> dict[str, Finding]:
         death = death_finding(LastMoment(facts, process, sources))
         if death is None:
             continue
-        blame_state_for_death(death, process, sources)
-        if facts.deadline and _had_only_just_begun(process.hang):
-            death.severity = "note"
+        if not had_only_just_begun(facts, process):
+            blame_state_for_death(death, process, sources)
         deaths[process.name] = death
     return deaths
-
-
-def _had_only_just_begun(hang: Hang | None) -> bool:
-    """Return True if a request to stop came upon a test that had not been running for long."""
-    if hang is None or hang.ended or not hang.mid_run:
-        return False
-    return hang.seconds < _LONG_ENOUGH_TO_HANG
 
 
 def _tests(facts: Facts, deaths: list[Finding]) -> list[Case]:
@@ -102,6 +91,7 @@ def _fail_hung_test(death: Finding, facts: Facts, tests: list[Case]) -> None:
             continue
         if test.outcome == "not_run" or (test.outcome == "passed" and we_ended_it):
             test.outcome = "failed"
+            test.unfinished = None
             test.attempts = [
                 Execution("failed", process=death.process, phase=death.phase, message=death.summary)
             ]

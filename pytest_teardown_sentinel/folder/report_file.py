@@ -49,7 +49,7 @@ def pieces(report: Report) -> Iterator[str]:
 
 def _test_line(test: Case) -> str:
     """Return one test as JSON. Most only passed, and those are built by hand, which is faster."""
-    if test.attempts:
+    if test.attempts or test.unfinished:
         return json.dumps(test, default=fields_of)
     line = f'{{"nodeid": {_quote(test.nodeid)}, "outcome": "{test.outcome}"'
     line += f', "duration": {test.duration:.6f}'

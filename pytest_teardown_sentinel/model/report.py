@@ -29,6 +29,8 @@ Basis = Literal["observed", "suspected", "bisected"]
 RetryResult = Literal["reproduced", "not-reproduced", "not-exercised"]
 #: Of a test, over all of its executions.
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run", "quarantined"]
+#: Why a test that began has no result: --sentinel-deadline came, or anything else, such as Ctrl-C.
+Unfinished = Literal["deadline", "other"]
 #: Where a thread was, in Python or in native code, or where it was started.
 StackKind = Literal["python", "native", "creation"]
 #: The package `verdict` explains each.
@@ -227,6 +229,8 @@ class Case(Struct):
     """Its executions. Empty for a test that never ran, or only passed."""
     classname: str | None = None
     """Set for a test that was read from JUnit, whose id is this, "::" and its name."""
+    unfinished: Unfinished | None = None
+    """Set for a test that is "not_run" although it had begun."""
 
     @property
     def failures(self) -> list[Execution]:
@@ -504,6 +508,12 @@ class Report(Struct, kw_only=True):
     def was_retried(self) -> bool:
         """Whether it has more than one attempt."""
         return len(self.attempts) > 1
+
+    def count_unfinished(self) -> int:
+        """Count those of the "not_run" tests that had begun."""
+        if not self.counts.not_run:  # which spares most runs a pass over all tests
+            return 0
+        return sum(test.unfinished is not None for test in self.tests)
 
     def attempt_of(self, item: Finding | Debt | Execution) -> Attempt:
         """Return the attempt that something belongs to, or an empty one if the report lacks it."""

@@ -203,7 +203,7 @@ def _skip(test: Case) -> Skipped:
         skip = Skipped(_legal(f"quarantined: {failure.message}"), type_="quarantined")
         skip.text = _traceback(failure)
         return skip
-    message = "the run ended before this test"
+    message = words.why_no_result(test)
     if test.attempts:
         message = _legal(test.attempts[-1].message)
     if test.outcome == "not_run":

@@ -16,6 +16,7 @@ from ..model.report import (
     MarkerAdvice,
     Outcome,
     Report,
+    Unfinished,
 )
 from ..model.structs import Struct, replace
 from . import words
@@ -23,7 +24,13 @@ from . import words
 #: The outcomes that need attention, in the order in which they are shown.
 _NOTEWORTHY_OUTCOMES: tuple[Outcome, ...] = ("failed", "flaky", "quarantined", "not_run")
 #: Quarantined tests get no list of their own, since the quarantine's section names their entries.
-_LIST_TITLES: dict[Outcome, str] = {"failed": "Failed", "flaky": "Flaky", "not_run": "Never ran"}
+_LIST_TITLES: dict[tuple[Outcome, Unfinished | None], str] = {
+    ("failed", None): "Failed",
+    ("flaky", None): "Flaky",
+    ("not_run", "deadline"): "Running when the time limit came",
+    ("not_run", "other"): "Started, but not finished",
+    ("not_run", None): "Never ran",
+}
 
 
 class PrecedentSection(Struct):
@@ -70,8 +77,9 @@ class AttentionSection(Struct):
     def by_outcome(self) -> list[OutcomeList]:
         """Return the tests as one list for each outcome, for a format that has no tables."""
         lists = []
-        for outcome, title in _LIST_TITLES.items():
-            tests = [test for test in self.tests if test.outcome == outcome]
+        for (outcome, unfinished), title in _LIST_TITLES.items():
+            with_outcome = [test for test in self.tests if test.outcome == outcome]
+            tests = [test for test in with_outcome if test.unfinished == unfinished]
             if tests:
                 lists.append(OutcomeList(outcome, title, tests))
         return lists
@@ -185,4 +193,9 @@ def _with_diagnoses(report: Report) -> list[Finding]:
 
 def _needing_attention(report: Report) -> list[Case]:
     tests = [test for test in report.tests if test.outcome in _NOTEWORTHY_OUTCOMES]
-    return sorted(tests, key=lambda test: _NOTEWORTHY_OUTCOMES.index(test.outcome))
+
+    def rank(test: Case) -> tuple[int, bool]:
+        """Order by outcome, with an unfinished test before the thousands that may never begin."""
+        return _NOTEWORTHY_OUTCOMES.index(test.outcome), test.unfinished is None
+
+    return sorted(tests, key=rank)

@@ -89,6 +89,7 @@ def tally(report: Report) -> str:
 def _outcome_counts(report: Report) -> str:
     counts = report.counts
     xfailed = _count_xfailed(report)
+    unfinished = report.count_unfinished()
     numbers = {
         "failed": counts.failed,
         "quarantined": counts.quarantined,
@@ -96,7 +97,8 @@ def _outcome_counts(report: Report) -> str:
         "passed": counts.passed,
         "skipped": counts.skipped - xfailed,
         "xfailed": xfailed,
-        "not run": counts.not_run,
+        "unfinished": unfinished,
+        "not run": counts.not_run - unfinished,
     }
     phrases = [f"{number} {outcome}" for outcome, number in numbers.items() if number]
     return ", ".join(phrases) or "no tests"
@@ -124,12 +126,23 @@ def order_dependent_tests(report: Report) -> set[str]:
 
 
 def final_result(test: Case, order_dependent: Collection[str]) -> str:
-    """Say what a test is in the end: failed, flaky, order-dependent, quarantined or never ran."""
+    """Say what a test is in the end: its outcome, order-dependent, unfinished or never ran."""
+    if test.unfinished:
+        return "unfinished"
     if test.outcome == "not_run":
         return "never ran"
     if test.outcome != "quarantined" and without_group(test.nodeid) in order_dependent:
         return "order-dependent"
     return test.outcome
+
+
+def why_no_result(test: Case) -> str:
+    """Say why a test is "not_run", as a clause."""
+    if test.unfinished == "deadline":
+        return "it was running when the run's time limit, --sentinel-deadline, came"
+    if test.unfinished:
+        return "it started, but no result was recorded"
+    return "the run ended before this test"
 
 
 def reasons_for_no_diagnosis(report: Report) -> dict[str, str]:

@@ -43,8 +43,14 @@ def clear(debt: Debt, attempt: int, reason: str) -> None:
 
 
 def never_ran_text(report: Report) -> str:
-    """Say how many tests have not run."""
-    return f"{count_of(report.counts.not_run, 'test')} never ran in any attempt."
+    """Say how many tests have not run, and how many have begun without coming to a result."""
+    unfinished = report.count_unfinished()
+    sentences = []
+    if unfinished:
+        sentences.append(f"{count_of(unfinished, 'test')} started, but did not finish.")
+    if never_begun := report.counts.not_run - unfinished:
+        sentences.append(f"{count_of(never_begun, 'test')} never ran in any attempt.")
+    return " ".join(sentences)
 
 
 def _debt_for_test(test: Case) -> Debt | None:

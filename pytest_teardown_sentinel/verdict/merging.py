@@ -65,6 +65,8 @@ def merge_tests(earlier: EarlierAttempts, retried: Sequence[Case], number: int) 
             executions = _executions(known, passed_in)
             executions += [replace(again, attempt=number) for again in _executions(test, number)]
             merged[test.nodeid] = _with_executions(known, test, executions)
+        elif test.unfinished and known.outcome == "not_run":
+            merged[test.nodeid] = test
     return list(merged.values())
 
 

@@ -14,6 +14,9 @@ from ..threads import living_survivors, to_stacks
 from .last_moment import LastMoment
 from .stack_names import without_plumbing
 
+#: A test that had run for fewer seconds than this when the deadline came was merely unlucky.
+_LONG_ENOUGH_TO_HANG = 5
+
 
 class _Awaited(Struct, kw_only=True):
     """What a blocked main thread is waiting for."""
@@ -38,6 +41,8 @@ def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sour
         closing=None,
     )
     last = LastMoment(facts, at_hang, sources)
+    if had_only_just_begun(facts, process):
+        return _note_on_bad_luck(last, hang)
     awaited = _awaited(process, hang)
     location = sources.user_location(_interrupted_frames(process) or last.main_thread.python)
 
@@ -60,6 +65,28 @@ def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sour
             finding.detail = f"{finding.detail}\n{line}".strip()
     if awaited.holder is None:
         blame_what_it_waits_for(finding, last)
+    return finding
+
+
+def had_only_just_begun(facts: Facts, process: ProcessFacts) -> bool:
+    """Return True if the deadline came upon a test that had not been running for long."""
+    hang = process.hang
+    if facts.deadline is None or hang is None:
+        return False
+    if hang.ended or hang.by_plugin or not hang.mid_run:
+        return False
+    return hang.seconds < _LONG_ENOUGH_TO_HANG
+
+
+def _note_on_bad_luck(last: LastMoment, hang: Hang) -> Finding:
+    """Return a note that says where the deadline found a process, and blames nobody."""
+    summary = (
+        f"{last.who} had been {last.where} for {hang.seconds:g} s when --sentinel-deadline came, "
+        "which is too short to tell whether it was stuck"
+    )
+    identity = ["deadline", *last.place()]
+    finding = last.new_finding("timeout", summary, identity=identity, severity="note")
+    finding.stacks = _thread_stacks(last, None) + _task_stacks(last) + child_stacks(last)
     return finding
 
 

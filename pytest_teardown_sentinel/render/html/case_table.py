@@ -147,6 +147,8 @@ class CaseTable:
     def _more(self, test: Case) -> Markup:
         """Return what is known of a test's cause, and a fold with its failures."""
         page = self._page
+        if test.unfinished:
+            return page.facts([("why", f"{words.why_no_result(test).capitalize()}.")])
         if not test.failures:
             return Markup()
         cause, details = self._cause(test)

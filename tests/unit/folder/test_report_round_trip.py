@@ -14,3 +14,9 @@ def test_a_report_is_stored_whole(count):
     report = Report(run_id="", verdict="passed", tests=tests)
     stored = report_file.dumps(report)
     assert report_file.from_data(json.loads(stored)) == report
+
+
+def test_an_unfinished_test_stays_one():
+    tests = [Case("a", "not_run", unfinished="deadline")]
+    stored = report_file.dumps(Report(run_id="", verdict="interrupted", tests=tests))
+    assert report_file.from_data(json.loads(stored)).tests == tests
