@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..journal.facts import Facts
 from ..journal.process_facts import ProcessFacts
-from ..model.kinds import FindingKind
+from ..model.kinds import FindingKind, Phase
 from ..model.layout import MAIN
 from ..model.report import (
     Attempt,
@@ -191,7 +191,7 @@ def _process(last: LastMoment, *, with_tests: bool) -> Process:
         name=process.name,
         exit_code=exit_code_of(process),
         signal=process.exit.signal if process.exit else None,
-        phase=last.phase,
+        phase=_final_phase(last),
         timeline=process.timeline,
         ended=_last_seen(process),
         tests=_tests_run_by(process) if with_tests else [],
@@ -199,14 +199,23 @@ def _process(last: LastMoment, *, with_tests: bool) -> Process:
     )
 
 
+def _final_phase(last: LastMoment) -> Phase:
+    """Return the phase in which a process ended, or in which a request to stop found it stuck."""
+    hang = last.process.hang
+    if hang and not hang.ended:  # the request may have moved it on since
+        return hang.phase
+    return last.phase
+
+
 def _kind_of_death(last: LastMoment) -> FindingKind | None:
     """Return the kind of fault that ended a process, or None if none did."""
     process = last.process
     was_killed = process.exit is not None and process.exit.signal is not None
-    if last.facts.deadline and not process.fault and (was_killed or not process.done):
+    if death := death_finding(last):
+        return death.kind
+    if last.facts.deadline and (was_killed or not process.done):
         return "timeout"
-    death = death_finding(last)
-    return death.kind if death else None
+    return None
 
 
 def _last_seen(process: ProcessFacts) -> float:

@@ -263,7 +263,7 @@ class Process(Struct):
     exit_code: int | None = None
     signal: str | None = None
     phase: Phase = ""
-    """The last that it reached."""
+    """The last that it reached, or the one in which it was found stuck."""
     timeline: list[PhaseStart] = field(default_factory=list)
     ended: float | None = None
     tests: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ from .. import words
 from . import Markup, joined, timeline
 from .run_page import RunPage, pasteable, tone_of
 
-_LEGEND = "▲ a leak began, ✖ the process died. Short phases are drawn wider than they were."
+_LEGEND = "▲ a leak began, ✖ the process died or hung. Short phases are drawn wider than they were."
 _MASKED = "*** stands for a secret. Put it back before you run this."
 
 

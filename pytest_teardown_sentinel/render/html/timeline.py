@@ -6,7 +6,7 @@ import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...model.kinds import EXIT_PHASES, Phase
+from ...model.kinds import EXIT_PHASES, TEST_PHASES, Phase
 from ...model.layout import MAIN
 from ...model.report import Attempt, Finding, Process
 from ...model.structs import Struct
@@ -111,8 +111,9 @@ def _process(
         pins.append(html("pin", tone="iffy", left=left, title=leak.text, sign="▲"))
         moments.append(leak)
 
-    ending = _Moment(boundaries[-1], death or _exit_text(process))
+    ending = _Moment(boundaries[-1], _exit_text(process))
     if death:
+        ending = _Moment(_time_of_death(process), death)
         pins.append(
             html("pin", tone="bad", left=scale.position(ending.time), title=death, sign="✖")
         )
@@ -153,6 +154,17 @@ def _leak_moments(process: Process, findings: Sequence[Finding]) -> list[_Moment
             name = finding.leak.names[0] if finding.leak.names else ""
             moments.append(_Moment(finding.time, f"▲ {name} began, and leaked"))
     return moments
+
+
+def _time_of_death(process: Process) -> float:
+    """Return when a process died, or when it left the phase in which it was found stuck."""
+    boundaries = _phase_boundaries(process)
+    if process.ended_by in ("hang", "timeout"):
+        stuck_in = "tests" if process.phase in TEST_PHASES else process.phase
+        for start, end in zip(process.timeline, boundaries[1:], strict=True):
+            if start.phase == stuck_in:
+                return end
+    return boundaries[-1]
 
 
 def _exit_text(process: Process) -> str:

@@ -6,7 +6,7 @@ from journals import Journal, nodeid
 from pytest_teardown_sentinel.analysis.assemble import analyse
 from pytest_teardown_sentinel.journal import events
 from pytest_teardown_sentinel.model.layout import MAIN
-from pytest_teardown_sentinel.model.report import Case, Report
+from pytest_teardown_sentinel.model.report import Case, PhaseStart, Report
 from pytest_teardown_sentinel.render import sections, words
 from pytest_teardown_sentinel.render.html import report_page
 from pytest_teardown_sentinel.verdict.debts import never_ran_text
@@ -85,3 +85,17 @@ def test_a_retry_that_is_stopped_replaces_no_result(outcome, unfinished):
     earlier = EarlierAttempts(Report(run_id="r", verdict="aborted", tests=[Case("a", outcome)]))
     (test,) = merge_tests(earlier, [Case("a", "not_run", unfinished="deadline")], 2)
     assert (test.outcome, test.unfinished) == (outcome, unfinished)
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize(("seconds", "ending"), [(2, "ran out of time"), (5, "hung")])
+def test_the_timeline_says_where_the_deadline_found_it(seconds, ending, is_killed):
+    assert f"✖ {ending} in call<" in page_of(at_the_deadline(seconds, is_killed=is_killed))
+
+
+def test_the_hang_is_pinned_where_the_tests_end():
+    report = at_the_deadline(5)
+    (process,) = report.attempts[0].processes
+    process.timeline = [PhaseStart("tests", 1.0), PhaseStart("finalize", 7.0)]
+    process.ended = 9.0
+    assert "7.000 s: ✖ hung in call" in page_of(report)
