@@ -41,6 +41,8 @@ DebtState = Literal["open", "cleared", "tolerated", "quarantined"]
 #: Why `run` starts pytest again: for failed tests without the others, for tests that never ran, for
 #: both, for a process's tests in their order, or for the user's whole command.
 AssignmentKind = Literal["retry", "resume", "retry-and-resume", "replay", "rerun"]
+#: The causes in a diagnosis that lie in the order of the tests.
+_ORDER_CAUSES = ("order", "needs-earlier-test")
 #: What the advice "marker" puts on a test, a class or a module.
 MARK = "pytest.mark.threadleak(enabled=False)"
 
@@ -508,6 +510,12 @@ class Report(Struct, kw_only=True):
     def was_retried(self) -> bool:
         """Whether it has more than one attempt."""
         return len(self.attempts) > 1
+
+    def order_dependent_tests(self) -> set[str]:
+        """Return the tests that a replay or a search has shown to depend on those before them."""
+        tests = [finding.victim for finding in self.findings if finding.kind == "order-dependence"]
+        tests += [found.test for found in self.diagnoses if found.cause in _ORDER_CAUSES]
+        return {without_group(test) for test in tests if test}
 
     def count_unfinished(self) -> int:
         """Count those of the "not_run" tests that had begun."""

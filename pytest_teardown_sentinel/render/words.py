@@ -48,7 +48,6 @@ _ASSIGNMENT_LABELS: dict[AssignmentKind, str] = {
     "replay": "replay",
     "rerun": "full rerun",
 }
-_ORDER_CAUSES = ("order", "needs-earlier-test")
 
 
 def some(names: list[str], most: int = 5) -> str:
@@ -116,13 +115,6 @@ def last_failure(test: Case) -> str:
     """Return the message of a test's latest failure, or an empty text if it has none."""
     failures = test.failures
     return failures[-1].message if failures else ""
-
-
-def order_dependent_tests(report: Report) -> set[str]:
-    """Return the tests that a replay or a search has shown to depend on those before them."""
-    tests = [finding.victim for finding in report.findings if finding.kind == "order-dependence"]
-    tests += [diagnosis.test for diagnosis in report.diagnoses if diagnosis.cause in _ORDER_CAUSES]
-    return {without_group(test) for test in tests if test}
 
 
 def final_result(test: Case, order_dependent: Collection[str]) -> str:

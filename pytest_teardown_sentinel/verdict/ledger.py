@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..identity.fault import digest
+from ..model.nodeids import without_group
 from ..model.report import (
     AttemptResult,
     Counts,
@@ -19,6 +20,8 @@ from ..model.structs import replace
 from ..model.verdicts import STOPPED
 from .debts import clear, debts_of, never_ran_text
 from .decision import decide
+
+_ORDER_UNCHECKED = "Order was not checked for"
 
 
 def report_of(result: AttemptResult, policy: str = "auto") -> Report:
@@ -76,6 +79,12 @@ def settle(report: Report, policy: str = "auto", *, managed: bool = False) -> No
             never_ran[-1].reason = never_ran_text(report)
     report.notes = list(dict.fromkeys(_notes(report)))
     decide(report, policy, managed=managed).apply_to(report)
+
+
+def renew_order_notes(report: Report) -> None:
+    """Bring the notes on unchecked order in line with what a search has found. No verdict moves."""
+    other_notes = [note for note in report.notes if not note.startswith(_ORDER_UNCHECKED)]
+    report.notes = [*other_notes, *_order_notes(report)]
 
 
 def forget_green_orders(report: Report) -> None:
@@ -155,16 +164,8 @@ def _notes(report: Report) -> Iterator[str]:
     if report.counts.not_run:
         yield never_ran_text(report)
 
-    # What a rerun plugin cleared within its own attempt is not for us to remark on.
-    waived = [
-        debt
-        for debt in report.debts
-        if debt.replay == "not-checked" and debt.cleared_by != debt.attempt
-    ]
-    for reason in dict.fromkeys(debt.reason for debt in waived):
-        subject = _whose_order([debt for debt in waived if debt.reason == reason])
-        if subject:
-            yield f"Order was not checked for {subject}. {reason}"
+    yield from _order_notes(report)
+    waived = _waived_debts(report)
     for debt in waived:
         if debt.kind == "hidden-gate":
             yield f"It was not checked whether {debt.subject} accepts a whole green run."
@@ -173,6 +174,26 @@ def _notes(report: Report) -> Iterator[str]:
             unchecked = f"whether {debt.subject} breaks a later test by passing"
             yield f"It was not checked {unchecked}. {debt.reason}"
             break
+
+
+def _waived_debts(report: Report) -> list[Debt]:
+    """Return the debts that were cleared without their replay."""
+    # What a rerun plugin cleared within its own attempt is not for us to remark on.
+    return [
+        debt
+        for debt in report.debts
+        if debt.replay == "not-checked" and debt.cleared_by != debt.attempt
+    ]
+
+
+def _order_notes(report: Report) -> Iterator[str]:
+    """Say whose order was left unchecked, apart from those that a search has since answered for."""
+    answered = report.order_dependent_tests()
+    waived = [debt for debt in _waived_debts(report) if without_group(debt.subject) not in answered]
+    for reason in dict.fromkeys(debt.reason for debt in waived):
+        subject = _whose_order([debt for debt in waived if debt.reason == reason])
+        if subject:
+            yield f"{_ORDER_UNCHECKED} {subject}. {reason}"
 
 
 def _whose_order(waived: list[Debt]) -> str | None:

@@ -9,6 +9,7 @@ from ...identity.fault import digest
 from ...model.command import TrialSpec
 from ...model.report import Culprit, Finding, Report
 from ...model.text import count_of
+from ...verdict.ledger import renew_order_notes
 from ..recorded import order_dependences_of
 from ..target import Target
 
@@ -144,4 +145,5 @@ def _order_dependence(report: Report, victim: str) -> Finding:
         victim=victim,
     )
     report.findings.append(finding)
+    renew_order_notes(report)
     return finding

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ...model.nodeids import same_test, without_group
 from ...model.report import Culprit, Diagnosis, Report
 from ...model.structs import replace
+from ...verdict.ledger import renew_order_notes
 from ..budget import OutOfBudget
 from ..recorded import order_dependences_of
 from ..runner import TrialRunner
@@ -102,6 +103,7 @@ def _put_in_report(answer: Diagnosis, report: Report) -> None:
         return
     report.diagnoses = [other for other in report.diagnoses if other.test != answer.test]
     report.diagnoses.append(answer)
+    renew_order_notes(report)
     if answer.cause != "order" or answer.culprit is None:
         return
     for finding in order_dependences_of(answer.test, report):

@@ -47,7 +47,7 @@ class CaseTable:
         self._page = page
         self._html = page.html
         self._labels = words.attempt_labels(report)
-        self._order_dependent = words.order_dependent_tests(report)
+        self._order_dependent = report.order_dependent_tests()
         self._reasons = words.reasons_for_no_diagnosis(report)
         self._diagnoses = {without_group(found.test): found for found in report.diagnoses}
         self._precedents = {found.subject: found.summary for found in report.history}

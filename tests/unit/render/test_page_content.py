@@ -62,7 +62,7 @@ def order_dependence(victim):
 def test_what_a_test_is_in_the_end(outcome, cause, result):
     report = report_with(diagnoses=[Diagnosis("t.py::a", cause)])
     test = Case("t.py::a@group", outcome)
-    assert words.final_result(test, words.order_dependent_tests(report)) == result
+    assert words.final_result(test, report.order_dependent_tests()) == result
 
 
 def test_one_lf_after_two_shards():

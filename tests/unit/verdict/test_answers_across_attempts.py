@@ -2,6 +2,8 @@
 
 from pytest_teardown_sentinel.analysis.commands import add_commands
 from pytest_teardown_sentinel.experiments import investigate
+from pytest_teardown_sentinel.experiments.bisect.answer import _order_dependence
+from pytest_teardown_sentinel.experiments.diagnose.session import _put_in_report
 from pytest_teardown_sentinel.model.attempt import AttemptInfo
 from pytest_teardown_sentinel.model.report import (
     Attempt,
@@ -77,3 +79,39 @@ def test_a_jobs_bisect_command_names_the_last_attempt():
         )
         add_commands(report, info)
     assert report.findings[0].command == "teardown-sentinel bisect out/runs/last"
+
+
+def run_cleared_by_lf(*tests):
+    """Return a run in which these tests failed after another, and then passed without it."""
+    process = Process("main", tests=["t.py::polluter", *tests])
+    failures = [Case(test, "failed", attempts=[Execution("failed")]) for test in tests]
+    first = AttemptResult(
+        attempt=Attempt("incomplete", processes=[process], status=1),
+        tests=[Case("t.py::polluter", "passed"), *failures],
+    )
+    retry = AttemptResult(
+        attempt=Attempt("incomplete", processes=[Process("main", tests=list(tests))], status=0),
+        tests=[Case(test, "passed") for test in tests],
+    )
+    return combine(report_of(first), report_of(retry))
+
+
+def unchecked(report):
+    return [note.partition(". ")[0] for note in report.notes]
+
+
+def test_a_diagnosis_of_order_ends_the_note_that_order_was_not_checked():
+    report = run_cleared_by_lf(VICTIM, "t.py::other")
+    _put_in_report(Diagnosis(VICTIM, "unknown"), report)
+    assert unchecked(report) == [f"Order was not checked for {VICTIM} and 1 more"]
+    _put_in_report(Diagnosis(VICTIM, "order", culprit="t.py::polluter"), report)
+    assert unchecked(report) == ["Order was not checked for t.py::other"]
+    settle(report)
+    assert unchecked(report) == ["Order was not checked for t.py::other"]
+
+
+def test_a_bisection_ends_that_note_too():
+    report = run_cleared_by_lf(VICTIM)
+    assert unchecked(report) == [f"Order was not checked for {VICTIM}"]
+    _order_dependence(report, VICTIM)
+    assert report.notes == []
