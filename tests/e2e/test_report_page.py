@@ -202,3 +202,23 @@ def test_without_scripts_every_failure_is_named(page_of_many, browser):
         assert len(shown_names(page)) == 200
         assert len(page.inner_text(".rest").splitlines()) == 1800
         assert page.locator("input:visible, button:visible").count() == 0
+
+
+def test_the_filter_points_to_matches_in_other_invocations(tmp_path, visit):
+    def invocation(*names):
+        tests = [Case(name, "failed", attempts=[Execution("failed")]) for name in names]
+        return "", Report(run_id="r", verdict="test-failure", tests=tests)
+
+    path = tmp_path / "report.html"
+    invocations = [invocation("t.py::a"), invocation("t.py::b", "t.py::c"), invocation("t.py::d")]
+    path.write_text(report_page.render_all(invocations), "utf-8")
+    page = visit(path)
+    first, second, _ = page.locator(".cases").all()
+
+    first.locator("input").fill("t.py::c")
+    assert first.get_by_role("link").all_inner_texts() == ["1 match in invocation 2 (test-failure)"]
+    first.get_by_role("link").click()
+    assert shown_names(second) == ["t.py::c"]
+    assert page.url.endswith("#" + second.get_attribute("id"))
+    first.locator("input").fill("")
+    assert first.get_by_role("link").count() == 0

@@ -81,6 +81,8 @@ class CaseTable:
             parts.append(html("aside", text=self._page.prose(_NONE_DIAGNOSED)))
         table = html(
             "cases",
+            id=f"{self._page.id}-cases",
+            invocation=f"invocation {self._page.number} ({self._page.report.verdict})",
             options=joined(options),
             rows=joined(rows[:_FIRST_ROWS]),
             without_scripts=self._plain_list(tests[_FIRST_ROWS:], results[_FIRST_ROWS:]),

@@ -22,6 +22,8 @@ function spellings(name) {
 
 class CaseTable {
   constructor(element) {
+    this.element = element;
+    this.elsewhere = element.querySelector(".elsewhere");
     this.input = element.querySelector("input");
     this.select = element.querySelector("select");
     this.status = element.querySelector("[role=status]");
@@ -45,14 +47,15 @@ class CaseTable {
     this.sayHowMany();
   }
 
-  // Show the tests that match. One whose whole name was given comes before those that contain it.
-  filter() {
+  // Return the numbers of the tests that match a name, and a result unless that is empty. One whose
+  // whole name was given comes before those that contain it.
+  find(name, result) {
     this.spellings ??= this.data.names.map(spellings);
-    const wanted = comparable(this.input.value);
+    const wanted = comparable(name);
     const whole = [];
     const partial = [];
     for (const [number, forms] of this.spellings.entries()) {
-      if (this.select.value && this.select.value !== this.data.results[number]) {
+      if (result && result !== this.data.results[number]) {
         continue;
       }
       const isCut = CUT_ENDING.test(forms[0]);
@@ -62,14 +65,48 @@ class CaseTable {
         partial.push(number);
       }
     }
-    this.matches = [...whole, ...partial];
+    return [...whole, ...partial];
+  }
+
+  // Show the tests that match.
+  filter() {
+    this.matches = this.find(this.input.value, this.select.value);
     this.body.replaceChildren();
     this.showMore();
+    this.pointToOtherTables();
     // The filter sticks to the top of the window, so the first match may be above it.
-    const table = this.body.closest(".cases");
-    if (table.getBoundingClientRect().top < 0) {
-      table.scrollIntoView();
+    if (this.element.getBoundingClientRect().top < 0) {
+      this.element.scrollIntoView();
     }
+  }
+
+  // Link to the table of each other invocation in which the name is found.
+  pointToOtherTables() {
+    this.elsewhere.replaceChildren();
+    const name = this.input.value;
+    if (!comparable(name)) {
+      return;
+    }
+    for (const other of tables.filter((table) => table !== this)) {
+      const count = other.find(name, "").length;
+      if (count > 0) {
+        this.elsewhere.append(other.linkToMatches(name, count));
+      }
+    }
+  }
+
+  // Return a link that leads to this table, and filters it by a name.
+  linkToMatches(name, count) {
+    const link = document.createElement("a");
+    const matches = `${count.toLocaleString("en")} ${count === 1 ? "match" : "matches"}`;
+    link.textContent = `${matches} in ${this.element.dataset.invocation}`;
+    link.href = `#${this.element.id}`;
+    link.addEventListener("click", () => {
+      this.input.value = name;
+      this.select.value = "";
+      this.filter();
+    });
+    return link;
   }
 
   showMore() {
@@ -108,6 +145,4 @@ class CaseTable {
   }
 }
 
-for (const element of document.querySelectorAll(".cases")) {
-  new CaseTable(element);
-}
+const tables = [...document.querySelectorAll(".cases")].map((element) => new CaseTable(element));

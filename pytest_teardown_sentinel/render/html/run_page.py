@@ -64,6 +64,8 @@ class RunPage:
     def __init__(self, html: Fragments, report: Report, number: int) -> None:
         self.html = html
         self.report = report
+        #: Its place among the job's runs on the page, from 1.
+        self.number = number
         #: Sets its elements' ids apart from those of the job's other runs.
         self.id = f"run-{number}"
 
