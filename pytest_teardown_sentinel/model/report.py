@@ -245,6 +245,11 @@ class Case(Struct):
         return next(iter(self.failures), None)
 
     @property
+    def is_xfailed(self) -> bool:
+        """Whether it counts as skipped because it failed as expected."""
+        return self.outcome == "skipped" and bool(self.attempts) and self.attempts[-1].xfail
+
+    @property
     def has_failed(self) -> bool:
         """Whether it failed, even if a retry or a quarantine entry has since excused that."""
         return self.outcome in ("failed", "flaky", "quarantined")

@@ -107,8 +107,7 @@ def _count_xfailed(report: Report) -> int:
     """Count the expected failures, which the report counts as skipped and pytest does not."""
     if not report.counts.skipped:  # which spares most runs a pass over all tests
         return 0
-    skipped = [test for test in report.tests if test.outcome == "skipped" and test.attempts]
-    return sum(test.attempts[-1].xfail for test in skipped)
+    return sum(test.is_xfailed for test in report.tests)
 
 
 def last_failure(test: Case) -> str:

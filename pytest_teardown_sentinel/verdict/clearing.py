@@ -73,7 +73,7 @@ def _weigh_failed_test(
     elif retry.passed(nodeid):
         if retry.kept_order(debt) or earlier.has_passed_after_the_same(debt):
             debt.replay = "passed"
-            clear(debt, number, "It passed after the tests that ran before it.")
+            clear(debt, number, _why_its_pass_counts(debt, retry))
         elif debt.replay is None:
             debt.replay = "pending"
             debt.reason = "It passed alone, and has not been replayed."
@@ -82,6 +82,20 @@ def _weigh_failed_test(
         debt.reason = "It passed alone, and then failed again."
     elif outcome == "skipped":
         debt.reason = "It skipped in the retry, and a skip clears nothing."
+        if nodeid in retry.xfailed:
+            debt.reason = "It xfailed in the retry, and an expected failure clears nothing."
+
+
+def _why_its_pass_counts(debt: Debt, retry: RetryEvidence) -> str:
+    """Say why a test that has passed in a retry needs no replay."""
+    if not retry.kept_order(debt):
+        return "It passed, and in an earlier attempt it had passed after the same tests."
+    if any(process.tests[:1] == [debt.subject] for process in retry.attempt.processes):
+        return "It passed, and it is the first test to run, so there is no order to check."
+    assignment = retry.attempt.assignment
+    if retry.attempt.whole or (assignment and assignment.kind == "replay"):
+        return "It passed after the tests that ran before it."
+    return "It passed, and the tests that come before it were retried with it."
 
 
 def _weigh_failed_collection(debt: Debt, retry: RetryEvidence, number: int) -> None:

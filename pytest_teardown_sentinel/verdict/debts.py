@@ -68,7 +68,8 @@ def _debt_for_test(test: Case) -> Debt | None:
         debt.state = "quarantined"
     elif test.outcome == "skipped":
         debt.state = "tolerated"
-        debt.reason = "It skipped on a rerun, which pytest accepts."
+        result = "xfailed" if test.is_xfailed else "skipped"
+        debt.reason = f"It {result} on a rerun, which pytest accepts."
     return debt
 
 

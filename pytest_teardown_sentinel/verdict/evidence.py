@@ -56,6 +56,11 @@ class RetryEvidence:
         """Return True if a test passed in this retry, if need be on a plugin's rerun."""
         return self.outcomes.get(nodeid) in ("passed", "flaky")
 
+    @cached_property
+    def xfailed(self) -> set[str]:
+        """The tests that failed as expected in this retry. Their outcome is "skipped"."""
+        return {test.nodeid for test in self.report.tests if test.is_xfailed}
+
     def can_speak_for(self, debt: Debt) -> bool:
         """Return False if the retry had other files, options or workers than the debt's attempt."""
         original = self._earlier.report.attempt_of(debt)

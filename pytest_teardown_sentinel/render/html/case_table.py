@@ -220,7 +220,11 @@ class CaseTable:
 
 
 def _outcome_word(execution: Execution) -> str:
-    return "quarantined" if execution.quarantined else execution.outcome
+    if execution.quarantined:
+        return "quarantined"
+    if execution.xfail:
+        return "xfailed"
+    return execution.outcome
 
 
 def _script_data(

@@ -23,6 +23,7 @@ _TONES = {
     "no-tests": "iffy",
     "note": "quiet",
     "skipped": "quiet",
+    "xfailed": "quiet",
     "not_run": "quiet",
 }
 #: Each tone has a sign, so that nothing is told by colour alone.

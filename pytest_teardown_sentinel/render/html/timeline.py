@@ -169,7 +169,7 @@ def _time_of_death(process: Process) -> float:
 
 def _exit_text(process: Process) -> str:
     if process.exit_code is None:
-        return "exit not seen"
+        return "no exit status was recorded"
     return f"exited {process.exit_code}"
 
 
@@ -185,6 +185,8 @@ def _death_text(process: Process, attempt: Attempt) -> str | None:
         cause = "ended along with the hung main process,"
     elif process.signal:
         cause = process.signal
+    elif process.ended_by and process.exit_code is None:
+        cause = "ended without a recorded exit status, last seen"
     elif process.ended_by:
         cause = _exit_text(process)
     else:

@@ -156,3 +156,16 @@ def test_a_command_with_control_characters_means_the_same():
     command = pasteable(f"printf %s '{name}'")
     assert command.replace("\t", "").replace("\n", "").isprintable()
     assert subprocess.check_output(["sh", "-c", command.encode()]) == name.encode()
+
+
+@pytest.mark.parametrize(("xfail", "word"), [(True, "xfailed"), (False, "skipped")])
+def test_an_xfail_is_not_called_skipped(xfail, word):
+    test = failed("t.py::a")
+    test.attempts.append(Execution("skipped", attempt=2, xfail=xfail))
+    assert f"2.: ○ {word}" in text_of(report_with(tests=[test]))
+
+
+def test_a_process_whose_end_nobody_saw():
+    process = Process("main", phase="call", ended_by="killed")
+    text = text_of(report_with(attempts=[Attempt("aborted", processes=[process])]))
+    assert "ended without a recorded exit status, last seen in call" in text

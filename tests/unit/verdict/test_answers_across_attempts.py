@@ -115,3 +115,26 @@ def test_a_bisection_ends_that_note_too():
     assert unchecked(report) == [f"Order was not checked for {VICTIM}"]
     _order_dependence(report, VICTIM)
     assert report.notes == []
+
+
+def retry_of(*tests, whole=False):
+    process = Process("main", tests=[test.nodeid for test in tests])
+    attempt = Attempt("incomplete", processes=[process], status=0, whole=whole)
+    return report_of(AttemptResult(attempt=attempt, tests=list(tests)))
+
+
+def test_why_a_pass_needs_no_replay():
+    names = ["t.py::first", "t.py::second"]
+    failed = retry_of(*[Case(name, "failed", attempts=[Execution("failed")]) for name in names])
+    passes = [Case(name, "passed") for name in names]
+    first, second = combine(failed, retry_of(*passes)).debts
+    assert "it is the first test to run" in first.reason
+    assert "the tests that come before it were retried with it" in second.reason
+    _, second = combine(failed, retry_of(*passes, whole=True)).debts
+    assert second.reason == "It passed after the tests that ran before it."
+
+
+def test_an_xfail_in_a_retry_is_called_one():
+    xfailed = Case(VICTIM, "skipped", attempts=[Execution("skipped", xfail=True)])
+    (debt,) = combine(failed_run(), retry_of(xfailed)).open_debts
+    assert debt.reason.startswith("It xfailed in the retry")
