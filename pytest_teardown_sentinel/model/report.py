@@ -29,6 +29,8 @@ Basis = Literal["observed", "suspected", "bisected"]
 RetryResult = Literal["reproduced", "not-reproduced", "not-exercised"]
 #: Of a test, over all of its executions.
 Outcome = Literal["passed", "failed", "flaky", "skipped", "not_run", "quarantined"]
+#: Why a test that began has no result: --sentinel-deadline came, or anything else, such as Ctrl-C.
+Unfinished = Literal["deadline", "other"]
 #: Where a thread was, in Python or in native code, or where it was started.
 StackKind = Literal["python", "native", "creation"]
 #: The package `verdict` explains each.
@@ -39,6 +41,8 @@ DebtState = Literal["open", "cleared", "tolerated", "quarantined"]
 #: Why `run` starts pytest again: for failed tests without the others, for tests that never ran, for
 #: both, for a process's tests in their order, or for the user's whole command.
 AssignmentKind = Literal["retry", "resume", "retry-and-resume", "replay", "rerun"]
+#: The causes in a diagnosis that lie in the order of the tests.
+_ORDER_CAUSES = ("order", "needs-earlier-test")
 #: What the advice "marker" puts on a test, a class or a module.
 MARK = "pytest.mark.threadleak(enabled=False)"
 
@@ -227,6 +231,8 @@ class Case(Struct):
     """Its executions. Empty for a test that never ran, or only passed."""
     classname: str | None = None
     """Set for a test that was read from JUnit, whose id is this, "::" and its name."""
+    unfinished: Unfinished | None = None
+    """Set for a test that is "not_run" although it had begun."""
 
     @property
     def failures(self) -> list[Execution]:
@@ -237,6 +243,11 @@ class Case(Struct):
     def first_failure(self) -> Execution | None:
         """The first execution that failed, if any did."""
         return next(iter(self.failures), None)
+
+    @property
+    def is_xfailed(self) -> bool:
+        """Whether it counts as skipped because it failed as expected."""
+        return self.outcome == "skipped" and bool(self.attempts) and self.attempts[-1].xfail
 
     @property
     def has_failed(self) -> bool:
@@ -259,7 +270,7 @@ class Process(Struct):
     exit_code: int | None = None
     signal: str | None = None
     phase: Phase = ""
-    """The last that it reached."""
+    """The last that it reached, or the one in which it was found stuck."""
     timeline: list[PhaseStart] = field(default_factory=list)
     ended: float | None = None
     tests: list[str] = field(default_factory=list)
@@ -504,6 +515,18 @@ class Report(Struct, kw_only=True):
     def was_retried(self) -> bool:
         """Whether it has more than one attempt."""
         return len(self.attempts) > 1
+
+    def order_dependent_tests(self) -> set[str]:
+        """Return the tests that a replay or a search has shown to depend on those before them."""
+        tests = [finding.victim for finding in self.findings if finding.kind == "order-dependence"]
+        tests += [found.test for found in self.diagnoses if found.cause in _ORDER_CAUSES]
+        return {without_group(test) for test in tests if test}
+
+    def count_unfinished(self) -> int:
+        """Count those of the "not_run" tests that had begun."""
+        if not self.counts.not_run:  # which spares most runs a pass over all tests
+            return 0
+        return sum(test.unfinished is not None for test in self.tests)
 
     def attempt_of(self, item: Finding | Debt | Execution) -> Attempt:
         """Return the attempt that something belongs to, or an empty one if the report lacks it."""

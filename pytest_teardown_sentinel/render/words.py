@@ -48,7 +48,6 @@ _ASSIGNMENT_LABELS: dict[AssignmentKind, str] = {
     "replay": "replay",
     "rerun": "full rerun",
 }
-_ORDER_CAUSES = ("order", "needs-earlier-test")
 
 
 def some(names: list[str], most: int = 5) -> str:
@@ -89,6 +88,7 @@ def tally(report: Report) -> str:
 def _outcome_counts(report: Report) -> str:
     counts = report.counts
     xfailed = _count_xfailed(report)
+    unfinished = report.count_unfinished()
     numbers = {
         "failed": counts.failed,
         "quarantined": counts.quarantined,
@@ -96,7 +96,8 @@ def _outcome_counts(report: Report) -> str:
         "passed": counts.passed,
         "skipped": counts.skipped - xfailed,
         "xfailed": xfailed,
-        "not run": counts.not_run,
+        "unfinished": unfinished,
+        "not run": counts.not_run - unfinished,
     }
     phrases = [f"{number} {outcome}" for outcome, number in numbers.items() if number]
     return ", ".join(phrases) or "no tests"
@@ -106,8 +107,7 @@ def _count_xfailed(report: Report) -> int:
     """Count the expected failures, which the report counts as skipped and pytest does not."""
     if not report.counts.skipped:  # which spares most runs a pass over all tests
         return 0
-    skipped = [test for test in report.tests if test.outcome == "skipped" and test.attempts]
-    return sum(test.attempts[-1].xfail for test in skipped)
+    return sum(test.is_xfailed for test in report.tests)
 
 
 def last_failure(test: Case) -> str:
@@ -116,20 +116,24 @@ def last_failure(test: Case) -> str:
     return failures[-1].message if failures else ""
 
 
-def order_dependent_tests(report: Report) -> set[str]:
-    """Return the tests that a replay or a search has shown to depend on those before them."""
-    tests = [finding.victim for finding in report.findings if finding.kind == "order-dependence"]
-    tests += [diagnosis.test for diagnosis in report.diagnoses if diagnosis.cause in _ORDER_CAUSES]
-    return {without_group(test) for test in tests if test}
-
-
 def final_result(test: Case, order_dependent: Collection[str]) -> str:
-    """Say what a test is in the end: failed, flaky, order-dependent, quarantined or never ran."""
+    """Say what a test is in the end: its outcome, order-dependent, unfinished or never ran."""
+    if test.unfinished:
+        return "unfinished"
     if test.outcome == "not_run":
         return "never ran"
     if test.outcome != "quarantined" and without_group(test.nodeid) in order_dependent:
         return "order-dependent"
     return test.outcome
+
+
+def why_no_result(test: Case) -> str:
+    """Say why a test is "not_run", as a clause."""
+    if test.unfinished == "deadline":
+        return "it was running when the run's time limit, --sentinel-deadline, came"
+    if test.unfinished:
+        return "it started, but no result was recorded"
+    return "the run ended before this test"
 
 
 def reasons_for_no_diagnosis(report: Report) -> dict[str, str]:

@@ -47,7 +47,7 @@ class CaseTable:
         self._page = page
         self._html = page.html
         self._labels = words.attempt_labels(report)
-        self._order_dependent = words.order_dependent_tests(report)
+        self._order_dependent = report.order_dependent_tests()
         self._reasons = words.reasons_for_no_diagnosis(report)
         self._diagnoses = {without_group(found.test): found for found in report.diagnoses}
         self._precedents = {found.subject: found.summary for found in report.history}
@@ -81,6 +81,8 @@ class CaseTable:
             parts.append(html("aside", text=self._page.prose(_NONE_DIAGNOSED)))
         table = html(
             "cases",
+            id=f"{self._page.id}-cases",
+            invocation=f"invocation {self._page.number} ({self._page.report.verdict})",
             options=joined(options),
             rows=joined(rows[:_FIRST_ROWS]),
             without_scripts=self._plain_list(tests[_FIRST_ROWS:], results[_FIRST_ROWS:]),
@@ -147,6 +149,8 @@ class CaseTable:
     def _more(self, test: Case) -> Markup:
         """Return what is known of a test's cause, and a fold with its failures."""
         page = self._page
+        if test.unfinished:
+            return page.facts([("why", f"{words.why_no_result(test).capitalize()}.")])
         if not test.failures:
             return Markup()
         cause, details = self._cause(test)
@@ -216,7 +220,11 @@ class CaseTable:
 
 
 def _outcome_word(execution: Execution) -> str:
-    return "quarantined" if execution.quarantined else execution.outcome
+    if execution.quarantined:
+        return "quarantined"
+    if execution.xfail:
+        return "xfailed"
+    return execution.outcome
 
 
 def _script_data(

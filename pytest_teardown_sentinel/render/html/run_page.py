@@ -23,6 +23,7 @@ _TONES = {
     "no-tests": "iffy",
     "note": "quiet",
     "skipped": "quiet",
+    "xfailed": "quiet",
     "not_run": "quiet",
 }
 #: Each tone has a sign, so that nothing is told by colour alone.
@@ -64,6 +65,8 @@ class RunPage:
     def __init__(self, html: Fragments, report: Report, number: int) -> None:
         self.html = html
         self.report = report
+        #: Its place among the job's runs on the page, from 1.
+        self.number = number
         #: Sets its elements' ids apart from those of the job's other runs.
         self.id = f"run-{number}"
 

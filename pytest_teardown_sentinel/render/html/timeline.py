@@ -6,7 +6,7 @@ import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...model.kinds import EXIT_PHASES, Phase
+from ...model.kinds import EXIT_PHASES, TEST_PHASES, Phase
 from ...model.layout import MAIN
 from ...model.report import Attempt, Finding, Process
 from ...model.structs import Struct
@@ -111,8 +111,9 @@ def _process(
         pins.append(html("pin", tone="iffy", left=left, title=leak.text, sign="▲"))
         moments.append(leak)
 
-    ending = _Moment(boundaries[-1], death or _exit_text(process))
+    ending = _Moment(boundaries[-1], _exit_text(process))
     if death:
+        ending = _Moment(_time_of_death(process), death)
         pins.append(
             html("pin", tone="bad", left=scale.position(ending.time), title=death, sign="✖")
         )
@@ -155,9 +156,20 @@ def _leak_moments(process: Process, findings: Sequence[Finding]) -> list[_Moment
     return moments
 
 
+def _time_of_death(process: Process) -> float:
+    """Return when a process died, or when it left the phase in which it was found stuck."""
+    boundaries = _phase_boundaries(process)
+    if process.ended_by in ("hang", "timeout"):
+        stuck_in = "tests" if process.phase in TEST_PHASES else process.phase
+        for start, end in zip(process.timeline, boundaries[1:], strict=True):
+            if start.phase == stuck_in:
+                return end
+    return boundaries[-1]
+
+
 def _exit_text(process: Process) -> str:
     if process.exit_code is None:
-        return "exit not seen"
+        return "no exit status was recorded"
     return f"exited {process.exit_code}"
 
 
@@ -173,6 +185,8 @@ def _death_text(process: Process, attempt: Attempt) -> str | None:
         cause = "ended along with the hung main process,"
     elif process.signal:
         cause = process.signal
+    elif process.ended_by and process.exit_code is None:
+        cause = "ended without a recorded exit status, last seen"
     elif process.ended_by:
         cause = _exit_text(process)
     else:

@@ -62,7 +62,7 @@ def order_dependence(victim):
 def test_what_a_test_is_in_the_end(outcome, cause, result):
     report = report_with(diagnoses=[Diagnosis("t.py::a", cause)])
     test = Case("t.py::a@group", outcome)
-    assert words.final_result(test, words.order_dependent_tests(report)) == result
+    assert words.final_result(test, report.order_dependent_tests()) == result
 
 
 def test_one_lf_after_two_shards():
@@ -156,3 +156,16 @@ def test_a_command_with_control_characters_means_the_same():
     command = pasteable(f"printf %s '{name}'")
     assert command.replace("\t", "").replace("\n", "").isprintable()
     assert subprocess.check_output(["sh", "-c", command.encode()]) == name.encode()
+
+
+@pytest.mark.parametrize(("xfail", "word"), [(True, "xfailed"), (False, "skipped")])
+def test_an_xfail_is_not_called_skipped(xfail, word):
+    test = failed("t.py::a")
+    test.attempts.append(Execution("skipped", attempt=2, xfail=xfail))
+    assert f"2.: ○ {word}" in text_of(report_with(tests=[test]))
+
+
+def test_a_process_whose_end_nobody_saw():
+    process = Process("main", phase="call", ended_by="killed")
+    text = text_of(report_with(attempts=[Attempt("aborted", processes=[process])]))
+    assert "ended without a recorded exit status, last seen in call" in text
