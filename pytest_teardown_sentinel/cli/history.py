@@ -223,7 +223,7 @@ def _register_triage(group: Commands) -> None:
         group,
         "triage",
         _handle_triage,
-        summary="say whether each failure on a commit is its doing",
+        summary="say which of a commit's failures it may have caused",
         example="history triage --commit 4c87c8e",
     )
     parser.add_argument("--commit", metavar="SHA", required=True)

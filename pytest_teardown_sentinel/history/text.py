@@ -395,4 +395,6 @@ def _triage_headline(result: Triage) -> str:
         return f"No job has failed on {commit}."
     unexcused = [failure for failure in result.failures if not failure.excused]
     failed = count_of(len(result.failures), "job")
-    return f"{failed} failed on {commit}; {len(unexcused)} may be its doing."
+    if not unexcused:
+        return f"{failed} failed on {commit}, and nothing points to the commit as the cause."
+    return f"{failed} failed on {commit}; the commit may have caused {len(unexcused)}."
