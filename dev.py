@@ -1,7 +1,6 @@
 """Runs the examples, the tests or the linters in .venv, which it sets up first.
 
 python3 dev.py demo                      a run that passes and then crashes
-python3 dev.py history                   the history of a made-up project
 python3 dev.py test [PYTEST_ARGS]        add -m "not slow" for a quicker run
 python3 dev.py test --coverage           the same, with branch coverage
 python3 dev.py test --coverage --sample  the same, but only a sample is measured, as in CI
@@ -68,12 +67,6 @@ def demo():
     if status != 0 and report["verdict"] == "teardown-failure":
         return 0
     return 1
-
-
-def history():
-    """Run the example of the history commands."""
-    install("native")
-    return python("examples/history/demo.py", "sentinel-reports/history-example")
 
 
 def test(*args):
@@ -153,7 +146,6 @@ def windows(*args):
 
 COMMANDS = {
     "demo": demo,
-    "history": history,
     "test": test,
     "lint": lint,
     "windows": windows,

@@ -46,7 +46,8 @@ _OBSTACLE_NOTES = {
     ),
     "off": "For native stacks, leave --sentinel-native-stacks at auto.",
     "terminal": (
-        "There are no native stacks, because stopping the host for them would send it to "
+        "There are no native stacks, because stopping the program that called pytest would send "
+        "it to "
         "the shell's background. For those, run pytest itself."
     ),
 }
@@ -259,7 +260,9 @@ def _notes(facts: Facts) -> list[str]:
             "A crash lost coverage data: that of the tests before it, until they run again."
         )
     if facts.unreadable:
-        notes.append(f"{count_of(facts.unreadable, 'line')} of the journal could not be read.")
+        notes.append(
+            f"{count_of(facts.unreadable, 'line')} of what the run recorded could not be read."
+        )
     return list(dict.fromkeys(notes))
 
 

@@ -12,6 +12,15 @@ For example, `test_a` starts a thread that reads jobs from a queue, and the exit
   The culprit is `test_a`, suspected.
 - If `test_a` was the last test, it is observed.
 
+A test that calls `os._exit` or signals itself is observed, but only suspected in a finalizer, or
+while an earlier test's alarm or signal handler is in place. Who started a thread that blocks the
+exit is only suspected if that thread waits for a lock, since any test may hold it.
+
+Other shared workers follow the example as far as we can see their jobs. Who last gave a job to an
+event loop's thread, or to any process of a pool or a manager, is suspected. Who submitted the
+unfinished jobs of a process executor is observed if that is one test. Who started a fork server's
+`Process` is observed, unless an older child of that server may be alive.
+
 The evidence is always an `Origin`: the test, fixture or import that was running when the probe saw
 something happen, with the stack at that moment.
 """

@@ -65,24 +65,29 @@ def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
 def _tests_to_repeat(finding: Finding, attempt: Attempt) -> list[str]:
     """Return the tests that should show a finding again, or none if `bisect` must look for them.
 
-    A test alone might pass, so these are all the tests of its process, in their order.
+    A guilty test alone might pass, so those are all the tests of its process, in their order.
     """
-    culprit = finding.culprit
     process = attempt.process_named(finding.process)
-    if culprit is None or process is None:
+    if process is None or attempt.masked:  # the command would lack a secret
         return []
-    if attempt.masked:  # the command would lack a secret
+    if finding.kind == "order-dependence" or not _can_be_repeated(finding):
         return []
-    if len(finding.processes) > 1:
-        return []
-    is_victim = finding.victim is not None and finding.victim == culprit.nodeid
-    crashed_itself = finding.kind == "crash" and is_victim
-    if culprit.basis != "observed" and not crashed_itself:
-        return []
-    involved = {*finding.tests, culprit.nodeid}
-    if involved.isdisjoint(process.tests):
-        return []
-    return process.tests
+    culprit = finding.culprit
+    if culprit and (culprit.nodeid or culprit.basis == "observed"):
+        involved = {*finding.tests, culprit.nodeid}
+        if not involved.isdisjoint(process.tests):
+            return process.tests
+    if finding.kind in ("hang", "timeout") and finding.victim and culprit is None:
+        return [finding.victim]  # it most likely hangs alone too
+    has_nothing_to_search = len(process.tests) == 1 and can_bisect(finding)
+    if has_nothing_to_search:
+        return process.tests
+    return []
+
+
+def _can_be_repeated(finding: Finding) -> bool:
+    """Return False for a fault that no test has brought about, such as a cancelled job."""
+    return finding.culprit is not None or not (finding.requested or finding.deliberate)
 
 
 def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str | None:
@@ -90,6 +95,8 @@ def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str 
     if finding.deliberate or finding.phase == "unknown":
         return None
     if finding.phase == "startup":  # there are no tests or imports yet to search among
+        return None
+    if finding.culprit and finding.culprit.nodeid:  # the search would only name it again
         return None
     words = _BISECT.split()
     folder = relative(info.folder or ".", info.cwd or ".")

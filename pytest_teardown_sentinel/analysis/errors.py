@@ -26,6 +26,17 @@ from .state_leaks import blame_state_for_error
 #: pytest's status after it has printed INTERNALERROR.
 _INTERNAL_ERROR = 3
 _LONGEST_MESSAGE = 160
+#: What a plugin raises as pytest starts if it cannot load the project or its settings.
+_SET_UP_ERRORS = ("ImportError", "ModuleNotFoundError", "ImproperlyConfigured", "FileNotFoundError")
+_SET_UP_ADVICE = (
+    "This is a fault in the set-up: something that pytest needs cannot be loaded here. Check the "
+    "name in your settings, that the project is installed, and `pythonpath` in pytest's "
+    "configuration."
+)
+_PLUGIN_ADVICE = (
+    "That code is a plugin's. Check its options and what it needs, such as a file or a service. "
+    "If those are right, report this to its authors."
+)
 _UNRAISABLE_ADVICE = (
     "An object or thread that a test left behind raised when pytest cleaned up, and your "
     "warning filters make that an error. `python -X tracemalloc -m pytest` shows where "
@@ -158,8 +169,7 @@ def _fixture_error_finding(
         ),
         detail=error.text,
         advice=(
-            f"{advice} pytest puts this error on whichever test ran last, "
-            "or drops it if that test is xfail or is rerun."
+            f"{advice} If pytest shows this error for a test, that test was only the last to run."
         ),
         time=error.t,
         tests=[nodeid for nodeid in error.users if nodeid in tests_run],
@@ -187,7 +197,6 @@ def _hook_error_finding(process: ProcessFacts, error: Raised, sources: Sources) 
         phase=error.phase,
         signature=digest("hook-error", hook_name, *_error_identity(error, sources)),
         detail=error.text,
-        advice="Fix the hook, or report this to the plugin that owns it.",
         time=error.t,
         mid_run=ended_the_tests,
         victim=process.victim if ended_the_tests else None,
@@ -195,10 +204,15 @@ def _hook_error_finding(process: ProcessFacts, error: Raised, sources: Sources) 
     location = sources.user_location(error.frames)
     if is_unraisable:
         finding.advice = _UNRAISABLE_ADVICE
-    elif hook and not location:
+    elif error.phase == "startup" and error.exception in _SET_UP_ERRORS:
+        finding.advice = _SET_UP_ADVICE
+    elif location:
+        finding.advice = f"Fix the error at {location}."
+    elif hook:
         location = sources.location(hook.file, hook.line)
+        finding.advice = _PLUGIN_ADVICE
     if location:
-        finding.culprit = Culprit(location=location, basis="observed", reason="it raised")
+        finding.culprit = Culprit(location=location, basis="observed", reason="it was raised there")
     blame_state_for_error(finding, _headline(error), process, sources)
     return finding
 

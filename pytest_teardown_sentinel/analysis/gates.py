@@ -119,7 +119,7 @@ def _unknown_hook_finding(
     if hides_failures:
         advice = "This hides failed tests. If that is meant, pass --sentinel-exit-code keep."
     else:
-        advice = "Read the hook to see which condition it checks."
+        advice = "Read that hook to see which condition it checks."
     return Finding(
         kind="status-changed",
         severity="error",

@@ -12,7 +12,7 @@ from ..journal.events import Survivor
 from ..journal.facts import Facts
 from ..journal.process_facts import ProcessFacts
 from ..model.kinds import FindingKind
-from ..model.report import Culprit, Finding, Leak, Severity, Stack
+from ..model.report import MARK, Culprit, Finding, Leak, Severity, Stack
 from ..model.sources import Sources
 from ..model.structs import Struct, field
 from ..model.text import first_line
@@ -22,11 +22,20 @@ from .blame import (
     ran_beside_leaked_thread,
     telling_frame,
 )
-from .joins.remnants import on_victims, victims_in_detail
+from .joins.remnants import on_victims, victims_of
 from .leaks import Leaked, all_leaked
 from .progress import capitalized
 
 _MOST_NAMES = 10
+_NOUNS = {
+    "thread": "thread",
+    "native": "thread",
+    "process": "process",
+    "task": "task",
+    "resource": "resource",
+}
+#: By `Origin.kind`.
+_WHEN_TO_END = {"test": "before the test ends", "fixture": "in that fixture's teardown"}
 
 
 class LeakGroup(Struct):
@@ -90,7 +99,7 @@ def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Fi
         signature=signature,
         culprit=_culprit(example, sources),
         stacks=_stacks(example, sources),
-        advice=_advice(example, leak),
+        advice=_advice(example, leak, sources),
         processes=list(dict.fromkeys(processes)),
         count=len(members),
         time=example.survivor.t or None,
@@ -102,7 +111,7 @@ def _leak_finding(members: list[Leaked], signature: str, sources: Sources) -> Fi
     if example.links:
         finding.summary += on_victims(example.links)
         finding.victim = example.links[0].victim
-        finding.detail = victims_in_detail(example.links)
+        finding.victims = victims_of(example.links)
     elif failed and finding.severity != "note":
         finding.detail = f"It was alive when {failed[0]} failed. We saw no link between the two."
     return finding
@@ -139,11 +148,12 @@ def _culprit(leaked: Leaked, sources: Sources) -> Culprit | None:
     """Name the owner of a leak. That of a harmless or accepted one is only suspected."""
     origin = leaked.origin
     if not origin.certain:
-        reason = "it was running when that appeared"
+        reason = f"it was running when the {_NOUNS[leaked.survivor.kind]} appeared"
     elif leaked.judgement.job:
         reason = "it submitted the job"
     else:
-        reason = "it started it"
+        verb = "took" if leaked.survivor.kind == "resource" else "started"
+        reason = f"it {verb} the {_NOUNS[leaked.survivor.kind]}"
     # That it has leaked is seen. That it has failed a later test is not.
     observed = leaked.severity != "note" and not leaked.links
     # We do not see a resource being taken, but only during which test it appears.
@@ -168,7 +178,7 @@ def _summary(example: Leaked, count: int, leak: Leak) -> str:
     if example.severity == "note":
         return f"{summary}: {example.judgement.harmless or example.judgement.accepted}"
     if example.failed_gate:
-        summary += ", which fails the threadleak gate"
+        summary += ", which --threadleak makes an error"
     if leak.holds_output:
         summary += ", holding pytest's output open"
     if leak.reaped:
@@ -176,7 +186,7 @@ def _summary(example: Leaked, count: int, leak: Leak) -> str:
     return summary
 
 
-def _advice(example: Leaked, leak: Leak) -> str:
+def _advice(example: Leaked, leak: Leak, sources: Sources) -> str:
     """Return how to end a leak of this kind, or nothing if it is only a note."""
     if example.severity == "note":
         return ""
@@ -186,15 +196,24 @@ def _advice(example: Leaked, leak: Leak) -> str:
         if leak.holds_output and not leak.reaped:
             advice += " Until it ends, CI waits for the end of the output; --sentinel-reap ends it."
         return advice
+    when = _WHEN_TO_END.get(example.origin.kind, "in the teardown of a session fixture")
     if kind == "task":
-        return "Cancel it and await it before its owner ends, or make it in a TaskGroup."
+        return f"Cancel it and await it {when}, or make it in a TaskGroup."
     if kind == "resource":
-        return "Release it before its owner ends, for example in a fixture's teardown."
+        return f"Release it {when}."
     if example.judgement.job:
         return "Wait for the future, or give the job a way to stop: a timeout does not cancel it."
     if kind == "native":
         return "Close or shut down the native object that owns it."
-    return "Stop it and join it before its owner ends, for example in a fixture's teardown."
+    if _is_made_by_a_library(example, sources):
+        return f"A library started it for you. Close or shut down the object that runs it {when}."
+    return f"Stop it and join it {when}."
+
+
+def _is_made_by_a_library(example: Leaked, sources: Sources) -> bool:
+    """Return True if a library's code has started a thread, so that the project cannot join it."""
+    frames = sources.shortened(example.origin.frames)
+    return bool(frames) and frames[0].whose == "library"
 
 
 def _threadleak_finding(process: ProcessFacts, test: str, message: str) -> Finding:
@@ -211,9 +230,9 @@ def _threadleak_finding(process: ProcessFacts, test: str, message: str) -> Findi
         phase="call",
         signature=digest("threadleak", test),
         culprit=Culprit(
-            nodeid=test, basis="suspected", reason="the thread ended later, or was not yet judged"
+            nodeid=test, basis="suspected", reason="the thread outlived its call, but not by long"
         ),
-        advice="Join the thread inside the test, or disable the gate for it.",
+        advice=f"Join the thread inside the test, or mark the test with @{MARK}.",
         deliberate=True,
         tests=[test],
     )

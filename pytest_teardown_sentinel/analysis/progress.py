@@ -16,11 +16,11 @@ from ..model.signals import STOP_REQUESTS
 #: "startup" and "collection".
 _PHASES_BEFORE_TESTS = 2
 _PHASE_WORDS: dict[Phase, str] = {
-    "startup": "while pytest was starting",
+    "startup": "during start-up",
     "collection": "during collection",
     "tests": "between two tests",
     "session-finish": "while the session was finishing",
-    "unconfigure": "while pytest was unconfiguring",
+    "unconfigure": "during pytest_unconfigure",
     "thread-join": "while Python was joining threads",
     "atexit": "while Python was running atexit handlers",
     "finalize": "while Python was shutting down",
@@ -146,7 +146,7 @@ def describe_activity(process: ProcessFacts, phase: Phase | None = None) -> str:
         return f"in {describe_step(step)}"
     if process.running and process.phase in TEST_PHASES:
         if process.running.finished:
-            return "while wider fixtures were being torn down"
+            return "while class, module or session fixtures were being torn down"
         if process.phase == "call":
             return f"in {process.running.nodeid}"
         return f"in the {process.phase} of {process.running.nodeid}"

@@ -55,7 +55,20 @@ def _describe_change(change: StateLeft) -> str:
         subject = f"the handler of {change.name}"
     else:
         subject = _NAMES_IN_WORDS.get(change.name, change.name)
-    return f"{subject} as {change.new}, from {change.old}"
+    return f"{subject} changed from {change.old} to {change.new}"
+
+
+def _how_to_undo(change: StateLeft) -> str:
+    """Return the advice for one kind of change."""
+    if change.name == "alarm":
+        return "Cancel it with signal.alarm(0), in a `finally` or a fixture's teardown."
+    if change.name == "cwd":
+        return "Change it with monkeypatch.chdir, which puts it back."
+    if change.name.startswith("sys.std"):
+        return "Use the capsys fixture, or replace it with monkeypatch.setattr. Do not close it."
+    if change.name.startswith("SIG"):
+        return "Keep what signal.signal returns, and put that back in a fixture's teardown."
+    return "Put the old value back, in a `finally` or a fixture's teardown."
 
 
 def _who_left(change: StateLeft, sources: Sources, *, observed: bool) -> Culprit | None:
@@ -110,7 +123,7 @@ def _blame_first_left(
         return  # that alarm was not due, so a later test has set its own
     died_of_alarm = end is not None and end.signal == "SIGALRM"
     finding.culprit = _who_left(change, sources, observed=died_of_alarm)
-    finding.advice = "Put that back in a `finally` or a fixture's teardown."
+    finding.advice = _how_to_undo(change)
 
 
 # Findings of their own
@@ -185,7 +198,7 @@ def _state_finding(
     test = change.origin.test or ""
     summary = f"A test left {_describe_change(change)}"
     if victim:
-        summary += ", and a later one failed as if of that"
+        summary += ", and a later test failed with the error that this causes"
     return Finding(
         kind="state-leak",
         severity="warning" if victim or change.risky else "note",
@@ -194,7 +207,7 @@ def _state_finding(
         phase="tests",
         signature=digest("state-leak", change.name, nodeids.without_parameters(test)),
         culprit=_who_left(change, sources, observed=_is_own_doing(change, process)),
-        advice="Put it back in a `finally` or a fixture's teardown, or use monkeypatch.",
+        advice=_how_to_undo(change),
         tests=[test],
         victim=victim,
     )

@@ -49,7 +49,10 @@ def add_command(
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument(
-        "--color", choices=("auto", "yes", "no"), default="auto", help="as pytest's"
+        "--color",
+        choices=("auto", "yes", "no"),
+        default="auto",
+        help="colour the output (default: auto)",
     )
     parser.set_defaults(handle=handle)
     return parser
@@ -89,7 +92,10 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         type=at_least(1),
         default=1,
-        help="trials at once, if tests share nothing (default: 1)",
+        help=(
+            "how many pytest runs to make at once, if the tests share no port or database "
+            "(default: 1)"
+        ),
     )
 
 

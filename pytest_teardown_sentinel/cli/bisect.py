@@ -33,26 +33,38 @@ def register(commands: Commands) -> None:
         commands,
         "bisect",
         handle,
-        summary="find the tests that cause the recorded failure",
+        summary="find the test that causes the last run's crash, hang or failure",
         example="bisect --max-time 600",
     )
     add_folder(parser)
     parser.add_argument(
-        "--test", metavar="NODEID", help="find what makes this test fail, not the first fault"
-    )
-    parser.add_argument("--finding", metavar="SIGNATURE", help="bisect this finding, not the first")
-    parser.add_argument(
-        "--max-runs", metavar="N", type=at_least(1), default=300, help="default: 300"
+        "--test", metavar="NODEID", help="find the earlier test that makes this one fail"
     )
     parser.add_argument(
-        "--max-time", metavar="S", type=seconds, default=0.0, help="in seconds; default: no limit"
+        "--finding",
+        metavar="SIGNATURE",
+        help="search for the crash or hang with this signature, if the report has several",
+    )
+    parser.add_argument(
+        "--max-runs",
+        metavar="N",
+        type=at_least(1),
+        default=300,
+        help="stop after this many pytest runs (default: 300)",
+    )
+    parser.add_argument(
+        "--max-time",
+        metavar="S",
+        type=seconds,
+        default=0.0,
+        help="stop after this many seconds (default: no limit)",
     )
     parser.add_argument(
         "--hang-timeout",
         metavar="S",
         type=seconds,
         default=3.0,
-        help="when a trial counts as hung (default: 3)",
+        help="seconds after which a pytest that has not exited counts as hung (default: 3)",
     )
     add_jobs(parser)
 
@@ -74,7 +86,7 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     if remark := run.remark():
         console.tell(remark)
     console.tell(f"Bisecting: {target.title}")
-    console.tell(f"Each trial runs a part of this command, serially, in {command.cwd}:")
+    console.tell(f"It runs parts of this command, without xdist, in {command.cwd}:")
     console.tell(f"  {command.program} {shlex.join(masked_args(command.attempt.args))}".rstrip())
     budget = Budget(console.tell, arguments.max_time or math.inf)
     try:
@@ -114,8 +126,8 @@ def _answer_lines(answer: Answer, style: Style) -> list[str]:
 
 def _remarks(answer: Answer) -> list[str]:
     """Return how sure an answer is, and what else its trials have shown."""
-    confidence = f"Confidence {answer.confidence:.1%}, after {count_of(answer.runs, 'run')}."
-    if answer.rate:
+    confidence = f"Proved in {count_of(answer.runs, 'run')}."
+    if answer.rate and answer.rate < 1:
         confidence += f" It showed in {answer.rate:.0%} of the runs that could show it."
     remarks = [confidence]
     if answer.moved:

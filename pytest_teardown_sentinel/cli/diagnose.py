@@ -38,20 +38,32 @@ def register(commands: Commands) -> None:
         commands,
         "diagnose",
         handle,
-        summary="say why a test is flaky",
+        summary="find out why a test is flaky, by running it under changed conditions",
         example="diagnose tests/test_cart.py::test_total --budget 60 -- -n 4",
     )
     parser.add_argument(
-        "nodeid", metavar="NODEID", nargs="?", help="default: those of the last run with a failure"
+        "nodeid",
+        metavar="NODEID",
+        nargs="?",
+        help="the test (default: those that failed in the last red run)",
     )
     parser.add_argument(
-        "--budget", metavar="S", type=seconds, default=300.0, help="in seconds (default: 300)"
+        "--budget",
+        metavar="S",
+        type=seconds,
+        default=300.0,
+        help="stop after this many seconds (default: 300)",
     )
     parser.add_argument(
-        "--fix", action="store_true", help="also write a patch, once it is proved; edits no file"
+        "--fix",
+        action="store_true",
+        help="also print a patch that is proved to work; your files stay as they are",
     )
     parser.add_argument(
-        "--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports"
+        "--reports",
+        metavar="DIR",
+        type=Path,
+        help="the report folder of the failed run (default: the nearest sentinel-reports)",
     )
 
 
@@ -126,7 +138,7 @@ def _existing(
     try:
         collected = collect_files_of(runner, victims or [given or ""])
     except OutOfBudget:
-        raise InputError("the budget ran out while pytest was collecting") from None
+        raise InputError("--budget ran out while pytest was collecting") from None
     known = collected.existing()
     existing = [target for target in targets if target.victim in known]
     if not existing:

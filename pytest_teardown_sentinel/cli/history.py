@@ -125,7 +125,7 @@ def _register_flaky(group: Commands) -> None:
         group,
         "flaky",
         _handle_flaky,
-        summary="rank flaky tests and teardown failures",
+        summary="list the tests and crashes that are flaky or broken, the worst first",
         example="history flaky --branch main",
     )
     parser.add_argument("--branch", help="only this branch (default: all)")
@@ -134,7 +134,7 @@ def _register_flaky(group: Commands) -> None:
         metavar="N",
         type=at_least(1),
         default=20,
-        help="of each kind, in text (default: 20)",
+        help="how many tests, and how many crashes, to print (default: 20)",
     )
 
 
@@ -157,10 +157,14 @@ def _register_show(group: Commands) -> None:
         group,
         "show",
         _handle_show,
-        summary="tell one test's story",
+        summary="show how one test has failed over time",
         example="history show tests/test_a.py::test_b",
     )
-    parser.add_argument("nodeid", metavar="NODEID", help="or a teardown failure's signature")
+    parser.add_argument(
+        "nodeid",
+        metavar="NODEID",
+        help="the test, or a crash's signature as `history flaky` shows it",
+    )
 
 
 def _handle_show(arguments: argparse.Namespace, console: Console) -> CommandResult:
@@ -226,10 +230,12 @@ def _register_triage(group: Commands) -> None:
         summary="say which of a commit's failures it may have caused",
         example="history triage --commit 4c87c8e",
     )
-    parser.add_argument("--commit", metavar="SHA", required=True)
+    parser.add_argument("--commit", metavar="SHA", required=True, help="the commit to ask about")
     parser.add_argument("--markdown", action="store_true", help=_MARKDOWN_HELP)
     parser.add_argument(
-        "--base", metavar="SHA", help="its merge base (default: the trunk's last commit before it)"
+        "--base",
+        metavar="SHA",
+        help="its merge base (default: the main branch's last commit before it)",
     )
 
 
@@ -250,7 +256,9 @@ def _register_html(group: Commands) -> None:
         summary="write the history as one page",
         example="history html -o history.html",
     )
-    parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
+    )
     parser.add_argument(
         "--branch", help=f"whose runs decide what is broken ({_DEFAULT_BRANCH_HELP})"
     )
@@ -292,7 +300,11 @@ def _register_prune(group: Commands) -> None:
         example="history prune --keep-days 90",
     )
     parser.add_argument(
-        "--keep-days", metavar="N", type=at_least(0), required=True, help="delete what is older"
+        "--keep-days",
+        metavar="N",
+        type=at_least(0),
+        required=True,
+        help="keep the runs of the last N days",
     )
 
 

@@ -31,7 +31,7 @@ _NOBODY = "nobody yet"
 
 def register(commands: Commands) -> None:
     """Declare the command, its subcommands and their arguments."""
-    summary = "tolerate a known failure until a date"
+    summary = "keep a known failure from failing the run, until a date"
     group = add_group(
         commands, "quarantine", summary=summary, description=summary, examples=["quarantine list"]
     )
@@ -40,44 +40,58 @@ def register(commands: Commands) -> None:
         group,
         "add",
         _handle_add,
-        summary="enter a failure of the latest run",
+        summary="tolerate a failure of the latest run",
         example="quarantine add test_a.py::test_b --until 2030-01-31 --reason races",
     )
     parser.add_argument(
-        "nodeid", metavar="NODEID", nargs="?", help="default: its faults outside the tests"
+        "nodeid",
+        metavar="NODEID",
+        nargs="?",
+        help="the test (default: the run's crash, hang or leak at exit)",
     )
-    parser.add_argument("--owner", help="default: from CODEOWNERS")
+    parser.add_argument("--owner", help="who must fix it (default: from CODEOWNERS)")
     parser.add_argument(
-        "--until", metavar="DATE", type=_date, required=True, help="its last day, as 2030-01-31"
+        "--until",
+        metavar="DATE",
+        type=_date,
+        required=True,
+        help="the last day on which to tolerate it, such as 2030-01-31",
     )
     parser.add_argument("--reason", metavar="TEXT", required=True)
     parser.add_argument(
-        "--any-stack", action="store_true", help="for a crash at exit that moves between stacks"
+        "--any-stack",
+        action="store_true",
+        help="tolerate any crash at exit, for one whose stack varies",
     )
     parser.add_argument(
-        "--reports", metavar="DIR", type=Path, help="default: the nearest sentinel-reports"
+        "--reports",
+        metavar="DIR",
+        type=Path,
+        help="the report folder (default: the nearest sentinel-reports)",
     )
 
     _add_subcommand(
-        group, "list", _handle_list, summary="show the entries", example="quarantine list"
+        group, "list", _handle_list, summary="show what is in quarantine", example="quarantine list"
     )
 
     parser = _add_subcommand(
         group,
         "remove",
         _handle_remove,
-        summary="take a test's entries out",
+        summary="take a test out of quarantine",
         example="quarantine remove test_a.py::test_b",
     )
     parser.add_argument(
-        "nodeid", metavar="NODEID", help="or the signature of an entry that has no test"
+        "nodeid",
+        metavar="NODEID",
+        help="the test, or for a crash at exit its signature as `list` shows it",
     )
 
     parser = _add_subcommand(
         group,
         "suggest",
         _handle_suggest,
-        summary="print a patch, from the history",
+        summary="print a patch that adds flaky tests and removes fixed ones, from the history",
         example="quarantine suggest --db history.db",
     )
     add_database(parser)
@@ -87,7 +101,11 @@ def _add_subcommand(
     group: Commands, name: str, handle: Handler, *, summary: str, example: str
 ) -> argparse.ArgumentParser:
     parser = add_command(group, name, handle, summary, example)
-    parser.add_argument("--file", type=Path, help=f"default: the rootdir's {layout.QUARANTINE}")
+    parser.add_argument(
+        "--file",
+        type=Path,
+        help=f"the quarantine file (default: the rootdir's {layout.QUARANTINE})",
+    )
     return parser
 
 

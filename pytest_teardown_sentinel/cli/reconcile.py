@@ -45,7 +45,7 @@ def register(commands: Commands) -> None:
         commands,
         "reconcile",
         handle,
-        summary="give one verdict for a run and its retries, or for several shards",
+        summary="merge the JUnit files of a run and its retries, or of shards, into one verdict",
         example="reconcile first.xml retry.xml --exit-code 1 --exit-code 139 -o merged.xml",
     )
     parser.add_argument(

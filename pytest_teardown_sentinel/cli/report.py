@@ -19,11 +19,16 @@ def register(commands: Commands) -> None:
         commands,
         "report",
         handle,
-        summary="show the last run again, or finish a killed one from its journal",
+        summary="show the last run again, even if it was killed",
         example="report sentinel-reports",
     )
     add_folder(parser)
-    parser.add_argument("--ctrf", metavar="FILE", type=Path, help="also write the run as CTRF")
+    parser.add_argument(
+        "--ctrf",
+        metavar="FILE",
+        type=Path,
+        help="also write the results to FILE in the Common Test Report Format",
+    )
 
 
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:

@@ -41,7 +41,7 @@ def register(commands: Commands) -> None:
         metavar="N",
         type=at_least(0),
         default=1,
-        help="more goes for each failed test, and for a teardown failure (default: 1)",
+        help="how many times to retry each failed test, and a crash or hang at exit (default: 1)",
     )
     parser.add_argument(
         "--retry-on",
@@ -61,20 +61,28 @@ def register(commands: Commands) -> None:
         "--replay-budget",
         metavar="S",
         type=seconds,
-        help="the most seconds to spend on rerunning the suite to check a retry's pass; "
-        "what does not fit is forgiven (default: no limit)",
+        help=(
+            "the most seconds to spend on checking that a test which passed alone also passes in "
+            "its original order; a check that would take longer is skipped (default: no limit)"
+        ),
     )
     parser.add_argument(
-        "--fail-on-flaky", action="store_true", help="a pass on a retry is a gate-failure"
+        "--fail-on-flaky",
+        action="store_true",
+        help="fail the run if anything passes only on a retry",
     )
     parser.add_argument(
         "--investigate",
         metavar="S",
         type=seconds,
         default=0.0,
-        help="after a red or flaky run, spend this long on bisect and diagnose (default: 0)",
+        help=(
+            "after a red or flaky run, spend this many seconds on bisect and diagnose (default: 0)"
+        ),
     )
-    parser.add_argument("args", metavar="PYTEST_ARGS", nargs="*", help="put these after --")
+    parser.add_argument(
+        "args", metavar="PYTEST_ARGS", nargs="*", help="pytest's own arguments, after --"
+    )
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -101,7 +109,7 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
         _investigate(report, Path(info.folder), arguments, console)
     if info.settings.github == "auto":
         announce(report, to_stderr=console.as_json)
-    text = _summary(report, info.folder, policy, console.style)
+    text = _summary(report, info.folder, console.style)
     return CommandResult(data=report, text=text, status=outcome.status)
 
 
@@ -139,15 +147,13 @@ def _investigate(
         publish.amend(report, folder / layout.REPORT)
 
 
-def _summary(report: Report, folder: str, policy: RetryPolicy, style: Style) -> str:
-    """Return the last lines of a run, after the whole section if the first attempt's is stale."""
-    lines = []
-    is_overruled = report.verdict != report.attempts[0].verdict
-    if report.was_retried or report.diagnoses or is_overruled:
-        lines += ["", terminal.section(report, style, folder)]
-    elif note := policy.note_on(report):  # which the section would have had
-        lines += style.wrap(note)
+def _summary(report: Report, folder: str, style: Style) -> str:
+    """Return the end of a run's output: its verdict, after the whole section if that has news."""
     verdict = f"teardown-sentinel: {report.verdict} ({words.tally(report)})"
-    lines += ["", style.paint(verdict, terminal.verdict_colour(report.verdict), "bold")]
-    lines.append(f"Merged JUnit: {relative(os.path.join(folder, layout.MERGED))}")
-    return "\n".join(lines)
+    closing = [
+        f"Merged JUnit: {relative(os.path.join(folder, layout.MERGED))}",
+        style.paint(verdict, terminal.verdict_colour(report.verdict), "bold"),
+    ]
+    if terminal.has_news(report) or report.diagnoses or report.notes:
+        return "\n" + terminal.section(report, style, folder, closing=closing)
+    return "\n".join(["", *closing, *terminal.next_lines(report, style)])

@@ -24,6 +24,8 @@ from .shuffle import failure_lines, shuffle
 from .stopping import INTERRUPTED, stoppable
 
 _DEFAULT_RUNS = 20
+#: If the runs leave room for a higher rate than this, we say how many more would do.
+_RARE = 0.05
 #: Ruling this rate out already takes 30,000 runs.
 _LOWEST_RATE = 0.0001
 
@@ -38,22 +40,34 @@ def register(commands: Commands) -> None:
         example="stress test_a.py::test_b --was 5%",
     )
     parser.add_argument(
-        "nodeids", metavar="NODEID", nargs="*", help="default: those of the last run with a failure"
+        "nodeids",
+        metavar="NODEID",
+        nargs="*",
+        help="the tests (default: those that failed in the last red run)",
     )
     how_many = parser.add_mutually_exclusive_group()
     how_many.add_argument(
-        "--runs", metavar="N", type=at_least(1), help="default: by the history, else 20"
+        "--runs",
+        metavar="N",
+        type=at_least(1),
+        help="how often to run each (default: enough for its rate in the history, else 20)",
     )
     how_many.add_argument(
-        "--was", metavar="RATE", type=_parse_rate, help="run until a fault of this rate would show"
+        "--was",
+        metavar="RATE",
+        type=_parse_rate,
+        help="how often it used to fail, such as 5%%; runs it enough times to prove a fix",
     )
     parser.add_argument(
-        "--changed", metavar="BASE", help="the tests that are new or edited since this commit"
+        "--changed", metavar="BASE", help="run the tests that are new or edited since this commit"
     )
     parser.add_argument(
         "--shuffle",
         action="store_true",
-        help="run all the tests in reverse and in random orders, and name each polluter",
+        help=(
+            "run all the tests in reverse and in random orders, and name each test that breaks "
+            "another"
+        ),
     )
     add_jobs(parser)
     add_database(parser)
@@ -129,10 +143,14 @@ def _tally(result: Stressed) -> str:
         return "it never ran to a result: it skips, is xfail, or its id changes with the seed"
     if not result.runs:
         return "stopped before any run had ended"
-    tally = f"{result.failures} of {count_of(result.runs, 'run')} failed"
-    if result.failures < result.runs:
-        tally += f"; at 95% its rate is below {result.rate_high:.1%}"
-    return tally
+    runs = count_of(result.runs, "run")
+    if result.failures:
+        return f"failed {result.failures:,} of {runs}."
+    tally = f"passed {result.runs:,} of {runs}. "
+    tally += f"It could still fail up to {result.rate_high:.1%} of the time"
+    if result.rate_high > _RARE:
+        tally += f"; {runs_to_rule_out(_RARE)} runs would bring that down to {_RARE:.0%}"
+    return f"{tally}."
 
 
 def _conditions(result: Stressed) -> list[str]:

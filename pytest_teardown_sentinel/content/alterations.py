@@ -6,7 +6,23 @@ output that no retry uses, and a suite must not stay red for that. So there are 
 attempt has failed, `find` compares the files with what it began with, and says of each whose use
 would matter. When a retry is over, `used_by` picks those that it did use.
 
-We see a retry open a file. We do not see it ask whether the file exists, nor what a child process
+=============================================== ===================================================
+What the attempt did                            The retry uses the file if
+=============================================== ===================================================
+Changed a tracked file, or any code             anything reads it, or the failed test had changed
+                                                it and runs again
+Made new code, after a test began that failed   that test or the collection reads it, or that test
+                                                had made it and runs again
+The failed test wrote another file that git     that test reads it, looks for it, has named it in
+does not ignore, such as a first snapshot       its failure, or starts another program
+Made a folder for lack of which a test failed   that test runs again
+Deleted a tracked file, or the failed test any  it is still gone
+=============================================== ===================================================
+
+The same content written again is harmless, as are code that each attempt generates anew and hidden
+files that git does not track.
+
+We see a retry open a file or ask whether it exists, but not what native code or a child process
 reads. So where the failed test itself altered a file, we may have to presume that it uses it.
 """
 
@@ -239,5 +255,7 @@ def _is_settled(earlier: File | None, later: File | None) -> bool:
 def _is_presumed(alteration: Alteration, facts: Facts, ran: set[str]) -> bool:
     """Return True if the tests that `ran` may have used the file in a way that we cannot see."""
     if alteration.how == "deleted" or not ran.isdisjoint(alteration.presumed):
+        return True
+    if not facts.looks.get(alteration.path, set()).isdisjoint(alteration.through_a_child):
         return True
     return not facts.spawners.isdisjoint(alteration.through_a_child)

@@ -91,7 +91,7 @@ class Alteration(Struct):
     presumed: list[str] = field(default_factory=list)
     """The tests that use it whenever they run, whether we see that or not."""
     through_a_child: list[str] = field(default_factory=list)
-    """The tests that use it if they start another program."""
+    """The tests that use it if they look for it, or start another program."""
 
 
 class Snapshot(Struct):

@@ -38,6 +38,6 @@ class Budget:
         if seconds >= 1:
             times.append(f"this takes {rough_duration(seconds)}")
         if math.isfinite(self.deadline):
-            times.append(f"{rough_duration(self.seconds_left)} left")
+            times.append(f"gives up in {rough_duration(self.seconds_left)}")
         suffix = f" ({'; '.join(times)})" if times else ""
         self.tell(f"  ... {step}{suffix}")

@@ -241,7 +241,7 @@ class TrialRunner:
         if self._may_be_own_doing(self._run_fresh([job])[0]):
             self._launcher.own_temporary_folders = False
             warn(
-                "The tests do not work in a temporary folder of their own, so trials now use "
+                "The tests do not work in a temporary folder of their own, so they now use "
                 "yours. What they leave there stays."
             )
             return True

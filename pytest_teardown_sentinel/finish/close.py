@@ -33,7 +33,8 @@ def close_attempt(facts: Facts, attempt_folder: str, *, journal_failed: bool) ->
     """
     if _has_gaps(facts, journal_failed):
         warn(
-            f"the journal in {attempt_folder} could not be written in full, so there is no verdict."
+            f"the results could not all be written to {attempt_folder}, so there is no verdict. "
+            "Is the disk full?"
         )
         return None
     try:
@@ -78,13 +79,19 @@ def _close(facts: Facts, folder: Path) -> int | None:
 
 
 def _show(report: Report, info: AttemptInfo, history_problem: str | None) -> None:
-    """Print our section after pytest's summary. With -q, print it only if it has news."""
-    if info.role == "retry":  # `run` sums up when it is done
-        return
-    if info.quiet and not terminal.has_news(report) and not history_problem:
+    """Print what we add to pytest's summary. With -q, leave out a line that is no news."""
+    if info.role == "retry":
         return
     style = Style.detect(sys.stdout, info.color)
-    say(terminal.after_run(report, style, info.folder, history_problem))
+    if info.role == "first-attempt":  # `run` sums up when it is done, unless it is killed first
+        if lines := terminal.first_errors(report, style):
+            say("\n".join(lines))
+        return
+    has_news = terminal.has_news(report)
+    if has_news or history_problem or not info.quiet:
+        say(terminal.after_run(report, style, info.folder, history_problem))
+    if not has_news and info.role == "standalone" and (hint := terminal.hint(report, style)):
+        say(hint)
 
 
 def _exit_status(report: Report, own: Report, facts: Facts) -> int | None:
@@ -111,7 +118,7 @@ def close_in_process(
         facts = read_facts(attempt.folder)
         if not attempt.supervisor and facts.info.supervision != "none":
             facts.info.supervision = "none"
-            facts.info.unsupervised = "the supervisor could not start"
+            facts.info.unsupervised = "the process that watches it could not start"
         final = close_attempt(facts, attempt.folder, journal_failed=journal_failure is not None)
     except Exception as error:
         warn(f"there is no verdict: {first_line(str(error))}")

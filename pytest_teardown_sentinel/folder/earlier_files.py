@@ -19,8 +19,8 @@ from ..system.real import read_file
 from .names import invocation_name
 
 INCOMPLETE = (
-    "This run has not finished, or it was killed together with its supervisor. "
-    "Run `teardown-sentinel report` to recover its results from the journal."
+    "This run has not finished, or it was killed outright. "
+    "Run `teardown-sentinel report` to get the results that it had so far."
 )
 _BELOW = "What had finished before it follows."
 #: `report_file` writes the id near the start of report.json, and the tests at its end.
@@ -31,7 +31,7 @@ _START_OF_PAGE = b"<body><main>\n"
 _BANNER = """<header class="verdict bad">
 <p class="muted">teardown-sentinel</p>
 <h1><span aria-hidden="true">✖</span> incomplete</h1>
-<p class="lead">This run has not finished, or it was killed together with its supervisor.</p>
+<p class="lead">This run has not finished, or it was killed outright.</p>
 <p>To recover its results, give this page's folder to <code>teardown-sentinel report</code>.
 {below}</p>
 <p class="muted">{name} · run {run_id}</p>

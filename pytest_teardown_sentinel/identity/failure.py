@@ -2,6 +2,17 @@
 
     AssertionError raised in test_api.py::test_fetch: assert 429 == 200 | from assert status == 200
 
+After the exception's type, the project's innermost function and the message, it may have:
+
+========== ========================================================================================
+from       An assertion's statement and the project's calls that led to it, a doctest's example, a
+           group's types, or the type that the exception was raised from.
+via        A checksum, if there are more calls or longer statements than `from` shows.
+because    The exceptions that led to it or that it groups, what a doctest got, or the values that
+           pytest has shortened.
+in subtest The subtest's label.
+========== ========================================================================================
+
 A signature holds no line number, so it survives moved lines. What is too long to show is never
 dropped: it goes into a checksum. In the *broad* form, failures that differ only in numbers are one:
 

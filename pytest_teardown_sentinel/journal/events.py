@@ -379,6 +379,8 @@ class Read(Event, tag="read"):
     """A retry used a file that it had not written itself."""
 
     path: str
+    only_looked: bool = False
+    """It did not open the file, but asked whether it exists or the like."""
 
 
 class Spawn(Event, tag="spawn"):

@@ -62,6 +62,8 @@ class Facts(Struct, eq=False):
     # What a retry depended on. In both, "" stands for code that ran outside any test.
     reads: dict[str, set[str]] = field(default_factory=dict)
     """The tests that used each file, by its path from the rootdir."""
+    looks: dict[str, set[str]] = field(default_factory=dict)
+    """The same for the tests that only asked about a file."""
     spawners: set[str] = field(default_factory=set)
     """The tests that started another program."""
 
@@ -162,7 +164,8 @@ class Facts(Struct, eq=False):
             # What a retry depended on.
             case events.Read():
                 path = relative(event.path, self.info.rootdir)
-                self.reads.setdefault(path, set()).add(source.running_test() or "")
+                users = self.looks if event.only_looked else self.reads
+                users.setdefault(path, set()).add(source.running_test() or "")
             case events.Spawn():
                 self.spawners.add(source.running_test() or "")
 

@@ -131,6 +131,8 @@ class Finding(Struct):
     """The policy or hook that failed the run, by its name in `Attempt.gates`."""
     victim: str | None = None
     """The test that was running, or that failed. That alone does not make it the culprit."""
+    victims: list[str] = field(default_factory=list)
+    """If several tests have failed of it, the first hundred of them."""
     requested: bool = False
     """The signal was a request to stop, from outside the run."""
     quarantined: bool = False

@@ -10,7 +10,7 @@ import pytest
 
 MARKER_HELP = (
     "threadleak(enabled=True, exclude=None, exclude_daemons=False): "
-    "switch the thread leak gate on or off for this test, class or module"
+    "whether a leaked thread fails the run, for this test, class or module"
 )
 TIMEOUT_HELP = "sentinel_timeout(seconds): this test's own --sentinel-test-timeout; 0 is no limit"
 #: Set if --threadleak is ours, and not pytest-threadleak's.
@@ -84,28 +84,31 @@ VALUED_OPTIONS = (
         metavar="auto|keep|N",
         parse=_parse_exit_code,
         help=(
-            "auto: a hidden failure turns status 0 into 70; keep: never change the status; "
-            "N: a teardown failure exits N (default: auto)"
+            "auto: exit with 70 if pytest would exit with 0 despite a crash or hang; keep: never "
+            "change pytest's status; N: exit with N if no test failed but the run did not end "
+            "cleanly (default: auto)"
         ),
     ),
     ValuedOption(
         name="supervise",
         metavar="auto|off",
         parse=_parse_auto_or_off,
-        help="off stays in one process and cannot see the exit (default: auto)",
+        help="off: start no second process, and so miss crashes and hangs at exit (default: auto)",
     ),
     ValuedOption(
         name="exit_timeout",
         metavar="S",
         parse=_parse_seconds,
-        help="Longest wait for a process to exit once pytest is done; 0 is no limit (default: 60)",
+        help=(
+            "Seconds to wait for a process to exit once pytest is done; 0 is no limit (default: 60)"
+        ),
     ),
     ValuedOption(
         name="teardown_timeout",
         metavar="S",
         parse=_parse_seconds,
         help=(
-            "Longest wait for one fixture's teardown or one session-finish hook; "
+            "Seconds to wait for one fixture's teardown or one session-finish hook; "
             "0 is no limit (default: 0)"
         ),
     ),
@@ -114,26 +117,32 @@ VALUED_OPTIONS = (
         metavar="S",
         parse=_parse_seconds,
         help=(
-            "End a test, or the collection of a file, that takes longer; 0 is no limit (default: 0)"
+            "End a test, or the collection of a file, that takes more seconds than this; 0 is no "
+            "limit (default: 0)"
         ),
     ),
     ValuedOption(
         name="slow_after",
         metavar="S",
         parse=_parse_seconds,
-        help="Say once where a test is after this long (default: 300)",
+        help=(
+            "Print the stack of a test that is still running after this many seconds (default: 300)"
+        ),
     ),
     ValuedOption(
         name="deadline",
         metavar="S",
         parse=_parse_seconds,
-        help="End the whole run in good order after this long (default: 0)",
+        help=(
+            "Stop the whole run after this many seconds, with stacks and reports; 0 is no limit "
+            "(default: 0)"
+        ),
     ),
     ValuedOption(
         name="name",
         metavar="NAME",
         parse=str,
-        help="The suite's name, where one job runs several (default: derived)",
+        help="A name that tells this run from the CI job's others, such as its database",
     ),
     ValuedOption(
         name="history",
@@ -145,7 +154,10 @@ VALUED_OPTIONS = (
         name="quarantine",
         metavar="FILE|off",
         parse=_parse_path,
-        help="Known failures to tolerate (default: sentinel-quarantine.toml in the rootdir)",
+        help=(
+            "The file of known failures that do not fail the run (default: "
+            "sentinel-quarantine.toml in the rootdir)"
+        ),
     ),
     ValuedOption(
         name="order",
@@ -157,13 +169,13 @@ VALUED_OPTIONS = (
         name="github",
         metavar="auto|off",
         parse=_parse_auto_or_off,
-        help="off writes no step summary and no annotations on GitHub Actions (default: auto)",
+        help="off: write no step summary and no annotations on GitHub Actions (default: auto)",
     ),
     ValuedOption(
         name="native_stacks",
         metavar="auto|off",
         parse=_parse_auto_or_off,
-        help="off never attaches to a process to take its native stacks (default: auto)",
+        help="off: never attach to a process to take its C stacks (default: auto)",
     ),
 )
 #: The names of the options that take no value, or may be repeated.
@@ -197,7 +209,7 @@ def register(parser: pytest.Parser) -> None:
         "--sentinel-vary",
         action="append",
         metavar="CAUSE=VALUE",
-        help="Set one source of chance, as in the commands that `diagnose` prints",
+        help="Fix a seed, the clock or a delay, as in the commands that `diagnose` prints",
     )
     parser.addini("sentinel_vary", "One --sentinel-vary setting a line", "linelist")
 

@@ -171,5 +171,8 @@ def _open_and_supervise(
         if info.supervision == "parent":
             return supervision.split(config, attempt, must_fork=hosted)
     except OSError as error:
-        warn(f"cannot start the supervisor: {error.strerror}. The exit is not watched.")
+        warn(
+            f"cannot start a process to watch this one: {error.strerror}. A crash at exit will "
+            "not be seen."
+        )
     return attempt

@@ -40,7 +40,7 @@ def why_unsupervised(settings: Settings) -> str | None:
     if private.started_by_debugger() or procfs.tracer():
         return "a debugger or tracer is attached"
     if not sys.executable or getattr(sys, "frozen", False):
-        return "this program has no Python to start a supervisor with"
+        return "this program has no Python with which to start a second process"
     return None
 
 

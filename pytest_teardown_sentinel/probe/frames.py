@@ -18,7 +18,7 @@ from ..system.stored_text import prose
 from . import private
 
 #: Of a longer stack, the outermost frames are dropped.
-MAX_FRAMES = 60
+MAX_FRAMES = 128
 #: The most characters that we store of the name of a function, a class or a module.
 MAX_NAME = 200
 _MAX_PATH = 500

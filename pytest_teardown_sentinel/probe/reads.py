@@ -46,11 +46,30 @@ class ReadRecorder:
         self._context = context
         self._started = started
         self._ignored_folders = _foreign_folders(context.sources)
-        self._seen: set[str] = set()
+        self._seen: set[tuple[str, bool]] = set()
         self._has_spawned = False
         self._is_active = True
         sys.addaudithook(self._audit)
         context.patches.on_undo.append(self._stop)
+        self._watch_stat()
+
+    def _watch_stat(self) -> None:
+        """Wrap `os.stat`, through which code asks whether a file exists. It has no audit event."""
+        original = os.stat
+
+        def stat(path: Any, **options: Any) -> os.stat_result:
+            __tracebackhide__ = True
+            status = original(path, **options)
+            if self._is_active and options.get("dir_fd") is None:
+                with self._context.shield:
+                    self._record_read(path, only_looked=True)
+            return status
+
+        self._context.patches.replace_builtin(os, "stat", stat)
+        # shutil and others look for the function in these sets.
+        for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if original in supporting:
+                supporting.add(os.stat)
 
     def pytest_runtest_logstart(self) -> None:
         self._seen.clear()
@@ -73,7 +92,7 @@ class ReadRecorder:
             with self._context.shield:
                 self._context.journal.write(Spawn())
 
-    def _record_read(self, file: object) -> None:
+    def _record_read(self, file: object, *, only_looked: bool = False) -> None:
         """Journal a read of `file`, if that may be one of the project's from before the attempt."""
         if not isinstance(file, str | bytes | os.PathLike):  # a descriptor, or None
             return
@@ -84,15 +103,15 @@ class ReadRecorder:
             return
         try:
             path = _normpath(_join(real.getcwd(), name))
-            if path in self._seen:
+            if (path, only_looked) in self._seen:
                 return
-            self._seen.add(path)
+            self._seen.add((path, only_looked))
             status = real.stat(path)
         except (OSError, ValueError):
             return
         last_changed = max(status.st_mtime, status.st_ctime)
         if last_changed < self._started:
-            self._context.journal.write(Read(path))
+            self._context.journal.write(Read(path, only_looked))
 
 
 def _foreign_folders(sources: Sources) -> tuple[str, ...]:

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from ..model import nodeids
 from ..model.paths import relative
 from ..model.report import Case, Finding, Precedent, Report, Severity
-from ..model.structs import Struct
+from ..model.structs import Struct, replace
 from . import words
+from .merging import told_once
 from .style import defuse, visible
 
 #: GitHub's limits: on the annotations of each level in one step, and on their characters.
@@ -50,7 +51,8 @@ def commands(report: Report, workspace: str) -> Iterator[str]:
 def _annotations(report: Report) -> Iterator[_Annotation]:
     """Yield one for each finding, and for each test where the history adds to pytest's word."""
     precedents = {precedent.subject: precedent for precedent in report.history}
-    for finding in report.findings:
+    # A diagnosis has no annotation, so it must not take a finding's place.
+    for finding in told_once(replace(report, diagnoses=[])):
         yield _for_finding(finding, report.verdict, precedents.get(finding.signature))
     for test in report.tests:
         if test.nodeid in precedents:

@@ -93,7 +93,8 @@ def needs_session_case(report: Report) -> bool:
 
 def session_lines(report: Report) -> list[str]:
     """Return the terminal's account of a run, without colour, for its session case."""
-    return terminal.body(report, Style(width=_TEXT_WIDTH))
+    style = Style(width=_TEXT_WIDTH)
+    return [*terminal.body(report, style), "", *terminal.next_lines(report, style)]
 
 
 def _identity(report: Report) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..model.report import Case, Diagnosis, Finding, Report
 from ..model.text import clip, first_line
 from . import sections, stacks, words
+from .next_step import next_step
 from .style import one_line, visible
 
 _MOST_PRECEDENTS = 100
@@ -84,6 +85,10 @@ def summary(report: Report, name: str = "") -> str:
     lines = [heading, "", f"{words.meaning(report)} ({words.tally(report)})", ""]
     for section in sections.sections_of(report):
         lines += _section_lines(section)
+    if step := next_step(report):
+        lines += [f"**Next:** {text(step.text)}", ""]
+        if step.command:
+            lines += fenced(step.command, "sh")
     return "\n".join(lines)
 
 
@@ -104,8 +109,8 @@ def _section_lines(section: sections.ReportSection) -> list[str]:
         case sections.DiagnosisSection():
             return _diagnoses(section.groups)
         case sections.DebtSection():
-            items = [text(line) for line in section.lines[:_MOST_DEBTS]]
-            return _list(f"{section.title} ({len(section.lines):,})", items)
+            items = [text(line) for line in section.untold[:_MOST_DEBTS]]
+            return _list(f"{section.title} ({len(section.untold):,})", items) if items else []
         case sections.NoteSection():
             return _notes(section)
         case sections.TimelineSection() | sections.InvocationSection() | sections.MarkerSection():
@@ -138,7 +143,7 @@ def _finding(finding: Finding) -> list[str]:
     if finding.advice:
         lines.append(_fact("fix", text(finding.advice)))
     if finding.command:
-        lines.append(_fact("next", code(finding.command)))
+        lines.append(_fact("command", code(finding.command)))
     lines += [_fact("signature", code(finding.signature)), ""]
     if finding.stacks:
         stack_lines = stacks.folded(finding.stacks, most_frames=_MOST_FRAMES)

@@ -6,7 +6,6 @@ how each looks, how many items it has room for, and whether it leaves a section 
 
 from __future__ import annotations
 
-from ..model.nodeids import without_group
 from ..model.report import (
     Attempt,
     Case,
@@ -18,8 +17,9 @@ from ..model.report import (
     Report,
     Unfinished,
 )
-from ..model.structs import Struct, replace
+from ..model.structs import Struct
 from . import words
+from .merging import told_once, victims_of
 
 #: The outcomes that need attention, in the order in which they are shown.
 _NOTEWORTHY_OUTCOMES: tuple[Outcome, ...] = ("failed", "flaky", "quarantined", "not_run")
@@ -72,13 +72,18 @@ class AttentionSection(Struct):
     """The tests that neither passed nor were skipped, ordered by outcome."""
 
     tests: list[Case]
+    told: set[str]
+    """Those of them whose failure a finding or a diagnosis tells of."""
+    remarks: dict[str, str]
+    """What the retries showed of each."""
     title: str = "Tests that need attention"
 
     def by_outcome(self) -> list[OutcomeList]:
-        """Return the tests as one list for each outcome, for a format that has no tables."""
+        """Return the tests that no other section has, as one list for each outcome."""
+        untold = [test for test in self.tests if test.nodeid not in self.told]
         lists = []
         for (outcome, unfinished), title in _LIST_TITLES.items():
-            with_outcome = [test for test in self.tests if test.outcome == outcome]
+            with_outcome = [test for test in untold if test.outcome == outcome]
             tests = [test for test in with_outcome if test.unfinished == unfinished]
             if tests:
                 lists.append(OutcomeList(outcome, title, tests))
@@ -101,10 +106,13 @@ class DiagnosisSection(Struct):
 
 
 class DebtSection(Struct):
-    """A line for each debt, the open ones first."""
+    """What the retries had to show, and whether they did."""
 
     lines: list[str]
-    title: str = "Debts"
+    """One for each debt, the open ones first."""
+    untold: list[str]
+    """Those that explain the verdict, and that no other section has."""
+    title: str = "Retries"
 
 
 class InvocationSection(Struct):
@@ -148,18 +156,20 @@ def sections_of(report: Report) -> list[ReportSection]:
     sections: list[ReportSection] = []
     if rows := words.precedents(report):
         sections.append(PrecedentSection(rows))
-    if report.findings:
-        sections.append(FindingSection(_with_diagnoses(report)))
+    findings = told_once(report)
+    if findings:
+        sections.append(FindingSection(findings))
     if report.attempts:
         sections.append(TimelineSection(report.attempts, report.findings))
     if tests := _needing_attention(report):
-        sections.append(AttentionSection(tests))
+        told = _told_tests(report, findings)
+        sections.append(AttentionSection(tests, told, words.retry_remarks(report)))
     if entries := words.quarantine(report):
         sections.append(QuarantineSection(entries))
     if report.diagnoses:
         sections.append(DiagnosisSection(words.by_polluter(report.diagnoses)))
     if debts := words.debts(report):
-        sections.append(DebtSection(debts))
+        sections.append(DebtSection(debts, words.untold_debts(report)))
     if report.invocations:
         sections.append(InvocationSection(report.invocations))
     if report.markers:
@@ -170,25 +180,16 @@ def sections_of(report: Report) -> list[ReportSection]:
     return sections
 
 
-def _with_diagnoses(report: Report) -> list[Finding]:
-    """Return the findings, with a victim's proved cause in place of the advice to seek it."""
-    proved = {
-        without_group(diagnosis.test): diagnosis
-        for diagnosis in report.diagnoses
-        if diagnosis.is_conclusive
-    }
-    findings = []
-    for finding in report.findings:
-        diagnosis = proved.get(without_group(finding.victim or ""))
-        is_bisected = finding.setting is not None
-        if diagnosis and finding.kind == "order-dependence" and not is_bisected:
-            advice = words.join_known(" ", diagnosis.summary, diagnosis.advice)
-            finding = replace(finding, advice=advice, command=diagnosis.command)
-        elif diagnosis and finding.mid_run and not is_bisected:
-            advice = words.join_known(" ", diagnosis.summary, finding.advice)
-            finding = replace(finding, advice=advice, command=diagnosis.command)
-        findings.append(finding)
-    return findings
+def _told_tests(report: Report, findings: list[Finding]) -> set[str]:
+    """Return the failed tests of which a list would add nothing to the findings and diagnoses."""
+    told: set[str] = set()
+    # A diagnosis does not say whether its test failed for good, which matters if only some did.
+    if not {"failed", "flaky"} <= {test.outcome for test in report.tests}:
+        told.update(diagnosis.test for diagnosis in report.diagnoses)
+    for finding in findings:
+        if finding.severity != "note" and (finding.mid_run or finding.kind == "order-dependence"):
+            told.update(victims_of(finding))
+    return told
 
 
 def _needing_attention(report: Report) -> list[Case]:

@@ -12,10 +12,11 @@ interpreter's, pytest's and ours. `folded` keeps what helps to find the fault:
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from ..model.report import Stack, StackKind
+from ..model.report import Finding, Stack, StackKind
 from ..model.sources import (
     Frame,
     is_library_file,
@@ -34,6 +35,7 @@ _KIND_LABELS: dict[StackKind, str] = {
     "creation": "started at",
 }
 _LONGEST_THREAD_NAME = 50
+_WAITING_MODULES = ("_socket", "_ssl", "select", "_queue", "_multiprocessing", "_asyncio", "fcntl")
 
 
 def title(kind: StackKind, threads: Sequence[str]) -> str:
@@ -69,10 +71,43 @@ def _short_file(frame: Frame) -> str | None:
     return frame.file
 
 
+def telling(finding: Finding) -> list[Stack]:
+    """Return a finding's stacks, without those that add nothing to the rest of it."""
+    location = finding.culprit.location if finding.culprit else None
+    python_threads = {stack.thread for stack in finding.stacks if stack.kind == "python"}
+    kept = []
+    for stack in finding.stacks:
+        own_lines = [
+            f"{frame.file}:{frame.line}" for frame in stack.frames if frame.whose == "user"
+        ]
+        if stack.kind == "creation" and own_lines == [location]:
+            continue
+        # Of a wait in Python's own C code, the Python stack says the same in better words.
+        is_plain_wait = finding.kind in ("hang", "timeout") and stack.thread in python_threads
+        if stack.kind == "native" and is_plain_wait and _is_only_python(stack):
+            continue
+        kept.append(stack)
+    return kept
+
+
+def _is_only_python(stack: Stack) -> bool:
+    """Return True if a native stack is all in the interpreter and in its modules for waiting."""
+    libraries = [
+        library_name(frame.library or "") for frame in stack.frames if not is_plumbing(frame)
+    ]
+    return all(library.partition(".")[0] in _WAITING_MODULES for library in libraries)
+
+
+def has_own_code(stack: Stack) -> bool:
+    """Return True if a stack has a frame in the project's own Python code."""
+    return stack.kind != "native" and any(_is_users_code(frame) for frame in stack.frames)
+
+
 def folded(stacks: Sequence[Stack], most_frames: int = 7, most_stacks: int = 4) -> list[str]:
     """Return the lines for the stacks that matter. Threads that look alike are shown once."""
     threads_by_look: dict[tuple[StackKind, tuple[str, ...]], list[str]] = {}
-    for stack in stacks:
+    # The sort is stable, and puts the thread in focus first, with the project's own code on top.
+    for stack in sorted(stacks, key=lambda stack: (not stack.focus, not has_own_code(stack))):
         frames = _frame_lines(stack, most_frames)
         if frames and _is_worth_showing(stack, stacks):
             look = (stack.kind, tuple(frames))
@@ -116,12 +151,47 @@ def is_all_plumbing(stack: Stack) -> bool:
 
 
 def _frame_lines(stack: Stack, most_frames: int) -> list[str]:
-    """Return a line for each frame, without plumbing and without the repeats of a recursion.
+    """Return a line for each frame that matters, and one that counts each stretch of the others."""
+    if stack.kind == "native":
+        return _native_lines(stack, most_frames)
+    frames = _without_repeats([frame for frame in stack.frames if not is_plumbing(frame)])
+    own_places = [place for place, frame in enumerate(frames) if _is_users_code(frame)]
+    if not own_places:
+        lines = [frame_text(frame) for frame in frames[:most_frames]]
+        return [*lines, "..."] if len(frames) > most_frames else lines
 
-    In a native stack, each stretch of plumbing is counted instead.
-    """
-    is_native = stack.kind == "native"
-    if is_native and is_all_plumbing(stack):  # then the plumbing is all that we have to show
+    if len(own_places) > most_frames:  # the last is the test, or the thread's own function
+        own_places = [*own_places[: most_frames - 1], own_places[-1]]
+    # The innermost frame is the call that blocks, and the project's own frame says what it called.
+    shown = {0, max(own_places[0] - 1, 0), *own_places}
+    if stack.kind == "creation":
+        shown = set(own_places)
+    lines = []
+    previous = None
+    for place in sorted(shown):
+        if previous is not None and place > previous + 1:
+            lines.append(_gap_line(frames[previous + 1 : place]))
+        lines.append(frame_text(frames[place]))
+        previous = place
+    return lines
+
+
+def _without_repeats(frames: list[Frame]) -> list[Frame]:
+    """Return frames with each stretch of a recursion as one."""
+    return [next(alike) for _, alike in itertools.groupby(frames, key=frame_text)]
+
+
+def _gap_line(frames: list[Frame]) -> str:
+    if len(frames) == 1:
+        return frame_text(frames[0])
+    if any(_is_users_code(frame) for frame in frames):
+        return f"[{len(frames):,} more frames]"
+    return f"[{len(frames):,} library frames]"
+
+
+def _native_lines(stack: Stack, most_frames: int) -> list[str]:
+    """Return the lines of a native stack, with a count for each stretch of plumbing."""
+    if is_all_plumbing(stack):  # then the plumbing is all that we have to show
         return [frame_text(frame) for frame in stack.frames[:most_frames]]
     lines: list[str] = []
     skipped = 0
@@ -129,14 +199,13 @@ def _frame_lines(stack: Stack, most_frames: int) -> list[str]:
         if is_plumbing(frame):
             skipped += 1
             continue
-        text = frame_text(frame)
-        if lines and lines[-1] == text:
+        if lines and lines[-1] == frame_text(frame):
             continue
         if len(lines) >= most_frames:
             lines.append("...")
             break
-        if skipped and is_native:
+        if skipped:
             lines.append(f"[{count_of(skipped, 'runtime frame')}]")
         skipped = 0
-        lines.append(text)
+        lines.append(frame_text(frame))
     return lines

@@ -13,8 +13,10 @@ from ..model import layout
 from ..model.kinds import TEST_PHASES
 from ..model.paths import relative
 from ..model.report import Case, Diagnosis, Finding, Report, Severity
+from ..model.structs import replace
 from ..model.text import count_of, first_line
 from . import sections, stacks, words
+from .next_step import next_step
 from .style import Style, defuse, one_line, visible
 
 _MOST_PRECEDENTS = 20
@@ -65,11 +67,37 @@ def after_run(report: Report, style: Style, folder: str, remark: str | None = No
     line = f"teardown-sentinel: {report.verdict}"
     if report.verdict in ("passed", "test-failure"):
         line += f", {_what_was_seen_of_the_exit(report)}"
-    if report.markers:
-        line += f"; {words.marker_tally(report.markers)} (see {layout.MARKERS})"
+    line = words.join_known(". ", line, words.marker_summary(report.markers))
     if remark:
-        line += f". {one_line(remark)}"
+        line = f"{line.removesuffix('.')}. {one_line(remark)}"
     return style.paint(line, verdict_colour(report.verdict))
+
+
+def hint(report: Report, style: Style) -> str | None:
+    """Return the one quiet line for a plain failure, if a command of ours can help with it."""
+    step = next_step(report)
+    if step is None or step.command is None:
+        return None
+    return style.paint(defuse(one_line(f"{step.text} {step.command}")), "dim")
+
+
+def first_errors(report: Report, style: Style) -> list[str]:
+    """Return a line for each of the first errors, for an attempt whose run will say more later."""
+    lines = []
+    for error in report.errors[:_MOST_FINDINGS]:
+        lines += ["", *style.wrap(f"teardown-sentinel: {error.summary}", rest="  ")]
+    return lines
+
+
+def next_lines(report: Report, style: Style) -> list[str]:
+    """Return the lines on which the output of a red or flaky run ends."""
+    step = next_step(report)
+    if step is None:
+        return []
+    lines = style.wrap(step.text, first="Next: ")
+    if step.command:  # it is never wrapped, so that it can be pasted
+        lines.append(style.paint(defuse(f"  {one_line(step.command)}"), "bold"))
+    return lines
 
 
 def _what_was_seen_of_the_exit(report: Report) -> str:
@@ -80,14 +108,28 @@ def _what_was_seen_of_the_exit(report: Report) -> str:
     return "exit not watched"
 
 
-def section(report: Report, style: Style, folder: str | None, *, everything: bool = False) -> str:
-    """Return the report under a ruled title. With a `folder`, point to the HTML page in it."""
+def section(
+    report: Report,
+    style: Style,
+    folder: str | None,
+    *,
+    everything: bool = False,
+    closing: Sequence[str] = (),
+) -> str:
+    """Return the report under a ruled title, and the next step.
+
+    With a `folder`, point to the HTML page in it. The `closing` lines come after that.
+    """
     title = f"teardown-sentinel: {report.verdict}"
     lines = [style.rule(title, verdict_colour(report.verdict), "bold")]
     lines += body(report, style, everything=everything)
+    ending = []
     if folder is not None:
         page = _shortest_path(os.path.join(folder, layout.PAGE))
-        lines += ["", defuse(f"Full report: {one_line(page)}")]
+        ending.append(defuse(f"Full report: {one_line(page)}"))
+    ending += [*closing, *next_lines(report, style)]
+    if ending:
+        lines += ["", *ending]
     return "\n".join(lines)
 
 
@@ -116,6 +158,7 @@ class _TerminalFormatter:
         self._report = report
         self._style = style
         self._everything = everything
+        self._next_step = next_step(report)
 
     def lines(self, section: sections.ReportSection) -> list[str]:
         """Return the lines of a section, or none if the terminal does not show it."""
@@ -129,7 +172,7 @@ class _TerminalFormatter:
             case sections.AttentionSection():
                 return self._tests(section)
             case sections.QuarantineSection():
-                items = [line[:_LONGEST_ITEM] for line in section.lines[:_MOST_ENTRIES]]
+                items = [line[:_LONGEST_ITEM] for line in self._cut(section.lines, _MOST_ENTRIES)]
                 return self._list(f"{section.title} ({len(section.lines):,})", items)
             case sections.DiagnosisSection():
                 return self._diagnoses(section)
@@ -138,8 +181,8 @@ class _TerminalFormatter:
             case sections.InvocationSection():
                 return self._invocations(section)
             case sections.MarkerSection():
-                tally = words.marker_tally(section.advice)
-                return ["", *self._style.wrap(f"{section.title}, in {layout.MARKERS}: {tally}.")]
+                summary = words.marker_summary(section.advice)
+                return ["", *self._style.wrap(summary)] if summary else []
             case sections.NoteSection():
                 return self._notes(section)
 
@@ -149,26 +192,39 @@ class _TerminalFormatter:
             lines += self._style.wrap(item, first="  ", rest="    ")
         return lines
 
+    def _cut(self, items: list[str], most: int) -> list[str]:
+        """Return the first items, and one that counts the others, unless everything is wanted."""
+        if self._everything or len(items) <= most:
+            return items
+        return [*items[:most], f"... and {len(items) - most:,} more"]
+
     def _precedents(self, section: sections.PrecedentSection) -> list[str]:
-        shown = section.rows if self._everything else section.rows[:_MOST_PRECEDENTS]
-        items = [f"{subject[:_LONGEST_NAME]} - {summary}" for subject, summary in shown]
-        return self._list(f"{section.title} ({len(section.rows):,})", items)
+        items = [f"{subject[:_LONGEST_NAME]} - {summary}" for subject, summary in section.rows]
+        return self._list(f"{section.title} ({len(items):,})", self._cut(items, _MOST_PRECEDENTS))
 
     def _findings(self, section: sections.FindingSection) -> list[str]:
         lines = []
         if self._everything:
             for finding in section.findings:
-                lines += ["", *_finding_lines(finding, self._style, brief=False)]
+                lines += ["", *self._finding(finding, brief=False)]
             return lines
         has_errors = bool(self._report.errors)
         for finding in section.noteworthy[:_MOST_FINDINGS]:
             # A warning's stacks would push an error off the screen.
             brief = has_errors and finding.severity != "error"
-            lines += ["", *_finding_lines(finding, self._style, brief=brief)]
+            lines += ["", *self._finding(finding, brief=brief)]
         left_out = len(section.noteworthy) - _MOST_FINDINGS
         if left_out > 0:
             lines += ["", f"... and {count_of(left_out, 'more finding')}."]
         return lines
+
+    def _finding(self, finding: Finding, *, brief: bool) -> list[str]:
+        """Return a finding's lines, without what the next step is about to say."""
+        if step := self._next_step:
+            advice = "" if finding.advice == step.text else finding.advice
+            command = None if finding.command == step.command else finding.command
+            finding = replace(finding, advice=advice, command=command)
+        return _finding_lines(finding, self._style, brief=brief)
 
     def _tests(self, section: sections.AttentionSection) -> list[str]:
         # pytest has just listed the failed tests. Only retries or a quarantine put that in doubt.
@@ -180,7 +236,8 @@ class _TerminalFormatter:
         for group in section.by_outcome():
             if group.outcome == "failed" and not lists_failed:
                 continue
-            items = [_test_item(test) for test in group.tests[:_MOST_TESTS]]
+            shown = group.tests[:_MOST_TESTS]
+            items = [_test_item(test, section.remarks.get(test.nodeid)) for test in shown]
             lines += self._list(f"{group.title} ({len(group.tests):,})", items)
             if len(group.tests) > _MOST_TESTS:
                 lines.append(f"  ... and {len(group.tests) - _MOST_TESTS:,} more")
@@ -193,9 +250,10 @@ class _TerminalFormatter:
         return lines
 
     def _debts(self, section: sections.DebtSection) -> list[str]:
-        shown = section.lines if self._everything else section.lines[:_MOST_DEBTS]
-        items = [line[:_LONGEST_ITEM] for line in shown]
-        return self._list(f"{section.title} ({len(section.lines):,})", items)
+        if not section.untold:
+            return []
+        items = [line[:_LONGEST_ITEM] for line in self._cut(section.untold, _MOST_DEBTS)]
+        return self._list(section.title, items)
 
     def _invocations(self, section: sections.InvocationSection) -> list[str]:
         items = [f"{run.verdict}: {run.name} (runs/{run.run_id})" for run in section.invocations]
@@ -206,20 +264,22 @@ class _TerminalFormatter:
         if not section.notes:
             return []
         lines = [""]
-        for note in section.notes[:_MOST_NOTES]:
+        for note in self._cut(section.notes, _MOST_NOTES):
             lines += self._style.wrap(note)
         return lines
 
 
-def _test_item(test: Case) -> str:
-    """Return a test's id, and the first few of its distinct failure messages."""
+def _test_item(test: Case, remark: str | None) -> str:
+    """Return a test's id, the first few of its distinct failure messages, and any remark."""
     messages = [first_line(failure.message, _LONGEST_MESSAGE) for failure in test.failures]
     distinct = list(dict.fromkeys(messages))
     item = test.nodeid[:_LONGEST_NAME]
     for message in distinct[:_MOST_MESSAGES]:
         if message:
             item += f" - {message}"
-    return item
+    if len(distinct) > _MOST_MESSAGES:
+        item += f" - and {count_of(len(distinct) - _MOST_MESSAGES, 'other message')}"
+    return f"{item}. {remark}" if remark else item
 
 
 def _finding_lines(finding: Finding, style: Style, *, brief: bool) -> list[str]:
@@ -233,7 +293,7 @@ def _finding_lines(finding: Finding, style: Style, *, brief: bool) -> list[str]:
         lines += style.wrap(text, first=_margin(name))
     if brief:
         return lines
-    evidence = stacks.folded(finding.stacks) + _last_lines(finding.detail)
+    evidence = stacks.folded(stacks.telling(finding)) + _last_lines(finding.detail)
     lines += [style.paint(defuse(f"    {line}"), "dim") for line in evidence]
     if finding.advice:
         lines += style.wrap(finding.advice, first=_margin("fix"))
@@ -247,7 +307,7 @@ def diagnosis_lines(group: Sequence[Diagnosis], style: Style) -> list[str]:
     diagnosis = group[0]
     runs = sum(victim.runs for victim in group)
     unit = "run" if runs == 1 else "runs"
-    title = f"{diagnosis.cause}: {diagnosis.test} ({runs} {unit})"
+    title = f"Why {diagnosis.test} fails: {diagnosis.cause} ({runs} {unit})"
     lines = [style.paint(line, "bold") for line in style.wrap(title, rest="  ")]
     lines += style.wrap(diagnosis.summary, first="  ")
     for name, text in words.diagnosis_facts(group):
@@ -272,8 +332,9 @@ def _margin(label: str) -> str:
 
 
 def _command_line(command: str, style: Style) -> str:
-    """Return the line with the command to run next. It is never wrapped, so it can be pasted."""
-    return _margin("next") + style.paint(defuse(one_line(command)), "bold")
+    """Return the line with a fault's command. It is never wrapped, so that it can be pasted."""
+    label = "search" if command.startswith("teardown-sentinel ") else "repeat"
+    return _margin(label) + style.paint(defuse(one_line(command)), "bold")
 
 
 def _last_lines(detail: str) -> list[str]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from ..model import layout
 from ..model.attempt import QuarantineEntry
 from ..model.nodeids import without_group
 from ..model.report import (
+    MARK,
     AssignmentKind,
     Case,
     Culprit,
@@ -31,7 +33,7 @@ _MEANINGS: dict[Verdict, str] = {
     "aborted": "A process ended before its tests were done.",
     "test-failure": "Tests failed.",
     "teardown-failure": "No test failed, but the run did not end cleanly.",
-    "gate-failure": "No test failed, but a policy did.",
+    "gate-failure": "No test failed, but a check on the whole run did.",
     "quarantined": "All that failed is known, and is in quarantine.",
     "flaky": "Something failed, and then passed on unchanged code.",
     "passed": "Nothing failed.",
@@ -39,7 +41,7 @@ _MEANINGS: dict[Verdict, str] = {
 _RETRY_RESULTS: dict[RetryResult, str] = {
     "reproduced": "It happened again in the retry.",
     "not-reproduced": "It did not happen again in the retry.",
-    "not-exercised": "The retry did not run what it would take to show this again, so it stands.",
+    "not-exercised": "No retry ran the tests that could show it again, so it still counts.",
 }
 _ASSIGNMENT_LABELS: dict[AssignmentKind, str] = {
     "retry": "retry alone",
@@ -65,6 +67,8 @@ def join_known(separator: str, *parts: str | None) -> str:
 
 def meaning(report: Report) -> str:
     """Return a sentence that explains the report's verdict."""
+    if report.verdict == "aborted" and report.errors and report.errors[0].phase == "startup":
+        return _MEANINGS["usage-error"]
     return _MEANINGS[report.verdict]
 
 
@@ -177,15 +181,18 @@ def finding_facts(finding: Finding) -> list[tuple[str, str]]:
     rows = []
     if culprit := finding.culprit:
         label = "suspect" if culprit.basis == "suspected" else "culprit"
-        evidence = join_known(": ", culprit.basis, culprit.reason)
-        rows.append((label, f"{culprit_name(culprit)} ({evidence})"))
-    if finding.victim:
+        is_news = culprit.reason.removeprefix("it ") not in finding.summary
+        evidence = f"({culprit.reason})" if is_news else None
+        rows.append((label, join_known(" ", culprit_name(culprit), evidence)))
+    if finding.victims:
+        rows.append(("victims", some(finding.victims, most=_MOST_VICTIMS)))
+    elif finding.victim and finding.victim not in finding.summary:
         rows.append(("victim", finding.victim))
     if finding.leak and len(finding.tests) > 1:
         rows.append(("tests", some(finding.tests, most=3)))
     if len(finding.processes) > 1:
         rows.append(("seen in", some(finding.processes, most=8)))
-    if finding.retry:
+    if finding.retry and finding.kind != "order-dependence":  # whose summary says so
         rows.append(("retry", _RETRY_RESULTS[finding.retry]))
     return rows
 
@@ -223,16 +230,21 @@ def diagnosis_facts(group: Sequence[Diagnosis]) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def marker_tally(all_advice: Iterable[MarkerAdvice]) -> str:
-    """Count the marker advice by its action, as in "fix 2 leaks, 1 marker not needed"."""
+def marker_summary(all_advice: Iterable[MarkerAdvice]) -> str:
+    """Say in a sentence or two what markers would do. It is empty if each leak must be fixed."""
     actions: Counter[str] = Counter(advice.action for advice in all_advice)
-    phrases = {
-        "fix": "fix " + count_of(actions["fix"], "leak"),
-        "exclude": "exclude " + count_of(actions["exclude"], "thread name"),
-        "marker": "mark the tests of " + count_of(actions["marker"], "leak"),
-        "remove": count_of(actions["remove"], "marker") + " not needed",
-    }
-    return ", ".join(phrase for action, phrase in phrases.items() if action in actions)
+    sentences = []
+    if actions["marker"]:
+        sentences.append(f"To accept {count_of(actions['marker'], 'leak')}, use @{MARK}.")
+    if actions["exclude"]:
+        leaks = count_of(actions["exclude"], "leak")
+        sentences.append(f"To accept {leaks}, use the setting threadleak_exclude.")
+    if actions["remove"]:
+        markers = count_of(actions["remove"], "threadleak marker is", "threadleak markers are")
+        sentences.append(f"{markers} not needed.")
+    if sentences:
+        sentences.append(f"See {layout.MARKERS}.")
+    return " ".join(sentences)
 
 
 def precedents(report: Report) -> list[tuple[str, str]]:
@@ -263,23 +275,57 @@ def debts(report: Report) -> list[str]:
     return [_debt_line(debt, summaries) for debt in shown]
 
 
+def untold_debts(report: Report) -> list[str]:
+    """Return the lines of `debts` that say what no failed test and no finding says.
+
+    What is still unchecked matters only if nothing else keeps the run red.
+    """
+    shown = [debt for debt in report.debts if debt.state == "tolerated"]
+    has_a_fault = any(debt.kind in ("failed-test", "finding") for debt in report.open_debts)
+    if report.was_retried and not has_a_fault:
+        shown += report.open_debts
+    summaries = _summaries_by_signature(report)
+    return [_debt_line(debt, summaries) for debt in shown]
+
+
+def retry_remarks(report: Report) -> dict[str, str]:
+    """Return what the retries showed of each test that has failed."""
+    if not report.was_retried:
+        return {}
+    tests = {test.nodeid: test for test in report.tests if test.has_failed}
+    remarks = {}
+    for debt in report.debts:
+        if debt.kind != "failed-test" or debt.subject not in tests:
+            continue
+        if debt.replay == "not-checked":  # a note says so
+            continue
+        remark = debt.reason
+        if debt.state == "open" and not remark:
+            was_retried = len(tests[debt.subject].failures) > 1
+            remark = "It failed again in the retry." if was_retried else "It was not retried."
+        remarks[debt.subject] = remark
+    return remarks
+
+
 def _debt_line(debt: Debt, summaries: dict[str, str]) -> str:
-    subjects = {
-        "failed-test": debt.subject,
-        "later-tests": f"the tests after {debt.subject}",
-        "finding": summaries.get(debt.subject, debt.subject),
-        "never-ran": "the tests that were left out",
-        "unseen-exit": f"the exit of process {debt.subject}",
-        "hidden-gate": f"the gate ({debt.subject})",
-        "cut-short": "the rest of the run",
+    """Say what an attempt left unanswered, and what has become of that."""
+    attempt = f"attempt {debt.attempt}"
+    problems = {
+        "failed-test": f"{debt.subject} failed in {attempt}",
+        "later-tests": f"The tests after {debt.subject} ran only after its failure",
+        "finding": f"In {attempt}: {summaries.get(debt.subject, debt.subject)}",
+        "never-ran": f"Some tests did not run in {attempt}",
+        "unseen-exit": f"We did not see process {debt.subject} exit cleanly in {attempt}",
+        "hidden-gate": f"The check '{debt.subject}' could have failed {attempt}",
+        "cut-short": f"Attempt {debt.attempt} stopped early",
     }
     if debt.state == "open":
-        state = "Open"
+        ending = "This keeps the run red."
     elif debt.state == "tolerated":
-        state = "Not cleared, but a rerun plugin let it pass"
+        ending = "No retry has settled this, but your rerun plugin lets the run pass."
     else:
-        state = f"Cleared by attempt {debt.cleared_by}"
-    return f"{state}: {subjects[debt.kind]}, from attempt {debt.attempt}. {debt.reason}".strip()
+        ending = f"Attempt {debt.cleared_by} settled this."
+    return join_known(" ", f"{problems[debt.kind]}.", debt.reason, ending)
 
 
 def quarantine(report: Report) -> list[str]:

@@ -38,8 +38,8 @@ _PURPOSES = {
     "later-tests": "to check the order",
     "never-ran": "in their own order",
     "finding": "for a teardown failure",
-    "unseen-exit": "for the exit that a death hid",
-    "hidden-gate": "for a gate that had no say",
+    "unseen-exit": "to see whether they exit cleanly",
+    "hidden-gate": "for a check that needs a green run",
     "cut-short": "from the start",
 }
 

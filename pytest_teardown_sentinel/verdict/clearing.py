@@ -76,14 +76,14 @@ def _weigh_failed_test(
             clear(debt, number, _why_its_pass_counts(debt, retry))
         elif debt.replay is None:
             debt.replay = "pending"
-            debt.reason = "It passed alone, and has not been replayed."
+            debt.reason = "It passed alone, but has not run again in its original order."
     elif outcome == "failed" and debt.replay == "pending":
         debt.replay = "failed" if retry.kept_order(debt) else None
-        debt.reason = "It passed alone, and then failed again."
+        debt.reason = "It passed alone, and failed again in its original order."
     elif outcome == "skipped":
-        debt.reason = "It skipped in the retry, and a skip clears nothing."
+        debt.reason = "It skipped in the retry, which is no pass."
         if nodeid in retry.xfailed:
-            debt.reason = "It xfailed in the retry, and an expected failure clears nothing."
+            debt.reason = "It xfailed in the retry, which is no pass."
 
 
 def _why_its_pass_counts(debt: Debt, retry: RetryEvidence) -> str:
@@ -94,7 +94,7 @@ def _why_its_pass_counts(debt: Debt, retry: RetryEvidence) -> str:
         return "It passed, and it is the first test to run, so there is no order to check."
     assignment = retry.attempt.assignment
     if retry.attempt.whole or (assignment and assignment.kind == "replay"):
-        return "It passed after the tests that ran before it."
+        return "It passed in its original order."
     return "It passed, and the tests that come before it were retried with it."
 
 

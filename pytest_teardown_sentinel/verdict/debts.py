@@ -106,7 +106,7 @@ def _unseen_exits(report: Report, *, is_red: bool) -> Iterator[Debt]:
             subject=name,
             attempt=number,
             state="open" if is_red else "tolerated",
-            reason="It died in mid-run, which hid whatever its tests would have done to its exit.",
+            reason="It died half-way, so a crash or a hang at its exit could not show.",
             process=name,
         )
 
@@ -121,14 +121,19 @@ def _debts_for_what_was_left_out(report: Report, stopped: Verdict | None) -> Ite
 
     died_before_collecting = died and not report.tests
     if stopped == "interrupted" or died_before_collecting:
-        yield Debt("cut-short", attempt=number, reason="It did not take its course.")
+        yield Debt("cut-short", attempt=number, reason="It was stopped before its end.")
     elif died and attempt.distribution:
         reason = "Other workers took over its tests, without those that had run before them."
         yield Debt("cut-short", attempt=number, replay="pending", reason=reason)
 
     every_test_ran = not report.counts.not_run and not died
     for gate in attempt.hidden_gates:
-        debt = Debt("hidden-gate", gate, number, reason="It had no say in a run that was red.")
+        debt = Debt(
+            "hidden-gate",
+            gate,
+            number,
+            reason="That check did not run, because tests had already failed.",
+        )
         if every_test_ran and gate not in _KNOWN_GATES:
             debt.replay = "pending"  # so a user's own retry, or a budget, may waive it
         yield debt

@@ -66,7 +66,11 @@ def waive_replays(report: Report, debts: Iterable[Debt], why: str) -> None:
     for debt in debts:
         if debt.replay == "pending":
             debt.replay = "not-checked"
-            clear(debt, len(report.attempts), f"Not replayed in its first order, because {why}.")
+            clear(
+                debt,
+                len(report.attempts),
+                f"It passed alone, and did not run again in its original order, because {why}.",
+            )
 
 
 def settle(report: Report, policy: str = "auto", *, managed: bool = False) -> None:

@@ -34,7 +34,7 @@ def combine(so_far: Report, retry: Report, policy: str = "auto") -> Report:
 
     weigh_debts(report, earlier, evidence)
     if not evidence.attempt.planned:  # the user chose the retry, so a pass alone has to do
-        waive_replays(report, report.open_debts, "only `teardown-sentinel run` makes such replays")
+        waive_replays(report, report.open_debts, "only `teardown-sentinel run` does that")
     weigh_findings(report, earlier, evidence, came_back=set(earlier_signatures.values()))
     _add_new_debts(report, retry, earlier_signatures)
     _lower_blame(report)

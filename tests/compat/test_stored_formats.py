@@ -30,7 +30,8 @@ def test_a_report_and_a_journal(stored, name):
     for finding, as_stored in zip(report["findings"], original["findings"], strict=True):
         assert finding["kind"] == as_stored["kind"]
         assert finding["signature"] == as_stored["signature"]
-        assert finding["culprit"] == as_stored["culprit"]
+        for fact in ("nodeid", "fixture", "location", "basis"):  # its reason is worded afresh
+            assert finding["culprit"][fact] == as_stored["culprit"][fact]
 
 
 @pytest.mark.parametrize("name", [".", "report.json", "run"])

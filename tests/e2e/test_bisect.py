@@ -47,7 +47,7 @@ def test_a_workers_exit_crash_from_a_report_made_elsewhere(project, tmp_path):
     assert answer["result"] == "tests"
     assert answer["tests"] == ["test_it.py::test_guilty"]
     assert blamed(result.finding) == ("test_guilty", "bisected")
-    assert "bisected" in (project.reports / "summary.md").read_text()
+    assert "culprit" in (project.reports / "summary.md").read_text().lower()
     assert result.err.index("python -m pytest") < result.err.index("  ... ")
     assert modification_times(outputs) == times_before
     assert not (project.path / "sentinel-reports").exists()

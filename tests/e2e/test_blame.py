@@ -148,7 +148,7 @@ def test_the_running_test_is_only_the_victim_of_an_earlier_tests_child(project):
     result = project.run(NO_NATIVE_STACKS)
     assert blamed(result.finding) == ("test_a", "suspected")
     assert result.finding["victim"] == "test_it.py::test_b"
-    assert "victim: test_it.py::test_b" in result.said
+    assert "suspect: test_it.py::test_a" in result.said
 
 
 # Crashes at exit

@@ -31,6 +31,15 @@ class Checkout:
 
 #: Each has a test that fails once, and leaves the files so that it passes from then on.
 SELF_MENDING = {
+    "only looks for the file that it has made": Checkout(
+        tests="""
+        def test_it():
+            was_there = pathlib.Path("prices.csv").exists()
+            if not was_there:
+                pathlib.Path("prices.csv").write_text("tea")
+            assert was_there
+        """
+    ),
     "reads a committed file": Checkout(
         files={"schema.json": "old"},
         tests="""

@@ -125,7 +125,7 @@ def test_a_static_destructor(project, library, args):
     assert crash["phase"] == "native-exit"
     assert crash["mechanism"] == "static-destructor"
     assert blamed(crash) == ("test_arms", "suspected")
-    assert crash["command"] == "teardown-sentinel bisect"
+    assert crash["command"].startswith("python -m pytest")
     assert "Link::close" in result.failure().text
 
     # The report has the whole stack, and the terminal only what matters.

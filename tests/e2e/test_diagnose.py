@@ -43,7 +43,7 @@ def test_two_victims_of_one_polluter_are_one_answer_with_one_patch(project):
 
     assert result.status == 0
     assert source.read_bytes() == before
-    assert result.out.count("order: ") == 1
+    assert result.out.count(" fails: order") == 1
     assert "culprit: test_it.py::test_b also: It breaks test_it.py::test_c too." in result.said
     assert "test_it.RATES['tea']: unset -> 5, at test_it.py:3" in result.said
     first, second = result.report["diagnoses"]
@@ -194,7 +194,7 @@ def test_hypothesis_gets_its_example_and_no_advice_to_seed(project):
     answer = diagnose(project)
     assert answer["cause"] == "random-seed"
     assert answer["example"] == "test_it(n=7)"
-    assert "Do not fix the seed" in answer["advice"]
+    assert "Do not set a seed" in answer["advice"]
 
 
 @pytest.mark.slow

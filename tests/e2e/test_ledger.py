@@ -211,7 +211,7 @@ def test_a_rerun_plugins_status_stands_and_what_it_left_is_listed(project):
     debts = {debt["kind"]: debt for debt in result.report["debts"]}
     assert debts["unseen-exit"]["state"] == "tolerated"
     assert debts["unseen-exit"]["replay"] is None
-    assert "Not cleared" in result.said
+    assert "No retry has settled this" in result.said
 
 
 def test_fail_on_flaky(project):

@@ -146,7 +146,7 @@ def test_a_spent_budget_claims_nothing_about_what_was_not_varied(project):
     answer = answer_of(project, "diagnose", TEST, "--budget=5")
     assert answer["cause"] == "unknown"
     assert "decides" not in answer["summary"]
-    assert answer["not_tried"] == ["every cause, since the budget ran out"]
+    assert answer["not_tried"] == ["every cause, since its time ran out"]
 
 
 def test_a_fixture_that_does_not_work_in_our_temporary_folder(project):
@@ -160,7 +160,7 @@ def test_a_fixture_that_does_not_work_in_our_temporary_folder(project):
     (project.scratch / "server.socket").touch()  # `run_search` makes that the user's TMPDIR
     result = run_search(project, "stress", TEST, "--runs=1")
     assert result.status == 0
-    assert "trials now use yours" in result.err
+    assert "they now use yours" in result.err
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ TEST = "test_it.py::test_it"
 #: No capabilities and another uid, yet it can read whatever Python runs these tests.
 AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 IN_OWN_NAMESPACE = ("unshare", "--user", "--map-root-user", "--mount")
-NO_VIEW = "Trials run in the checkout itself"
+NO_VIEW = "The tests run in your checkout itself"
 
 #: Gives a suite `pause()`, with which a trial waits for the `paused` fixture.
 PAUSE = """

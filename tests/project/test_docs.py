@@ -3,16 +3,12 @@
 import argparse
 import re
 import shlex
-import shutil
-import sys
 from pathlib import Path
 from typing import get_args
 
 import pytest
-from checkouts import commit_all, git
-from harness import Project
 from in_process import check_command
-from searches import finish_search
+from manual import first_missing, outputs_of, sessions_of
 
 from pytest_teardown_sentinel.analysis.exits.mechanisms import FIXES
 from pytest_teardown_sentinel.cli.main import build_parser, parse
@@ -35,7 +31,7 @@ def code_blocks(language, text=MANUAL):
 def mentioned_arguments():
     """Return the arguments of each `teardown-sentinel` that begins a line or a step of a CI job."""
     return sorted(
-        set(re.findall(r"(?m)(?:^ *|- |run: |bin/)teardown-sentinel (\w[^'\n]*)", MANUAL))
+        set(re.findall(r"(?m)(?:^|\$ |- |run: |bin/)teardown-sentinel (\w[^'|>\n]*)", MANUAL))
     )
 
 
@@ -99,8 +95,8 @@ def anchors_of(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_within_the_project(page):
-    for file, anchor in re.findall(r"\]\((?!https://)([^)#]+)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file
+    for file, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
         assert target.exists()
         if anchor:
             assert anchor in anchors_of(target)
@@ -108,134 +104,36 @@ def test_links_within_the_project(page):
 
 # The examples
 
-#: The commit that the manual's commands name.
-CI = {"GITLAB_CI": "true", "CI_COMMIT_SHA": "4c87c8e", "CI_COMMIT_REF_NAME": "main"}
-#: It covers that test's failure, so `run --investigate` has only the other one to explain.
-ENTRY = """\
-[[entry]]
-test = "test_tags.py::test_label"
-signature = "AssertionError <any>"
-owner = "@shop"
-until = 2099-01-01
-reason = "known"
-"""
-POLLUTER = "SALES = []\ndef test_sale(): SALES.append(1)\n"
+SESSIONS = [session for page in PAGES for session in sessions_of(page)]
 
 
-@pytest.fixture(scope="module")
-def red_checkout(tmp_path_factory):
-    """Return a checkout after a red run, with every file and test that the manual's commands name.
-
-    Two tests fail, each after another of its file. A search finds that in few trials, and with
-    `--dist loadfile` it does not depend on which worker runs which file.
-    """
-    project = Project(tmp_path_factory.mktemp("manual") / "project")
-    project.ini("addopts = -p xdist --dist loadfile")
-    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--password')")
-    project.suite(POLLUTER + "def test_total(): assert not SALES", "tests/test_cart.py")
-    commit_all(project)
-    git(project, "branch", "origin/main")
-    project.suite(POLLUTER + "def test_label(): assert not SALES", "test_tags.py")
-
-    red_run = project.run("--junitxml=first.xml", env=CI)
-    project.end_processes()
-    check_command(project.path, "history", "ingest", project.reports)
-    project.write("job.log", red_run.out)
-    project.write("sentinel-quarantine.toml", ENTRY)
-    shutil.copy(project.path / "first.xml", project.path / "retry.xml")
-    for name in ("downloaded-artifact", "shard-1", "shard-2"):
-        shutil.copytree(project.reports, project.path / name)
-    return project.path
+@pytest.mark.slow
+@pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session.name)
+def test_the_manuals_commands_print_what_it_shows(project, session):
+    for step, output in zip(session.steps, outputs_of(session, project), strict=True):
+        assert first_missing(step.shown, output) is None, step.command
+        assert "teardown-sentinel: error" not in output
 
 
-#: How each command of the manual must end in `red_checkout`: its status, and something that it
-#: says. A command takes the last entry whose words it contains.
-ENDINGS = {
-    "pytest -p": (1, "teardown-sentinel: test-failure"),
-    "--lf": (0, "Order was not checked"),
-    "teardown-sentinel run": (0, "Merged JUnit"),
-    "--investigate": (1, "tests/test_cart.py::test_sale"),
-    "bisect": (1, "No answer: the budget ran out"),
-    "diagnose": (0, "::test_sale."),
-    "stress --changed": (0, "test_tags.py::test_label: 0 of 2 runs failed"),
-    "--shuffle": (1, "::test_sale."),
-    "--was 30%": (1, "test_tags.py::test_label: 9 of 9 runs failed"),
-    "explain": (0, "captured: tests/test_cart.py::test_total"),
-    "history alerts": (0, "No job keeps failing"),
-    "history flaky": (0, "newly failing on main"),
-    "history html": (0, "Wrote history.html"),
-    "history ingest": (0, "Added 0 runs"),
-    "history prune": (0, "Deleted 0 runs"),
-    "history show": (0, "next: teardown-sentinel diagnose tests/test_cart.py::test_total"),
-    "history triage": (0, "1 job failed on 4c87c8e"),
-    "quarantine add": (0, "Entered in sentinel-quarantine.toml: 1 entry"),
-    "quarantine remove": (0, "Removed from sentinel-quarantine.toml: 1 entry"),
-    "reconcile": (1, "Failed (2)"),
-    "--exit-code 139": (139, "SIGSEGV ended the process"),
-}
-#: What is replaced in a command before it is run. Time limits are raised, so that a busy machine
-#: changes no answer. Repeats and victims are cut, since tests/e2e has whole searches.
-REPLACEMENTS = {
-    r"(--budget|--investigate) \d+": r"\1 3600",
-    r"--runs \d+": "--runs 2",
-    r"(diagnose|--shuffle)(?= --|$)": r"\1 tests/test_cart.py",
-    r"teardown-sentinel bisect": "teardown-sentinel bisect --max-runs 2",
-    r"teardown-sentinel run(?! --investigate)": "teardown-sentinel run --replay-budget 0",
-}
-SEARCHES = ("diagnose", "stress", "--investigate")
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [("a\n...\nc in 9.1s", None), ("c\n...\na", "\na"), ("a\nc", "a\nc")],
+)
+def test_shown_output_must_be_whole_and_in_order(shown, missing):
+    assert first_missing(shown, "a\nb\nc in 0.2s") == missing
 
 
-def shell_examples():
-    """Return a test parameter for each of our commands in the manual's shell blocks."""
-    commands = set()
-    for line in "".join(code_blocks("sh")).splitlines():
-        if line.startswith(("pytest ", "teardown-sentinel ")):
-            commands.add(line.partition("  #")[0].strip())
-    parameters = []
-    for command in sorted(commands):
-        is_search = any(word in SEARCHES for word in command.split())
-        marks = [pytest.mark.slow] if is_search else []
-        parameters.append(pytest.param(command, marks=marks, id=command))
-    return parameters
-
-
-@pytest.mark.parametrize("command", shell_examples())
-def test_the_manuals_commands_run(project, red_checkout, command):
-    endings = [ending for words, ending in ENDINGS.items() if words in command]
-    assert endings, "say in ENDINGS how this command must end"
-    status, text = endings[-1]
-    shutil.copytree(red_checkout, project.path, dirs_exist_ok=True)
-    project.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "1"
-    project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
-    for pattern, replacement in REPLACEMENTS.items():
-        command = re.sub(pattern, replacement, command)
-
-    result = finish_search(project.launch("sh", "-c", command))
-    assert result.status == status
-    assert text in result.said
-    assert not re.search("Traceback|error: |warning: ", result.err)
-
-
-def test_the_manuals_python_runs(project, red_checkout):
+def test_the_manuals_python_runs(project):
+    project.suite("def test_a(): os._exit(3)")
+    project.run()
     blocks = code_blocks("python")
     (code,) = [
         block for block in blocks if block.startswith("from pytest_teardown_sentinel import")
     ]
-    assert project.python("-c", code, cwd=red_checkout).status == 0
+    assert project.python("-c", code).out.startswith("aborted early-exit")
 
 
 def test_the_manuals_quarantine_file_is_valid(tmp_path):
     entries = next(block for block in code_blocks("toml") if block.startswith("[["))
     (tmp_path / "sentinel-quarantine.toml").write_text(entries)
     assert "@shop/catalogue" in check_command(tmp_path, "quarantine", "list").out
-
-
-def test_the_readme_shows_what_its_example_prints(project):
-    shown = re.search(r"(?s)```text\n.*?(=+ teardown-sentinel.*?)```", README.read_text())[1]
-    for path in (ROOT / "examples/exit_crash").glob("*.py"):
-        project.write(path.name, path.read_text())
-    said = project.run("-q", "--sentinel-native-stacks=off").said
-    # The other lines hold times and stacks, which vary.
-    for pattern in (r"No test failed.*", r"suspect: \S+ at \S+", r"next: .*"):
-        line = re.search(pattern, shown)[0]
-        assert " ".join(line.split()) in said

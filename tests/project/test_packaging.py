@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 from checkouts import GIT
-from searches import finish_search
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -87,20 +86,3 @@ def test_the_founding_case(project):
     assert result.ending == ("teardown-failure", 139)
     assert result.report["counts"]["passed"] == 953
     assert result.finding["retry"] == "reproduced"
-
-
-def test_the_history_example(project):
-    result = project.python(ROOT / "examples/history/demo.py")
-    assert result.status == 0
-    for answer in ("flaky; ", "Started failing", "broken-trunk", "teardown-failure"):
-        assert answer in result.out
-
-
-@pytest.mark.slow
-def test_the_quarantine_example(project):
-    path = f"{Path(sys.executable).parent}:{project.env['PATH']}"
-    script = ROOT / "examples/quarantine/whole_way.sh"
-    result = finish_search(project.launch("sh", script, env={"PATH": path}))
-    assert result.status == 0
-    for answer in ("flaky; ", "teardown-sentinel: quarantined", "hash-seed:", "0 of ", "Removed"):
-        assert answer in result.out

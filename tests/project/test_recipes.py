@@ -407,7 +407,7 @@ def test_the_deadline_comes_before_the_limit_however_long_installing_takes(githu
     "command",
     [
         "actionlint examples/ci/github.yml .github/workflows/ci.yml",
-        "shellcheck .ci/wine.sh ci/github.sh examples/quarantine/whole_way.sh",
+        "shellcheck .ci/wine.sh ci/github.sh",
         "check-jsonschema --builtin-schema vendor.github-actions action.yml",
         "check-jsonschema --builtin-schema vendor.gitlab-ci --data-transform gitlab-ci "
         "ci/gitlab.yml examples/ci/gitlab.yml",

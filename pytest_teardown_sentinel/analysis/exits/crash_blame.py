@@ -10,7 +10,9 @@ For example, `test_b` gets SIGSEGV in its own call:
 - If `test_a` ran before it, it is suspected.
 - If `test_a` also left a thread running, `test_b` is only the victim, and `test_a` is suspected.
 
-docs/findings.md has all the rules.
+A call such as `os.abort()` counts as crashing in any process only with literal arguments and under
+no condition. The running test is no more than the victim if the heap was damaged, the garbage
+collector was running, a leaked thread was alive, or the signal may have been sent.
 """
 
 from __future__ import annotations

@@ -26,8 +26,8 @@ def vanished_finding(last: LastMoment) -> Finding:
         f"{last.who} ended {last.where}, and nothing recorded how",
         identity=["vanished", *last.place()],
         advice=(
-            "It had no supervisor, or was killed together with it. "
-            "Look for a job timeout or a memory limit."
+            "Look in CI for a job timeout or a memory limit. Nothing was left alive to see how "
+            "it ended."
         ),
     )
     # Kubernetes kills a whole container for its memory, so no supervisor is left to say so.
@@ -53,7 +53,7 @@ def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | 
     out_of_memory = signal == "SIGKILL" and _was_oom_kill_counted(facts, ended_at)
     summary = f"{signal} ended {last.who} {last.where}"
     if out_of_memory:
-        summary += ": out of memory, by the cgroup's count"
+        summary += ": it ran out of memory"
     finding = last.new_finding("killed", summary, identity=[signal, out_of_memory, *last.place()])
 
     if sent:
@@ -61,14 +61,17 @@ def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | 
     elif requests and requests[0].sender:
         command = requests[0].sender[-blame.LONGEST_NAME :]
         finding.summary += f": the run's own process '{command}' sent it"
-        finding.advice = "Start that process in a session of its own, or mend whom it signals."
+        finding.advice = "Start that process in a session of its own, or correct whom it signals."
     elif out_of_memory:
         _list_memory_growth(finding, process)
         finding.culprit = _main_user_of_memory(process)
         finding.advice = "Raise the memory limit, use fewer workers, or find what grows."
     elif requests and signal in STOP_REQUESTS:
         finding.requested = True
-        finding.advice = "The signal came from outside: a time limit or a cancelled job."
+        finding.advice = (
+            "Look in CI for a time limit or a cancelled job, since the signal came from outside. "
+            "To end a slow run before CI does, set --sentinel-deadline."
+        )
     else:
         finding.advice = "Find who sends this signal: a watchdog, the CI runner or a test."
         if signal == "SIGKILL":  # it may have run out of memory where no cgroup counts that

@@ -47,7 +47,9 @@ def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sour
     location = sources.user_location(_interrupted_frames(process) or last.main_thread.python)
 
     advice = "Give the call that waits a timeout, or find who should have released it."
-    if hang.ended:
+    if awaited.holder:
+        advice = "Stop that thread before its test ends, or make it release the lock."
+    if hang.ended and not awaited.holder_is_certain:
         advice += f" If it is only slow, raise {_how_to_allow_more(last, hang)}."
     finding = last.new_finding(
         "timeout" if hang.by_plugin else "hang",

@@ -16,6 +16,8 @@ from ..threads import to_stacks
 from .last_moment import LastMoment
 from .stuck import stuck_finding
 
+_FIND_THE_WAIT = "See what it waits for in the stacks above. If the test is only slow,"
+
 
 def fatal_timeout_finding(last: LastMoment, code: int) -> Finding | None:
     """Return the finding for an exit if pytest-timeout or faulthandler caused it, else None."""
@@ -25,7 +27,7 @@ def fatal_timeout_finding(last: LastMoment, code: int) -> Finding | None:
             "timeout",
             f"pytest-timeout ended {last.who} {last.where}",
             identity=last.place(),
-            advice="pytest-timeout printed every thread's stack above.",
+            advice=f"{_FIND_THE_WAIT} raise --timeout or mark it with @pytest.mark.timeout.",
         )
         finding.culprit = last.blame_running_code("it was running at the time", observed=False)
         if process.timeouts:
@@ -40,7 +42,7 @@ def fatal_timeout_finding(last: LastMoment, code: int) -> Finding | None:
             "timeout",
             f"faulthandler_timeout ended {last.who} {last.where}",
             identity=last.place(),
-            advice="faulthandler printed every thread's stack above.",
+            advice=f"{_FIND_THE_WAIT} raise faulthandler_timeout.",
         )
     return None
 
@@ -95,7 +97,7 @@ def deadline_finding(facts: Facts, seconds: float, sources: Sources) -> Finding:
         "timeout",
         f"The run reached --sentinel-deadline, {seconds:g} s",
         identity=["deadline"],
-        advice="Raise it, or find what has become slow.",
+        advice="Raise --sentinel-deadline, or find what has become slow with --durations=10.",
     )
     # The whole run was too slow, so the test that it had come to is beside the point.
     return replace(finding, detail="", tests=[], victim=None, mid_run=True, deliberate=True)

@@ -14,7 +14,7 @@ from ..blame import culprit_for, describe_survivor
 from .failures import Implication, Leaving, implications
 
 _MOST_NOTES = 20
-_MOST_VICTIMS_NAMED = 20
+_MOST_VICTIMS = 100
 #: These are state of the process. The other kinds are resources.
 _STATE_KINDS = ("patch", "variable", "running-loop", "unset-loop", "closed-loop")
 #: Nearly every suite leaves some of these, so they get no note.
@@ -23,7 +23,7 @@ _CLOSE_IT = "Close it before the test ends, with `with` or in a fixture's teardo
 _CLOSE_THE_SESSION = "Close that session or connection when the test ends."
 _GIVE_A_LOOP = "Make the later test get a loop of its own, as `asyncio.run` does."
 _ADVICE = {
-    "patch": "Use the patch in a `with` or as a decorator, or register its `stop` as a clean-up.",
+    "patch": "Use mock.patch in a `with` or as a decorator, or call its `stop` in a teardown.",
     "variable": "Change it with monkeypatch.setenv or monkeypatch.delenv, which put it back.",
     "running-loop": (
         "No other loop can run in that thread meanwhile. Give the fixture a narrower scope, or run "
@@ -66,12 +66,10 @@ def on_victims(links: list[Implication]) -> str:
     return f"{text}, as did {count_of(others, 'other')}" if others else text
 
 
-def victims_in_detail(links: list[Implication]) -> str:
-    """Return the names of the tests that have suffered, if there are several."""
-    victims = list(dict.fromkeys(link.victim or "" for link in links))
-    if len(victims) == 1:
-        return ""
-    return "Failed of it: " + ", ".join(victims[:_MOST_VICTIMS_NAMED])
+def victims_of(links: list[Implication]) -> list[str]:
+    """Return the value for `Finding.victims`."""
+    victims = list(dict.fromkeys(link.victim for link in links if link.victim))
+    return victims[:_MOST_VICTIMS] if len(victims) > 1 else []
 
 
 def remnant_findings(process: ProcessFacts, sources: Sources) -> list[Finding]:
@@ -107,7 +105,7 @@ def _finding(
         finding.severity = "warning"
         finding.summary += on_victims(links)
         finding.victim = links[0].victim
-        finding.detail = victims_in_detail(links)
+        finding.victims = victims_of(links)
         finding.advice = advice_on(remnant)
         if origin.frames:
             finding.stacks = [Stack(remnant.kind, "creation", sources.shortened(origin.frames))]

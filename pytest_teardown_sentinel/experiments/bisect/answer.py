@@ -97,8 +97,11 @@ def _why_not_found(answer: Answer) -> str:
     if answer.other_failures:
         state += f", and {answer.other_failures} of {runs} failed in another way, or were skipped"
     if answer.complete:
-        return f"No answer: the trials prove nothing. {state}."
-    return f"No answer: the budget ran out. {state}. Run bisect again to carry on."
+        return f"No answer: its runs prove nothing. {state}."
+    return (
+        f"No answer: it has reached --max-runs or --max-time. {state}. Run bisect again to carry "
+        "on."
+    )
 
 
 def put_in_report(
@@ -122,7 +125,7 @@ def put_in_report(
 
 
 def _culprit(answer: Answer) -> Culprit:
-    reason = f"{answer.confidence:.1%} sure after {count_of(answer.runs, 'run')}"
+    reason = f"proved in {count_of(answer.runs, 'run')}"
     if others := answer.tests[1:]:
         reason += f", together with {', '.join(others)}"
     if answer.moved:

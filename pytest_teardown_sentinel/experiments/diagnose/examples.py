@@ -17,7 +17,7 @@ _NOTE = r"(?:Falsifying|Failing) (?:explicit )?(?:example|test case): (\w+\(.*?^
 _LONGEST = 500
 ADVICE = (
     "Hypothesis has found an input that fails, which is a real bug in the code or in the test. "
-    "Mend that, and keep the input with @example. Do not fix the seed: that only hides it."
+    "Fix that, and keep the input with @example. Do not set a seed: that only hides it."
 )
 
 

@@ -96,7 +96,7 @@ class Inquiry:
             answer.advice = unknown.next_step_for(study, is_over=self.is_over)
         if study.edits:
             answer.summary += (
-                f" Trials ran without what earlier runs have left ({study.hidden_by}). Until you "
+                f" It was run without what earlier runs have left ({study.hidden_by}). Until you "
                 "delete that, the test fails alone too."
             )
         if answer.cause in ("random-seed", "always-fails", "unknown"):

@@ -168,7 +168,7 @@ def _proof(study: Study, culprits: Culprits) -> Proof:
             "order",
             failing=turning,
             summary=f"It passes alone, and fails after {who}.",
-            advice="Make that put back what it changes, with a fixture or monkeypatch.",
+            advice="Make that test put back what it changes, with a fixture or monkeypatch.",
         )
         if study.sign_alone == "void":
             proof.summary = f"It fails in this way only after {who}."

@@ -45,7 +45,7 @@ class DiagnosisSession:
             self._take_turns(end)
         finally:
             budget.deadline = end
-        self._why_cut_short = "the budget ran out"
+        self._why_cut_short = "its time ran out"
 
     def _take_turns(self, end: float) -> None:
         budget = self._runner.budget
@@ -92,7 +92,7 @@ class DiagnosisSession:
         elif inquiry.proof:
             answer.patch_summary = f"None was proved, since {self._why_cut_short}."
         else:
-            answer.patch_summary = "None, since no cause that a patch could mend was proved."
+            answer.patch_summary = "None, since no cause that a patch could fix was proved."
 
 
 def _put_in_report(answer: Diagnosis, report: Report) -> None:

@@ -166,7 +166,7 @@ class Study:
 
         both_fork = all(can_be_forked(spec, self.runner.pins) for spec in sides.values())
         may_fork = in_forks and both_fork and self.pursuit.can_fork
-        self.announce("checking a candidate, with both sides in turn")
+        self.announce("checking a likely cause, with and without it in turn")
         return compare(fresh, forked if may_fork else None, must_be_steady=True).ruling == "proved"
 
     def _sign(self, trial: Trial, sighting: Sighting) -> Sign:

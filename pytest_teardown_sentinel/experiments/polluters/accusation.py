@@ -145,7 +145,7 @@ class Accusation:
                     return self._prove_each(_without(failing, test))
         culprits = Culprits(failing)
         for test in failing.tests:
-            self._observer.trials.announce("checking a candidate against other tests in its place")
+            self._observer.trials.announce("checking a suspect, with and without it in turn")
             comparison = self._compare_with_stand_ins(failing, test, culprits)
             if comparison.ruling == "proved":
                 culprits.tests.append(test)

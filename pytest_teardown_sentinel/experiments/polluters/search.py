@@ -60,7 +60,7 @@ class PolluterSearch:
         """Check whether it happens with no test but the victim, and with all or no imports."""
         if imports == () and self._scope.victim is None:
             return None
-        self._trials.announce("running no other test")
+        self._trials.announce("running it without the earlier tests")
         if self.observer.quick(Selection((), imports)) == "shown":
             return self._settle(Candidate(()))
         return None
@@ -98,7 +98,7 @@ class PolluterSearch:
             return None
         self.observer.forget()
         selection = Selection(tuple(order), imports=None)
-        self._trials.announce("replaying the tests, and the victim in between", order)
+        self._trials.announce("running the tests again, with the failed one in between", order)
         candidate = by_scanning(self.observer, selection, after_each=after_each)
         if culprits := self._settle_one(candidate):
             return culprits

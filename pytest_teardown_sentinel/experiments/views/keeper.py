@@ -95,7 +95,7 @@ def _temporary_folder(checkout: Sequence[Path]) -> Path:
         is_usable = os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
         if is_usable and not any(folder.is_relative_to(top) for top in checkout):
             return folder
-    raise OSError("trials need a temporary folder outside the checkout; set TMPDIR to one")
+    raise OSError("this needs a temporary folder outside the checkout; set TMPDIR to one")
 
 
 def _start_helper(

@@ -61,20 +61,23 @@ class Views:
         if self._source:
             return self._source.open(edits)
         if edits:
-            raise Unavailable("trials have no private view of the checkout")
+            raise Unavailable("the tests cannot be kept from writing to your checkout")
         return View()
 
     def switch_to_copies(self) -> bool:
         """Stop using overlays, since one may have failed a trial. Return False if we cannot."""
         if isinstance(self._source, Copies):
             return True
-        problem = "A trial failed with an error that its overlay of the checkout may have caused"
+        problem = (
+            "A run failed with an error that the overlay which protects your checkout may have "
+            "caused"
+        )
         try:
             self._source = Copies(self._folders, self.keeper)
         except OSError as error:
             _warn_once(f"{problem}, and no copy can be made: {first_line(str(error))}.")
             return False
-        _warn_once(f"{problem}. It does not count, and trials now run in a copy.")
+        _warn_once(f"{problem}. It does not count, and the tests now run in a copy.")
         return True
 
     def close(self) -> None:
@@ -84,8 +87,8 @@ class Views:
 
 def _warn_of_no_view(reason: str) -> None:
     _warn_once(
-        f"Trials run in the checkout itself ({reason}). "
-        "What they write there stays, so they may affect each other."
+        f"The tests run in your checkout itself ({reason}). "
+        "What they write there stays, so one run may affect the next."
     )
 
 

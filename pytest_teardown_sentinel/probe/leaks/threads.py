@@ -9,7 +9,6 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
-import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from ...model.structs import replace
 from ...system.real import real
 from ..context import Context
 from ..owners import LiveOrigin, Owners
+from ..private import frame_above
 from . import private
 from .detector import Detector, OnFound, Tracked
 from .handovers import Handovers
@@ -187,7 +187,7 @@ class ThreadDetector(Detector):
                 if context.in_own_process and id(thread) not in self._origins:
                     caller = None
                     if threading.Thread.start is not start:  # someone has wrapped ours in turn
-                        caller = _skip_wrappers(sys._getframe(1), thread, context.sources)
+                        caller = _skip_wrappers(frame_above(1), thread, context.sources)
                     tracked = self._prepare(thread, caller)
             original(thread)
             if tracked is not None:

@@ -66,22 +66,19 @@ def _finding(
     )
 
 
-def _has_own_code(stack: Stack) -> bool:
-    """Return True if a stack has a frame in the project's own Python code."""
-    return stack.kind != "native" and any(frame.whose == "user" for frame in stack.frames)
-
-
 def _own_frames(finding: Finding) -> list[str]:
     """Return the project's frames in the first thread in focus that has any."""
     for stack in finding.stacks:
-        if stack.focus and _has_own_code(stack):
+        if stack.focus and stacks.has_own_code(stack):
             return [stacks.frame_text(frame) for frame in stack.frames if frame.whose == "user"]
     return []
 
 
 def _stacks(page: RunPage, all_stacks: list[Stack], *, may_open: bool) -> list[Markup]:
     """Return a fold for each distinct stack: those in focus first, then those in own code."""
-    ordered = sorted(all_stacks, key=lambda stack: (not stack.focus, not _has_own_code(stack)))
+    ordered = sorted(
+        all_stacks, key=lambda stack: (not stack.focus, not stacks.has_own_code(stack))
+    )
     by_look: dict[tuple[str, ...], list[Stack]] = {}
     for stack in ordered:
         frames = [stacks.frame_text(frame) for frame in stack.frames]

@@ -64,7 +64,7 @@ def _run(page: RunPage, name: str, all_sections: Sequence[sections.ReportSection
         if not content:
             continue
         element_id = f"{page.id}-{number}"
-        title = "Retries" if isinstance(section, sections.DebtSection) else section.title
+        title = section.title
         parts.append(html("part", id=element_id, title=title, content=content))
         links.append(html("link", id=element_id, text=title))
     contents = html("contents", links=joined(links)) if len(links) > 1 else Markup()

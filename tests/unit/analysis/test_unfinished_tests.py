@@ -40,7 +40,7 @@ def at_the_deadline(seconds, *, is_killed=False):
 
 
 def lists_of(report):
-    groups = sections.AttentionSection(report.tests).by_outcome()
+    groups = sections.AttentionSection(report.tests, told=set(), remarks={}).by_outcome()
     return {group.title: [test.nodeid for test in group.tests] for group in groups}
 
 

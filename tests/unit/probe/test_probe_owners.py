@@ -39,7 +39,7 @@ def test_a_deep_stack_keeps_its_innermost_frames():
     def descend(depth):
         return descend(depth - 1) if depth else frames.take_stack()
 
-    names = [code.co_name for code, _ in descend(100)]
+    names = [code.co_name for code, _ in descend(frames.MAX_FRAMES + 10)]
     assert names == ["descend"] * frames.MAX_FRAMES
 
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from pytest_teardown_sentinel.journal.events import Read
 from pytest_teardown_sentinel.model.sources import Sources
+from pytest_teardown_sentinel.probe.patches import Patches
 from pytest_teardown_sentinel.probe.reads import ReadRecorder
 
 
@@ -17,12 +18,12 @@ def test_a_database_that_is_opened_by_its_uri(tmp_path):
     context = SimpleNamespace(
         sources=Sources(str(tmp_path), libraries=[]),
         journal=SimpleNamespace(write=written.append),
-        patches=SimpleNamespace(on_undo=[]),
+        patches=Patches(),
         shield=contextlib.nullcontext(),
     )
     ReadRecorder(context, started=time.time() + 60)
     try:
         sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True).close()
     finally:
-        context.patches.on_undo.pop()()
+        context.patches.undo()
     assert written == [Read(str(database))]

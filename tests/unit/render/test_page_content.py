@@ -106,7 +106,7 @@ def test_each_test_without_a_diagnosis_says_why():
     ("fields", "left_out"),
     [
         ({"history": [Precedent(test, "new", "") for test in MANY]}, "50 more failures"),
-        ({"findings": [order_dependence(test) for test in MANY]}, "150 more findings"),
+        ({"findings": [Finding("crash", "error", test) for test in MANY]}, "150 more findings"),
         ({"diagnoses": [Diagnosis(test) for test in MANY]}, "150 more diagnoses"),
         ({"notes": MANY}, "50 more notes"),
         ({"markers": [MarkerAdvice("fix", "", test) for test in MANY]}, "150 more pieces"),

@@ -64,6 +64,7 @@ def test_a_search_that_cannot_start_says_why(tmp_path):
 
 def test_a_jobs_bisect_command_names_the_last_attempt():
     report = failed_run()
+    report.attempts[0].processes[0].tests.append("t.py::another")
     report.findings = [Finding("crash", "error", "It crashed", phase="atexit")]
     for run_id in ("first", "last"):
         info = AttemptInfo(
@@ -131,7 +132,7 @@ def test_why_a_pass_needs_no_replay():
     assert "it is the first test to run" in first.reason
     assert "the tests that come before it were retried with it" in second.reason
     _, second = combine(failed, retry_of(*passes, whole=True)).debts
-    assert second.reason == "It passed after the tests that ran before it."
+    assert second.reason == "It passed in its original order."
 
 
 def test_an_xfail_in_a_retry_is_called_one():

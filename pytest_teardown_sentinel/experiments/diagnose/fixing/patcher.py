@@ -69,7 +69,7 @@ class Patcher:
 
     def _mend(self, study: Study, proof: Proof) -> Mending:
         if self._accepted and self._objection(study, proof, self._accepted) is None:
-            return self._accept(study, proof, self._accepted, "It mends this test too.")
+            return self._accept(study, proof, self._accepted, "It fixes this test too.")
         objections = []
         for remedy in Remedies(study.test, proof, self._module_named):
             edits = _with_remedy(self._accepted, remedy)

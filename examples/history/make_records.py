@@ -1,17 +1,8 @@
-"""Generates 40 commits of CI history, then asks the four questions. All of it is made up.
-
-python examples/history/demo.py [FOLDER]     (a folder keeps the database and the page)
-"""
+"""Prints 41 commits of CI history, as JSON Lines. All of it is made up."""
 
 import hashlib
 import json
 import random
-import shlex
-import sys
-import tempfile
-from pathlib import Path
-
-from pytest_teardown_sentinel.cli.main import main
 
 START = 1_767_225_600
 CRASH = {
@@ -22,11 +13,6 @@ CRASH = {
     "signature": "v1:5d1c0a9e77b34f02",
     "culprit": {"nodeid": "tests/test_pool.py::test_start", "basis": "bisected"},
 }
-LOG = """\
-2026-01-02T09:14:02.1Z + pytest --lf tests/executor
-2026-01-02T09:15:40.7Z ======== 953 passed in 97.31s (0:01:37) ========
-2026-01-02T09:15:41.9Z ##[error]Process completed with exit code 139.
-"""
 
 
 def sha(number):
@@ -87,28 +73,5 @@ def generate():
             yield job(number, branch, "legacy", "setup.py: not found" if number > 22 else None)
 
 
-def demo(folder):
-    records, log = folder / "records.jsonl", folder / "job.log"
-    records.write_text("".join(json.dumps(record) + "\n" for record in generate()))
-    log.write_text(LOG)
-    commands = [
-        ["history", "ingest", str(records)],
-        ["history", "flaky"],
-        ["history", "alerts", "--since", sha(30)[:7]],
-        ["history", "triage", "--commit", sha(40)[:7]],
-        ["explain", str(log)],
-        ["history", "html", "-o", str(folder / "history.html")],
-    ]
-    for command in commands:
-        print(f"\n$ teardown-sentinel {shlex.join(command)}", flush=True)
-        database = ["--db", str(folder / "history.db")] * (command[0] == "history")
-        if status := main(command + database):
-            return status
-    return 0
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        chosen = Path(sys.argv[1] if sys.argv[1:] else temporary)
-        chosen.mkdir(parents=True, exist_ok=True)
-        sys.exit(demo(chosen))
+for record in generate():
+    print(json.dumps(record))
