@@ -283,7 +283,15 @@ class Running:
 
     def finish(self, stdin=None):
         """Send this input, and wait until the command has ended and nothing holds its output."""
-        out, err = self.process.communicate(stdin, timeout=PATIENCE)
+        try:
+            out, err = self.process.communicate(stdin, timeout=PATIENCE)
+        except subprocess.TimeoutExpired as timeout:
+            print(f"It has not ended. So far it said:\n{_decode(timeout.stdout)}")
+            print(_decode(timeout.stderr))
+            for journal in self._project.reports.glob("runs/*/*.jsonl"):
+                last_events = journal.read_bytes().rstrip(b"\0")[-1000:]
+                print(f"{journal.name} ends with:\n{_decode(last_events)}")
+            raise
         return Result(
             folder=self._project.reports,
             status=self.process.returncode,
