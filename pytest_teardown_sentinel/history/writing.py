@@ -45,7 +45,7 @@ class AddedCounts:
 
 
 class _StoredRun(NamedTuple):
-    """As much of a stored `HistoryRun` as tells whether a new one should replace it."""
+    """The fields of a stored run that decide whether a new run replaces it."""
 
     key: str
     junit_time: str | None

@@ -75,7 +75,7 @@ class JunitFile:
 
     @property
     def exact_time(self) -> str | None:
-        """Its timestamp if that has microseconds, as pytest's has. No other file has the same."""
+        """The timestamp that identifies this file, or None unless it has pytest's microseconds."""
         if self.timestamp and re.fullmatch(PYTESTS_TIMESTAMP, self.timestamp):
             return self.timestamp
         return None

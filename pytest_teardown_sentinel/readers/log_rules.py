@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ..model.errors import InputError
+from ..model.nodeids import WORKERS_DIFFER
 from ..model.verdicts import GREEN, Verdict
 
 
@@ -73,9 +74,7 @@ FAILED_TESTS = (
     _rule("test-failure", " failed", r"^The following tests failed consistently: \['([^']+)"),
 )
 #: xdist ran no test. It reports that as an error in a "file" that has a worker's name.
-WORKERS_DISAGREE = _rule(
-    "test-failure", "Different tests were", r"^(?:ERROR \S+ - )?Different tests were collected"
-)
+WORKERS_DISAGREE = _rule("test-failure", WORKERS_DIFFER, rf"^(?:ERROR \S+ - )?{WORKERS_DIFFER}")
 #: A process dies, in the words of Python, a shell, or the C or C++ runtime.
 CRASHES = (
     _rule("aborted", "Fatal Python error", _OUTSIDE_TESTS + r"Fatal Python error: (.+)"),

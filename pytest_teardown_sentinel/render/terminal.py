@@ -306,8 +306,7 @@ def diagnosis_lines(group: Sequence[Diagnosis], style: Style) -> list[str]:
     """Return the lines that say why a test is flaky, or several that have one polluter."""
     diagnosis = group[0]
     runs = sum(victim.runs for victim in group)
-    unit = "run" if runs == 1 else "runs"
-    title = f"Why {diagnosis.test} fails: {diagnosis.cause} ({runs} {unit})"
+    title = f"Why {diagnosis.test} fails: {diagnosis.cause} ({count_of(runs, 'run')})"
     lines = [style.paint(line, "bold") for line in style.wrap(title, rest="  ")]
     lines += style.wrap(diagnosis.summary, first="  ")
     for name, text in words.diagnosis_facts(group):
