@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import shlex
 
-from ..model import layout, nodeids
+from ..model import layout, nodeids, subcommands
 from ..model.attempt import AttemptInfo
 from ..model.command import RecordedCommand, TrialSpec
-from ..model.paths import relative
 from ..model.report import Attempt, Finding, Report
 
 #: With more tests than this, a command reads their ids from a file.
 _MOST_INLINE = 8
-_BISECT = "teardown-sentinel bisect"
 
 
 def can_bisect(finding: Finding) -> bool:
@@ -31,7 +28,7 @@ def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
     """
     for finding in report.findings:
         # One from an earlier attempt would read that attempt's report, and answer into it.
-        if finding.command and finding.command.startswith(_BISECT):
+        if subcommands.is_bisect(finding.command):
             finding.command = _bisect_command(finding, report, info)
 
     order_files = {}
@@ -98,19 +95,14 @@ def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str 
         return None
     if finding.culprit and finding.culprit.nodeid:  # the search would only name it again
         return None
-    words = _BISECT.split()
-    folder = relative(info.folder or ".", info.cwd or ".")
-    if info.job:  # another invocation may come to stand at the top of the folder
-        folder = os.path.join(folder, layout.RUNS, info.run_id)
-    if folder != layout.DEFAULT_FOLDER:
-        words.append(folder)
-
+    options = []
     if finding.kind == "order-dependence":
-        words += ["--test", finding.victim or ""]
+        options = ["--test", finding.victim or ""]
     elif can_bisect(finding):
         candidates = [other for other in report.findings if can_bisect(other)]
         if finding is not candidates[0]:
-            words += ["--finding", finding.signature]
+            options = ["--finding", finding.signature]
     else:
         return None
-    return shlex.join(words)
+    # In a job, another invocation may come to stand at the top of the folder.
+    return subcommands.bisect(report, *options, names_the_run=bool(info.job))

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..experiments.budget import Budget, OutOfBudget
 from ..experiments.diagnose.chance import pins_for
 from ..experiments.diagnose.session import NOT_FOUND_AGAIN, DiagnosisSession
+from ..experiments.diagnose.undiagnosed import explain_no_diagnosis
 from ..experiments.recorded import failed_tests, failed_tests_named, last_run_where
 from ..experiments.runner import TrialRunner
 from ..experiments.selecting import collect_files_of, command_for, find_tests
@@ -88,7 +89,7 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     if report:
         victims = {target.victim for target in existing}
         gone = [target.victim or "" for target in targets if target.victim not in victims]
-        report.explain_no_diagnosis(gone, NOT_FOUND_AGAIN)
+        explain_no_diagnosis(report, gone, NOT_FOUND_AGAIN)
 
     if report and (report.diagnoses or report.undiagnosed):
         try:

@@ -19,6 +19,7 @@ from ..model.paths import relative
 from ..model.report import Report
 from ..model.spaced_values import joined, joined_line, taken_for_paths
 from ..render import terminal, words
+from ..render.next_step import next_step
 from ..render.style import Style
 from ..retry import loop
 from ..retry.policy import RetryPolicy
@@ -156,4 +157,4 @@ def _summary(report: Report, folder: str, style: Style) -> str:
     ]
     if terminal.has_news(report) or report.diagnoses or report.notes:
         return "\n" + terminal.section(report, style, folder, closing=closing)
-    return "\n".join(["", *closing, *terminal.next_lines(report, style)])
+    return "\n".join(["", *closing, *terminal.next_lines(next_step(report), style)])

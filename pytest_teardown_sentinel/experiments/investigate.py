@@ -18,6 +18,7 @@ from .bisect.running import BisectOptions, bisect
 from .budget import Budget, OutOfBudget
 from .diagnose.chance import pins_for
 from .diagnose.session import NOT_FOUND_AGAIN, DiagnosisSession
+from .diagnose.undiagnosed import explain_no_diagnosis
 from .locating import command_of
 from .recorded import failed_tests, order_dependences_of
 from .runner import TrialRunner
@@ -74,11 +75,11 @@ def name_polluters(
 def announce_investigation(report: Report) -> None:
     """Note on each failed test that its diagnosis is to come. That stands if the job is killed."""
     tests = [test.nodeid for test in failed_tests(report)]
-    report.explain_no_diagnosis(tests, _UNFINISHED)
+    explain_no_diagnosis(report, tests, _UNFINISHED)
 
 
 def _explain(report: Report, targets: Sequence[Target], reason: str | None) -> None:
-    report.explain_no_diagnosis([target.victim or "" for target in targets], reason)
+    explain_no_diagnosis(report, [target.victim or "" for target in targets], reason)
 
 
 def _explain_the_rest(report: Report, reason: str) -> None:

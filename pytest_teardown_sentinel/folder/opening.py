@@ -68,13 +68,13 @@ def open_attempt(info: AttemptInfo) -> OpenAttempt:
     with files.exclusively(info.folder):
         os.makedirs(folder)
         attempt = OpenAttempt(folder, info.clock, files.lock(folder))
-        keeps_earlier = earlier_files.continues_them(info)
+        info.keeps_earlier = earlier_files.continues_them(info)
         outdated = [os.path.join(info.folder, name) for name in layout.DESCRIBE_LATEST]
         sidecar = sidecar_path(info.folder, info.junit)
         try:
             stored_info = json.dumps(info, default=fields_of)
             files.write_atomically(os.path.join(folder, layout.RUN_INFO), stored_info)
-            contents = _files_with_earlier_runs(info) if keeps_earlier else _incomplete_files(info)
+            contents = _starting_files(info)
             for name, content in contents.items():
                 path = os.path.join(info.folder, name)
                 files.write_atomically(path, content)
@@ -86,19 +86,28 @@ def open_attempt(info: AttemptInfo) -> OpenAttempt:
         finally:  # even on a full disk, no earlier run's green file may stay
             for path in outdated:
                 files.remove(path)
-        if not keeps_earlier:
+        if not info.keeps_earlier:
             _write_red_sidecar(sidecar)
         elif layout.SIDECAR not in contents or info.junit is not None:
             _write_red_sidecar(sidecar, read_file(sidecar))
     return attempt
 
 
-def move_sidecar(attempt: OpenAttempt, old_junit: str | None, new_junit: str | None) -> None:
-    """Put the red sidecar beside pytest's XML at its new path, and take it from the old one."""
-    old = sidecar_path(attempt.report_folder, old_junit)
-    new = sidecar_path(attempt.report_folder, new_junit)
-    _write_red_sidecar(new)
-    if old != new:
+def move_sidecar(info: AttemptInfo, new_junit: str | None) -> None:
+    """Put the red sidecar beside pytest's XML at its new path, and take it from the old one.
+
+    The cases of the runs that this attempt continues stay, at both paths.
+    """
+    old = sidecar_path(info.folder, info.junit)
+    new = sidecar_path(info.folder, new_junit)
+    if old == new:
+        return
+    if not info.keeps_earlier:
+        _write_red_sidecar(new)
+        files.remove(old)
+        return
+    _write_red_sidecar(new, read_file(new))
+    if info.junit is not None:  # only the report folder's own is written again at the end
         files.remove(old)
 
 
@@ -139,8 +148,10 @@ def make_report_folder(folder: str) -> None:
         files.write_atomically(os.path.join(folder, ".gitignore"), "*\n")
 
 
-def _incomplete_files(info: AttemptInfo) -> dict[str, bytes]:
-    """Return report.json and summary.md for an attempt that has not ended, by their names."""
+def _starting_files(info: AttemptInfo) -> dict[str, bytes]:
+    """Return the folder's top files for an attempt that has not ended, by their names."""
+    if info.keeps_earlier:
+        return _files_with_earlier_runs(info)
     return {
         layout.REPORT: _incomplete_report(info, invocations=[]),
         layout.SUMMARY: _INCOMPLETE_SUMMARY.encode(),

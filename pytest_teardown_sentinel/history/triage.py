@@ -10,7 +10,8 @@ Say that `test_a` fails on a pull request's commit:
 - If it fails alike on the commit's base, the trunk is broken.
 - Else, if the same job failed alike on an unrelated commit in the last 14 days, it is flaky.
   Earlier pushes to the same pull request are not unrelated. Nor is a branch that only took the
-  failure from a broken trunk, and one stretch of a broken trunk is a bug that was fixed.
+  failure from a broken trunk, or one that still has it, since this one may be cut from that. One
+  stretch of a broken trunk is a bug that was fixed.
 - Else it is new.
 """
 
@@ -175,7 +176,9 @@ class _OtherCommits:
         self._id_finder = IdFinder()
         self._places = {sha: place for place, sha in enumerate(timeline.commits_of(runs))}
         self._runs_by_subject: dict[tuple[str, str], list[HistoryRun]] = {}
+        self._runs_by_job_and_branch: dict[tuple[str, str | None], list[HistoryRun]] = {}
         for run in runs:
+            self._runs_by_job_and_branch.setdefault((run.job, run.branch), []).append(run)
             if run.commit != commit:
                 for failure in run.failures:
                     self._runs_by_subject.setdefault(_subject(run, failure), []).append(run)
@@ -258,6 +261,8 @@ class _OtherCommits:
         for other in self._runs_with(run, failure):
             if not self._is_unrelated(other, run) or self._has_inherited(other, is_broken_at):
                 continue
+            if self._is_still_failing(other, failure):
+                continue
             if any(failed_alike(failure, candidate) for candidate in other.failures):
                 others.append(other)
 
@@ -283,6 +288,16 @@ class _OtherCommits:
             return True
         # The trunk's earlier commits are other changes, but a branch's are this one's beginnings.
         return run.branch in (self._trunk, None)
+
+    def _is_still_failing(self, other: HistoryRun, failure: HistoryFailure) -> bool:
+        """Return True if a run is of a side branch that has not got rid of this failure since."""
+        if other.branch in (self._trunk, None):
+            return False
+        for run in self._runs_by_job_and_branch[other.job, other.branch]:
+            has_result = run.conclusion in ("success", "failure")
+            if run.time >= other.time and has_result and not _was_failed_by(failure, run):
+                return False
+        return True
 
     def _has_inherited(self, other: HistoryRun, is_broken_at: dict[str, bool]) -> bool:
         """Return True if a run was on a branch whose base had the same failure."""

@@ -115,6 +115,8 @@ class AttemptInfo(Struct, kw_only=True):
     role: Role = "standalone"
     previous: str | None = None
     """For a retry, the id of the attempt before it."""
+    keeps_earlier: bool = False
+    """The folder's top files keep what they say of earlier runs. Opening the attempt sets it."""
     outer_test: str | None = None
     """For an inner or silent run, the test that started it."""
     supervision: Supervision = "parent"

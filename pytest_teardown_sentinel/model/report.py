@@ -540,17 +540,3 @@ class Report(Struct, kw_only=True):
         """Add a remark on the last attempt. The run's notes are rebuilt from these."""
         self.attempts[-1].notes.append(note)
         self.notes.append(note)
-
-    def explain_no_diagnosis(self, tests: Iterable[str], reason: str | None) -> None:
-        """Record why these tests got no diagnosis, in place of any earlier reason.
-
-        With None, only forget the earlier one. A test that has a diagnosis gets no reason.
-        """
-        by_plain_id = {without_group(test): test for test in tests}
-        for group in self.undiagnosed:
-            group.tests = [test for test in group.tests if without_group(test) not in by_plain_id]
-        if reason is not None:
-            diagnosed = {without_group(diagnosis.test) for diagnosis in self.diagnoses}
-            lacking = [test for plain_id, test in by_plain_id.items() if plain_id not in diagnosed]
-            self.undiagnosed.append(Undiagnosed(reason, lacking))
-        self.undiagnosed = [group for group in self.undiagnosed if group.tests]

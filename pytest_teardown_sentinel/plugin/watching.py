@@ -56,7 +56,7 @@ def watch(
     context = Probe(config, probe_config, report_in_process=report_in_process).context
     _apply_variations(context, info.settings)
     if info.role not in ("trial", "silent"):
-        context.register(_SidecarMover(context, attempt, info.junit))
+        context.register(_SidecarMover(context, info))
 
 
 def watch_without_recording(config: pytest.Config, settings: Settings) -> None:
@@ -119,16 +119,15 @@ def _report_in_process(
 class _SidecarMover:
     """Keeps the sidecar beside pytest's XML, which a conftest or a plugin may move."""
 
-    def __init__(self, context: Context, attempt: OpenAttempt, junit: str | None) -> None:
+    def __init__(self, context: Context, info: AttemptInfo) -> None:
         self._context = context
-        self._attempt = attempt
-        self._junit = junit
+        self._info = info
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         path = junit_path(config.getoption("xmlpath", None))
-        if path == self._junit:
+        if path == self._info.junit:
             return
         stamp = files.stamp(path) if path else None
         self._context.journal.write(events.Junit(path, stamp))
-        move_sidecar(self._attempt, self._junit, path)
+        move_sidecar(self._info, path)

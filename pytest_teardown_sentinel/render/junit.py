@@ -22,6 +22,7 @@ from ..model.text import clip
 from ..readers.junit import OUTLINE
 from ..verdict.decision import is_red
 from . import terminal, words
+from .next_step import next_step
 from .outline import outline_of
 from .style import Style, one_line
 
@@ -94,7 +95,8 @@ def needs_session_case(report: Report) -> bool:
 def session_lines(report: Report) -> list[str]:
     """Return the terminal's account of a run, without colour, for its session case."""
     style = Style(width=_TEXT_WIDTH)
-    return [*terminal.body(report, style), "", *terminal.next_lines(report, style)]
+    step = next_step(report)
+    return [*terminal.body(report, step, style), "", *terminal.next_lines(step, style)]
 
 
 def _identity(report: Report) -> dict[str, str]:

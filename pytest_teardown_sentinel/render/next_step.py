@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from typing import NamedTuple
 
-from ..model import layout
-from ..model.paths import relative
+from ..model import subcommands
 from ..model.report import Case, Finding, Report
 from .merging import told_once
 
-#: A longer id is left out of a command, which then takes all of the run's failed tests.
-_LONGEST_ID = 200
 _WITHOUT_ADVICE = (
     "Run `python -X faulthandler -m pytest --collect-only`. If that dies too, it shows the import "
     "to blame."
@@ -35,7 +30,7 @@ def next_step(report: Report) -> NextStep | None:
     if report.verdict in ("passed", "quarantined"):
         return None
     if report.verdict == "incomplete":
-        return NextStep("Once it has ended, get what it has recorded:", _report_command(report))
+        return NextStep("Once it has ended, get what it has recorded:", subcommands.show(report))
     findings = told_once(report)
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
@@ -51,14 +46,14 @@ def next_step(report: Report) -> NextStep | None:
 
 def _for_error(error: Finding, report: Report) -> NextStep:
     if error.kind == "order-dependence" and error.victim:
-        command = _diagnose_command(report, error.victim, fix=True)
+        command = subcommands.diagnose(report, error.victim, fix=True)
         return NextStep("To see what the earlier test leaves behind, and get a patch:", command)
     if error.command is None:
         return NextStep(error.advice or _WITHOUT_ADVICE)
-    if error.command.startswith("teardown-sentinel bisect"):
+    if subcommands.is_bisect(error.command):
         return NextStep("To find the test that causes it:", error.command)
     if error.culprit is None and error.victim and len(report.tests) > 1:
-        hint = f"if it passes then, `{_bisect_command(report)}` finds the test to blame"
+        hint = f"if it passes then, `{subcommands.bisect(report)}` finds the test to blame"
         return NextStep(f"Run it alone ({hint}):", error.command)
     if error.culprit and error.culprit.basis != "suspected":
         return NextStep("Fix that, and check with:", error.command)
@@ -73,7 +68,7 @@ def _for_a_passing_fault(findings: list[Finding], report: Report) -> NextStep:
         )
     for finding in findings:
         if finding.was_retried_away and not (finding.culprit and finding.culprit.nodeid):
-            return NextStep("To find the test that causes it:", _bisect_command(report))
+            return NextStep("To find the test that causes it:", subcommands.bisect(report))
     return NextStep("Fix the fault above. It will come again.")
 
 
@@ -83,7 +78,7 @@ def _for_diagnoses(report: Report) -> NextStep | None:
         if diagnosis.cause == "always-fails":
             return NextStep(f"Read the failure of {diagnosis.test}, which always fails.")
         if diagnosis.is_conclusive and diagnosis.patch is None and diagnosis.cause == "order":
-            command = _diagnose_command(report, diagnosis.test, fix=True)
+            command = subcommands.diagnose(report, diagnosis.test, fix=True)
             return NextStep("To get a patch:", command)
         if diagnosis.is_conclusive:
             return NextStep("Fix that, and check with:", diagnosis.command)
@@ -102,49 +97,20 @@ def _for_tests(report: Report, findings: list[Finding]) -> NextStep | None:
 
     for finding in findings:
         if finding.severity == "warning" and finding.victim and finding.kind.endswith("-leak"):
-            command = _diagnose_command(report, finding.victim, fix=True)
+            command = subcommands.diagnose(report, finding.victim, fix=True)
             return NextStep("To prove that, and get a patch:", command)
     test = can_run[0]
     if not failed:
-        return NextStep("To find out why it is flaky:", _diagnose_command(report, test.nodeid))
+        return NextStep("To find out why it is flaky:", subcommands.diagnose(report, test.nodeid))
     if len(test.failures) > 1 and len(test.failures) == len(test.attempts):
         return NextStep(f"Read the failure of {test.nodeid}. It failed each time that it ran.")
     if report.diagnoses:
         return NextStep(f"Read the failure of {test.nodeid}. No cause outside it was found.")
     text = "If it fails only now and then, this finds out why:"
-    return NextStep(text, _diagnose_command(report, test.nodeid))
+    return NextStep(text, subcommands.diagnose(report, test.nodeid))
 
 
 def _can_run_again(test: Case) -> bool:
     """Return False for a file that was not collected, and for a test that JUnit has named."""
     has_run = any(failure.phase != "collect" for failure in test.failures)
     return has_run and test.classname is None and "::" in test.nodeid
-
-
-def _diagnose_command(report: Report, test: str, *, fix: bool = False) -> str:
-    words = ["teardown-sentinel", "diagnose"]
-    if fix:
-        words.append("--fix")
-    if folder := _unusual_folder(report):
-        words.append(f"--reports={folder}")
-    if len(test) <= _LONGEST_ID and test.isprintable():
-        words.append(test)
-    return shlex.join(words)
-
-
-def _bisect_command(report: Report) -> str:
-    return shlex.join(filter(None, ["teardown-sentinel", "bisect", _unusual_folder(report)]))
-
-
-def _report_command(report: Report) -> str:
-    return shlex.join(filter(None, ["teardown-sentinel", "report", _unusual_folder(report)]))
-
-
-def _unusual_folder(report: Report) -> str | None:
-    """Return the report folder from where pytest was started, unless our commands would find it."""
-    if not report.folder:
-        return None
-    folder = relative(report.folder, report.cwd or ".")
-    way_up, name = os.path.split(folder)
-    is_found = name == layout.DEFAULT_FOLDER and set(way_up.split("/")) <= {"", ".."}
-    return None if is_found else folder

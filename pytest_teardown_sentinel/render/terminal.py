@@ -9,14 +9,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from ..model import layout
+from ..model import layout, subcommands
 from ..model.kinds import TEST_PHASES
 from ..model.paths import relative
 from ..model.report import Case, Diagnosis, Finding, Report, Severity
 from ..model.structs import replace
 from ..model.text import count_of, first_line
 from . import sections, stacks, words
-from .next_step import next_step
+from .next_step import NextStep, next_step
 from .style import Style, defuse, one_line, visible
 
 _MOST_PRECEDENTS = 20
@@ -89,9 +89,8 @@ def first_errors(report: Report, style: Style) -> list[str]:
     return lines
 
 
-def next_lines(report: Report, style: Style) -> list[str]:
+def next_lines(step: NextStep | None, style: Style) -> list[str]:
     """Return the lines on which the output of a red or flaky run ends."""
-    step = next_step(report)
     if step is None:
         return []
     lines = style.wrap(step.text, first="Next: ")
@@ -122,12 +121,13 @@ def section(
     """
     title = f"teardown-sentinel: {report.verdict}"
     lines = [style.rule(title, verdict_colour(report.verdict), "bold")]
-    lines += body(report, style, everything=everything)
+    step = next_step(report)
+    lines += body(report, step, style, everything=everything)
     ending = []
     if folder is not None:
         page = _shortest_path(os.path.join(folder, layout.PAGE))
         ending.append(defuse(f"Full report: {one_line(page)}"))
-    ending += [*closing, *next_lines(report, style)]
+    ending += [*closing, *next_lines(step, style)]
     if ending:
         lines += ["", *ending]
     return "\n".join(lines)
@@ -142,10 +142,12 @@ def _shortest_path(path: str) -> str:
     return path if from_here.startswith("..") else from_here
 
 
-def body(report: Report, style: Style, *, everything: bool = False) -> list[str]:
-    """Return the lines of a report, without its title."""
+def body(
+    report: Report, step: NextStep | None, style: Style, *, everything: bool = False
+) -> list[str]:
+    """Return the lines of a report, without its title and without what the next step says."""
     lines = style.wrap(f"{words.meaning(report)} ({words.tally(report)})")
-    formatter = _TerminalFormatter(report, style, everything=everything)
+    formatter = _TerminalFormatter(report, step, style, everything=everything)
     for report_section in sections.sections_of(report):
         lines += formatter.lines(report_section)
     return lines
@@ -154,11 +156,13 @@ def body(report: Report, style: Style, *, everything: bool = False) -> list[str]
 class _TerminalFormatter:
     """Formats the sections of one report. Each begins with an empty line."""
 
-    def __init__(self, report: Report, style: Style, *, everything: bool) -> None:
+    def __init__(
+        self, report: Report, step: NextStep | None, style: Style, *, everything: bool
+    ) -> None:
         self._report = report
         self._style = style
         self._everything = everything
-        self._next_step = next_step(report)
+        self._next_step = step
 
     def lines(self, section: sections.ReportSection) -> list[str]:
         """Return the lines of a section, or none if the terminal does not show it."""
@@ -194,9 +198,9 @@ class _TerminalFormatter:
 
     def _cut(self, items: list[str], most: int) -> list[str]:
         """Return the first items, and one that counts the others, unless everything is wanted."""
-        if self._everything or len(items) <= most:
+        if self._everything:
             return items
-        return [*items[:most], f"... and {len(items) - most:,} more"]
+        return _first(items, most)
 
     def _precedents(self, section: sections.PrecedentSection) -> list[str]:
         items = [f"{subject[:_LONGEST_NAME]} - {summary}" for subject, summary in section.rows]
@@ -236,11 +240,10 @@ class _TerminalFormatter:
         for group in section.by_outcome():
             if group.outcome == "failed" and not lists_failed:
                 continue
-            shown = group.tests[:_MOST_TESTS]
-            items = [_test_item(test, section.remarks.get(test.nodeid)) for test in shown]
-            lines += self._list(f"{group.title} ({len(group.tests):,})", items)
-            if len(group.tests) > _MOST_TESTS:
-                lines.append(f"  ... and {len(group.tests) - _MOST_TESTS:,} more")
+            items = [_test_item(test, section.remarks.get(test.nodeid)) for test in group.tests]
+            # A crash may leave out many thousands, whose names say nothing.
+            cut = _first if group.outcome == "not_run" else self._cut
+            lines += self._list(f"{group.title} ({len(items):,})", cut(items, _MOST_TESTS))
         return lines
 
     def _diagnoses(self, section: sections.DiagnosisSection) -> list[str]:
@@ -267,6 +270,13 @@ class _TerminalFormatter:
         for note in self._cut(section.notes, _MOST_NOTES):
             lines += self._style.wrap(note)
         return lines
+
+
+def _first(items: list[str], most: int) -> list[str]:
+    """Return the first items, and one that counts any others."""
+    if len(items) <= most:
+        return items
+    return [*items[:most], f"... and {len(items) - most:,} more"]
 
 
 def _test_item(test: Case, remark: str | None) -> str:
@@ -332,7 +342,7 @@ def _margin(label: str) -> str:
 
 def _command_line(command: str, style: Style) -> str:
     """Return the line with a fault's command. It is never wrapped, so that it can be pasted."""
-    label = "search" if command.startswith("teardown-sentinel ") else "repeat"
+    label = "search" if subcommands.is_bisect(command) else "repeat"
     return _margin(label) + style.paint(defuse(one_line(command)), "bold")
 
 

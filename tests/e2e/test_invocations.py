@@ -84,3 +84,15 @@ def test_lf_after_a_run_that_was_killed_outright(project):
     result = project.run("--lf")
     assert result.ending == ("aborted", 70)
     assert result.outcomes["test_bad"] == "not_run"
+
+
+@pytest.mark.usefixtures("two_suites")
+def test_a_sidecar_that_a_conftest_has_placed_outlasts_a_killed_invocation(project):
+    project.conftest("def pytest_configure(config): config.option.xmlpath = 'late.xml'")
+    project.suite("def test_kill(): os.killpg(0, signal.SIGKILL)", "last/test_last.py")
+    project.run("unit", env=JOBS["ci"])
+    assert project.run("last", env=JOBS["ci"]).verdict == "incomplete"
+
+    sidecar = ElementTree.parse(project.path / "late.sentinel.xml")
+    verdicts = [failure.get("type") for failure in sidecar.iter("failure")]
+    assert verdicts == ["incomplete", "test-failure"]

@@ -17,6 +17,7 @@ from ..target import Target
 from .fixing.patcher import Patcher
 from .inquiry import Inquiry
 from .study import Study
+from .undiagnosed import explain_no_diagnosis
 
 #: A shorter turn would rarely reach an answer, so with many tests the last ones get none.
 _SHORTEST_TURN = 15.0
@@ -81,7 +82,7 @@ class DiagnosisSession:
             failed = {without_group(test.nodeid) for test in report.tests if test.has_failed}
             tests = [answer.test for answer in answers if without_group(answer.test) in failed]
             reason = f"the search did not come to it, since {self._why_cut_short}"
-            report.explain_no_diagnosis(tests, reason)
+            explain_no_diagnosis(report, tests, reason)
         return answers
 
     def _put_patch(self, inquiry: Inquiry, answer: Diagnosis) -> None:

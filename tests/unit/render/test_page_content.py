@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from pytest_teardown_sentinel.experiments.diagnose.undiagnosed import explain_no_diagnosis
 from pytest_teardown_sentinel.model.attempt import Build, QuarantineEntry
 from pytest_teardown_sentinel.model.options import Option
 from pytest_teardown_sentinel.model.report import (
@@ -93,8 +94,8 @@ def test_each_test_without_a_diagnosis_says_why():
         failed("u.py", phase="collect"),
     ]
     report = report_with(tests=tests, diagnoses=[Diagnosis("t.py::a", "clock")])
-    report.explain_no_diagnosis(["t.py::a", "t.py::b"], "it has not finished")
-    report.explain_no_diagnosis(["t.py::a", "t.py::b"], "time was up")
+    explain_no_diagnosis(report, ["t.py::a", "t.py::b"], "it has not finished")
+    explain_no_diagnosis(report, ["t.py::a", "t.py::b"], "time was up")
     assert re.findall(r"Not diagnosed, because (.*?)\.", text_of(report)) == [
         "time was up",
         "diagnose has not been run on it",

@@ -66,7 +66,10 @@ def test_a_jobs_bisect_command_names_the_last_attempt():
     report = failed_run()
     report.attempts[0].processes[0].tests.append("t.py::another")
     report.findings = [Finding("crash", "error", "It crashed", phase="atexit")]
+    report.folder = "/ci/out"
+    report.cwd = "/ci"
     for run_id in ("first", "last"):
+        report.run_id = run_id
         info = AttemptInfo(
             journal_version=1,
             run_id=run_id,
