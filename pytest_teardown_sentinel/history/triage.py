@@ -10,7 +10,7 @@ Say that `test_a` fails on a pull request's commit:
 - If it fails alike on the commit's base, the trunk is broken.
 - Else, if the same job failed alike on an unrelated commit in the last 14 days, it is flaky.
   Earlier pushes to the same pull request are not unrelated. Nor is a branch that only took the
-  failure from a broken trunk, or one that still has it, since this one may be cut from that. One
+  failure from a broken trunk, or one that keeps failing, since this one may be cut from that. One
   stretch of a broken trunk is a bug that was fixed.
 - Else it is new.
 """
@@ -261,7 +261,7 @@ class _OtherCommits:
         for other in self._runs_with(run, failure):
             if not self._is_unrelated(other, run) or self._has_inherited(other, is_broken_at):
                 continue
-            if self._is_still_failing(other, failure):
+            if self._may_share_a_bug(other, run, failure):
                 continue
             if any(failed_alike(failure, candidate) for candidate in other.failures):
                 others.append(other)
@@ -289,15 +289,27 @@ class _OtherCommits:
         # The trunk's earlier commits are other changes, but a branch's are this one's beginnings.
         return run.branch in (self._trunk, None)
 
-    def _is_still_failing(self, other: HistoryRun, failure: HistoryFailure) -> bool:
-        """Return True if a run is of a side branch that has not got rid of this failure since."""
-        if other.branch in (self._trunk, None):
+    def _may_share_a_bug(self, other: HistoryRun, run: HistoryRun, failure: HistoryFailure) -> bool:
+        """Return True if another branch still fails, and it or `run`'s has done so twice in a row.
+
+        That looks like a bug, and one branch may have been cut from the other.
+        """
+        others_streak = self._commits_still_failing(other, failure)
+        if other.commit not in others_streak:
             return False
-        for run in self._runs_by_job_and_branch[other.job, other.branch]:
-            has_result = run.conclusion in ("success", "failure")
-            if run.time >= other.time and has_result and not _was_failed_by(failure, run):
-                return False
-        return True
+        return len(others_streak) > 1 or len(self._commits_still_failing(run, failure)) > 1
+
+    def _commits_still_failing(self, run: HistoryRun, failure: HistoryFailure) -> set[str | None]:
+        """Return the commits of a side branch that have had a failure since it last passed."""
+        commits: set[str | None] = set()
+        if run.branch in (self._trunk, None):
+            return commits
+        for branch_run in self._runs_by_job_and_branch[run.job, run.branch]:
+            if _was_failed_by(failure, branch_run):
+                commits.add(branch_run.commit)
+            elif branch_run.conclusion in ("success", "failure"):
+                commits.clear()
+        return commits
 
     def _has_inherited(self, other: HistoryRun, is_broken_at: dict[str, bool]) -> bool:
         """Return True if a run was on a branch whose base had the same failure."""

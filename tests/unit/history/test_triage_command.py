@@ -87,8 +87,12 @@ REGRESSIONS = {
     "differs from a flake": [failing(1), report(2), failing(9, "KeyError", branch="mine")],
     "merged": [failing(1, branch="mine"), report(2), failing(9)],
     "queued": [failing(1, branch="mine"), failing(9, branch="gh-readonly-queue/main/pr-1")],
-    "stacked": [failing(1, branch="lower"), failing(9, branch="mine")],
-    "stacked twice": [failing(1, branch="a"), failing(2, branch="b"), failing(9, branch="mine")],
+    "stacked": [failing(1, branch="a"), failing(2, branch="a"), failing(9, branch="mine")],
+    "stacked, again": [
+        failing(1, branch="a"),
+        failing(2, branch="mine"),
+        failing(9, branch="mine"),
+    ],
     "skipped": [failing(9, branch="mine"), report(9, skipped="a", branch="mine", attempt=2)],
     "backport": [report(1, branch="rel"), failing(2), failing(9, branch="mine", base="rel")],
 }
@@ -100,8 +104,8 @@ def test_no_regression_is_excused(history, case):
     assert categories(history, "c9") == ["new"]
 
 
-def test_a_failure_that_another_branch_has_had_and_lost_is_flaky(history):
-    history.add(report(0), failing(1, branch="a"), report(2, branch="a"), failing(9, branch="mine"))
+def test_a_failure_that_another_branch_has_had_once_is_flaky(history):
+    history.add(report(0), failing(1, branch="a"), failing(9, branch="mine"))
     assert categories(history, "c9") == ["flaky"]
 
 
