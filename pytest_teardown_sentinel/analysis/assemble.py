@@ -47,8 +47,7 @@ _OBSTACLE_NOTES = {
     "off": "For native stacks, leave --sentinel-native-stacks at auto.",
     "terminal": (
         "There are no native stacks, because stopping the program that called pytest would send "
-        "it to "
-        "the shell's background. For those, run pytest itself."
+        "it to the shell's background. For those, run pytest itself."
     ),
 }
 
@@ -135,9 +134,12 @@ def _how_stopped(facts: Facts, findings: list[Finding]) -> Verdict | None:
         return None
     if intended.status == _USAGE_ERROR:
         return "usage-error"
-    if intended.status == _NO_TESTS:
-        return "no-tests"
-    return None
+    if intended.status != _NO_TESTS:
+        return None
+    for process in facts.processes.values():  # xdist has no tests if its workers cannot start
+        if process.tests_status and process.tests_status.status == _USAGE_ERROR:
+            return "usage-error"
+    return "no-tests"
 
 
 def _is_explained(status: int, main: ProcessFacts, findings: list[Finding], counts: Counts) -> bool:

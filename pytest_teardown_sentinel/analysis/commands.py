@@ -91,6 +91,8 @@ def _bisect_command(finding: Finding, report: Report, info: AttemptInfo) -> str 
     """Return the `bisect` command for a finding, without the arguments that are its defaults."""
     if finding.deliberate or finding.phase == "unknown":
         return None
+    if finding.mechanism == "out-of-memory":  # it would only run out of memory many times more
+        return None
     if finding.phase == "startup":  # there are no tests or imports yet to search among
         return None
     if finding.culprit and finding.culprit.nodeid:  # the search would only name it again

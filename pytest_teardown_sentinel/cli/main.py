@@ -41,7 +41,7 @@ def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
     """Return the parser for the commands of these names."""
     parser = Parser(
         prog="teardown-sentinel",
-        description="Explains pytest runs that pass every test and still crash, hang or go red.",
+        description="Explains pytest runs that crash, hang or go red, and why a test is flaky.",
         epilog="example:\n  pytest -p teardown_sentinel\n  teardown-sentinel report",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
@@ -62,9 +62,24 @@ def parse(words: list[str]) -> argparse.Namespace:
         pytest_args = words[separator + 1 :]
     # Importing every command would take as long as a quick one does.
     names = [word for word in words[:1] if word in _COMMANDS] or _COMMANDS
-    arguments = build_parser(names).parse_args(own_words)
+    parser = build_parser(names)
+    arguments, unknown = parser.parse_known_args(own_words)
+    if unknown:
+        parser.exit(BAD_INPUT, _complaint_about(unknown, command=words[0]))
     arguments.pytest_args = pytest_args
     return arguments
+
+
+def _complaint_about(unknown: list[str], command: str) -> str:
+    """Return the error for words that a command does not take, with the likeliest cure."""
+    cure = ""
+    if command == "diagnose" and not unknown[0].startswith("-"):
+        cure = ". Name one test, or none for all that have failed"
+    elif command in _TAKE_PYTEST_ARGS:
+        cure = ". Put pytest's arguments after --"
+    program = f"teardown-sentinel {command}"
+    error = f"unrecognized arguments: {' '.join(unknown)}{cure}"
+    return f"{program}: error: {error} (see {program} --help)\n"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -28,9 +28,14 @@ class Content:
         """Name something that the user has changed since that run."""
         if self._now is None:
             return None
-        if before := load_snapshot(earlier_folder / layout.SOURCE):
-            return edits.first_edit(before, self._now, self._facts.reads)
-        return edits.code_newer_than(self._now, earlier.started, self._facts.reads)
+        read = self._facts.reads
+        stored = earlier_folder / layout.SOURCE
+        before = load_snapshot(stored)
+        if before is None:
+            return edits.code_newer_than(self._now, earlier.started, read)
+        if edit := edits.first_edit(before, self._now, read):
+            return edit
+        return edits.outside_code_newer_than(stored, self._now, read, self._facts.info.rootdir)
 
     def note_altered_files(self, attempt: Attempt, earlier_run_ids: Sequence[str]) -> None:
         """Note in the attempt which files it used that those earlier ones had altered."""

@@ -7,7 +7,9 @@ if it is code.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
+from pathlib import Path
 
 from .snapshot import CODE, DELETED, OUTPUT, SETTINGS, File, Snapshot, have_same_content
 
@@ -35,6 +37,20 @@ def code_newer_than(snapshot: Snapshot, moment: float, read: Collection[str]) ->
         is_edited = _is_code(file) and not file.written and file.changed_at > moment
         if is_edited and _belongs_to_the_run(file, read):
             return file.path
+    return None
+
+
+def outside_code_newer_than(
+    reference: Path, snapshot: Snapshot, read: Collection[str], rootdir: str
+) -> str | None:
+    """Name code that no snapshot covers, such as an editable dependency, if it is newer."""
+    covered = snapshot.by_path()
+    for path in sorted(read):
+        if path in covered or not path.startswith("../") or not path.endswith(CODE):
+            continue
+        with contextlib.suppress(OSError):
+            if Path(rootdir, path).stat().st_mtime > reference.stat().st_mtime:
+                return path
     return None
 
 

@@ -1,4 +1,4 @@
-"""The kinds of finding, the phases of a process and the mechanisms of a crash or hang.
+"""The kinds of finding, the phases of a process and the mechanisms of a death.
 
 What a kind implies is in one table, `KINDS`. A new kind needs a row there, and a mention in
 report.schema.json and docs/findings.md.
@@ -57,6 +57,7 @@ Mechanism = Literal[
     "daemon-thread-in-native-code",
     "gil-holder",
     "object-destructor",
+    "out-of-memory",
     "queue-feeder",
     "static-destructor",
     "stuck-pool-job",

@@ -214,9 +214,7 @@ def diagnosis_facts(group: Sequence[Diagnosis]) -> list[tuple[str, str]]:
     role = "needs" if diagnosis.cause == "needs-earlier-test" else "culprit"
     rows = [(role, diagnosis.culprit)]
     if others:
-        names = ", ".join(other.test for other in others[:_MOST_VICTIMS])
-        if len(others) > _MOST_VICTIMS:
-            names += f" and {len(others) - _MOST_VICTIMS:,} more"
+        names = some([other.test for other in others], most=_MOST_VICTIMS)
         rows.append(("also", f"It breaks {names} too."))
     states = [state for victim in group for state in victim.state]
     rows += [("state", state) for state in dict.fromkeys(states)]

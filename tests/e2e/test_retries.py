@@ -162,6 +162,16 @@ def assert_is_a_new_run(result):
     assert len(result.report["attempts"]) == 1
 
 
+def test_after_an_edit_to_an_editable_dependency_lf_is_a_new_run(project, tmp_path_factory):
+    checkout = tmp_path_factory.mktemp("dependency")
+    (checkout / "prices.py").write_text("TAX = 0")
+    project.ini(f"pythonpath = {checkout.as_posix()}")
+    project.suite("import prices\ndef test_a(): assert prices.TAX")
+    assert project.run().verdict == "test-failure"
+    (checkout / "prices.py").write_text("TAX = 20")
+    assert project.run("--lf").ending == ("passed", 0)
+
+
 @pytest.mark.parametrize("edited", ["test_it.py", "data/input.txt", "new_module.py"])
 def test_after_an_edit_lf_is_a_new_run(failed_once, edited):
     with open(failed_once.path / edited, "a") as file:

@@ -108,6 +108,17 @@ def test_endings_that_need_no_finding(project, run):
     assert result.findings == []
 
 
+def test_a_plugin_that_cannot_import_the_settings_is_a_fault_in_the_set_up(project):
+    plugin = """
+        import importlib
+        def pytest_configure(): importlib.import_module("shop.settings")
+    """
+    project.install("framework_plugin.py", plugin)
+    result = project.run("-p", "framework_plugin")
+    assert "fault in the set-up" in result.said
+    assert "authors" not in result.said
+
+
 def test_a_broken_conftest_is_a_usage_error(project):
     project.conftest("import missing")
     assert project.run().ending == ("usage-error", 4)

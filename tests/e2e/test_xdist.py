@@ -93,6 +93,17 @@ def test_the_same_hook_error_in_each_worker_is_one_finding(project):
     assert result.finding["count"] == 2
 
 
+def test_a_usage_error_in_the_workers_is_not_a_lack_of_tests(project):
+    write_passing_tests(project)
+    project.conftest("""
+        def pytest_configure(config):
+            if hasattr(config, "workerinput"):
+                raise pytest.UsageError("no database for this worker")
+    """)
+    result = project.run(*ONE_WORKER, "--max-worker-restart=0")
+    assert result.ending == ("usage-error", 5)
+
+
 # Workers that xdist replaces
 
 

@@ -63,6 +63,7 @@ def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | 
         finding.summary += f": the run's own process '{command}' sent it"
         finding.advice = "Start that process in a session of its own, or correct whom it signals."
     elif out_of_memory:
+        finding.mechanism = "out-of-memory"
         _list_memory_growth(finding, process)
         finding.culprit = _main_user_of_memory(process)
         finding.advice = "Raise the memory limit, use fewer workers, or find what grows."

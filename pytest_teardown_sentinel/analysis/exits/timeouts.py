@@ -100,4 +100,6 @@ def deadline_finding(facts: Facts, seconds: float, sources: Sources) -> Finding:
         advice="Raise --sentinel-deadline, or find what has become slow with --durations=10.",
     )
     # The whole run was too slow, so the test that it had come to is beside the point.
-    return replace(finding, detail="", tests=[], victim=None, mid_run=True, deliberate=True)
+    return replace(
+        finding, phase="", detail="", tests=[], victim=None, mid_run=True, deliberate=True
+    )
