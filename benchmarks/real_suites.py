@@ -2,8 +2,8 @@
 
     python benchmarks/real_suites.py FOLDER [SUITE ...]
 
-It installs the suites and this checkout into FOLDER. The two runs of a suite go side by side, so
-that the machine's drift strikes both. It prints each warning that the plugin raises, to be read.
+It installs the suites and this checkout into FOLDER. The two runs of a suite share one core, so
+that the machine's drift strikes both alike. It prints each warning that the plugin raises.
 """
 
 import json
@@ -75,7 +75,7 @@ SUITES = [
         "sqlalchemy",
         options="-m 'not memory_intensive and not timing_intensive and not mypy'",
         pattern="test/{}",
-        tests="base sql engine ext",
+        tests="base sql engine",
         from_source=True,
     ),
     Suite(
@@ -288,6 +288,7 @@ def main(folder, *names):
         suites = [suite for suite in SUITES if suite.name in names]
     bench = Bench(Path(folder).resolve())
     bench.prepare(suites)
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     serial = [bench.compare(suite, []) for suite in suites]
     print(f"In all: {costs(serial)}")
