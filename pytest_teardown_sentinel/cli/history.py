@@ -8,10 +8,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..history import flakiness, lookup, page, priorities, text, timeline
+from ..history import flakiness, lookup, page, priorities, timeline
 from ..history.alerts import find_alerts
 from ..history.job_records import without_repeats
 from ..history.store import SHARDS_VARIABLE, Store, open_store
+from ..history.text.alerts import alerts_markdown, alerts_text
+from ..history.text.flaky import flaky_text
+from ..history.text.show import story_text
+from ..history.text.triage import triage_markdown, triage_text
 from ..history.triage import triage
 from ..model.errors import InputError
 from ..model.history import HistoryRun
@@ -148,7 +152,7 @@ def _handle_flaky(arguments: argparse.Namespace, console: Console) -> CommandRes
         ranked = flakiness.rank(timeline.in_order(runs), store.test_sets(), arguments.branch)
     return CommandResult(
         data={"tests": ranked.tests, "teardown": ranked.teardown},
-        text=text.flaky(ranked, console.style, arguments.limit),
+        text=flaky_text(ranked, console.style, arguments.limit),
     )
 
 
@@ -178,7 +182,7 @@ def _handle_show(arguments: argparse.Namespace, console: Console) -> CommandResu
     stories = priorities.stories(ranked, records, CodeOwners(Path()).from_top)
     return CommandResult(
         data={"tests": [_story_data(story) for story in stories]},
-        text="\n".join(line for story in stories for line in text.story(story)),
+        text="\n".join(story_text(story) for story in stories),
     )
 
 
@@ -218,8 +222,8 @@ def _handle_alerts(arguments: argparse.Namespace, console: Console) -> CommandRe
         _warn_of_unknown_branch(arguments.branch, runs, console)
         alerts = find_alerts(runs, arguments.branch, arguments.window, arguments.since, store.ran)
     if arguments.markdown:
-        return CommandResult(data=alerts, text=text.alerts_markdown(alerts), is_document=True)
-    return CommandResult(data=alerts, text=text.alerts_text(alerts, console.style))
+        return CommandResult(data=alerts, text=alerts_markdown(alerts), is_document=True)
+    return CommandResult(data=alerts, text=alerts_text(alerts, console.style))
 
 
 def _register_triage(group: Commands) -> None:
@@ -244,8 +248,8 @@ def _handle_triage(arguments: argparse.Namespace, console: Console) -> CommandRe
     with _reading(arguments) as store:
         result = triage(store.runs(), arguments.commit, arguments.base, store.ran)
     if arguments.markdown:
-        return CommandResult(data=result, text=text.triage_markdown(result), is_document=True)
-    return CommandResult(data=result, text=text.triage(result, console.style))
+        return CommandResult(data=result, text=triage_markdown(result), is_document=True)
+    return CommandResult(data=result, text=triage_text(result, console.style))
 
 
 def _register_html(group: Commands) -> None:

@@ -163,6 +163,12 @@ def rank(
     return result
 
 
+def address_of(record: FlakyTest | FlakyTeardown) -> str:
+    """Return the text that names one record, for `history show` and in the page's address."""
+    name = record.nodeid if isinstance(record, FlakyTest) else record.signature
+    return f"{record.path}/{name}" if record.path else name
+
+
 def by_key(result: Flakiness) -> dict[str, FailureRecord]:
     """Return the records of one suite by their keys. In several suites, a key may repeat."""
     return {record.key: record for record in result.records}

@@ -6,10 +6,9 @@ import difflib
 
 from ..model import nodeids
 from ..model.errors import InputError
-from .flakiness import Flakiness, FlakyTeardown, FlakyTest
+from .flakiness import Flakiness, FlakyTeardown, FlakyTest, address_of
 from .identity import key_of_id
 from .store import Store
-from .text import address_of
 
 
 def records_named(name: str, result: Flakiness) -> list[FlakyTest | FlakyTeardown]:

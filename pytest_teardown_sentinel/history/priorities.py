@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..identity.failure import FailureId, failure_key
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.times import format_time
-from .flakiness import Flakiness, FlakyTeardown, FlakyTest
+from .flakiness import FailureRecord, Flakiness, FlakyTeardown, FlakyTest
 from .identity import key_of_id
 from .locating import names_a_file
 
@@ -203,6 +203,11 @@ def _command(record: FlakyTest | FlakyTeardown, latest: HistoryFailure) -> str |
         command = shlex.join(["teardown-sentinel", "diagnose", record.nodeid])
     else:  # the file could not be collected
         command = shlex.join(["pytest", "--collect-only", record.nodeid])
+    return in_rootdir(record, command)
+
+
+def in_rootdir(record: FailureRecord, command: str) -> str:
+    """Return a shell line that runs a command in a record's rootdir, from the repository's top."""
     if record.path:
         return f"cd {shlex.quote(record.path)} && {command}"
     return command

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from ...model.text import count_of
 from ...render.html import Fragments, Markup, asset
-from .. import text
 from ..alerts import Alerts
 from ..flakiness import FlakyTest
 from ..priorities import Priority, Story, prioritise
+from ..text.alerts import alert_headline
+from ..text.phrases import FIRST_COMMAND, NO_RUNS
 from ..timeline import JobRow
 from . import faults, jobs
 
@@ -40,8 +41,8 @@ def render(content: HistoryContent) -> str:
     html = Fragments("common.html", str(_HERE / "history.html"))
     style = asset(str(_HERE / "history.css"))
     if not content.run_count:
-        command = html("copyable", text=text.FIRST_COMMAND)
-        empty = html("empty", advice=text.NO_RUNS, command=command)
+        command = html("copyable", text=FIRST_COMMAND)
+        empty = html("empty", advice=NO_RUNS, command=command)
         return html.page("History", [empty], style=style, script="")
 
     priorities = prioritise(content.stories, content.alerts.branch)
@@ -76,4 +77,4 @@ def _top(html: Fragments, content: HistoryContent, priorities: Sequence[Priority
     tally = f"The history has {count_of(content.run_count, 'run')}."
     if priorities:
         tally = f"{count_of(len(priorities), 'fault')} to fix. {tally}"
-    return html("top", tone=tone, headline=text.alert_headline(alerts), tally=tally)
+    return html("top", tone=tone, headline=alert_headline(alerts), tally=tally)

@@ -9,9 +9,10 @@ from ...model.text import clip, count_of
 from ...render import words
 from ...render.html import Fragments, Markup, joined
 from ...render.style import one_line, visible
-from .. import text
-from ..flakiness import FlakyTeardown
+from ..flakiness import FlakyTeardown, address_of
 from ..priorities import Priority, Story
+from ..text import phrases
+from ..text.show import story_lines
 
 LEGEND = "✖ failed, ▲ failed and then passed, · passed"
 #: Turns the marks of `FailureRecord.recent` into those of the legend.
@@ -48,8 +49,8 @@ def _priority_row(html: Fragments, priority: Priority) -> Markup:
     owners = dict.fromkeys(story.owner for story in priority.stories if story.owner)
     builds = count_of(priority.failed_builds, "failed build")
     cells = [
-        text.status(first.record),
-        f"{builds}, {text.duration(priority.seconds_lost)}",
+        phrases.status(first.record),
+        f"{builds}, {phrases.duration(priority.seconds_lost)}",
         words.some(list(owners), _MOST_OWNERS),
     ]
     return _row(html, joined(name), cells)
@@ -80,19 +81,19 @@ def script_data(stories: Sequence[Story], priorities: Sequence[Priority]) -> lis
     data: list[object] = []
     for story in stories:
         parts = []
-        for label, content, kind in text.story_lines(story):
+        for label, content, kind in story_lines(story):
             shown = content.translate(_SIGNS) if kind == "marks" else visible(content)
             parts.append([label, shown, kind])
         group = groups.get(story.together, [])
         if len(group) > 1 and group[0] is story:
             parts.append(["fails with it", _companions(group[1:]), "lines"])
         cells = [visible(cell) for cell in _cells(story)]
-        data.append([_address(story), one_line(text.title_of(story.record)), cells, parts])
+        data.append([_address(story), one_line(phrases.title_of(story.record)), cells, parts])
     return data
 
 
 def _companions(stories: Sequence[Story]) -> str:
-    names = [one_line(text.title_of(story.record)) for story in stories[:_MOST_COMPANIONS]]
+    names = [one_line(phrases.title_of(story.record)) for story in stories[:_MOST_COMPANIONS]]
     if len(stories) > _MOST_COMPANIONS:
         names.append(f"and {len(stories) - _MOST_COMPANIONS:,} more")
     return "\n".join(names)
@@ -101,11 +102,11 @@ def _companions(stories: Sequence[Story]) -> str:
 def _cells(story: Story) -> list[str]:
     record = story.record
     cells = [
-        text.status(record),
-        text.rate(record),
+        phrases.status(record),
+        phrases.rate(record),
         record.recent.translate(_SIGNS),
-        text.day_of(record.last_seen),
-        text.some_jobs(record),
+        phrases.day_of(record.last_seen),
+        phrases.some_jobs(record),
     ]
     if isinstance(record, FlakyTeardown):
         cells.append(record.culprit or "unknown")
@@ -113,11 +114,11 @@ def _cells(story: Story) -> list[str]:
 
 
 def _address(story: Story) -> str:
-    return one_line(text.address_of(story.record))
+    return one_line(address_of(story.record))
 
 
 def _link(html: Fragments, story: Story) -> Markup:
-    title = clip(one_line(text.title_of(story.record)), _LONGEST_NAME)
+    title = clip(one_line(phrases.title_of(story.record)), _LONGEST_NAME)
     return html("link", url=f"#show={quote(_address(story), safe='')}", text=title)
 
 

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 from ...model.text import clip
 from ...render.html import Fragments, Markup, joined
-from .. import text
 from ..alerts import Alerts
+from ..text.alerts import FAILING_TITLE, RECOVERED_TITLE, RED_TITLE, alert_sections
 from ..timeline import CommitOutcome, JobRow
 from .faults import LEGEND
 
 _LONGEST_TOOLTIP = 200
 #: As much of a commit's hash as heads a column of the grid.
 _COMMIT_HEADING_LENGTH = 7
-_TONES = {text.FAILING_TITLE: "bad", text.RED_TITLE: "bad", text.RECOVERED_TITLE: "good"}
+_TONES = {FAILING_TITLE: "bad", RED_TITLE: "bad", RECOVERED_TITLE: "good"}
 
 
 def alert_cards(html: Fragments, alerts: Alerts) -> list[Markup]:
     """Return a card for each kind of alert that there is."""
     cards = []
-    for title, entries in text.alert_sections(alerts).items():
+    for title, entries in alert_sections(alerts).items():
         tone = _TONES.get(title, "iffy")
         cards.append(html("alerts", tone=tone, title=title, items=html.bullets(entries)))
     return cards
