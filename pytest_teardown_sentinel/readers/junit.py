@@ -1,6 +1,9 @@
 """Reads the tests in any producer's JUnit XML.
 
 Only the testcases are believed, because producers disagree on what their counters mean.
+
+Our *sidecar* is the file NAME.sentinel.xml that we write beside pytest's NAME.xml. Its properties
+identify the run, and its one testcase tells how the session ended.
 """
 
 from __future__ import annotations
@@ -8,7 +11,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from junitparser import Attr, Skipped, TestCase, TestSuite
 from junitparser.xunit2 import FlakyFailure
@@ -58,8 +61,8 @@ class JunitFile:
     """What one file says, before anything is concluded from it."""
 
     tests: list[Case] = field(default_factory=list)
-    damage: str | None = None
-    """It is "missing", "empty" or "cut off". The tests before a cut are kept."""
+    damage: Literal["missing", "empty", "cut off"] | None = None
+    """The tests before a cut are kept."""
     interrupted: bool = False
     """pytest wrote a testcase with no attributes, as it does for the one that Ctrl-C ended."""
     by_pytest: bool = False

@@ -12,12 +12,10 @@ Had another step or another pytest begun between the last two lines, the crash w
 
 from __future__ import annotations
 
-import re
-
 from ..model.statuses import StatusKind, decode_status, parse_status
-from ..model.verdicts import GREEN
-from . import log_report, log_rules
+from . import log_rules
 from .log_commands import CommandReader
+from .log_own_report import OwnReport
 from .log_rules import Rule
 from .log_session import PytestOutput
 from .log_signs import SignKeeper, Signs
@@ -42,32 +40,28 @@ _FAULT_DESCRIPTIONS = (
 _EVENTS_IN_AFTER_SCRIPT = ("after", "prompt", "failed", "succeeded")
 
 
-class LogState:
+class JobCourse:
     """What a log has shown so far of its job's course."""
 
     def __init__(self) -> None:
         self._keeper = SignKeeper()
         self._command_reader = CommandReader()
         self.pytest = PytestOutput(self._keeper)
+        self._report = OwnReport(self._keeper, self.pytest)
         self.commands: tuple[str, ...] = ()
         """The latest shell commands, newest first."""
         self.failed_after_green = False
+        """A command or the job failed right after a green summary of pytest's."""
         self.succeeded = False
-        """The CI service has said so."""
+        """The CI service has said that the job succeeded."""
         self.is_cut_off = False
         """A service began a step, and the log lacks the lines with which it ends a job."""
         self.is_buildkite = False
         self._in_after_script = False
         self._windows_exception: MatchedLine | None = None
-        """One that has been fatal, unless the log goes on to show that it was handled."""
+        """A line that counts as a crash, unless the log goes on to show that it was handled."""
         self._status_in_session: tuple[MatchedLine, int] | None = None
-        """One that was a test's output, if the session goes on to its summary."""
-        self._signs_before_report: Signs | None = None
-        """Set while our own report is being printed under its banner."""
-        self._uncounted_banner: MatchedLine | None = None
-        """That banner, if only the report's count of attempts can tell where its run began."""
-        self._has_seen_banner = False
-        self._is_report_red = False
+        """An exit status in mid-session. It was only a test's output if pytest lives on."""
 
     @property
     def signs(self) -> Signs:
@@ -78,14 +72,14 @@ class LogState:
         """Take in the next line that one of our rules has matched, and the line before it."""
         if rule in log_rules.RULES:
             self._see_trouble(rule, line)
-        elif self._in_after_script and rule.verdict not in _EVENTS_IN_AFTER_SCRIPT:
+        elif self._in_after_script and rule.meaning not in _EVENTS_IN_AFTER_SCRIPT:
             return
         elif rule is log_rules.PARAGRAPH:
-            self._see_paragraph(line)
+            self._report.see_paragraph(line)
         elif rule in log_rules.COURSE:
-            self._see_event(rule.verdict, line, previous)
+            self._see_event(rule.meaning, line, previous)
         else:
-            self._see_pytest(rule.verdict, line)
+            self._see_pytest(rule.meaning, line)
 
     def finish(self) -> None:
         """Note that the log has ended."""
@@ -116,9 +110,8 @@ class LogState:
         if event == "session" and not self.pytest.in_captured_output:
             self._end_healthy_command()
         has_result = event == "test" and len(line.captures) > 1
-        if event == "summary" or has_result:  # so the process has lived on
-            self._windows_exception = None
-            self._status_in_session = None
+        if event == "summary" or has_result:
+            self._disprove_deaths()
             self._command_reader.end_message()
         self.pytest.see(event, line)
 
@@ -181,11 +174,16 @@ class LogState:
 
     def _end_command(self) -> None:
         """Count the signs that a process which had lived on would have disproved by now."""
-        self._leave_report()
+        self._report.leave()
         self._count_windows_exception()
         if self._status_in_session:
             line, number = self._status_in_session
             self._see_status(line, number)
+
+    def _disprove_deaths(self) -> None:
+        """Forget the signs that pytest may have died, since it has lived on."""
+        self._windows_exception = None
+        self._status_in_session = None
 
     def _count_windows_exception(self) -> None:
         if self._windows_exception:
@@ -212,7 +210,7 @@ class LogState:
             self.pytest.just_green = False
         if starts_pytest or not self.pytest.is_unfinished:
             self.pytest.awaits_verdict = False
-            self._leave_report()
+            self._report.leave()
 
     # How they end
 
@@ -270,85 +268,17 @@ class LogState:
         if not self.pytest.is_unfinished:
             self._windows_exception = None
 
-    # Our own lines
-
     def _see_our_own(self, event: str, line: MatchedLine, previous: str) -> None:
-        if event == "banner":
-            self._see_banner(line)
-        elif event == "attempt":
-            self._end_command()
-            self._keeper.see_attempt_of_run(int(line.captures[0]))
-            self.pytest.leave()
-        elif event == "attempts":
-            tally = f"{previous} {line.text}"  # it may have been wrapped
-            self._see_count_of_attempts(tally)
-            if re.search(r"\d flaky\b", tally):
-                for signs in self._signs_of_red_report():
-                    signs.overruled_before = line.offset
-        elif self._signs_before_report is not None:
-            # What the report quotes, such as a child's crash, it has already judged.
-            self._keeper.signs = self._signs_before_report
-            self._leave_report()
-
-    def _see_banner(self, line: MatchedLine) -> None:
-        """Take in our verdict on a run, or on the first attempt of one that goes on."""
-        verdict, *ending = line.captures
-        banner = line._replace(captures=[verdict])
-        follows_pytest = self.pytest.awaits_verdict
-        # `report` repeats a verdict, perhaps after other tests. `reconcile` gives a first one.
-        is_repeated = self._has_seen_banner and not follows_pytest
-        self._has_seen_banner = True
-        self._uncounted_banner = None if is_repeated or self._keeper.is_in_run else banner
-        if not follows_pytest and verdict not in GREEN:  # under -q, pytest may die without a word
-            self._keeper.begin_attempt()
-            follows_pytest = True
-        attempts = 1 if follows_pytest else 0
-        ends_run = ending == [" ("]  # the last line of `run`, which repeats its report's verdict
-        if not ends_run:
-            self._keeper.begin_report(attempts)
-        self._keeper.see_verdict(banner, attempts)
-        self._is_report_red = verdict not in GREEN
-        self._signs_before_report = self.signs.copy()
-
-        self._windows_exception = None
-        self._status_in_session = None
-        self.pytest.end(is_green=verdict in GREEN)
-        self.pytest.awaits_verdict = False
-        if ending:  # the exit was watched, so a later crash is not pytest's
-            self.pytest.just_green = False
-        if ends_run:
-            self._keeper.end_run()
-
-    def _see_count_of_attempts(self, text: str) -> None:
-        """Extend the last verdict to the earlier attempts that its report counts."""
-        count = re.search(r"\b(\d{1,9}) attempts;", text)
-        if self._uncounted_banner is None or count is None:
-            return
-        self._keeper.begin_report(attempts=int(count[1]))
-        self._keeper.see_verdict(self._uncounted_banner, attempts=int(count[1]))
-        self._uncounted_banner = None
-        self._signs_before_report = self.signs.copy()
-
-    def _see_paragraph(self, paragraph: MatchedLine) -> None:
-        """Take in the failed tests or the error that a paragraph of our report names."""
-        tests = list(log_report.failed_tests(paragraph))
-        error = log_report.other_error(paragraph)
-        for signs in self._signs_of_red_report():
-            signs.reported_error = signs.reported_error or error
-            if not tests:
-                continue
-            signs.overruled_before = paragraph.offset
-            signs.reported_failure = tests[0]
-            shown = signs.pytests_failure
-            if shown and any(test.captures == shown.captures for test in tests):
-                signs.reported_failure = shown
-
-    def _signs_of_red_report(self) -> list[Signs]:
-        """Return the signs now and those to be restored after our report, if it is a red one."""
-        if self._signs_before_report is None or not self._is_report_red:
-            return []
-        return [self.signs, self._signs_before_report]
-
-    def _leave_report(self) -> None:
-        self._signs_before_report = None
-        self._uncounted_banner = None
+        """Take in a line that teardown-sentinel has printed."""
+        match event:
+            case "attempt":
+                self._end_command()
+                self._keeper.see_attempt_of_run(int(line.captures[0]))
+                self.pytest.leave()
+            case "banner":
+                self._disprove_deaths()
+                self._report.see_banner(line)
+            case "attempts":
+                self._report.see_tally(line, previous)
+            case "report-end":
+                self._report.see_end()

@@ -19,17 +19,17 @@ from ..model.verdicts import GREEN, Verdict
 class Rule:
     """A kind of line, and what it means."""
 
-    verdict: str
-    """Or, in a rule for the course of a job, the name of an event."""
+    meaning: str
+    """A verdict in `RULES` and in a user's rules. In all others, the name of an event."""
     hints: tuple[bytes, ...]
     """One of these is in every line that matches. Finding them is what makes a scan fast."""
     pattern: re.Pattern[str]
 
 
-def _rule(verdict: str, hints: str, pattern: str) -> Rule:
+def _rule(meaning: str, hints: str, pattern: str) -> Rule:
     """Make a rule. `hints` is plain text, with "|" between one hint and the next."""
     encoded_hints = tuple(hint.encode() for hint in hints.split("|"))
-    return Rule(verdict, encoded_hints, re.compile(pattern))
+    return Rule(meaning, encoded_hints, re.compile(pattern))
 
 
 #: Begins a pattern that must not match in a test's failure or a traceback's source, where the text
@@ -195,9 +195,9 @@ SESSION = (
         r"^(?: *=+ | *(?!.*=$))((?:\d+ [a-z ]+,? )+|no tests ran )in [\d.]+s|^(Ran) \d+ tests? in",
     ),
 )
-#: Begins a paragraph of our own report that `log_report` reads.
+#: Begins a paragraph of our own report that `log_paragraphs` reads.
 PARAGRAPH = _rule("paragraph", "Failed (|ERROR", r"^Failed \([\d,]+\):$|^ERROR [a-z-]+: ")
-#: The events in the course of a job. `LogState.see` says what follows from each. Where one line
+#: The events in the course of a job. `JobCourse.see` says what follows from each. Where one line
 #: is two events, they happen in this order.
 COURSE = (
     _rule("after", "section_", r"^section_(start|end):\d+:after_script"),
@@ -282,5 +282,5 @@ def verdict_of_line(line: str) -> str | None:
         return banner[1]
     for rule in RULES:
         if rule.pattern.search(line):
-            return rule.verdict
+            return rule.meaning
     return None

@@ -22,9 +22,9 @@ class PytestOutput:
         self.is_unfinished = False
         """It has no summary."""
         self.awaits_verdict = False
-        """Nothing else has begun since it did, so a verdict of ours would be about it."""
+        """Nothing else has begun since this session, so a verdict of ours would be about it."""
         self.running_test: str | None = None
-        """It began in that session, and has no result."""
+        """The test that began last, unless it has a result."""
         self.platform: str | None = None
         self.section: str | None = None
         """The title under which pytest is showing its tests, whose text may look like anything."""
@@ -80,6 +80,7 @@ class PytestOutput:
         self.is_unfinished = False
 
     def end_listing(self) -> None:
+        """Note that pytest is no longer showing its tests under a title such as FAILURES."""
         self.section = None
         self.in_captured_output = False
         self._inner_sessions = 0
@@ -134,7 +135,7 @@ class PytestOutput:
             self._keeper.signs.listed_failure = line
 
     def _see_part_of_failure(self, line: MatchedLine) -> None:
-        """Take a log that begins with a part of a test's report to begin under FAILURES."""
+        """If the log begins in the middle of a test's report, assume that it is under FAILURES."""
         if not self._may_be_cut:
             return
         self._see_section(line._replace(captures=["FAILURES"]))

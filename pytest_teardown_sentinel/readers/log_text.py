@@ -64,14 +64,14 @@ class Chunk:
         """Rules share hints, and each search for one reads the whole chunk."""
 
     @cached_property
-    def _digest(self) -> bytes:
+    def _rare_bytes(self) -> bytes:
         """The chunk without its commonest characters, in which a search is several times faster."""
         return self.data.translate(None, _COMMON_BYTES)
 
     def lines_with(self, hint: bytes) -> list[tuple[int, str]]:
         """Return all of `lines_backwards`. Most hints are absent, and that is quickly found."""
         if hint not in self._lines_by_hint:
-            may_be_there = hint.translate(None, _COMMON_BYTES) in self._digest
+            may_be_there = hint.translate(None, _COMMON_BYTES) in self._rare_bytes
             self._lines_by_hint[hint] = list(self.lines_backwards(hint)) if may_be_there else []
         return self._lines_by_hint[hint]
 

@@ -4,7 +4,7 @@ The log is read in chunks of whole lines. Trying each rule's regex on each line 
 a rule has *hints*: plain bytes, one of which is in every line that it matches. Only the lines in
 which a hint is found are decoded and tried.
 
-A `LogState` is shown the matches in order, follows the job's course, and keeps the signs of
+A `JobCourse` is shown the matches in order, follows the job's course, and keeps the signs of
 trouble. `_decide` makes the verdict from those when the log has ended.
 """
 
@@ -18,8 +18,8 @@ from ..model.text import clip
 from ..model.verdicts import GREEN, Verdict, worst_first
 from . import log_rules
 from .log_commands import HunkEraser
-from .log_course import LogState
-from .log_report import ParagraphFinder
+from .log_course import JobCourse
+from .log_paragraphs import ParagraphFinder
 from .log_rules import Rule
 from .log_signs import Signs
 from .log_text import Chunk, LogReader, MatchedLine
@@ -59,10 +59,10 @@ class _Decision(NamedTuple):
     line: MatchedLine | None = None
 
 
-def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
-    """Read a log, plain or gzip, and say why its job failed. `own_rules` come before ours."""
-    own_matches: dict[Rule, MatchedLine] = {}
-    course = LogState()
+def explain(stream: BinaryIO, user_rules: Sequence[Rule] = ()) -> Explanation:
+    """Read a log, plain or gzip, and say why its job failed. `user_rules` come before ours."""
+    user_matches: dict[Rule, MatchedLine] = {}
+    course = JobCourse()
     reader = LogReader(stream)
     eraser = HunkEraser()
     paragraphs = ParagraphFinder()
@@ -73,12 +73,12 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
             course.is_buildkite = True
         whole = Chunk(data, offset)
         chunk = Chunk(eraser.erase(whole), offset, last_line)
-        matches = _our_matches(chunk) + _last_matches(whole, own_rules)
+        matches = _our_matches(chunk) + _last_matches(whole, user_rules)
         matches += [(log_rules.PARAGRAPH, paragraph) for paragraph in paragraphs.find(chunk)]
-        for rule, match in sorted(matches, key=lambda match: match[1].offset):
+        for rule, match in sorted(matches, key=lambda pair: pair[1].offset):
             line = match._replace(commands=course.commands)
-            if rule in own_rules:
-                own_matches[rule] = line
+            if rule in user_rules:
+                user_matches[rule] = line
             else:
                 course.see(rule, line, chunk.text_before(line.offset - offset))
         last_line = chunk.text_before(len(data))
@@ -91,7 +91,7 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     for paragraph in paragraphs.finish():
         course.see(log_rules.PARAGRAPH, paragraph._replace(commands=course.commands), "")
     course.finish()
-    verdict, deciding = _first_match(own_rules, own_matches) or _decide(course)
+    verdict, deciding = _first_match(user_rules, user_matches) or _decide(course)
     notes += _notes(verdict, deciding, course)
     if deciding is None:
         return Explanation(verdict, notes=notes)
@@ -104,7 +104,7 @@ def explain(stream: BinaryIO, own_rules: Sequence[Rule] = ()) -> Explanation:
     )
 
 
-def _notes(verdict: str, deciding: MatchedLine | None, course: LogState) -> Iterator[str]:
+def _notes(verdict: str, deciding: MatchedLine | None, course: JobCourse) -> Iterator[str]:
     """Yield what the deciding line does not say, and what to do next."""
     pytest = course.pytest
     if pytest.is_unfinished and pytest.running_test:
@@ -145,7 +145,7 @@ def _other_faults(signs: Signs) -> Iterator[str]:
 # Deciding
 
 
-def _decide(course: LogState) -> _Decision:
+def _decide(course: JobCourse) -> _Decision:
     """Return the verdict for a whole log: the first that its signs give, from cause to effect."""
     signs = course.signs
     pytest = course.pytest
@@ -194,7 +194,7 @@ def _decide(course: LogState) -> _Decision:
 def _first_match(rules: Iterable[Rule], matches: dict[Rule, MatchedLine]) -> _Decision | None:
     for rule in rules:
         if rule in matches:
-            return _Decision(rule.verdict, matches[rule])
+            return _Decision(rule.meaning, matches[rule])
     return None
 
 
@@ -223,13 +223,13 @@ def _failed_test(signs: Signs) -> _Decision | None:
 
 def _failed_after(earlier: MatchedLine | None, signs: Signs) -> bool:
     """Return True if a test failed after a line, or with None, anywhere."""
-    lines = [line for rule, line in signs.matches.items() if rule.verdict == "test-failure"]
+    lines = [line for rule, line in signs.matches.items() if rule.meaning == "test-failure"]
     if signs.listed_failure:
         lines.append(signs.listed_failure)
     return any(earlier is None or line.offset > earlier.offset for line in lines)
 
 
-def _service_trouble(course: LogState) -> _Decision | None:
+def _service_trouble(course: JobCourse) -> _Decision | None:
     """Return trouble with a service, unless the job has passed its tests and not failed."""
     signs = course.signs
     has_failed = signs.failure is not None or log_rules.ANY_ERROR in signs.matches
@@ -238,7 +238,7 @@ def _service_trouble(course: LogState) -> _Decision | None:
     return _first_match(log_rules.SERVICE_TROUBLE, signs.matches)
 
 
-def _by_status(course: LogState) -> _Decision | None:
+def _by_status(course: JobCourse) -> _Decision | None:
     """Return the verdict for an exit status that says more than that something failed."""
     signs = course.signs
     if signs.status_kind == "killed" and course.pytest.is_unfinished:

@@ -1,6 +1,6 @@
-"""Reads what our own report in a log says has stayed wrong, which pytest's lines cannot tell.
+"""Reads the errors and failed tests that our own report in a log names.
 
-It is in the report's paragraphs, each of which is a line and the indented lines under it:
+Unlike pytest's lines, these allow for retries. A paragraph is a line and those indented under it:
 
     ERROR crash: SIGSEGV ended pytest while Python was shutting down
       culprit: test_codec.py::test_open
