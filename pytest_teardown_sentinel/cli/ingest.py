@@ -12,7 +12,6 @@ from ..history import ingest
 from ..history.store import Store, open_store
 from ..history.writing import AddedCounts
 from ..model.errors import InputError
-from ..model.history import HistoryRun
 from ..model.structs import fields_of
 from ..model.text import count_of
 from .arguments import BAD_INPUT
@@ -29,7 +28,7 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     with open_store(arguments.db, create=True) as store:
         for number, path in enumerate(paths, start=1):
             try:
-                runs, remark = _read_for_ingest(path, given, store, added)
+                remark = _add_file(path, given, store, added)
             except InputError as error:
                 # A folder of artifacts holds all sorts of files, but a named one was meant.
                 if isinstance(error, ingest.UnrelatedFile) and path not in arguments.paths:
@@ -37,7 +36,6 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
                 problems.append(f"{path}: {error}")
                 console.error(f"skipped {path}: {error}")
                 continue
-            store.add(runs, added)
             used_any = True
             if remark:
                 console.warn(f"{path}: {remark}.")
@@ -52,14 +50,21 @@ def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     )
 
 
-def _read_for_ingest(
+def _add_file(
     path: Path, given: ingest.RunOverrides, store: Store, added: AddedCounts
-) -> tuple[list[HistoryRun], str | None]:
-    """Return a file's runs, and any remark on it. Another history is merged in at once instead."""
-    if not ingest.is_database(path):
-        return ingest.read_runs(path, given, stored_report)
+) -> str | None:
+    """Store a file's runs, and count them in `added`. Return a remark if part of it was skipped."""
+    if ingest.is_database(path):
+        _merge_history(path, store, added)
+        return None
+    runs, remark = ingest.read_runs(path, given, stored_report)
+    store.add(runs, added)
+    return remark
+
+
+def _merge_history(path: Path, store: Store, added: AddedCounts) -> None:
+    """Add the runs of another history, which stays as it is."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copy(path, folder)  # opening it may migrate it
         with open_store(copy) as other:
             store.add_store(other, added)
-    return [], None

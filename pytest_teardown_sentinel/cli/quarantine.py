@@ -117,7 +117,7 @@ def _date(text: str) -> datetime.date:
         raise argparse.ArgumentTypeError(message) from None
 
 
-def _path(arguments: argparse.Namespace, recorded_rootdir: str | None = None) -> Path:
+def _quarantine_path(arguments: argparse.Namespace, recorded_rootdir: str | None = None) -> Path:
     """Return the quarantine file to work on, which need not exist yet."""
     if arguments.file:
         return Path(arguments.file)
@@ -154,16 +154,16 @@ def _as_pytest_writes_it(given: str, path: Path) -> str:
 def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Enter a test's failures in the latest run, or else that run's faults at exit."""
     report = worst_report(arguments.reports or default_folder())
-    path = _path(arguments, report.rootdir)
+    path = _quarantine_path(arguments, report.rootdir)
     nodeid = None
     if arguments.nodeid is None:
         found = signatures.of_faults_at_exit(report, any_stack=arguments.any_stack)
-        owned = signatures.culprits_file(report)
+        owned_file = signatures.culprits_file(report)
     else:
         nodeid = _as_pytest_writes_it(arguments.nodeid, path)
         found = signatures.of_test(report, nodeid)
-        owned = nodeid
-    owner = arguments.owner or CodeOwners(_rootdir_of(path)).of(owned)
+        owned_file = nodeid
+    owner = arguments.owner or CodeOwners(_rootdir_of(path)).of(owned_file)
     if not owner:
         raise InputError("CODEOWNERS names nobody for it, so give --owner")
     if arguments.until < file.today():
@@ -184,7 +184,7 @@ def _handle_add(arguments: argparse.Namespace, console: Console) -> CommandResul
 
 def _handle_list(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Show all entries. A missing file is an error only if the user has named it."""
-    path = _path(arguments)
+    path = _quarantine_path(arguments)
     entries = []
     if arguments.file or path.exists():
         entries = file.load(str(path))
@@ -193,7 +193,7 @@ def _handle_list(arguments: argparse.Namespace, console: Console) -> CommandResu
 
 def _handle_remove(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Take out a test's entries, or the one that has no test and this signature."""
-    path = _path(arguments)
+    path = _quarantine_path(arguments)
     entries = file.load(str(path))
     names = (arguments.nodeid, _as_pytest_writes_it(arguments.nodeid, path))
     removed = [entry for entry in entries if (entry.test or entry.signature) in names]
@@ -205,7 +205,7 @@ def _handle_remove(arguments: argparse.Namespace, console: Console) -> CommandRe
 
 def _handle_suggest(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Show the changes that the history calls for, as a patch."""
-    path = _path(arguments)
+    path = _quarantine_path(arguments)
     entries = file.load(str(path)) if path.exists() else []
     rootdir = _rootdir_of(path)
     owners = CodeOwners(rootdir)

@@ -82,12 +82,12 @@ def find_alerts(
 
     rows = timeline.grid(runs)
     records = records_of_reports(runs)
-    told_by_another = _told_by_another(runs, records, rows, now)
+    duplicates = _duplicate_rows(runs, records, rows, now)
     still_running = _running_without_reports(runs, now)
     id_finder = IdFinder()
     ways_of_failing = {}
     for job, row in rows.items():
-        if job in told_by_another:
+        if job in duplicates:
             continue
         state = state_after(row, now)
         before = state_after(row, then)
@@ -99,9 +99,13 @@ def find_alerts(
             continue
 
         if state.streak:
-            failing, ways_of_failing[job] = describe_failing(job, row, commits, ran, id_finder)
+            failing, way = describe_failing(job, row, commits, ran, id_finder)
+            ways_of_failing[job] = way
             failing.url = failing.url or _url_of_record(row[decided[-1]].failed_runs, records)
-            (alerts.failing if state.name == "failing" else alerts.red).append(failing)
+            if state.name == "failing":
+                alerts.failing.append(failing)
+            else:
+                alerts.red.append(failing)
         if state.name == "failing":
             if since and not was_failing:
                 alerts.started.append(job)
@@ -118,7 +122,7 @@ def find_alerts(
     return alerts
 
 
-def _told_by_another(
+def _duplicate_rows(
     runs: Sequence[HistoryRun],
     records: Mapping[str, HistoryRun],
     rows: Mapping[str, JobRow],

@@ -43,7 +43,7 @@ class FailureEvidence:
     signs: list[Stretch] = field(default_factory=list)
     """The stretches that speak for flakiness. A branch without a proof gives one at most."""
     breakages: list[Stretch] = field(default_factory=list)
-    """The trunk's."""
+    """The trunk's stretches that are too long to be chance."""
     ongoing: Stretch = field(default_factory=list)
     """The trunk's last stretch, unless the trunk has passed since."""
 
@@ -70,7 +70,7 @@ class _Weighing:
         self._proofs = {position for position in failures if self._has_also_passed(position)}
 
     def evidence(self) -> FailureEvidence:
-        """Return the result."""
+        """Sort the trunk's stretches into breakages and signs, and add the branches' signs."""
         evidence = FailureEvidence()
         stretches = self._stretches(self._on_trunk, self._trunk_passes)
         if stretches and not self._has_ended(stretches[-1]):
@@ -190,18 +190,20 @@ class _Weighing:
         for stretch in stretches:
             if not self._proofs.isdisjoint(stretch):
                 proved.append(stretch)
-            elif _is_too_long(stretch, rate):
                 continue
-            elif not any(self._is_stale(stretch[0], bug) for bug in self._bugs(stretch, of_trunk)):
+            if _is_too_long(stretch, rate):
+                continue
+            bugs = self._inheritable_bugs(stretch, of_trunk)
+            if not any(self._is_stale(stretch[0], bug) for bug in bugs):
                 # Its author may break it, mend it and break it again.
                 last_by_branch[self._index.runs[stretch[0]].branch] = stretch
 
         # Two pull requests that break a test in two ways show nothing.
         everywhere = [*of_trunk.signs, *proved, *last_by_branch.values()]
-        repeated = [one for one in last_by_branch.values() if self._recurs(one, everywhere)]
+        repeated = [last for last in last_by_branch.values() if self._recurs(last, everywhere)]
         return proved + repeated
 
-    def _bugs(self, stretch: Stretch, of_trunk: FailureEvidence) -> list[Stretch]:
+    def _inheritable_bugs(self, stretch: Stretch, of_trunk: FailureEvidence) -> list[Stretch]:
         """Return the trunk's stretches that a branch's stretch could have inherited.
 
         A bug that the next commit has mended looks like a flake. So the trunk's only such failure
@@ -226,6 +228,7 @@ class _Weighing:
         return not self._passes_of_its_branch(position).any_between(breakage[0], position)
 
     def _recurs(self, stretch: Stretch, stretches: list[Stretch]) -> bool:
+        """Return True if another of the stretches began with the same failure as this one."""
         failure = self._failures[stretch[0]]
         others = (self._failures[other[0]] for other in stretches if other is not stretch)
         return any(failed_alike(failure, other) for other in others)

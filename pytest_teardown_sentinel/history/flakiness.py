@@ -102,7 +102,7 @@ class FailureTrail(NamedTuple):
     """The failures behind a record, by the positions of their runs in `Flakiness.index`."""
 
     failures: FailuresByRun
-    telling: list[int]
+    decisive: list[int]
     """Those that its status rests on. The others were older bugs, or one branch's own."""
 
 
@@ -149,13 +149,13 @@ def rank(
         if kind != "test":
             could_fail = index.with_teardown
         elif is_collection_error(next(iter(failures.values()))):
-            could_fail = _of_other_code(index, failures)
+            could_fail = _runs_of_other_code(index, failures)
         else:
             could_fail = runs_by_test[ids[key]]
-        record, telling = _record(index, standings, failures, could_fail, path)
-        result.trails[key, path] = FailureTrail(failures, telling)
+        record, decisive = _record(index, standings, failures, could_fail, path)
+        result.trails[key, path] = FailureTrail(failures, decisive)
         if kind == "test":
-            result.tests.append(_test_record(record, failures, telling, id_finder))
+            result.tests.append(_test_record(record, failures, decisive, id_finder))
         else:
             result.teardown.append(_teardown_record(record, failures))
     result.tests.sort(key=_worst_first)
@@ -177,13 +177,13 @@ def by_key(result: Flakiness) -> dict[str, FailureRecord]:
 def _runs_and_tests(
     index: RunIndex, test_sets: Mapping[str, StoredSet]
 ) -> list[tuple[RunSet, StoredSet]]:
-    """Pair each test set with its runs. Those with one base follow each other, being alike."""
+    """Pair each test set with its runs. Sets that share a base are adjacent, which is quicker."""
     names = dict.fromkeys(run.test_set for run in index.runs if run.test_set)
     pairs = [(index.of_test_set[name], test_sets[name]) for name in names if name in test_sets]
     return sorted(pairs, key=lambda pair: hash(pair[1].base))
 
 
-def _of_other_code(index: RunIndex, failures: FailuresByRun) -> RunSet:
+def _runs_of_other_code(index: RunIndex, failures: FailuresByRun) -> RunSet:
     """Return the runs that ran some tests, on other code than these failures.
 
     No run lists the files that it has collected. One of the same commit may be another shard.
@@ -199,9 +199,9 @@ def _worst_first(record: FailureRecord) -> tuple[bool, bool, float, int]:
 
 
 def _test_record(
-    record: _Fields, failures: FailuresByRun, telling: list[int], id_finder: IdFinder
+    record: _Fields, failures: FailuresByRun, decisive: list[int], id_finder: IdFinder
 ) -> FlakyTest:
-    last = failures[telling[-1]]
+    last = failures[decisive[-1]]
     real_ids = (failure.name for failure in failures.values() if names_a_file(failure.name))
     nodeid = next(real_ids, None) or id_finder.locate(last.name, record["path"]).nodeid
     return FlakyTest(**record, nodeid=nodeid, message=last.message)
@@ -221,9 +221,9 @@ def _teardown_record(record: _Fields, failures: FailuresByRun) -> FlakyTeardown:
 def _record(
     index: RunIndex, standings: Standings, failures: FailuresByRun, could_fail: RunSet, path: str
 ) -> tuple[_Fields, list[int]]:
-    """Count the failures and passes of a test or teardown, which could fail in those runs.
+    """Count the failures and passes of a test or teardown, among the runs in `could_fail`.
 
-    Return the fields of its record, and the value for `FailureTrail.telling`.
+    Return the fields of its record, and the value for `FailureTrail.decisive`.
     """
     failed = RunSet.of(failures)
     jobs = sorted({index.runs[position].job for position in failures})

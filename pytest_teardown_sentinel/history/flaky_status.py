@@ -41,10 +41,10 @@ class Standings:
     def __init__(self, index: RunIndex) -> None:
         self._index = index
         self._after_one_failure: dict[tuple[int, bool, RunSet], Standing] = {}
-        """When a run goes badly, thousands of tests fail just there, and all stand alike."""
+        """A cache: when a run goes badly, thousands of tests fail just there and stand alike."""
 
     def of(self, failures: FailuresByRun, passed: RunSet) -> Standing:
-        """Return how one stands in the worst of the suites that it failed in."""
+        """Return the standing of a test or teardown in the worst suite that it failed in."""
         index = self._index
         failures_by_job: dict[str, FailuresByRun] = {}
         for position, failure in failures.items():
@@ -92,7 +92,7 @@ def _worst_first(standing: Standing) -> tuple[bool, int, int, bool, int]:
 def _across_suites(
     index: RunIndex, failures: FailuresByRun, standings: list[Standing]
 ) -> Standing | None:
-    """Return a flaky standing if a test has failed once here and once there, which is twice."""
+    """Return a flaky standing if single failures in several suites add up to flakiness."""
     by_occasion = {}
     for standing in standings:
         if standing.status == "once" and len(standing.failed) == 1 and not standing.is_gone:
@@ -107,7 +107,7 @@ def _across_suites(
     if not any(failed_alike(failures[failed[-1]], failures[other]) for other in failed[:-1]):
         return None
     furthest = min(by_occasion.values(), key=_worst_first)
-    if furthest.clean_runs >= furthest.clean_runs_needed:
+    if _is_cured(furthest):
         return None
     return Standing(
         status="flaky",

@@ -56,8 +56,7 @@ def key_of_id(nodeid: str) -> str:
 
 def function_of(test: Case) -> str:
     """Return a test's id without its parameters."""
-    file, separator, rest = name_of(test).partition("::")
-    return file + separator + rest.partition("[")[0]
+    return nodeids.without_parameters(name_of(test))
 
 
 def is_collection_error(failure: HistoryFailure) -> bool:
@@ -71,7 +70,7 @@ def failed_alike(failure: HistoryFailure, other: HistoryFailure) -> bool:
         return False
     if not failure.signature or not other.signature:  # JUnit files and old rows do not say how
         return True
-    if failure.signature == other.signature:
+    if failure.signature == other.signature:  # the usual case, which needs no parsing
         return True
     return same_failure(failure.signature, other.signature, "broad")
 
@@ -112,10 +111,10 @@ def job_key(name: str) -> str:
     return re.split(r" [(\[]", without_workflow)[0]
 
 
-def identify(runs: Sequence[HistoryRun], sharded_jobs: Sequence[str] = ()) -> None:
+def name_suites(runs: Sequence[HistoryRun], sharded_jobs: Sequence[str] = ()) -> None:
     """Set each run's `job` to the name of its suite, and fill in its `path`.
 
-    It takes all of the runs, because a name says only what tells a job's suites apart.
+    It needs all of the runs, because a suite's name shows only how it differs from the others.
     `sharded_jobs` are those in whose names, by the user's word, a bare number is a shard.
     """
     jobs = jobs_of(((run.name, run.commit) for run in runs), sharded_jobs)

@@ -54,21 +54,16 @@ def describe_failing(
     failures_by_commit = {commit: _failures_of(row[commit]) for commit in reversed(streak)}
     latest = failures_by_commit[streak[0]]
 
-    def commits_with(identity: str) -> list[str]:
-        """Return the last commits in a row that had a failure, the latest first."""
-        found = []
-        for commit in streak:
-            if identity in failures_by_commit[commit]:
-                found.append(commit)
-            elif _rules_out(row[commit], latest[identity], ran):
-                break
-        return found
-
     identity = _most_lasting(failures_by_commit)
-    lasting = commits_with(identity) if identity else []
+    failure = latest[identity] if identity else None
+    lasting = []  # the last commits in a row that had this failure, the latest first
+    for commit in streak:
+        if identity in failures_by_commit[commit]:
+            lasting.append(commit)
+        elif _rules_out(row[commit], failure, ran):
+            break
     persists = len(lasting) >= FAILING_STREAK
     first = lasting[-1] if persists else streak[-1]
-    failure = latest[identity] if identity else None
     onset = _onset(row, commits, first, failure if persists else None, ran)
 
     failed_runs = row[streak[0]].failed_runs
@@ -81,7 +76,8 @@ def describe_failing(
         if failure.kind == "test":
             failing.signature = id_finder.locate(failure.name, run.path).nodeid
         failing.persists = persists
-        failing.moved = len({failures_by_commit[commit][identity].key for commit in lasting}) > 1
+        keys = {failures_by_commit[commit][identity].key for commit in lasting}
+        failing.moved = len(keys) > 1
     return failing, identity
 
 
@@ -127,7 +123,7 @@ def _rules_out(outcome: CommitOutcome, failure: HistoryFailure | None, ran: RanT
 def _onset(
     row: JobRow, commits: Sequence[str], first: str, failure: HistoryFailure | None, ran: RanTest
 ) -> Onset:
-    """Return when a failure began, or for None the job's failing, given its first commit."""
+    """Return the onset of a failure that was first seen on `first`, or with None, the job's."""
     earlier = commits[: commits.index(first)]
     for commit in reversed(earlier):
         if commit in row and _rules_out(row[commit], failure, ran):

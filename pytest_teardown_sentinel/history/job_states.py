@@ -13,7 +13,6 @@ A flapping job is also failing if one test has failed for longer than that test'
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -99,7 +98,9 @@ def _has_a_lasting_failure(outcomes: Sequence[CommitOutcome], streak: int) -> bo
         keys_by_commit.append({fault.key for run in outcome.runs for fault in run.failures})
     for key in keys_by_commit[-1]:
         has_failed = [key in keys for keys in keys_by_commit]
-        length = len(list(itertools.takewhile(bool, reversed(has_failed[-streak:]))))
+        length = 0
+        while length < streak and has_failed[-1 - length]:
+            length += 1
         earlier = has_failed[:-length]
         if length >= FAILING_STREAK and stats.is_job_broken(sum(earlier), len(earlier), length):
             return True

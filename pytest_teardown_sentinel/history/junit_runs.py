@@ -1,7 +1,7 @@
 """Turns a JUnit file into runs of the history, with whatever our own properties add to it.
 
-A file of ours, or one with our sidecar, gives its run the key of the run's report. It then stands
-in for that report until the report itself is ingested.
+A file of ours, or one with our sidecar (see `readers.junit`), gives its run the key of the run's
+report. It then stands in for that report until the report itself is ingested.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def runs_in(file: JunitFile, path: Path, digest: str, modified: float) -> list[H
     """
     is_sidecar = bool(file.properties) and not file.tests
     sidecar = file if is_sidecar else _sidecar_beside(path)
-    if is_sidecar and "sentinel_run" not in file.properties:  # it is of no one finished run
+    if is_sidecar and "sentinel_run" not in file.properties:  # it names no finished run
         return []
 
     parts = file.runs
@@ -70,7 +70,7 @@ def runs_in(file: JunitFile, path: Path, digest: str, modified: float) -> list[H
             add_build(run, decode(Build, parse_json(properties.get("sentinel_build", "{}"))))
         outline = _outline(properties, tests, sidecar.session or file.session)
         recovered = {key_of_id(nodeid) for nodeid in outline.recovered}
-        add_results(run, outline, [_in_the_end(test, recovered) for test in tests])
+        add_results(run, outline, [_with_final_outcome(test, recovered) for test in tests])
         if is_sidecar:
             run.completeness = _SIDECAR_ALONE
         elif file.exact_time in outline.covers[1:]:
@@ -89,7 +89,7 @@ def _sidecar_beside(path: Path) -> JunitFile:
     return junit.parse(read_text(sidecar_path))
 
 
-def _in_the_end(test: Case, recovered: set[str]) -> Case:
+def _with_final_outcome(test: Case, recovered: set[str]) -> Case:
     """Return a test with the outcome that its report has. `recovered` holds keys.
 
     That differs if it passed on a retry, or is in quarantine, which we write as skipped.

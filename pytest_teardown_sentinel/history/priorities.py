@@ -49,7 +49,7 @@ class Story:
 
     record: FlakyTest | FlakyTeardown
     failed_builds: int
-    """By the failures that its status rests on, and so not by older bugs or one branch's own."""
+    """How many builds it turned red. Only the failures that its status rests on count."""
     seconds_lost: float
     """The time of those builds' runs. A run's failures share it."""
     began: FailedRun
@@ -59,9 +59,9 @@ class Story:
     distinct: dict[str, int]
     """How often it failed in each of its most common ways."""
     stack: str | None
-    """For a crash or a hang, or a test that one has ended, the latest that is known."""
+    """The latest stack of a crash or a hang, or of one that has ended this test."""
     suspect: str | None
-    """For those, the test to blame, and how sure that is."""
+    """The test to blame for that crash or hang, and how sure that is."""
     owner: str | None
     command: str | None
     """What to run in the repository's top to find its cause. None for another runner's test."""
@@ -89,8 +89,8 @@ def stories(
     result: Flakiness, records: Sequence[FlakyTest | FlakyTeardown], owner_of: OwnerOf
 ) -> list[Story]:
     """Return the story of each of these records of a result."""
-    teller = _Teller(result, owner_of)
-    return [teller.story_of(record) for record in records]
+    maker = _StoryMaker(result, owner_of)
+    return [maker.story_of(record) for record in records]
 
 
 def prioritise(all_stories: Sequence[Story], trunk: str | None) -> list[Priority]:
@@ -119,7 +119,7 @@ def _is_worth_fixing(story: Story, trunk: str | None) -> bool:
     return record.status in ("broken", "flaky")
 
 
-class _Teller:
+class _StoryMaker:
     """Makes the stories of one result."""
 
     def __init__(self, result: Flakiness, owner_of: OwnerOf) -> None:
@@ -142,8 +142,8 @@ class _Teller:
         runs = self._result.index.runs
         failures, positions = self._result.trails[record.key, record.path]
         occurrences = [_Occurrence(runs[place], failure) for place, failure in failures.items()]
-        telling = [_Occurrence(runs[place], failures[place]) for place in positions]
-        costly = [occurrence.run for occurrence in telling if _turned_red(occurrence)]
+        decisive = [_Occurrence(runs[place], failures[place]) for place in positions]
+        costly = [occurrence.run for occurrence in decisive if _turned_red(occurrence)]
         ways = Counter(failure.signature or failure.message for failure in failures.values())
 
         faults = self._faults_of(record, occurrences)
@@ -155,7 +155,7 @@ class _Teller:
             record=record,
             failed_builds=len({_build_of(run) for run in costly}),
             seconds_lost=round(sum(self._seconds_each[run.key] for run in costly), 1),
-            began=_listed(telling[0]),
+            began=_listed(decisive[0]),
             failed_runs=[_listed(occurrence) for occurrence in occurrences[-_MOST_LISTED:]],
             distinct=dict(ways.most_common(_MOST_LISTED)),
             stack=next((fault.stack for fault in reversed(faults) if fault.stack), None),
@@ -175,7 +175,7 @@ class _Teller:
         return [fault for fault in found if fault]
 
     def _owner(self, record: FlakyTest | FlakyTeardown) -> str | None:
-        """Return the owners of a test's file, or of a fault's culprit. Nobody owns a mere name."""
+        """Return the owners of a test's file or of a fault's culprit, if the file is known."""
         if isinstance(record, FlakyTest):
             place = record.nodeid
         else:

@@ -34,9 +34,9 @@ class RunIndex:
         self.of_test_set: dict[str | None, RunSet] = defaultdict(RunSet)
         self.on_trunk = NO_RUNS
         self.with_tests = NO_RUNS
-        """Those that ran to their end."""
+        """The runs that ran to their end."""
         self.with_teardown = NO_RUNS
-        """Those that could show a teardown failure: the ones that we watched, unless cancelled."""
+        """The runs that could show a teardown failure: those we watched, unless cancelled."""
         self._of_code: dict[tuple[str | None, str | None], RunSet] = defaultdict(RunSet)
         self._commit_starts: dict[str, dict[str, int]] = defaultdict(dict)
         """For each suite, the position of its first finished run of each of the trunk's commits."""

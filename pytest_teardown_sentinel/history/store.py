@@ -12,7 +12,7 @@ from ..model.text import first_line
 from ..system.secrets import mask_location
 from . import schema, tables
 from .databases import Database, connect
-from .identity import identify, plain_id
+from .identity import name_suites, plain_id
 from .test_sets import StoredSet
 from .time_limits import mark_timeouts
 from .writing import AddedCounts, RunWriter
@@ -128,7 +128,7 @@ class Store:
         """Return every run, with its failures and the name of its suite."""
         runs = self._all_stored_runs()
         self._drop_groups(runs)
-        identify(runs, self.sharded_jobs)
+        name_suites(runs, self.sharded_jobs)
         mark_timeouts(sorted(runs, key=lambda run: run.time))
         return runs
 
@@ -137,7 +137,7 @@ class Store:
         condition = "WHERE environment = ? AND run_key <> ? ORDER BY time DESC LIMIT ?"
         values = tables.storable([run.environment, run.key, _JOBS_PER_ENVIRONMENT * most])
         candidates = self._select_runs(condition, values)
-        identify([run, *candidates], self.sharded_jobs)
+        name_suites([run, *candidates], self.sharded_jobs)
         runs = [other for other in candidates if other.job == run.job][:most]
         self._attach_failures(runs, only_keys=[other.key for other in runs])
         self._drop_groups(runs)

@@ -43,7 +43,7 @@ _LONGEST_NAME = 150
 
 
 class _Assessment(NamedTuple):
-    """See `TriagedJob`."""
+    """The judgement of one failure in a job. The most urgent one makes the `TriagedJob`."""
 
     category: TriageCategory
     reason: str
@@ -120,9 +120,8 @@ def _reason_for_job(assessments: Sequence[_Assessment]) -> str:
     others: dict[str, str] = {}
     for other in rest:
         if other.name and other.name != first.name:
-            others.setdefault(
-                other.name, f"{first_line(other.name, _LONGEST_NAME)} ({other.category})"
-            )
+            short_name = first_line(other.name, _LONGEST_NAME)
+            others.setdefault(other.name, f"{short_name} ({other.category})")
     if not others:
         return first.reason
     return f"{first.reason} Also failed: {words.some(list(others.values()))}."

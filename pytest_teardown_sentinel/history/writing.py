@@ -23,7 +23,7 @@ from .test_sets import StoredSet
 
 #: PostgreSQL refuses to index a text of much more than 2,000 bytes, and a character may take four.
 _LONGEST_INDEXED = 500
-#: So many are tried for a new test set. Each shard of each job needs its own.
+#: So many recent bases are tried for a new test set. Each shard of each job needs its own.
 _MOST_BASES = 40
 
 
@@ -54,7 +54,7 @@ class _StoredRun(NamedTuple):
 
 
 class _Claims:
-    """What some runs stand for, between them."""
+    """The keys, timestamps and parts that a group of runs already accounts for."""
 
     def __init__(self) -> None:
         self._keys: set[str] = set()

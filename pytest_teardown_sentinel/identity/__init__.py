@@ -10,7 +10,7 @@ Compare with                Level         Used for
                             "broad"       whether the history or `stress` has seen this failure
                             "message"     tests that fail together, in the history's "fix first"
                             "exception"   whether a retry met the same failure
-`fault.same_fault`          "digest"      debts, the history, and `bisect --finding`
+`fault.same_fault`          "digest"      retries, the history, and `bisect --finding`
                             "stack"       whether a crash came back in a retry
                             "race"        whether one of `bisect`'s trials showed the crash
                             "family"      a memory fault that has moved to another stack
@@ -19,6 +19,5 @@ Compare with                Level         Used for
 An experiment pursues a failure by `failure.raised_at_the_same_place`.
 
 A fault's digest and a failure's text are stored in users' histories and quarantine files, so
-neither may change. The same *test* is `model.nodeids.same_test`, and *fixed* is
-`model.stats.is_fixed`.
+neither may change. Whether two ids name the same *test* is decided by `model.nodeids.same_test`.
 """

@@ -134,17 +134,20 @@ def raised_at_the_same_place(first: Execution, second: Execution) -> bool:
     An experiment pursues a failure by this rule. A polluter may leave another count each time, but
     a failure of the statement before is another failure.
     """
-    one = FailureId.of(first)
-    other = FailureId.of(second)
-    if one.exception != other.exception:
+    first_id = FailureId.of(first)
+    second_id = FailureId.of(second)
+    if first_id.exception != second_id.exception:
         return False
-    if not one.function and not one.site:  # a death, or a report from before these were recorded
+    # Neither is known after a death, or in a report from before they were recorded.
+    if not first_id.function and not first_id.site:
         return True
-    if (one.function, one.site, one.calls) != (other.function, other.site, other.calls):
+    first_place = (first_id.function, first_id.site, first_id.calls)
+    second_place = (second_id.function, second_id.site, second_id.calls)
+    if first_place != second_place:
         return False
-    if one.site or (first.line is not None and first.line == second.line):
+    if first_id.site or (first.line is not None and first.line == second.line):
         return True
-    return same_failure(one, other, "broad")  # an edit may have moved the line
+    return same_failure(first_id, second_id, "broad")  # an edit may have moved the line
 
 
 def failure_key(failure: FailureId | str, level: FailureLevel) -> str:

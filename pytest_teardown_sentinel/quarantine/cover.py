@@ -1,7 +1,7 @@
 """Marks what the entries cover in one attempt's result, before any retry is weighed.
 
-An entry removes its own debt and no other. So the exit status must still be explained without the
-covered failures, and a gate that a covered crash kept from judging has not been met.
+An entry excuses its own failure and no other. So the exit status must still be explained without
+the covered failures.
 """
 
 from __future__ import annotations
