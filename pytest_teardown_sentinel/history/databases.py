@@ -93,7 +93,9 @@ class Postgres:
         try:
             import psycopg
         except ImportError:
-            raise InputError("PostgreSQL needs psycopg: install our `postgres` extra") from None
+            raise InputError(
+                "PostgreSQL needs psycopg: pip install 'pytest-teardown-sentinel[postgres]'"
+            ) from None
         self.error: type[Exception] = psycopg.Error
         try:
             self._connection = psycopg.connect(

@@ -53,7 +53,10 @@ class Store:
             raise InputError(f"there is no history in {name}. Start one with `history ingest`")
         if version < len(schema.MIGRATIONS):
             if not migrate:
-                raise InputError(f"{name} is an earlier release's, until the next `history ingest`")
+                raise InputError(
+                    f"{name} was written by an earlier release. "
+                    "The next `history ingest` will upgrade it"
+                )
             self._migrate()
 
     @contextlib.contextmanager

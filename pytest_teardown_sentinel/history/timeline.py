@@ -136,7 +136,7 @@ def resolve(prefix: str, commits: Sequence[str]) -> str:
     if not prefix or not matches:
         raise InputError(f"commit {prefix} has no runs in this history or branch")
     if len(matches) > 1:
-        raise InputError(f"commit {prefix} is ambiguous")
+        raise InputError(f"commit {prefix} is ambiguous; give more of its hash")
     return matches[0]
 
 

@@ -202,7 +202,7 @@ class _OtherCommits:
             line = first_line(failures[0].message) if failures else "it never got a runner"
             return [_Assessment("infra", f"The CI service failed: {line}", excused=True)]
         if not failures:
-            reason = "Nothing says why it failed. Try `explain` on its log."
+            reason = "Nothing says why it failed. Try `teardown-sentinel explain` on its log."
             return [_Assessment("unknown", reason, excused=False)]
         if run.verdict == "teardown-failure":
             return [self._assess_teardown(run, failure) for failure in failures]
@@ -233,7 +233,7 @@ class _OtherCommits:
             unrelated = count_of(len(commits), "unrelated commit")
             reason = f"{name} also failed on {unrelated} in the {_RECENT_DAYS} days before."
             return _Assessment("flaky", reason, excused=True, name=whole_name)
-        reason = f"{name} fails here; no base has run."
+        reason = f"{name} fails here; this job has no run on a base commit to compare with."
         if base:
             reason = f"{name} fails here; it did not on its base, {short_commit(base)}."
         return _Assessment("new", reason, excused=False, name=whole_name)

@@ -158,7 +158,10 @@ def _cover_findings(
             finding.quarantined = True
             used.append(covering)
         elif finding.kind == "crash" and has_crash:
-            finding.advice += " If this is the quarantined crash, moved, use `add --any-stack`."
+            finding.advice += (
+                " If this is the quarantined crash with another stack, enter it again with "
+                "`teardown-sentinel quarantine add --any-stack`."
+            )
     return used
 
 

@@ -16,7 +16,7 @@ def of_test(report: Report, nodeid: str) -> list[str]:
     """
     tests = [test for test in report.tests if _is_named_by(test.nodeid, nodeid)]
     if not tests:
-        raise InputError(f"{nodeid} is no test in the latest run")
+        raise InputError(f"the latest run has no test {nodeid}")
     failures = [failure for test in tests for failure in test.failures]
     if not failures:
         raise InputError(
@@ -28,7 +28,10 @@ def of_test(report: Report, nodeid: str) -> list[str]:
         if signature := signature_of(failure, report.rootdir):
             signatures += failure.signatures or [signature]
     if not signatures:
-        raise InputError(f"{nodeid} raised nothing. A test that dies or hangs must be skipped")
+        raise InputError(
+            f"{nodeid} failed without an exception, so it cannot be quarantined. "
+            "Skip a test that crashes or hangs"
+        )
     return list(dict.fromkeys(signatures))
 
 

@@ -34,7 +34,9 @@ def priority_table(html: Fragments, priorities: Sequence[Priority]) -> list[Mark
         return []
     parts = [html("priorities", table=table)]
     if len(priorities) > _MOST_PRIORITIES:
-        remark = f"These are the dearest {_MOST_PRIORITIES} of {len(priorities):,}. All are below."
+        remark = (
+            f"These are the costliest {_MOST_PRIORITIES} of {len(priorities):,}. All are below."
+        )
         parts.append(html("aside", text=remark))
     return parts
 
