@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
 from typing import Literal
 
 from ..model.kinds import EXIT_PHASES
@@ -107,8 +108,14 @@ def _come_from_different_code(first: list[Frame], second: list[Frame]) -> bool:
 
 def _projects_functions(frames: list[Frame]) -> list[str]:
     """Return the functions in the project's files, which are those with relative paths."""
-    own = [frame for frame in frames if frame.file and not frame.file.startswith(("/", "<"))]
-    return [frame.function for frame in own]
+    functions = []
+    for frame in frames:
+        if not frame.file or frame.file.startswith("<"):
+            continue
+        is_absolute = bool(PureWindowsPath(frame.file).anchor)  # this knows "/" as well as "C:"
+        if not is_absolute:
+            functions.append(frame.function)
+    return functions
 
 
 def _struck_in_a_thread(finding: Finding) -> bool:
