@@ -65,6 +65,7 @@ def _add_file(
 def _merge_history(path: Path, store: Store, added: AddedCounts) -> None:
     """Add the runs of another history, which stays as it is."""
     with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copy(path, folder)  # opening it may migrate it
-        with open_store(copy) as other:
+        # Opening it may migrate it, so the copy must be writable even if the original is not.
+        copy = shutil.copyfile(path, Path(folder, path.name))
+        with open_store(str(copy)) as other:
             store.add_store(other, added)

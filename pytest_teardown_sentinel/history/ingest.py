@@ -60,9 +60,10 @@ def files_of(named: Sequence[Path]) -> list[Path]:
 def is_database(path: Path) -> bool:
     """Return True if a path is a SQLite file."""
     try:
+        if not path.is_file():  # even to open a pipe may cost the next reader its content
+            return False
         with path.open("rb") as file:
-            # Reading from a pipe would take these bytes from whoever reads it next.
-            return path.is_file() and file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+            return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
     except OSError:
         return False
 

@@ -1,11 +1,16 @@
 """What `history ingest` reads, and what it does with bad input."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 from formats import SAMPLES, needs_samples
 from history_records import job, jobs, junit, report
 from in_process import check_command
+
+from pytest_teardown_sentinel.history import schema
+from pytest_teardown_sentinel.history.ingest import is_database
 
 pytest_plugins = ["history_fixtures"]
 
@@ -112,3 +117,24 @@ def test_another_number_is_refused_as_a_time(history, number):
     result = history.run("ingest", history.write(json.dumps(job("a", 0, "F", time=number))))
     assert result.status == 2
     assert f"{number} is no time" in result.err
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_is_not_opened_to_see_if_it_is_a_database(tmp_path, monkeypatch):
+    """Its writer would take that for the one reader, and the real one would wait for ever."""
+    pipe = tmp_path / "jobs"
+    os.mkfifo(pipe)
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "open", lambda *_: pytest.fail("the pipe was opened"))
+        assert not is_database(pipe)
+
+
+def test_a_read_only_history_of_an_earlier_release_is_merged(history, tmp_path, monkeypatch):
+    old = tmp_path / "old.db"
+    check_command(tmp_path, "history", "ingest", history.write(junit("a", "F")), "--db", old)
+    old.chmod(0o444)
+    content = old.read_bytes()
+    later_migrations = (*schema.MIGRATIONS, "ALTER TABLE sentinel_runs ADD COLUMN extra TEXT")
+    monkeypatch.setattr(schema, "MIGRATIONS", later_migrations)
+    assert history.ask("ingest", old)["runs"] == 1
+    assert old.read_bytes() == content
