@@ -1,11 +1,12 @@
 """Follows our own report in a log, whose verdict replaces what pytest's lines suggest.
 
-===== teardown-sentinel: test-failure =====         the banner begins it
-    ... (1 failed, 1 flaky; 2 attempts; exit status 1)  the tally
-Failed (1):                                         paragraphs, which `log_paragraphs` reads
-  test_cart.py::test_total - assert 10 == 12
-... 1 flaky ... 2 attempts; ...                     the tally
-Full report: sentinel-reports/report.html           its end
+A report has these parts:
+
+    ===== teardown-sentinel: test-failure =====         its banner
+    ... (1 failed, 1 flaky; 2 attempts; exit status 1)  its tally
+    Failed (1):                                         paragraphs, which `log_paragraphs` reads
+      test_cart.py::test_total - assert 10 == 12
+    Full report: sentinel-reports/report.html           its end
 """
 
 from __future__ import annotations
