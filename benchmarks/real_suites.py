@@ -25,7 +25,7 @@ PACKAGES = """numpy scipy pandas networkx joblib trio tornado anyio qtpy pytest-
     PySide6-Essentials pystack hypothesis filelock trustme pyOpenSSL threadpoolctl cloudpickle
     pytest-mock pytest-timeout blockbuster attrs xmlschema mock requests argcomplete setuptools
     pytest-django djangorestframework django-filter dj-database-url pytz sqlalchemy greenlet
-    aiohttp[speedups] pytest-asyncio pytest-aiohttp freezegun re-assert isal zlib-ng aiosqlite"""
+    aiohttp[speedups] coverage freezegun re-assert isal zlib-ng aiosqlite"""
 XDIST = ["-p", "xdist", "-n2"]
 MAX_DIFFERENCES = 20
 
@@ -95,7 +95,7 @@ SUITES = [
     ),
     Suite(
         "aiohttp",
-        options="-o addopts= -p pytest_mock",
+        options="-o addopts= -p pytest_mock -p timeout",
         pattern="tests/test_{}.py",
         tests="web_functional web_app web_response urldispatch http_parser streams multipart",
         from_source=True,

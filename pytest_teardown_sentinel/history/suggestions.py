@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from ..identity.failure import failure_key
 from ..model.attempt import QuarantineEntry
 from ..model.nodeids import without_group
+from ..quarantine.file import today
 from ..quarantine.matching import signature_covers
 from .flakiness import FailureRecord, Flakiness
 
@@ -31,7 +32,7 @@ def suggest(
         test = without_group(entry.test) if entry.test else entry.test
         entries_by_test.setdefault(test, []).append(entry)
 
-    until = str(datetime.date.today() + _ENTRY_LIFETIME)
+    until = str(today() + _ENTRY_LIFETIME)
     added = []
     # These hold the `id()` of entries, which cannot be hashed.
     ended: set[int] = set()

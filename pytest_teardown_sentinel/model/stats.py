@@ -4,8 +4,8 @@ All of them treat runs as independent tries that fail at one fixed rate. Say tha
 of 10 runs, the last of which was a failure:
 
 - `interval(4, 10)` is 17% to 69%, which is how well those runs pin its rate down.
-- `clean_runs_needed(4, 10)` is 10. After that many passes in a row, `is_fixed` holds. `history`,
-  `quarantine suggest` and `stress` all ask these two, so they agree.
+- `clean_runs_needed(4, 10)` is 10. After that many passes in a row, it is fixed. `history`,
+  `quarantine suggest` and `stress` all ask this function, so they agree.
 
 The search for a polluter has a model of its own, but only to find a candidate. Its proof is here.
 """
@@ -114,11 +114,6 @@ def clean_runs_needed(failures: int, runs: int) -> int:
         return _FEWEST_CLEAN_RUNS
     needed = math.floor(math.log(_TEST_STREAK_DOUBT) / math.log(1 - failures / runs)) + 1
     return max(needed, _FEWEST_CLEAN_RUNS)
-
-
-def is_fixed(failures: int, runs: int, clean_runs: int) -> bool:
-    """Return True if a test that failed so often has since passed for longer than luck explains."""
-    return clean_runs >= clean_runs_needed(failures, runs)
 
 
 def is_test_broken(earlier_rate: float, streak: int) -> bool:

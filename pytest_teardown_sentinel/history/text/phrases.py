@@ -15,7 +15,9 @@ Quote = Callable[[str], str]
 #: Explains `FailureRecord.recent`.
 MARKS_LEGEND = "F failed, f failed and then passed, . passed"
 #: What to do about a history without runs.
-NO_RUNS = "The history has no runs yet. After a run of `pytest -p teardown_sentinel`, add it with:"
+NO_RUNS = (
+    "There are no test results to show. After a run of `pytest -p teardown_sentinel`, add it with:"
+)
 FIRST_COMMAND = "teardown-sentinel history ingest sentinel-reports"
 _STATUS_WORDS = {
     "broken": "broken",
