@@ -7,10 +7,13 @@ import os
 from ..model import layout, nodeids, subcommands
 from ..model.attempt import AttemptInfo
 from ..model.command import RecordedCommand, TrialSpec
+from ..model.options import Option
 from ..model.report import Attempt, Finding, Report
+from ..model.structs import replace
 
 #: With more tests than this, a command reads their ids from a file.
 _MOST_INLINE = 8
+_TIME_LIMIT = Option("sentinel_test_timeout", ["--sentinel-test-timeout=60"])
 
 
 def can_bisect(finding: Finding) -> bool:
@@ -41,15 +44,16 @@ def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
             finding.command = _bisect_command(finding, report, info)
             continue
         recorded = RecordedCommand(
-            attempt=attempt,
+            attempt=_with_a_time_limit(attempt, finding, info),
             rootdir=info.rootdir,
             cwd=info.cwd or ".",
-            folder=os.path.join(info.folder, layout.AGAIN),
+            folder=_folder_for_repeats(info.folder),
             here=info.cwd or ".",
         )
         # Naming the tests would import only their own files, and the fault may need the others.
         files = {nodeids.file_of(test.nodeid) for test in report.tests}
-        if len(tests) <= _MOST_INLINE and len(files) == 1:
+        is_meant_alone = finding.culprit is None and tests == [finding.victim]
+        if is_meant_alone or (len(tests) <= _MOST_INLINE and len(files) == 1):
             finding.command = recorded.shell_line(TrialSpec(tuple(tests)))
         else:
             name = f"order-{finding.signature.rpartition(':')[2]}.txt"
@@ -57,6 +61,21 @@ def add_commands(report: Report, info: AttemptInfo) -> dict[str, str]:
             finding.command = recorded.shell_line(TrialSpec(tuple(tests), imports=None), path)
             order_files[path] = "\n".join(tests) + "\n"
     return order_files
+
+
+def _folder_for_repeats(report_folder: str) -> str:
+    """Return the report folder of a printed command. A repeat of a repeat stays where it is."""
+    if os.path.basename(report_folder) == layout.AGAIN:
+        return report_folder
+    return os.path.join(report_folder, layout.AGAIN)
+
+
+def _with_a_time_limit(attempt: Attempt, finding: Finding, info: AttemptInfo) -> Attempt:
+    """Return an attempt whose repeat will end, if only a deadline or a signal ended its hang."""
+    has_limit = info.settings.test_timeout or info.settings.teardown_timeout
+    if has_limit or finding.kind != "hang" or not finding.mid_run:
+        return attempt
+    return replace(attempt, options=[*attempt.options, _TIME_LIMIT])
 
 
 def _tests_to_repeat(finding: Finding, attempt: Attempt) -> list[str]:

@@ -21,6 +21,8 @@ Handler = Callable[[argparse.Namespace, Console], CommandResult]
 
 #: The exit status for a wrong argument, or for a file that cannot be used.
 BAD_INPUT = 2
+#: These commands have optional arguments of their own, and take pytest's after "--".
+TAKE_PYTEST_ARGS = ("bisect", "diagnose", "stress")
 _DEFAULT_DATABASE = "sentinel-history.db"
 #: Numbers stay below a billion, beyond which they would overflow a timer or a database column.
 _MOST_DIGITS = 9
@@ -41,10 +43,13 @@ def add_command(
     commands: Commands, name: str, handle: Handler, summary: str, example: str
 ) -> argparse.ArgumentParser:
     """Add a command with the options that all have, and return its parser."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    if name in TAKE_PYTEST_ARGS:
+        description += "\nIt uses the failed run's pytest arguments, or those that follow --."
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
+        description=description,
         epilog=_examples(example),
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")

@@ -17,6 +17,7 @@ from ..experiments.trial import results_by_id
 from ..finish import publish
 from ..finish.latest import default_folder
 from ..model import layout
+from ..model.errors import InputError
 from ..model.text import count_of
 from ..render.style import Style, one_line
 from ..system.secrets import masked_args
@@ -43,7 +44,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--finding",
         metavar="SIGNATURE",
-        help="search for the crash or hang with this signature, if the report has several",
+        help="search for this crash or hang, by its `signature` in report.json",
     )
     parser.add_argument(
         "--max-runs",
@@ -72,6 +73,8 @@ def register(commands: Commands) -> None:
 def handle(arguments: argparse.Namespace, console: Console) -> CommandResult:
     """Bisect one fault, and put the answer into its report."""
     given: Path = arguments.folder or default_folder()
+    if "::" in str(given) and not given.exists():
+        raise InputError(f"{given} is no report folder. To name a test, put --test before it")
     folder = given if given.is_dir() else given.parent
     run, target = choose(given, arguments.test, arguments.finding)
     assert target.attempt

@@ -94,7 +94,7 @@ def _register_ingest(group: Commands) -> None:
         group,
         "ingest",
         _handle_ingest,
-        summary="add reports, JUnit files and job records",
+        summary="add reports, JUnit files, and the JSON that CI services keep of their jobs",
         example="history ingest artifacts/",
     )
     parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="files or folders")

@@ -13,7 +13,7 @@ from .. import __version__
 from ..model.errors import InputError
 from ..system import secrets
 from ..system.processes import exit_argument
-from .arguments import BAD_INPUT, Parser
+from .arguments import BAD_INPUT, TAKE_PYTEST_ARGS, Parser
 from .console import CommandResult, Console
 from .stopping import INTERRUPTED
 
@@ -29,8 +29,6 @@ _COMMANDS = (
     "explain",
     "history",
 )
-#: These have optional arguments of their own, and take pytest's after "--".
-_TAKE_PYTEST_ARGS = ("bisect", "diagnose", "stress")
 #: The exit status when the reader of our output has gone, as a shell shows a death by SIGPIPE.
 _BROKEN_PIPE = 141
 #: By default the garbage collector would scan a large report's results again and again.
@@ -56,7 +54,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     own_words = words
     pytest_args = []
     # argparse would hand the first of pytest's arguments to a command's own optional one.
-    if "--" in words and words[0] in _TAKE_PYTEST_ARGS:
+    if "--" in words and words[0] in TAKE_PYTEST_ARGS:
         separator = words.index("--")
         own_words = words[:separator]
         pytest_args = words[separator + 1 :]
@@ -75,7 +73,7 @@ def _complaint_about(unknown: list[str], command: str) -> str:
     cure = ""
     if command == "diagnose" and not unknown[0].startswith("-"):
         cure = ". Name one test, or none for all that have failed"
-    elif command in _TAKE_PYTEST_ARGS:
+    elif command == "run" or command in TAKE_PYTEST_ARGS:
         cure = ". Put pytest's arguments after --"
     program = f"teardown-sentinel {command}"
     error = f"unrecognized arguments: {' '.join(unknown)}{cure}"

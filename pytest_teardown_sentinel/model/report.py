@@ -154,6 +154,13 @@ class Finding(Struct):
         return self.retry == "not-reproduced" and self.leak is None
 
     @property
+    def suspects_its_victim(self) -> bool:
+        """Whether the test that was running is also the culprit, but only as a suspect."""
+        if self.culprit is None or self.victim is None:
+            return False
+        return self.culprit.basis == "suspected" and self.culprit.nodeid == self.victim
+
+    @property
     def is_policy(self) -> bool:
         """Whether a gate or hook failed the run as a whole on purpose, and not for some test."""
         return self.deliberate and not self.tests

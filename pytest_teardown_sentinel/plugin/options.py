@@ -209,7 +209,10 @@ def register(parser: pytest.Parser) -> None:
         "--sentinel-vary",
         action="append",
         metavar="CAUSE=VALUE",
-        help="Fix a seed, the clock or a delay, as in the commands that `diagnose` prints",
+        help=(
+            "Fix a source of chance, as in the commands that `diagnose` prints: random-seed=7, "
+            "clock=2030-02-28T23:30, file-order=sorted, or a delay"
+        ),
     )
     parser.addini("sentinel_vary", "One --sentinel-vary setting a line", "linelist")
 

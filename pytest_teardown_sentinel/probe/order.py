@@ -8,19 +8,21 @@ from typing import Any
 
 import pytest
 
-from ..model.nodeids import without_group
+from ..model.nodeids import without_group, without_parameters
+from ..model.text import count_of
 from ..system.stored_text import bounded_id
 
 
 class OrderEnforcer:
     """A plugin that keeps only the tests whose ids are `wanted`, in that order.
 
-    With None, it wants the tests that the command line names. An id that matches no collected test
-    is passed over, and one that is repeated runs once.
+    With None, it wants the tests that the command line names. An id that is repeated runs once.
+    One that matches no collected test is passed over, unless it comes from the user's `file`.
     """
 
-    def __init__(self, wanted: list[str] | None) -> None:
+    def __init__(self, wanted: list[str] | None, file: str | None = None) -> None:
         self._wanted = wanted
+        self._file = file
 
     @classmethod
     def from_option(cls, value: str) -> OrderEnforcer:
@@ -32,7 +34,7 @@ class OrderEnforcer:
                 lines = [line.strip() for line in file]
         except OSError as error:
             raise pytest.UsageError(f"--sentinel-order: {value}: {error.strerror}") from None
-        return cls([line for line in lines if line])
+        return cls([line for line in lines if line], file=value)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -45,7 +47,7 @@ class OrderEnforcer:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
+        self, session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, Any, Any]:
         """Pick the tests, whatever other plugins do to shuffle or shard them.
 
@@ -58,6 +60,10 @@ class OrderEnforcer:
             wanted = self._wanted
             items_by_id = {bounded_id(item.nodeid): item for item in items}
 
+        has_collection_errors = session.testsfailed > 0
+        if self._file and not has_collection_errors:
+            wanted = _as_collected(wanted, list(items_by_id), self._file)
+
         result = yield
 
         chosen = []
@@ -68,6 +74,39 @@ class OrderEnforcer:
                 chosen.append(item)
         items[:] = dict.fromkeys(chosen)
         return result
+
+
+def _as_collected(wanted: list[str], collected: list[str], file: str) -> list[str]:
+    """Return the ids of a file's tests as they are now, or raise UsageError if one is gone.
+
+    Without a test, a run that is to check a fix could pass although the fault is still there.
+    Parameters may differ from run to run, so an id with unknown ones stands for all the new ones.
+    """
+    plain_ids = [without_group(nodeid) for nodeid in wanted]
+    known = set(collected)
+    listed = {*wanted, *plain_ids}
+    functions = {without_parameters(nodeid) for nodeid in collected}
+    unlisted: dict[str, list[str]] = {}
+    for nodeid in collected:
+        if nodeid not in listed:
+            unlisted.setdefault(without_parameters(nodeid), []).append(nodeid)
+
+    found = []
+    missing = []
+    for nodeid, plain_id in zip(wanted, plain_ids, strict=True):
+        function = without_parameters(plain_id)
+        if nodeid in known or plain_id in known:
+            found.append(nodeid)
+        elif function in functions:
+            found += unlisted.pop(function, [])
+        else:
+            missing.append(nodeid)
+    if missing:
+        raise pytest.UsageError(
+            f"--sentinel-order: {file} lists {count_of(len(missing), 'test')} that pytest cannot "
+            f"find, such as {missing[0]}. If you have renamed or removed it, edit that file too."
+        )
+    return found
 
 
 def _absolute_id(item: pytest.Item) -> str:

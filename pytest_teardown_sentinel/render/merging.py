@@ -23,7 +23,7 @@ def told_once(report: Report) -> list[Finding]:
         if diagnosis.is_conclusive
     }
     clues = [finding for finding in report.findings if _is_a_clue(finding)]
-    findings = _with_victims_together(report.findings, clues)
+    findings = _with_victims_together(_with_deaths_explained(report.findings), clues)
     harms = [finding for finding in findings if not _is_a_clue(finding)]
 
     shown = []
@@ -57,6 +57,34 @@ def _guilty_test(finding: Finding) -> str | None:
     if finding.culprit and finding.culprit.nodeid:
         return without_group(finding.culprit.nodeid)
     return None
+
+
+def _with_deaths_explained(findings: list[Finding]) -> list[Finding]:
+    """Fold an order dependence into the crash or hang that was its victim's failure."""
+    dead = {finding.victim for finding in findings if _is_death_in_a_test(finding)}
+    dependences = {}
+    others = []
+    for finding in findings:
+        if finding.kind == "order-dependence" and finding.victim in dead:
+            dependences[finding.victim] = finding
+        else:
+            others.append(finding)
+
+    explained = []
+    for finding in others:
+        dependence = dependences.get(finding.victim)
+        if dependence and _is_death_in_a_test(finding):
+            finding = replace(finding, summary=f"{finding.summary}. That test passes alone.")
+            if dependence.culprit:
+                finding.culprit = dependence.culprit
+                finding.advice = dependence.advice
+                finding.command = dependence.command
+        explained.append(finding)
+    return explained
+
+
+def _is_death_in_a_test(finding: Finding) -> bool:
+    return finding.severity == "error" and finding.mid_run and finding.victim is not None
 
 
 def _with_victims_together(findings: list[Finding], clues: list[Finding]) -> list[Finding]:

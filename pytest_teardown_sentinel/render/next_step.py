@@ -52,12 +52,19 @@ def _for_error(error: Finding, report: Report) -> NextStep:
         return NextStep(error.advice or _WITHOUT_ADVICE)
     if subcommands.is_bisect(error.command):
         return NextStep("To find the test that causes it:", error.command)
-    if error.culprit is None and error.victim and len(report.tests) > 1:
-        hint = f"if it passes then, `{subcommands.bisect(report)}` finds the test to blame"
-        return NextStep(f"Run it alone ({hint}):", error.command)
     if error.culprit and error.culprit.basis != "suspected":
         return NextStep("Fix that, and check with:", error.command)
-    return NextStep("To see it again, and to check a fix:", error.command)
+    if len(report.tests) <= 1 or not error.traits.ends_a_process:
+        return NextStep("To see it again, and to check a fix:", error.command)
+
+    bisect = subcommands.bisect(report)
+    if error.culprit is None and error.victim:
+        hint = f"if it passes then, `{bisect}` finds the test to blame"
+        return NextStep(f"Run it alone ({hint}):", error.command)
+    if error.kind == "crash" and error.suspects_its_victim:  # which is no more than a guess
+        return NextStep("To find out whether it crashes alone, or after which test:", bisect)
+    hint = f"if the suspect looks innocent, `{bisect}` finds who is to blame"
+    return NextStep(f"Fix that ({hint}), and check with:", error.command)
 
 
 def _for_a_passing_fault(findings: list[Finding], report: Report) -> NextStep:

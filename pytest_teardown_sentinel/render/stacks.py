@@ -4,7 +4,7 @@ A dump may hold dozens of threads, most of them idle and most of their frames *p
 interpreter's, pytest's and ours. `folded` keeps what helps to find the fault:
 
     MainThread (native):
-      [3 runtime frames]
+      [3 frames of Python or the system]
       flush_cache (libcache.so)
     4 x worker (Python):
       poll (app/jobs.py:12)
@@ -205,7 +205,7 @@ def _native_lines(stack: Stack, most_frames: int) -> list[str]:
             lines.append("...")
             break
         if skipped:
-            lines.append(f"[{count_of(skipped, 'runtime frame')}]")
+            lines.append(f"[{count_of(skipped, 'frame')} of Python or the system]")
         skipped = 0
         lines.append(frame_text(frame))
     return lines

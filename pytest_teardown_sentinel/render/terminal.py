@@ -117,11 +117,14 @@ def section(
 ) -> str:
     """Return the report under a ruled title, and the next step.
 
-    With a `folder`, point to the HTML page in it. The `closing` lines come after that.
+    With a `folder`, it follows pytest's own output, and points to the HTML page in that folder.
+    The `closing` lines come after that.
     """
     title = f"teardown-sentinel: {report.verdict}"
     lines = [style.rule(title, verdict_colour(report.verdict), "bold")]
     step = next_step(report)
+    if folder is not None:
+        report = _without_pytests_own_traceback(report)
     lines += body(report, step, style, everything=everything)
     ending = []
     if folder is not None:
@@ -131,6 +134,16 @@ def section(
     if ending:
         lines += ["", *ending]
     return "\n".join(lines)
+
+
+def _without_pytests_own_traceback(report: Report) -> Report:
+    """Return a report without the traceback that pytest has just printed, on failing to start."""
+    findings = []
+    for finding in report.findings:
+        if finding.kind == "hook-error" and finding.phase == "startup":
+            finding = replace(finding, detail="")
+        findings.append(finding)
+    return replace(report, findings=findings)
 
 
 def _shortest_path(path: str) -> str:

@@ -192,7 +192,8 @@ def finding_facts(finding: Finding) -> list[tuple[str, str]]:
         rows.append(("tests", some(finding.tests, most=3)))
     if len(finding.processes) > 1:
         rows.append(("seen in", some(finding.processes, most=8)))
-    if finding.retry and finding.kind != "order-dependence":  # whose summary says so
+    says_nothing_new = finding.severity == "note" or finding.kind == "order-dependence"
+    if finding.retry and not says_nothing_new:
         rows.append(("retry", _RETRY_RESULTS[finding.retry]))
     return rows
 
@@ -241,7 +242,7 @@ def marker_summary(all_advice: Iterable[MarkerAdvice]) -> str:
         markers = count_of(actions["remove"], "threadleak marker is", "threadleak markers are")
         sentences.append(f"{markers} not needed.")
     if sentences:
-        sentences.append(f"See {layout.MARKERS}.")
+        sentences.append(f"See {layout.MARKERS} in the report folder.")
     return " ".join(sentences)
 
 

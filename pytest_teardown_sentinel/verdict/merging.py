@@ -108,7 +108,7 @@ def merge_findings(
             matched_ids.add(id(again))
             if again.severity == "error":
                 earlier_signatures[again.signature] = old.signature
-            findings.append(_reproduced(old, again))
+            findings.append(_reproduced(old, again, retry))
         else:
             findings.append(_not_seen_again(old, retry))
     known = {finding.signature for finding in findings}
@@ -126,9 +126,10 @@ def _crash_like(old: Finding, crashes: Sequence[Finding]) -> Finding | None:
     return None
 
 
-def _reproduced(old: Finding, again: Finding) -> Finding:
+def _reproduced(old: Finding, again: Finding, retry: RetryEvidence) -> Finding:
     tests = list(dict.fromkeys(old.tests + again.tests))
-    return replace(old, retry="reproduced", culprit=_surer_culprit(old, again), tests=tests)
+    culprit = _surer_culprit(old, again, retry)
+    return replace(old, retry="reproduced", culprit=culprit, tests=tests)
 
 
 def _not_seen_again(old: Finding, retry: RetryEvidence) -> Finding:
@@ -138,14 +139,20 @@ def _not_seen_again(old: Finding, retry: RetryEvidence) -> Finding:
     return replace(old, retry=old.retry or "not-exercised")
 
 
-def _surer_culprit(old: Finding, again: Finding) -> Culprit | None:
+def _surer_culprit(old: Finding, again: Finding, retry: RetryEvidence) -> Culprit | None:
     """Choose between the culprits of two sightings of a fault.
 
-    A test that crashes again, with no other before it, has now been seen to do that by itself.
+    A test that crashes again, with no other before it, has now been seen to do that by itself. A
+    suspect is cleared if the fault has come back without it.
     """
     if old.culprit is None:
         return again.culprit
-    if old.culprit.basis == "suspected" and again.culprit and again.culprit.basis == "observed":
+    if old.culprit.basis != "suspected":
+        return old.culprit
+    if again.culprit and again.culprit.basis == "observed":
+        return again.culprit
+    suspect = old.culprit.nodeid
+    if suspect and retry.attempt.tests_run() and suspect not in retry.attempt.tests_run():
         return again.culprit
     return old.culprit
 

@@ -118,6 +118,35 @@ def test_a_leaked_threads_crash_is_not_put_on_the_running_test(project):
     assert blamed(project.run().finding) == ("test_leaks", "observed")
 
 
+IDLE_THREAD = """
+    def poll(): time.sleep(600)
+    def test_leaks(): threading.Thread(target=poll, daemon=True).start()
+"""
+CRASHES_OF_ANOTHER_FILE = {
+    "in a test": "def test_reads(): ctypes.string_at(int('8'))",
+    "at exit": """
+        class Handle:
+            def __del__(self, read=ctypes.string_at): read(8)
+        handles = []
+        def test_opens(): handles.append(Handle())
+    """,
+}
+
+
+@pytest.mark.parametrize("crash", CRASHES_OF_ANOTHER_FILE.values(), ids=CRASHES_OF_ANOTHER_FILE)
+def test_a_leaked_thread_is_not_suspected_of_a_crash_in_other_code(project, crash):
+    project.suite(IDLE_THREAD, "test_a.py")
+    project.suite(crash, "test_b.py")
+    culprit = project.run().finding_of_kind("crash")["culprit"]
+    assert "test_leaks" not in str(culprit)
+
+
+def test_a_suspect_is_cleared_by_a_crash_that_comes_back_without_it(project):
+    project.suite(IDLE_THREAD + "    def test_reads(): ctypes.string_at(int('8'))")
+    result = project.cli("run", "--", NO_NATIVE_STACKS)
+    assert result.finding_of_kind("crash")["culprit"]["nodeid"] == "test_it.py::test_reads"
+
+
 def test_a_crash_in_the_collector_has_the_running_test_only_as_its_victim(project):
     project.suite("""
         import gc

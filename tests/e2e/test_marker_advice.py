@@ -119,7 +119,7 @@ def test_the_patch_makes_both_gates_pass(project, newline):
     result = project.run("--threadleak")
     assert result.status == 1
     assert shapes.read_bytes() == original
-    assert "See markers.md." in result.said
+    assert "See markers.md in" in result.said
     patterns = set()
     targets = set()
     for advice in result.report["markers"]:

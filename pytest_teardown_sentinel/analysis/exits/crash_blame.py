@@ -8,7 +8,8 @@ For example, `test_b` gets SIGSEGV in its own call:
 
 - If it was the first test, or it calls `ctypes.string_at(0)`, it is observed.
 - If `test_a` ran before it, it is suspected.
-- If `test_a` also left a thread running, `test_b` is only the victim, and `test_a` is suspected.
+- If `test_a` also left a thread running, `test_b` is only the victim. `test_a` is suspected if that
+  thread has a file or a library in common with the crash, or if the heap was damaged.
 
 A call such as `os.abort()` counts as crashing in any process only with literal arguments and under
 no condition. The running test is no more than the victim if the heap was damaged, the garbage
@@ -26,6 +27,7 @@ from .. import blame
 from ..progress import current_step, unfinished_test
 from ..threads import is_main, living_survivors, survivor_for
 from .last_moment import LastMoment
+from .mechanisms import crash_mechanism
 from .stack_names import RAISING_FUNCTIONS, UNKNOWN_NAMES, without_plumbing
 
 #: faulthandler lists no more threads than this, the newest first.
@@ -116,18 +118,35 @@ def _behind_main_thread(last: LastMoment, signal: str, thread: ThreadDump) -> Cu
         if process.phase != "atexit":  # there the line that registered the handler says more
             culprit.location = sources.user_location(thread.python) or culprit.location
         return culprit
+    frames = thread.native + thread.python
+    related = blame.owner_of_related_threads(process, last.threads, frames, sources)
+    # Many healthy suites leak a thread. That one was alive is a clue only for want of any other.
+    has_own_clue = _stack_shows_the_cause(last, thread)
     if last.mid_run and unfinished_test(process):
-        kind = "process" if from_elsewhere else "thread"
-        return blame.only_leaking_test(process, kind, sources)
+        if from_elsewhere:
+            return blame.only_leaking_test(process, "process", sources)
+        if has_own_clue:
+            return related
+        return blame.only_leaking_test(process, "thread", sources)
 
     # Nobody's code was running, so the suspects follow from the strongest link to the weakest.
-    frames = thread.native + thread.python
-    if owner := blame.owner_of_related_threads(process, last.threads, frames, sources):
-        return owner
+    if related:
+        return related
     loader = blame.first_loader(process, thread.native, sources)
-    if loader and (loader.nodeid or loader.fixture):
+    if has_own_clue or (loader and (loader.nodeid or loader.fixture)):
         return loader
     return blame.owner_of_living_threads(process, sources) or loader
+
+
+def _stack_shows_the_cause(last: LastMoment, thread: ThreadDump) -> bool:
+    """Return True if a crash is in the project's code, and nothing points to another thread."""
+    if last.sources.user_frame(thread.python) is None or _has_damaged_heap(last):
+        return False
+    files = {frame.file for frame in thread.python}
+    for survivor in living_survivors(last.process):
+        if survivor.kind == "thread" and survivor.origin.file in files:
+            return False
+    return crash_mechanism(last.process, thread) != "buffered-stream-lock"
 
 
 def _running_culprit(
@@ -151,9 +170,13 @@ def _running_culprit(
 
 def _points_to_earlier_tests(last: LastMoment, thread: ThreadDump) -> bool:
     """Return True if the garbage collector, a damaged heap or a leaked thread may be the cause."""
-    if thread.collecting or re.search(_DAMAGED_HEAP, last.last_output()):
+    if thread.collecting or _has_damaged_heap(last):
         return True
     return _has_test_left(last.process, "thread")
+
+
+def _has_damaged_heap(last: LastMoment) -> bool:
+    return re.search(_DAMAGED_HEAP, last.last_output()) is not None
 
 
 def _has_test_left(process: ProcessFacts, kind: str) -> bool:

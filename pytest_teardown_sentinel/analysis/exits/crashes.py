@@ -22,9 +22,9 @@ from .stack_names import (
     without_plumbing,
 )
 
-_ADVICE_FOR_SUSPECT = (
-    "An earlier test may have freed or damaged the memory that this one used. "
-    "If it passes alone, `teardown-sentinel bisect` finds that test."
+_ADVICE_FOR_VICTIM = (
+    "Look at the memory that the call on top of the stack uses. This test or an earlier one may "
+    "have freed or damaged it."
 )
 
 
@@ -49,8 +49,8 @@ def crash_finding(last: LastMoment, signal: str, sent: Sent | None) -> Finding:
         finding.culprit = crash_culprit(last, signal, thread)
     if mechanism:
         finding.advice = FIXES[mechanism]
-    elif not sent and _suspects_its_victim(finding):
-        finding.advice = _ADVICE_FOR_SUSPECT
+    elif not sent and finding.victim and (finding.culprit is None or finding.suspects_its_victim):
+        finding.advice = _ADVICE_FOR_VICTIM
     return finding
 
 
@@ -128,11 +128,3 @@ def _stacks(last: LastMoment, thread: ThreadDump | None) -> list[Stack]:
         return []
     frame = Frame(blame.function_of(test.nodeid), nodeids.file_of(test.nodeid), whose="user")
     return [Stack("MainThread", "python", [frame])]
-
-
-def _suspects_its_victim(finding: Finding) -> bool:
-    """Return True if the test that was running is also the culprit, but only as a suspect."""
-    culprit = finding.culprit
-    if culprit is None or finding.victim is None:
-        return False
-    return culprit.basis == "suspected" and culprit.nodeid == finding.victim

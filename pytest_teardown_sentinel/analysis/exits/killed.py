@@ -73,10 +73,11 @@ def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | 
             "Look in CI for a time limit or a cancelled job, since the signal came from outside. "
             "To end a slow run before CI does, set --sentinel-deadline."
         )
+    elif signal == "SIGKILL":  # it may have run out of memory where no cgroup counts that
+        _list_memory_growth(finding, process)
+        finding.advice = "Look for a memory limit, or for a watchdog or a test that sends SIGKILL."
     else:
         finding.advice = "Find who sends this signal: a watchdog, the CI runner or a test."
-        if signal == "SIGKILL":  # it may have run out of memory where no cgroup counts that
-            _list_memory_growth(finding, process)
     return finding
 
 
@@ -108,8 +109,11 @@ def _explain_own_signal(finding: Finding, last: LastMoment, sent: Sent) -> None:
             "Start the child with start_new_session=True, so that it has a group of its own."
         )
     else:
-        finding.summary += ": the run sent it to its own process"
-        finding.advice = "Cancel the timer or thread that sends it, before its test ends."
+        finding.summary += ": the process sent it to itself"
+        finding.advice = (
+            "Mock the call that sends it, or run that code in a subprocess. If a timer or a thread "
+            "makes the call, cancel that before its test ends."
+        )
     finding.culprit = blame.sender(last.process, sent, last.sources)
     frames = last.sources.shortened(sent.origin.frames)
     finding.stacks = [Stack("the sender", "python", frames, focus=True)]

@@ -118,10 +118,18 @@ def put_in_report(
         culprit.location = finding.culprit.location
     if finding.kind == "order-dependence":
         finding.advice = "Make the culprit restore the state that it changes."
+    elif finding.kind == "crash" and finding.mechanism is None:
+        finding.advice = _advice_on_crash(answer, finding)
     finding.culprit = culprit
     finding.command = masked_command
     finding.setting = spec.as_setting()
     return True
+
+
+def _advice_on_crash(answer: Answer, crash: Finding) -> str:
+    if answer.tests == [crash.victim]:
+        return "It crashes without any other test. Look at the call on top of the stack."
+    return "Look at what the culprit frees, closes or changes, and who uses that afterwards."
 
 
 def _culprit(answer: Answer) -> Culprit:

@@ -44,7 +44,7 @@ class TestCrashInATest:
         journal.crash(thread(frame("test_b")))
         crash = journal.finding("crash")
         assert_names(crash, "test_b", "suspected")
-        assert "bisect" in crash.advice
+        assert "an earlier one may have" in crash.advice
 
     def test_a_later_test_that_was_bound_to_crash_is_observed(self):
         journal = in_second_test()

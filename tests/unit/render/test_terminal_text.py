@@ -62,6 +62,27 @@ def test_a_leak_does_not_take_the_blame_from_a_proved_polluter():
     assert told_once(red(findings=findings)) == findings
 
 
+def crash_in(victim, culprit=None):
+    fields = {"victim": victim, "culprit": culprit, "mid_run": True, "command": "pytest t.py"}
+    return Finding("crash", "error", "It crashed", **fields)
+
+
+def test_a_crash_that_an_earlier_test_causes_is_told_once():
+    dependence = order_dependence(VICTIMS[0], POLLUTER)
+    dependence.command = "pytest both"
+    report = red(findings=[crash_in(VICTIMS[0]), dependence])
+    (crash,) = told_once(report)
+    assert crash.kind == "crash"
+    assert crash.culprit.nodeid == POLLUTER
+    assert next_step(report).command == "pytest both"
+
+
+def test_a_crash_that_only_suspects_the_running_test_is_bisected():
+    crash = crash_in(VICTIMS[0], Culprit(VICTIMS[0]))
+    report = red(findings=[crash], tests=[Case(POLLUTER, "passed"), failed(VICTIMS[0])])
+    assert next_step(report).command == "teardown-sentinel bisect"
+
+
 def test_diagnoses_do_not_hide_which_test_failed_for_good():
     tests = [failed(VICTIMS[0]), failed(VICTIMS[1], "flaky")]
     report = red(tests=tests, diagnoses=[Diagnosis(victim) for victim in VICTIMS])
