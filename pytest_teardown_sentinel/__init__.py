@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = ["Finding", "InputError", "Report", "__version__", "load_report"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from .finish.latest import load_report

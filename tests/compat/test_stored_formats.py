@@ -50,7 +50,7 @@ def test_load_report_refuses_what_is_not_there(tmp_path, name):
         load_report(tmp_path / name)
 
 
-@pytest.mark.parametrize(("stored", "runs"), [("v1", 1), ("v2", 2)], indirect=["stored"])
+@pytest.mark.parametrize(("stored", "runs"), [("v1", 1), ("v2", 2), ("v3", 2)], indirect=["stored"])
 def test_a_history(stored, runs):
     flaky = check_command(stored, "history", "flaky", "--db=history.db", "--json").json
     tests = {test["nodeid"]: test for test in flaky["tests"]}
@@ -58,8 +58,36 @@ def test_a_history(stored, runs):
     assert {fault["kind"] for fault in flaky["teardown"]} == {"crash", "fixture-error"}
 
 
-def test_a_quarantine_file(tmp_path):
-    path = STORED / "v2/sentinel-quarantine.toml"
+def assert_holds(value, part):
+    """Assert that a JSON value has all of `part`. Its objects may have more keys."""
+    if isinstance(part, dict):
+        for key in part:
+            assert_holds(value[key], part[key])
+    elif isinstance(part, list):
+        for item, item_part in zip(value, part, strict=True):
+            assert_holds(item, item_part)
+    else:
+        assert value == part
+
+
+@pytest.mark.parametrize("name", ["report.json", "retried.json"])
+def test_no_field_of_a_diagnosis_or_a_retry_is_lost(tmp_path, name):
+    path = STORED / "v3" / name
+    report = valid_report(check_command(tmp_path, "report", path, "--json").out)
+    assert_holds(report, json.loads(path.read_text()))
+
+
+@pytest.mark.parametrize("stored", ["v3"], indirect=True)
+def test_a_junit_file_with_its_sidecar_is_one_run_with_its_crash(stored):
+    check_command(stored, "history", "ingest", "out.xml", "out.sentinel.xml", "--db=new.db")
+    flaky = check_command(stored, "history", "flaky", "--db=new.db", "--json").json
+    runs_by_kind = {fault["kind"]: fault["runs"] for fault in flaky["teardown"]}
+    assert runs_by_kind["crash"] == 1
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_quarantine_file(tmp_path, version):
+    path = STORED / version / "sentinel-quarantine.toml"
     (entry,) = check_command(tmp_path, "quarantine", "list", "--file", path, "--json").json[
         "entries"
     ]
