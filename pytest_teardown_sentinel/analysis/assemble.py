@@ -248,8 +248,8 @@ def _notes(facts: Facts) -> list[str]:
     processes = facts.processes.values()
     notes = list(facts.notes)
     for process in processes:
-        if process.interrupt:
-            notes.append(f"Stopped by {process.interrupt}.")
+        if process.interrupted:
+            notes.append(f"Stopped by {process.interrupted.text}.")
     for process in processes:
         if note := _missing_stacks_note(process):
             notes.append(note)

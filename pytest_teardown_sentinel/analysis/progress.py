@@ -112,7 +112,7 @@ def was_interrupted(facts: Facts) -> bool:
     if found_stuck:
         # After the last test, the request cut nothing short: the hang is the whole story.
         return any(hang.mid_run for hang in found_stuck)
-    if any(process.interrupt for process in processes):
+    if any(process.interrupted for process in processes):
         return True
 
     main = facts.main

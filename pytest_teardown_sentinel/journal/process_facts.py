@@ -128,8 +128,6 @@ class ProcessFacts(Struct, eq=False):
     tests_status: events.TestsStatus | None = None
     done: events.Done | None = None
     interrupted: events.Interrupt | None = None
-    interrupt: str | None = None
-    """The text of `interrupted`."""
     victim: str | None = None
     """The test that was running when it was interrupted, or when pytest itself raised."""
     host_exit: events.HostExit | None = None
@@ -261,7 +259,6 @@ class ProcessFacts(Struct, eq=False):
                 self.done = event
             case events.Interrupt():
                 self.interrupted = event
-                self.interrupt = event.text
                 self.victim = self.running_test()
             case events.HostExit():
                 self.host_exit = event

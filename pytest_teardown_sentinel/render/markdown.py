@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from ..model.report import Case, Diagnosis, Finding, Report
 from ..model.text import clip, first_line
 from . import sections, stacks, words
 from .next_step import next_step
 from .style import one_line, visible
+
+_Item = TypeVar("_Item")
 
 _MOST_PRECEDENTS = 100
 _MOST_FINDINGS = 20
@@ -96,21 +99,17 @@ def _section_lines(section: sections.ReportSection) -> list[str]:
     """Return the lines of a section, which end with an empty one. Some sections have none."""
     match section:
         case sections.PrecedentSection():
-            rows = section.rows[:_MOST_PRECEDENTS]
-            items = [f"{code(subject)}: {text(history)}" for subject, history in rows]
-            return _list(f"{section.title} ({len(section.rows):,})", items)
+            return _list(section.title, section.rows, _precedent_item, _MOST_PRECEDENTS)
         case sections.FindingSection():
             return _findings(section.noteworthy)
         case sections.AttentionSection():
             return _tests(section)
         case sections.QuarantineSection():
-            items = [text(line) for line in section.lines[:_MOST_ENTRIES]]
-            return _list(f"{section.title} ({len(section.lines):,})", items)
+            return _list(section.title, section.lines, text, _MOST_ENTRIES)
         case sections.DiagnosisSection():
             return _diagnoses(section.groups)
         case sections.DebtSection():
-            items = [text(line) for line in section.untold[:_MOST_DEBTS]]
-            return _list(f"{section.title} ({len(section.untold):,})", items) if items else []
+            return _list(section.title, section.untold, text, _MOST_DEBTS)
         case sections.NoteSection():
             return _notes(section)
         case sections.TimelineSection() | sections.InvocationSection() | sections.MarkerSection():
@@ -118,9 +117,19 @@ def _section_lines(section: sections.ReportSection) -> list[str]:
             return []
 
 
-def _list(title: str, items: Sequence[str]) -> list[str]:
-    bullets = [f"- {item}" for item in items]
-    return [f"### {title}", "", *bullets, ""]
+def _list(title: str, items: Sequence[_Item], show: Callable[[_Item], str], most: int) -> list[str]:
+    """Return a list of the first items, which counts any others. An empty one has no lines."""
+    if not items:
+        return []
+    bullets = [f"- {show(item)}" for item in items[:most]]
+    if len(items) > most:
+        bullets.append(f"- and {len(items) - most:,} more")
+    return [f"### {title} ({len(items):,})", "", *bullets, ""]
+
+
+def _precedent_item(row: tuple[str, str]) -> str:
+    subject, history = row
+    return f"{code(subject)}: {text(history)}"
 
 
 def _fact(label: str, markup: str) -> str:
@@ -156,10 +165,7 @@ def _finding(finding: Finding) -> list[str]:
 def _tests(section: sections.AttentionSection) -> list[str]:
     lines = []
     for group in section.by_outcome():
-        items = [_test_item(test) for test in group.tests[:_MOST_TESTS]]
-        if len(group.tests) > _MOST_TESTS:
-            items.append(f"and {len(group.tests) - _MOST_TESTS:,} more")
-        lines += _list(f"{group.title} ({len(group.tests):,})", items)
+        lines += _list(group.title, group.tests, _test_item, _MOST_TESTS)
     return lines
 
 
@@ -188,6 +194,4 @@ def _diagnoses(groups: Sequence[Sequence[Diagnosis]]) -> list[str]:
 def _notes(section: sections.NoteSection) -> list[str]:
     """Return the list of notes. Harmless leaks are left out, since nearly every run has some."""
     notes = section.notes + [finding.summary for finding in section.findings if not finding.leak]
-    if not notes:
-        return []
-    return _list(section.title, [text(note) for note in notes[:_MOST_NOTES]])
+    return _list(section.title, notes, text, _MOST_NOTES)

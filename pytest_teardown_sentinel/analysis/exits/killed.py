@@ -45,7 +45,7 @@ def killed_finding(last: LastMoment, signal: str, ended_at: float) -> Finding | 
     # Requests to stop reach the supervisor, which passes them on.
     requests = [request for request in facts.signals if request.name == signal]
     sent = blame.signal_sent_to_itself(process, signal, last.sources)
-    if signal == "SIGINT" and (requests or process.interrupt):
+    if signal == "SIGINT" and (requests or process.interrupted):
         return None
     if process.name != MAIN and not sent and (requests or facts.main.hang):
         return None
