@@ -25,6 +25,7 @@ from ..model.structs import fields_of, replace
 from ..system import processes
 from .budget import Budget, OutOfBudget
 from .launcher import PytestProcess, Scratch, wait_until
+from .open_files import files_being_updated
 from .trial import Ending, Trial
 from .views import tree
 
@@ -68,6 +69,21 @@ class ForkClient:
         """Whether it can be asked for a trial."""
         has_collected = self.collected is not None and self._requests is not None
         return has_collected and not self.process.has_ended()
+
+    def shares_a_file_with_forks(self) -> bool:
+        """Return True if its imports have left a file such as an SQLite database open.
+
+        A fork would use the server's file through that descriptor, and its own view's file by name.
+        So it would miss the locks between the two, and its writes would reach every later fork.
+        """
+        folders = [Path(folder).resolve() for folder in self.process.view.folders()]
+        if self.process.temporary_folder:
+            folders.append(self.process.temporary_folder.resolve())
+        for member in processes.descendants(self.process.warden_pid):
+            for path in files_being_updated(member):
+                if any(path.is_relative_to(folder) for folder in folders):
+                    return True
+        return False
 
     def fork(self, spec: TrialSpec, request: ForkRequest, silence: float, budget: Budget) -> Trial:
         """Run one trial. It counts as hung once no test has ended for `silence` seconds."""

@@ -72,7 +72,8 @@ class Pursuit:
 
     def run_quickly(self, spec: TrialSpec, pause: Pause = NO_PAUSE) -> tuple[Trial, Sighting]:
         """Run a spec in a fork if possible, and else fresh."""
-        if not self.can_fork or not can_be_forked(spec, self.runner.pins):
+        may_fork = self.can_fork and can_be_forked(spec, self.runner.pins)
+        if not may_fork or not self.runner.can_fork_for(spec):
             return self._run_all_fresh([(spec, pause)])[0]
         trial = self._fork(spec, ForkRequest(tests=list(spec.tests)), pause)
         sighting = self.target.sighting_in(trial, self.runner.recorded)

@@ -262,6 +262,12 @@ class TrialRunner:
             raise InputError("pytest cannot collect the tests here; its output is above")
         return server.collected
 
+    def can_fork_for(self, spec: TrialSpec) -> bool:
+        """Return True if forks are still of use once a server has imported the files of a spec."""
+        if self.can_fork:
+            self._server_for(self._runnable(spec).files)
+        return self.can_fork
+
     def forked(self, spec: TrialSpec, request: ForkRequest, silence: float) -> Trial:
         """Run a request in a fork, or where there is none, in a pytest that records less.
 
@@ -273,7 +279,7 @@ class TrialRunner:
         for name, value in spec.variations.items():
             if self.pins.get(name) != value:
                 request.vary.append(f"{name}={value}")
-        if self.can_fork:
+        if self.can_fork_for(spec):
             server = self._server_for(spec.files)
             trial = Trial(spec=spec, tests=[])
             if server.is_serving:
@@ -315,6 +321,8 @@ class TrialRunner:
         collected = self._server.await_collection(self.budget)
         if collected and not self.command.is_parsed:
             self.command = as_parsed(self.command, collected, self.command.attempt.args)
+        if self.can_fork and self._server.shares_a_file_with_forks():
+            self.can_fork = False
         if not self.can_fork:
             self._server.stop()  # it has done its job, and must hold no port
         return self._server

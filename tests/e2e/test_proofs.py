@@ -14,6 +14,21 @@ POLLUTED = """
     def test_polluter(): os.environ["DIRTY"] = "1"
     def test_it(): assert "DIRTY" not in os.environ
 """
+#: Prints the outcomes of the tests that it is given, from a fork if the runner allows one.
+ONE_QUICK_TRIAL = """
+    import pathlib, sys
+    from pytest_teardown_sentinel.experiments.budget import Budget
+    from pytest_teardown_sentinel.experiments.locating import command_from_args
+    from pytest_teardown_sentinel.experiments.runner import TrialRunner
+    from pytest_teardown_sentinel.model.command import TrialSpec
+    from pytest_teardown_sentinel.model.forks import ForkRequest
+
+    tests = sys.argv[1:]
+    command = command_from_args([], pathlib.Path("sentinel-reports"))
+    with TrialRunner(command, Budget(lambda line: None), {}) as runner:
+        trial = runner.forked(TrialSpec(tuple(tests)), ForkRequest(tests=tests), silence=60)
+    print(*(test.outcome for test in trial.tests))
+"""
 #: Each start of pytest adds a character to a file outside the project.
 COUNTS_STARTS = """
     with open(os.path.join(os.environ["SCRATCH"], "starts"), "a") as file:
@@ -95,6 +110,21 @@ def test_a_fork_leaves_nothing_for_the_next(project, view):
     assert "the third run" in answer["summary"]
     assert not (project.path / "mark").exists()
     assert not any(is_running(int(pid)) for pid in (project.scratch / "log").read_text().split())
+
+
+@pytest.mark.parametrize("view", ["auto", "copy"])
+def test_a_lock_on_a_database_that_an_import_has_opened(project, view):
+    project.suite("""
+        import sqlite3
+        SHARED = sqlite3.connect("shop.db")
+        SHARED.execute("CREATE TABLE IF NOT EXISTS items (id)")
+        def test_polluter(): SHARED.execute("INSERT INTO items VALUES (1)")
+        def test_it(): sqlite3.connect("shop.db", timeout=0).execute("BEGIN IMMEDIATE")
+    """)
+    project.env["TEARDOWN_SENTINEL_VIEW"] = view
+    project.write("one_trial.py", ONE_QUICK_TRIAL)
+    result = project.python("one_trial.py", "test_it.py::test_polluter", TEST)
+    assert result.out.split() == ["passed", "failed"]
 
 
 def test_a_folder_in_addopts_adds_no_test_to_a_trial(project):
