@@ -41,6 +41,16 @@ class Target:
     suspects: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     """All the test files of the run."""
+    leaks: list[Finding] = field(default_factory=list)
+    """What the run saw tests leave behind, harmless notes apart."""
+
+    def leak_of(self, test: str | None) -> Finding | None:
+        """Return what a test was seen to leave. A leak that the victim has touched comes first."""
+        its_leaks = [leak for leak in self.leaks if test in _named_by([leak])]
+        for leak in its_leaks:
+            if self.victim in map(nodeids.without_group, [leak.victim or "", *leak.victims]):
+                return leak
+        return its_leaks[0] if its_leaks else None
 
     def sighting_in(self, trial: Trial, recorded: Mapping[str, Case]) -> Sighting:
         """Say whether a trial has shown it. `recorded` has the results of the recorded run."""
@@ -143,6 +153,7 @@ def target_of_test(report: Report, test: Case) -> Target:
         order=_before(test.nodeid, process.tests if process else []),
         suspects=_named_by(report.findings),
         files=files_of(report),
+        leaks=[finding for finding in report.findings if finding.traits.is_leak and finding.advice],
     )
 
 

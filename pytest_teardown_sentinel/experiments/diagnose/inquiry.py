@@ -101,9 +101,10 @@ class Inquiry:
             )
         if answer.cause in ("random-seed", "always-fails", "unknown"):
             recorded = [study.target.failure] if study.target.failure else []
-            answer.example = examples.falsifying_example([*study.failures, *recorded])
-        if answer.example:
-            answer.advice = examples.ADVICE
+            failures = [*study.failures, *recorded]
+            answer.example = examples.falsifying_example(failures)
+            if answer.example:
+                answer.advice = examples.advice_on(failures)
         return answer, masked_command
 
     def _put_proof(self, proof: Proof, answer: Diagnosis) -> None:
@@ -117,6 +118,9 @@ class Inquiry:
         answer.setting = proof.failing.as_setting()
         if proof.found_state and proof.cause != "needs-earlier-test":
             answer.advice = state.advice_on(proof.found_state) or proof.advice
+        elif proof.cause == "order" and (leak := self.study.target.leak_of(proof.culprit)):
+            answer.summary += f" The failed run also reported of that test: {leak.summary}."
+            answer.advice = leak.advice
         elif proof.turning and self.is_over and not proof.found_state:
             answer.summary += (
                 " The state behind that was not found. It may be in native code, a thread, "

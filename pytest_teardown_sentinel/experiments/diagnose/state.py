@@ -13,7 +13,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...model import state
@@ -25,6 +25,7 @@ from ...model.state import StateItem, StateOrigin, StateRequest
 from ...model.structs import fields_of
 from ...system.secrets import scrub
 from ..trial import Trial
+from . import libraries
 from .study import FoundState, Study
 
 _MOST_CANDIDATES = 1_000
@@ -67,12 +68,14 @@ class _StateSearch:
     turning: TrialSpec
     tests: tuple[str, ...]
     start: int
+    _changed: list[StateItem] = field(default_factory=list)
 
     def find(self) -> list[StateItem]:
         """Return the fewest items that must be put back, or none."""
         trial, is_turned = self._run(StateRequest(action="watch"), wants_own_outcome=False)
         if not is_turned:
             return []
+        self._changed = _changed_in(trial)
         candidates = self._candidates(trial)
         for group in _groups(candidates):
             if not self._restores(group):
@@ -88,6 +91,9 @@ class _StateSearch:
         origins = [decode(StateOrigin, parse_json(text)) for (text,) in trial.said(state.ORIGIN)]
         by_address = {tuple(origin.address): origin for origin in origins}
         found = [FoundState(item, by_address.get(item.address)) for item in self._as_shown(items)]
+        for each in found:
+            show_values_behind_proxy(each.item, self._changed)
+            libraries.put_in_plain_words(each.item)
         return _without_proxies(found)
 
     def _as_shown(self, items: list[StateItem]) -> list[StateItem]:
@@ -141,6 +147,22 @@ class _StateSearch:
         if len(signs) < self.tests.count(study.test) or signs[-1] == "void":
             return trial, False
         return trial, (signs[-1] == study.sign_alone) == wants_own_outcome
+
+
+def show_values_behind_proxy(item: StateItem, changed: list[StateItem]) -> None:
+    """Give an item of a lazy proxy the values that the proxy passes on.
+
+    Django's `settings` keeps a copy of each value that is read, and drops it when that is set. So
+    the copy may be unset on either side. The value behind it is unset while a default applies.
+    """
+    proxy = [step for step in item.path if step != _PROXIED]
+    by_path = {tuple(other.path): other for other in changed if other.key == item.key}
+    behind = by_path.get((*proxy, _PROXIED))
+    copy = by_path.get(tuple(proxy))
+    if behind is None or copy is None:
+        return
+    item.old = copy.old if behind.old == state.UNSET else behind.old
+    item.new = behind.new
 
 
 def _without_proxies(found: list[FoundState]) -> list[FoundState]:
@@ -248,6 +270,8 @@ def advice_on(found: Sequence[FoundState]) -> str | None:
     item = found[0].item
     if item.is_patch:
         return "A patch is started there and never stopped. Use it in a `with`, or stop it."
+    if advice := libraries.advice_on(item):
+        return advice
     if item.fixture:
         return (
             f"The tests share fixture `{item.fixture.name}`, whose scope is {item.fixture.scope}. "

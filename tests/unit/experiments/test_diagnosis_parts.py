@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from pytest_teardown_sentinel.experiments.diagnose.examples import falsifying_example
+from pytest_teardown_sentinel.experiments.diagnose.examples import advice_on, falsifying_example
 from pytest_teardown_sentinel.experiments.diagnose.moments import moments
 from pytest_teardown_sentinel.experiments.diagnose.state import fewest_needed
 from pytest_teardown_sentinel.experiments.stress.shuffling import orders_of
@@ -57,11 +57,26 @@ def test_no_moment_is_tried_twice_and_every_hour_is(today):
     [
         "E   Falsifying example: test_a(\nE       n=7,  # or any other\nE       s='',\nE   )",
         "    | Failing test case: test_a(\n    |     n=7,\n    |     s='',\n    | )\n",
+        # With --tb=no or --tb=line, only the first line is marked.
+        "E   assert 0\n    Failing test case: test_a(\n        n=7,\n        s='',\n    )",
     ],
 )
 def test_hypothesis_example(text):
     failures = [Execution("failed", text="E   assert 0"), Execution("failed", text=text)]
     assert falsifying_example(failures) == "test_a(n=7, s='')"
+
+
+@pytest.mark.parametrize(
+    ("exception", "words"),
+    [
+        ("AssertionError", "a real bug"),
+        ("DeadlineExceeded", "raise the limit"),
+        ("FlakyFailure", "another result"),
+    ],
+)
+def test_a_slow_or_unsteady_input_is_not_called_a_bug(exception, words):
+    text = "E   Failing test case: test_a(\nE       n=7,\nE   )"
+    assert words in advice_on([Execution("failed", exception=exception, text=text)])
 
 
 def test_looking_for_state_runs_no_code_of_the_projects():

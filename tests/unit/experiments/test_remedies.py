@@ -146,3 +146,31 @@ def test_a_doctest_and_a_hidden_value_get_no_patch(tmp_path):
     source = "def double(n): pass\ndef test_b(): pass\n"
     assert remedies(tmp_path, source, secret, cause="needs-earlier-test", first="it.double") == []
     assert remedies(tmp_path, source, first="it.double", second="it.double") == []
+
+
+TWO_TESTS = "import shop\ndef test_a(): pass\ndef test_b(): pass\n"
+
+
+def test_djangos_cache_is_cleared_only_where_it_is_in_memory(tmp_path):
+    module = "django.core.cache.backends.locmem"
+    path = [module, "._expire_info", "['']"]
+    item = StateItem(kind="key", path=path, key="':1:a'", old="unset", new="1.5", module=module)
+    edited = remedies(tmp_path, TWO_TESTS, item)
+    assert edited
+    for text in edited:
+        assert "if isinstance(backend, LocMemCache):\n            backend.clear()" in text
+        assert "_expire_info" not in text
+
+
+def test_an_override_of_djangos_settings_is_not_half_undone(tmp_path):
+    path = ["django.conf", ".settings"]
+    item = StateItem(kind="attribute", path=path, key="_wrapped", old="a Settings", module=path[0])
+    assert remedies(tmp_path, TWO_TESTS, item) == []
+
+
+def test_a_scoped_session_is_removed(tmp_path):
+    path = ["shop", ".db", ".registry", ".registry"]
+    item = StateItem(
+        kind="attribute", path=path, key="value", old="unset", new="a Session", module="shop"
+    )
+    assert "    yield\n    shop.db.remove()\n" in remedies(tmp_path, TWO_TESTS, item)[0]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ....model.state import UNSET, Setting, StateItem
+from .. import libraries
 from .modules import CannotMend, SourceModule
 
 #: For each setting: what to import, how to read it, and how to write `{saved}` to it.
@@ -99,9 +100,28 @@ class FixtureCode:
 
 def add_restoring(code: FixtureCode, item: StateItem) -> None:
     """Make a fixture put an item back afterwards, to whatever it was before."""
-    if item.kind not in _RESTORERS:
+    if libraries.is_an_override_of_settings(
+        item
+    ):  # only its `disable` also tells Django's other parts
         raise CannotMend
-    _RESTORERS[item.kind](code, item)
+    if libraries.is_in_djangos_cache(item):
+        _clear_django_caches(code, code.after)
+    elif libraries.is_a_scoped_session(item):
+        session = code.holder_of(item).removesuffix(libraries.SESSION_REGISTRY)
+        code.after.append(f"{session}.remove()")
+    elif item.kind in _RESTORERS:
+        _RESTORERS[item.kind](code, item)
+    else:
+        raise CannotMend
+
+
+def _clear_django_caches(code: FixtureCode, lines: list[str]) -> None:
+    """Add the lines that empty the caches in memory. Any other cache may be a real server's."""
+    code.imports.add("from django.core.cache import caches")
+    code.imports.add("from django.core.cache.backends.locmem import LocMemCache")
+    loop = "for backend in caches.all():"
+    if loop not in lines:
+        lines += [loop, "    if isinstance(backend, LocMemCache):", "        backend.clear()"]
 
 
 def _restore_attribute(code: FixtureCode, item: StateItem) -> None:
@@ -241,7 +261,11 @@ _RESTORERS: dict[str, Callable[[FixtureCode, StateItem], None]] = {
 
 def add_setting(code: FixtureCode, item: StateItem, value: str) -> None:
     """Make a fixture give an item a value first. That is its `old` or its `new`, if it is plain."""
-    if item.kind == "cache" and value == item.old:
+    if libraries.is_in_djangos_cache(item):
+        if value != UNSET:
+            raise CannotMend
+        _clear_django_caches(code, code.before)
+    elif item.kind == "cache" and value == item.old:
         code.before.append(f"{code.holder_of(item)}.cache_clear()")
     elif item.kind == "contents" and value == "[]":
         code.before.append(f"{code.holder_of(item)}.clear()")

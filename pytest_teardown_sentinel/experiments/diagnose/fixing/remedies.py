@@ -12,6 +12,7 @@ from typing import Literal
 from ....model import nodeids
 from ....model.state import StateItem, StateOrigin
 from ....system.source_edits import LineEdit, add_decorator, indent_of, index_after
+from .. import libraries
 from ..study import Proof
 from . import borrowing
 from .modules import CannotMend, Function, SourceModule, names_in, parameters_of
@@ -320,7 +321,11 @@ def _fixtures_of(test: Function) -> set[str]:
 
 def _fixture_name(verb: str, item: StateItem) -> str:
     """Return a name such as `restore_rates`, from the last name on the way to an item."""
-    if item.is_import or item.kind in ("attribute", "environment", "file"):
+    if libraries.is_in_djangos_cache(item):
+        subject = "django cache"
+    elif libraries.is_a_scoped_session(item):
+        subject = "session"
+    elif item.is_import or item.kind in ("attribute", "environment", "file"):
         subject = item.key.rpartition("/")[2]
     elif item.kind == "logger":
         subject = f"logger {item.key.partition(' ')[0]}"
@@ -334,5 +339,7 @@ def _fixture_name(verb: str, item: StateItem) -> str:
 
 def _in_words(items: Sequence[StateItem]) -> str:
     """Name some items, in text that is safe inside a docstring."""
+    if all(map(libraries.is_in_djangos_cache, items)):  # a patch empties all of it
+        return "Django's cache"
     what = re.sub(r'["\\]', "'", items[0].name)
     return what if len(items) == 1 else f"{what} and more"
