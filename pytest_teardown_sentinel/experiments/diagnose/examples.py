@@ -44,7 +44,7 @@ def falsifying_example(failures: Iterable[Execution]) -> str | None:
     """Return the call with which the first of these that Hypothesis has found fails."""
     for failure in failures:
         # pytest marks each line of an exception with an E, and Python those of a group with a bar.
-        text = re.sub(r"^(?:E|[ |]*\|) {1,12}(?=\S)", "", failure.text, flags=re.MULTILINE)
+        text = re.sub(r"^(?:E|[ |]*\|) +(?=\S)", "", failure.text, flags=re.MULTILINE)
         if note := re.search(_NOTE, text, flags=re.DOTALL | re.MULTILINE):
             lines = [line.partition("  # ")[0].strip() for line in note[1].splitlines()]
             call = " ".join(line for line in lines if not line.startswith("#"))

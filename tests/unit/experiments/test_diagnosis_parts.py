@@ -57,6 +57,8 @@ def test_no_moment_is_tried_twice_and_every_hour_is(today):
     [
         "E   Falsifying example: test_a(\nE       n=7,  # or any other\nE       s='',\nE   )",
         "    | Failing test case: test_a(\n    |     n=7,\n    |     s='',\n    | )\n",
+        # pytest indents the message as deeply as the line that raised it.
+        "E{0}Failing test case: test_a(\nE{0}    n=7,\nE{0}    s='',\nE{0})".format(" " * 15),
         # With --tb=no or --tb=line, only the first line is marked.
         "E   assert 0\n    Failing test case: test_a(\n        n=7,\n        s='',\n    )",
     ],
