@@ -48,7 +48,8 @@ class Target:
         """Return what a test was seen to leave. A leak that the victim has touched comes first."""
         its_leaks = [leak for leak in self.leaks if test in _named_by([leak])]
         for leak in its_leaks:
-            if self.victim in map(nodeids.without_group, [leak.victim or "", *leak.victims]):
+            victims = [nodeids.without_group(name) for name in (leak.victim, *leak.victims) if name]
+            if self.victim in victims:
                 return leak
         return its_leaks[0] if its_leaks else None
 
