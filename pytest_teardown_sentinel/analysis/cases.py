@@ -173,6 +173,7 @@ def _add_exceptions(result: Execution, execution: ExecutionFacts) -> None:
     if first is None:
         return
     result.exception = first.exception
+    result.lost_input = first.lost_input
     result.function = first.function
     result.line = first.line
     result.site = first.site

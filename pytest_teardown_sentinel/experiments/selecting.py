@@ -54,7 +54,9 @@ def find_tests(given: str, collected: TrialCollection) -> list[str]:
     broken = [file.nodeid for file in collected.broken]
     refuse_broken_files(collected, named_by(nodeids.file_of(given), broken, collected.rootdir))
     message = f"there is no test {given}"
-    if near := difflib.get_close_matches(given, collected.tests[:_MOST_COMPARED], n=1):
+    near = [test for test in collected.tests if test.endswith(f"::{given}")]
+    near += difflib.get_close_matches(given, collected.tests[:_MOST_COMPARED], n=1)
+    if near:
         message += f"; is it {near[0]}?"
     raise InputError(message)
 

@@ -373,6 +373,8 @@ class TestRaised(Event, tag="test-raised"):
     line: int | None = None
     """Where in `function` it was raised."""
     in_force: InForce | None = None
+    lost_input: bool = False
+    """See `Execution.lost_input`."""
 
 
 class Read(Event, tag="read"):

@@ -228,6 +228,8 @@ class Execution(Struct):
     """What a quarantine entry would hold for this failure, then for other phases or subtests."""
     quarantined: bool = False
     """An entry covered each of those failures."""
+    lost_input: bool = False
+    """It failed on an input that Hypothesis drew and did not keep, so no retry can clear it."""
 
 
 class Case(Struct):

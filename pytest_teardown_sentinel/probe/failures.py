@@ -100,6 +100,18 @@ def raised_event(error: BaseException, report: _Report, context: Context) -> Tes
     return raised
 
 
+def has_lost_its_input(test: pytest.Item, call: pytest.CallInfo[None]) -> bool:
+    """Return True if Hypothesis has found an input that fails, and a retry would draw others.
+
+    Its own errors, such as a missed deadline, say nothing against the input.
+    """
+    if call.when != "call" or call.excinfo is None:
+        return False
+    if call.excinfo.type.__module__ == "hypothesis.errors":
+        return False
+    return private.hypothesis_forgets_inputs(getattr(test, "function", None))
+
+
 def broad_signatures(
     error: BaseException, report: _Report, raised: TestRaised, sources: Sources
 ) -> list[str]:

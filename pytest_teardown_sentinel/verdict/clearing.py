@@ -64,12 +64,18 @@ def _weigh_failed_test(
 ) -> None:
     nodeid = debt.subject
     outcome = retry.outcomes.get(nodeid)
+    has_lost_its_input = any(failure.lost_input for failure in earlier.tests[nodeid].failures)
     if retry.attempt.changed_files and retry.passed(nodeid):
         debt.reason = f"It passed, but the retry used {retry.attempt.changed_files[0]} as altered."
     elif not retry.can_speak_for(debt):
         debt.reason = "The retry had other workers or options than those with which it failed."
     elif failed_to_collect(earlier.tests[nodeid]):
         _weigh_failed_collection(debt, retry, number)
+    elif retry.passed(nodeid) and has_lost_its_input:
+        debt.reason = (
+            "It passed on other inputs. Hypothesis has no database here to keep the one that "
+            "fails, so add that with @example."
+        )
     elif retry.passed(nodeid):
         if retry.kept_order(debt) or earlier.has_passed_after_the_same(debt):
             debt.replay = "passed"

@@ -451,3 +451,17 @@ def test_retry_on_must_match_every_failure_of_a_test(project):
     result = project.cli("run", "--retry-on=Timeout")
     assert result.ending == ("test-failure", 1)
     assert "no --retry-on matches" in result.said
+
+
+@pytest.mark.parametrize(
+    ("settings", "verdict"), [("database=None", "test-failure"), ("derandomize=True", "flaky")]
+)
+def test_a_hypothesis_test_must_pass_on_the_input_that_failed(project, settings, verdict):
+    project.suite(f"""
+        from hypothesis import given, settings, strategies
+        IS_FIRST_ATTEMPT = first_time()
+        @settings({settings}, max_examples=3, deadline=None)
+        @given(strategies.booleans())
+        def test_property(flag): assert not IS_FIRST_ATTEMPT
+    """)
+    assert project.cli("run").verdict == verdict

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...journal.events import Hang, Survivor
+from ...journal.events import Hang, Survivor, Task
 from ...journal.facts import Facts
 from ...journal.process_facts import ExecutionFacts, ProcessFacts
 from ...model.report import Culprit, Finding, Stack
@@ -45,6 +45,10 @@ def stuck_finding(facts: Facts, process: ProcessFacts, hang: Hang, sources: Sour
         return _note_on_bad_luck(last, hang)
     awaited = _awaited(process, hang)
     location = sources.user_location(_interrupted_frames(process) or last.main_thread.python)
+    if location is None and (own_task := _own_task(last)):
+        location = sources.user_location(own_task.frames)
+        if hang.spinning is False:
+            awaited.text = "an `await` to return"
 
     advice = "Give the call that waits a timeout, or find who should have released it."
     if awaited.holder:
@@ -194,11 +198,25 @@ def _task_stacks(last: LastMoment) -> list[Stack]:
     """Return the stack of each asyncio task, which no dump of threads shows."""
     if last.process.inside is None:
         return []
+    own_task = _own_task(last)
     stacks = []
     for task in last.process.inside.tasks:
         if task.frames:
-            stacks.append(Stack(f"task {task.name}", "python", last.sources.shortened(task.frames)))
+            frames = last.sources.shortened(task.frames)
+            stacks.append(Stack(f"task {task.name}", "python", frames, focus=task is own_task))
     return stacks
+
+
+def _own_task(last: LastMoment) -> Task | None:
+    """Return the asyncio task that is in the running test's function, if there is one."""
+    process = last.process
+    if process.inside is None or process.running is None:
+        return None
+    function = blame.function_of(process.running.nodeid)
+    for task in process.inside.tasks:
+        if any(frame.function == function for frame in task.frames):
+            return task
+    return None
 
 
 def child_stacks(last: LastMoment) -> list[Stack]:

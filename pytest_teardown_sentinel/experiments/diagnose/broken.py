@@ -34,7 +34,7 @@ class AlwaysFails:
         return Proof(
             "always-fails",
             failing=study.failing_alone,
-            summary=f"It ran {len(study.signs)} times and always failed, whatever was varied.",
+            summary="It always failed, whatever was varied.",
             advice=(
                 "Read its failure: the test, the code or this machine's set-up is wrong. "
                 "If it once passed here, look for a file or folder that a run has left."

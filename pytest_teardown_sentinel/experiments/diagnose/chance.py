@@ -77,7 +77,7 @@ def chance_sources() -> list[ChanceSource]:
         ChanceSource(
             "random-seed",
             _SEEDS,
-            "It depends on random numbers: it fails with seed {bad}, not with {good}.",
+            "It depends on random numbers: it fails if we seed them with {bad}, not with {good}.",
             "Give the generator a seed, or assert only what holds for every draw.",
         ),
         ChanceSource(

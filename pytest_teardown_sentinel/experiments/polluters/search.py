@@ -98,7 +98,9 @@ class PolluterSearch:
             return None
         self.observer.forget()
         selection = Selection(tuple(order), imports=None)
-        self._trials.announce("running the tests again, with the failed one in between", order)
+        self._trials.announce(
+            "running the earlier tests, and after each file the one that failed", order
+        )
         candidate = by_scanning(self.observer, selection, after_each=after_each)
         if culprits := self._settle_one(candidate):
             return culprits

@@ -132,6 +132,19 @@ def forget_hypothesis_seed() -> None:
             setattr(holder, "_hypothesis_global_random", None)  # noqa: B010
 
 
+def hypothesis_forgets_inputs(function: object) -> bool:
+    """Return True for a Hypothesis test whose next run will not try an input that has failed."""
+    settings = getattr(function, "_hypothesis_internal_use_settings", None)
+    if settings is None or settings.derandomize:
+        return False
+    core = sys.modules.get("hypothesis.core")
+    has_own_seed = getattr(function, "_hypothesis_internal_use_seed", None) is not None
+    if has_own_seed or getattr(core, "global_force_seed", None) is not None:
+        return False
+    database = settings.database
+    return database is None or type(database).__name__ == "InMemoryExampleDatabase"
+
+
 def pool_of(proxy: Any) -> Any:
     """Return the SQLAlchemy pool that a connection has just been checked out of."""
     return proxy._pool

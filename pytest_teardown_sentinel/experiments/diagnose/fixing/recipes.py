@@ -100,10 +100,8 @@ class FixtureCode:
 
 def add_restoring(code: FixtureCode, item: StateItem) -> None:
     """Make a fixture put an item back afterwards, to whatever it was before."""
-    if libraries.is_an_override_of_settings(
-        item
-    ):  # only its `disable` also tells Django's other parts
-        raise CannotMend
+    if libraries.is_an_override_of_settings(item):
+        raise CannotMend  # only its `disable` also tells Django's other parts
     if libraries.is_in_djangos_cache(item):
         _clear_django_caches(code, code.after)
     elif libraries.is_a_scoped_session(item):

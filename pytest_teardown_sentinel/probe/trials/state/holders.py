@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import types
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -196,10 +197,12 @@ class Keys(Holder):
         return dict(dict.items(self._mapping))
 
     def write(self, key: Any, value: Any) -> None:
+        """Write past a subclass's own methods, as `read` reads, since those may refuse."""
+        base: Any = OrderedDict if isinstance(self._mapping, OrderedDict) else dict
         if value is ABSENT:
-            del self._mapping[key]
+            base.__delitem__(self._mapping, key)
         else:
-            self._mapping[key] = value
+            base.__setitem__(self._mapping, key, value)
 
     def describe(self, key: Any) -> str:
         return f"{''.join(self.path)}[{show_key(key)}]"
