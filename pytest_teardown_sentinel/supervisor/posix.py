@@ -79,7 +79,10 @@ class PosixBackend(abc.ABC):
         yield Ring()
         yield from self._reap_children()
         while not self._child_has_ended:
-            yield from self._handle_signal(self._wait_for_signal(watched))
+            received = self._wait_for_signal(watched)
+            yield from self._handle_signal(received)
+            if received.number == signal.SIGALRM and not self._child_has_ended:
+                yield from self._handle_signal_behind_timer(watched)
 
         signal.setitimer(signal.ITIMER_REAL, 0)
         # These change the verdict even if they are taken after the child's end.
@@ -150,6 +153,17 @@ class PosixBackend(abc.ABC):
                 yield StopRequest(signal_name(number), sender=sender)
             if self._relay and not self._child_has_ended:
                 self._relay.pass_on(number)
+
+    def _handle_signal_behind_timer(self, watched: set[int]) -> Iterator[Happening]:
+        """Handle one pending signal that is not the timer's, if there is any.
+
+        The system hands out the lowest number first, and SIGALRM's is below those of SIGTERM and
+        SIGCHLD. So while each tick lasts until the next is due, those would never have a turn.
+        """
+        # Ctrl-Z discards a pending SIGCONT, so a wait for that one might not end.
+        others = watched - {signal.SIGALRM, signal.SIGCONT}
+        if signal.sigpending() & others:
+            yield from self._handle_signal(self._wait_for_signal(others))
 
     def _on_timer(self) -> Happening:
         """Return a tick, or the end of a host, which no SIGCHLD announces."""

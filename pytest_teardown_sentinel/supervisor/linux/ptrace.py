@@ -38,6 +38,8 @@ _PTRACE_O_TRACECLONE = 8
 _PTRACE_EVENT_STOP = 128
 #: The wait status of a thread that has stopped for a ptrace event has that event in its third byte.
 _EVENT_SHIFT = 16
+#: Its first byte is this. The bytes above that are what waitid gives as `si_status`.
+_STOPPED_BYTE = 0x7F
 
 _STOP_SECONDS = 1.0
 _SIGNAL_DELIVERY_SECONDS = 0.5
@@ -127,8 +129,9 @@ def let_signal_through(pid: int, number: int) -> None:
     for thread_id in procfs.thread_ids(pid):
         with contextlib.suppress(ChildProcessError):
             stop = os.waitid(os.P_PID, thread_id, flags)
-            if stop and stop.si_status == number:
-                _, status = os.waitpid(thread_id, WAIT_ALL)
+            if stop is None or stop.si_status != number:
+                continue
+            if status := _take_stop(pid, thread_id):
                 resume(thread_id, status)
 
 
@@ -191,28 +194,28 @@ def _hold_traced_threads(pid: int, held: HeldThreads) -> None:
         for thread_id in running:
             _ptrace(_PTRACE_INTERRUPT, thread_id)
         for thread_id in running:
-            status = _take_wait_status(pid, thread_id)
-            if status is not None and os.WIFSTOPPED(status):
+            if status := _take_stop(pid, thread_id):
                 held[thread_id] = status
         real.sleep(_POLL_SECONDS)
 
 
-def _take_wait_status(pid: int, thread_id: int) -> int | None:
-    """Return the wait status of a thread that has stopped or ended, or None if it has not.
+def _take_stop(pid: int, thread_id: int) -> int | None:
+    """Return the wait status of a thread that has stopped, or None if it runs or has ended.
 
-    The end of the process itself is not taken, since the supervisor's loop must find it.
+    A thread that has ended is reaped, except the main one: the supervisor's loop must find the end
+    of the process. This takes one call that cannot block, since a stopped process may be killed at
+    any moment. Its main thread then has no news until we have reaped all the others.
     """
-    flags = os.WNOHANG | WAIT_ALL | os.WSTOPPED | os.WEXITED | os.WNOWAIT
+    flags = os.WNOHANG | WAIT_ALL | os.WSTOPPED
+    if thread_id != pid:
+        flags |= os.WEXITED
     try:
         news = os.waitid(os.P_PID, thread_id, flags)
-        if news is None:
-            return None
-        if thread_id == pid and news.si_code not in (os.CLD_TRAPPED, os.CLD_STOPPED):
-            return None
-        _, status = os.waitpid(thread_id, WAIT_ALL)
     except ChildProcessError:
         return None
-    return status
+    if news is None or news.si_code not in (os.CLD_TRAPPED, os.CLD_STOPPED):
+        return None
+    return news.si_status << 8 | _STOPPED_BYTE
 
 
 def _wait_until_stopped(pid: int) -> None:
