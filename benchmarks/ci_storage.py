@@ -27,6 +27,7 @@ RUNS_A_DAY = 20
 RUNS_PER_NEW_TEST = 5
 KEPT_DAYS = 90
 KINDS = ("sentinel-history", "sentinel-history-page", "sentinel-reports-*")
+#: As sitecustomize.py, this gives the history's job the time that we choose.
 CLOCK = "import os, time\ntime.time = lambda: float(os.environ['NOW'])\n"
 
 
@@ -58,7 +59,8 @@ def report_of(real, number, leg, moment, commit):
         "tests": tests,
     }
     if number % 10 == 0:
-        tests[number % 17] = tests[number % 17] | {"outcome": "failed"}
+        failing = number % 17
+        tests[failing] = tests[failing] | {"outcome": "failed"}
         changes["verdict"] = "test-failure"
     return json.dumps(real | changes)
 
@@ -66,7 +68,8 @@ def report_of(real, number, leg, moment, commit):
 def fill_history(github, real):
     """Upload a history of KEPT_DAYS, and return the number of the next run."""
     database = github.team.folder / "sentinel-history.db"
-    brief = real | {"tests": [{"nodeid": t["nodeid"], "outcome": "passed"} for t in real["tests"]]}
+    bare_tests = [{"nodeid": test["nodeid"], "outcome": "passed"} for test in real["tests"]]
+    brief = real | {"tests": bare_tests}
     for day in range(KEPT_DAYS):
         folder = github.team.new_folder("day")
         for number in range(day * RUNS_A_DAY, (day + 1) * RUNS_A_DAY):
@@ -100,6 +103,15 @@ def megabytes(records):
     return sum(record["size_in_bytes"] for record in records) / 1e6
 
 
+def describe_artifacts(github):
+    """Say how many artifacts of each kind are stored, and their size in MB."""
+    parts = []
+    for kind in KINDS:
+        records = github.artifacts(kind)
+        parts.append(f"{len(records)} {kind} {megabytes(records):.1f}")
+    return ", ".join(parts)
+
+
 def main(folder, runs):
     github = GitHub(Team(folder, "github.yml"))
     (folder / "clock").mkdir()
@@ -114,9 +126,8 @@ def main(folder, runs):
             play_run(github, first + played - 1, real, leg_folder)
         peak = max(peak, megabytes(github.artifacts()))
         if played % RUNS_A_DAY == 0:
-            kinds = {kind: github.artifacts(kind) for kind in KINDS}
-            sizes = [f"{len(found)} {kind} {megabytes(found):.1f}" for kind, found in kinds.items()]
-            print(f"run {played}: {', '.join(sizes)}; at most {peak:.0f} MB in all", flush=True)
+            sizes = describe_artifacts(github)
+            print(f"run {played}: {sizes}; at most {peak:.0f} MB in all", flush=True)
         github.wait(1 / RUNS_A_DAY)
     latest_cache = list(github.caches.values())[-1]
     print(f"A run's cache has {len(latest_cache) / 1e6:.2f} MB, unpacked.")

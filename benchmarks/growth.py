@@ -6,7 +6,7 @@ python benchmarks/growth.py
 import tempfile
 from pathlib import Path
 
-from overhead import measure
+from overhead import PLUGIN_ON, measure
 
 THREADS = """import threading, pytest
 threading.stack_size(2**18)
@@ -21,17 +21,29 @@ FUTURES = """from concurrent.futures import Future
 def request(depth): return request(depth - 1) if depth else Future()
 def test_a(): [request(15) for _ in range({})]
 """
-ON = ["-p", "teardown_sentinel"]
 
 
 def cost(source, args):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "test_it.py").write_text(source)
-        return min(measure(folder, args)[1:] for _ in range(3))
+    """Run a test file three times, and return the cost of the run that took the least CPU."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "test_it.py").write_text(source)
+        costs = [measure(folder, args) for _ in range(3)]
+    return min(costs, key=lambda run: run.cpu)
+
+
+def main():
+    few = cost(THREADS.format(1_000), PLUGIN_ON)
+    many = cost(THREADS.format(4_000), PLUGIN_ON)
+    print(f"4,000 leaked threads take {many.cpu / few.cpu:.1f} times the CPU of 1,000")
+
+    source = FUTURES.format(200_000)
+    plain = cost(source, [])
+    ours = cost(source, PLUGIN_ON)
+    cpu_ratio = ours.cpu / plain.cpu
+    memory_ratio = ours.memory / plain.memory
+    print(f"200,000 futures: {cpu_ratio:.2f}x CPU, {memory_ratio:.2f}x memory")
 
 
 if __name__ == "__main__":
-    few, many = (cost(THREADS.format(count), ON)[0] for count in (1_000, 4_000))
-    print(f"4,000 leaked threads take {many / few:.1f} times the CPU of 1,000")
-    plain, ours = (cost(FUTURES.format(200_000), args) for args in ([], ON))
-    print(f"200,000 futures: {ours[0] / plain[0]:.2f}x CPU, {ours[1] / plain[1]:.2f}x memory")
+    main()

@@ -19,7 +19,7 @@ TESTS = 10_000
 
 
 def timed(*args):
-    """Seconds, and peak memory in MB."""
+    """Run one of our commands. Return its seconds, and its peak memory in MB."""
     command = [sys.executable, "-m", "pytest_teardown_sentinel", *map(str, args)]
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
@@ -28,36 +28,58 @@ def timed(*args):
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
-def history(folder, runs):
-    """Every run has another set of tests, which is the worst case. 1 result in 500 fails."""
+def report_of(run_number, chance):
+    """Return a run's report, in which 1 result in 500 fails.
+
+    Every run has another set of tests, which is the worst case.
+    """
+    tests = []
+    for number in range(run_number, run_number + TESTS):
+        nodeid = f"tests/test_{number // 50}.py::test_case[{number}]"
+        outcome = "failed" if chance.random() < 0.002 else "passed"
+        tests.append({"nodeid": nodeid, "outcome": outcome})
+    return {
+        "schema_version": 1,
+        "run_id": str(run_number),
+        "verdict": "test-failure",
+        "build": {
+            "commit": f"{run_number // 10:040x}",
+            "branch": "main",
+            "job": f"job {run_number % 10}",
+            "python": "3.11",
+        },
+        "tests": tests,
+    }
+
+
+def measure_history(folder, runs, database_url=None):
+    """Print how fast a history takes in this many runs, and answers questions about them."""
     chance = random.Random(0)
     for number in range(runs):
-        outcomes = ("failed" if chance.random() < 0.002 else "passed" for _ in range(TESTS))
-        tests = [
-            {"nodeid": f"tests/test_{n // 50}.py::test_case[{n}]", "outcome": outcome}
-            for n, outcome in enumerate(outcomes, number)
-        ]
-        build = {"commit": f"{number // 10:040x}", "branch": "main", "job": f"job {number % 10}"}
-        build["python"] = "3.11"
-        report = {"schema_version": 1, "run_id": str(number), "verdict": "test-failure"}
-        (folder / f"{number:05}.json").write_text(
-            json.dumps(report | {"build": build, "tests": tests})
-        )
-    database = ("--db", sys.argv[1] if sys.argv[1:] else str(folder / "history.db"))
-    seconds, _ = timed("history", "ingest", folder, *database)
-    line = f"{runs * TESTS:>9,} results: ingest {runs * TESTS / seconds:,.0f} a second"
+        (folder / f"{number:05}.json").write_text(json.dumps(report_of(number, chance)))
+    database = database_url or str(folder / "history.db")
+    results = runs * TESTS
+
+    seconds, _ = timed("history", "ingest", folder, "--db", database)
+    line = f"{results:>9,} results: ingest {results / seconds:,.0f} a second"
     for command in ("flaky", "alerts"):
-        line += f", {command} {timed('history', command, '--json', *database)[0]:.2f} s"
-    last = report_file.load(max(folder.glob("*.json")))
+        seconds, _ = timed("history", command, "--json", "--db", database)
+        line += f", {command} {seconds:.2f} s"
+
+    last_report = report_file.load(max(folder.glob("*.json")))
     began = time.perf_counter()
-    assert look_up(last, database[1])
-    print(f"{line}, one run's failures {time.perf_counter() - began:.2f} s", flush=True)
+    precedents = look_up(last_report, database)
+    seconds = time.perf_counter() - began
+    assert precedents
+    print(f"{line}, one run's failures {seconds:.2f} s", flush=True)
 
 
-def log(folder, megabytes):
+def measure_log(folder, megabytes):
+    """Print how fast `explain` reads a CI log of this size."""
     stamp = "2026-01-02T03:04:05.0000000Z "
     lines = [f"{stamp}tests/test_a.py::test_{n} \x1b[32mPASSED\x1b[0m [ 41%]\n" for n in range(99)]
-    block = ("".join(lines) + f"{stamp}+ echo next\n").encode()
+    lines.append(f"{stamp}+ echo next\n")
+    block = "".join(lines).encode()
     with open(folder / "job.log", "wb") as file:
         for _ in range(megabytes * 10**6 // len(block)):
             file.write(block)
@@ -68,7 +90,16 @@ def log(folder, megabytes):
     )
 
 
-WORK = [(log, 50), (log, 500), (history, 50), (history, 500)]
-for measure, size in WORK[-1:] if sys.argv[1:] else WORK:
+def in_new_folder(measure, *args):
     with tempfile.TemporaryDirectory() as temporary:
-        measure(Path(temporary), size)
+        measure(Path(temporary), *args)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        in_new_folder(measure_history, 500, sys.argv[1])
+    else:
+        in_new_folder(measure_log, 50)
+        in_new_folder(measure_log, 500)
+        in_new_folder(measure_history, 50)
+        in_new_folder(measure_history, 500)

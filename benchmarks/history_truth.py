@@ -1,5 +1,7 @@
 """How often `history flaky` is right, on simulated teams whose bugs and flaky tests are known.
 
+python benchmarks/history_truth.py
+
 Each team has 200 commits on main, and a pull request of one to three pushes for each. A pull
 request is cut up to ten commits before it runs, and takes main's bugs from there. A bug on main
 lasts from one to eight commits, and 2% of pull requests have a bug of their own.
@@ -14,53 +16,76 @@ from pytest_teardown_sentinel.model.history import HistoryFailure, HistoryRun
 
 COMMITS = 200
 TEAMS = 200
+#: How many bugs get onto main, and how often the test fails by chance.
+SCENARIOS = [(0, 0), (1, 0), (3, 0), (0, 0.02), (0, 0.1), (0, 0.5), (1, 0.1)]
 
 
-def simulate(chance, bugs, rate):
-    """Return a test's record or None, and the commit of a bug that has lasted two runs or more."""
-    bug_at = {}
-    for _ in range(bugs):
+def plant_bugs(chance, count):
+    """Return the name of main's bug, by the number of each commit that has one."""
+    bugs = {}
+    for _ in range(count):
         start = chance.randrange(5, COMMITS)
-        bug_at |= dict.fromkeys(range(start, start + chance.randint(1, 8)), start)
+        length = chance.randint(1, 8)
+        for commit in range(start, start + length):
+            bugs[commit] = f"Bug{start}"
+    return bugs
+
+
+def play_runs(chance, bugs, flake_rate):
+    """Return all of a team's runs of its one test, in their order."""
     runs = []
 
-    def add(commit, branch, bug):
+    def add_run(commit, branch, bug):
         run = HistoryRun(commit, "report", "unit", "success", len(runs), commit, branch)
         run.job = "unit"
         run.test_set = "all"
-        if bug or chance.random() < rate:
+        if bug or chance.random() < flake_rate:
             signature = f"{bug or 'TimeoutError'} raised"
             run.failures.append(HistoryFailure("test", "t.a", "t.py::a", signature=signature))
         runs.append(run)
 
-    def bug_of(commit):
-        return f"Bug{bug_at[commit]}" if commit in bug_at else None
-
     for commit in range(COMMITS):
-        inherited = bug_of(commit - chance.randint(1, 10))
+        inherited_bug = bugs.get(commit - chance.randint(1, 10))
         own_bug = f"Own{commit}" if chance.random() < 0.02 else None
         pushes = chance.randint(1, 3)
         for push in range(pushes):
-            is_last = push == pushes - 1
-            add(f"p{commit}.{push}", f"pr{commit}", inherited or (None if is_last else own_bug))
-        add(f"c{commit}", "main", bug_of(commit))
+            if push == pushes - 1:  # the last push mends it
+                own_bug = None
+            add_run(f"p{commit}.{push}", f"pr{commit}", inherited_bug or own_bug)
+        add_run(f"c{commit}", "main", bugs.get(commit))
+    return runs
 
-    records = rank(runs, {"all": StoredSet(pack(["t.a"]))}).tests
+
+def broken_since(bugs):
+    """Return the commit that broke main, if it is still broken and has been for two or more."""
     first_red = COMMITS
-    while first_red - 1 in bug_at:
+    while first_red - 1 in bugs:
         first_red -= 1
-    return next(iter(records), None), f"c{first_red}" if first_red < COMMITS - 1 else None
+    if COMMITS - first_red < 2:
+        return None
+    return f"c{first_red}"
 
 
-for bugs, rate in [(0, 0), (1, 0), (3, 0), (0, 0.02), (0, 0.1), (0, 0.5), (1, 0.1)]:
-    chance = random.Random(0)
-    statuses = Counter()
-    for _ in range(TEAMS):
-        record, culprit = simulate(chance, bugs, rate)
-        status = record.status if record else "never failed"
-        if status == "broken" and record.since_commit != culprit:
-            status = "broken, wrongly"
-        if culprit and status != "broken":
-            status += " though broken"
-        statuses[status] += 1
-    print(f"{bugs} bugs, fails {rate:.0%} by chance: {dict(statuses.most_common())}")
+def judge_team(chance, bug_count, flake_rate):
+    """Simulate one team. Return the status that its test is given, and what is wrong with that."""
+    bugs = plant_bugs(chance, bug_count)
+    runs = play_runs(chance, bugs, flake_rate)
+    culprit = broken_since(bugs)
+    records = rank(runs, {"all": StoredSet(pack(["t.a"]))}).tests
+    status = records[0].status if records else "never failed"
+    if status == "broken" and records[0].since_commit != culprit:
+        status = "broken, wrongly"
+    if culprit and status != "broken":
+        status += " though broken"
+    return status
+
+
+def main():
+    for bug_count, flake_rate in SCENARIOS:
+        chance = random.Random(0)
+        statuses = Counter(judge_team(chance, bug_count, flake_rate) for _ in range(TEAMS))
+        print(f"{bug_count} bugs, fails {flake_rate:.0%} by chance: {dict(statuses.most_common())}")
+
+
+if __name__ == "__main__":
+    main()

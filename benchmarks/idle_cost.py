@@ -1,5 +1,7 @@
 """What the plugin costs when it is installed but not switched on.
 
+python benchmarks/idle_cost.py
+
 That is too little to see in whole runs, so this times its import and its hooks inside pytest.
 """
 
@@ -9,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 
+RUNS = 15
+#: Runs pytest, and then prints the milliseconds that it has spent in our code.
 MEASURE = """
 import time, pluggy, pytest
 from importlib.metadata import EntryPoint
@@ -24,8 +28,13 @@ def timed(function):
             spent += time.perf_counter() - began
     return wrapper
 
-load, register = EntryPoint.load, pluggy.PluginManager.register
-EntryPoint.load = lambda self: (timed(load) if self.name == "teardown_sentinel" else load)(self)
+load = EntryPoint.load
+register = pluggy.PluginManager.register
+
+def timed_load(self):
+    if self.name != "teardown_sentinel":
+        return load(self)
+    return timed(load)(self)
 
 def timed_register(self, plugin, name=None):
     if name != "teardown_sentinel":
@@ -35,13 +44,20 @@ def timed_register(self, plugin, name=None):
         if hook.plugin is plugin:
             hook.function = timed(hook.function)
 
+EntryPoint.load = timed_load
 pluggy.PluginManager.register = timed_register
 pytest.main(["-q"])
 print(spent * 1000)
 """
 
-with tempfile.TemporaryDirectory() as folder:
+
+def milliseconds_of_one_run(folder):
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, "-c", MEASURE]
-    outputs = [subprocess.check_output(command, cwd=folder, env=environment) for _ in range(15)]
-print(f"{statistics.median(float(output.split()[-1]) for output in outputs):.1f} ms (median of 15)")
+    output = subprocess.check_output([sys.executable, "-c", MEASURE], cwd=folder, env=environment)
+    return float(output.split()[-1])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        times = [milliseconds_of_one_run(temporary) for _ in range(RUNS)]
+    print(f"{statistics.median(times):.1f} ms (median of {RUNS})")

@@ -32,48 +32,72 @@ def fresh_project():
             project.end_processes()
 
 
-def real(seed):
+def check_with_real_pytest(seed):
     with fresh_project() as project:
         return check_real(project, seed)
 
 
-def cost(place):
-    seconds = []
-    for command in (None, ("run", "--replay-budget=0"), ("run",)):
-        with fresh_project() as project:
-            project.suite(f"""
-                @pytest.mark.parametrize("n", range(200))
-                def test_a(n): time.sleep(0.02); assert n != {place} or not first_time()
-            """)
-            began = time.perf_counter()
-            status = (project.cli(*command) if command else project.run(way=())).status
-            seconds.append(time.perf_counter() - began)
-            assert status == (0 if command else 1)
-    plain, alone, replayed = seconds
-    print(f"{place}: {plain:.1f} s; retried {alone / plain:.2f}x; replayed {replayed / plain:.2f}x")
+def check_seeds(check, count):
+    """Check the suite of each seed, and exit at the first that ends wrongly."""
+    green = 0
+    for seed in range(count):
+        try:
+            if check(seed):
+                green += 1
+        except AssertionError:
+            sys.exit(f"seed {seed} ended wrongly")
+    print(f"{count:,} sequences, {green:,} green, none of them wrongly")
 
 
-def chance(count):
+def seconds_with_a_flake(place, *command):
+    """Time one of our commands, or else plain pytest, where the test at `place` fails once."""
+    with fresh_project() as project:
+        project.suite(f"""
+            @pytest.mark.parametrize("n", range(200))
+            def test_a(n): time.sleep(0.02); assert n != {place} or not first_time()
+        """)
+        began = time.perf_counter()
+        if command:
+            assert project.cli(*command).status == 0
+        else:
+            assert project.run(way=()).status == 1
+        return time.perf_counter() - began
+
+
+def print_costs(count):
+    """Print what `run` costs, for this many places of the flaky test from first to last."""
+    for step in range(count):
+        place = step * 199 // max(count - 1, 1)
+        plain = seconds_with_a_flake(place)
+        retried = seconds_with_a_flake(place, "run", "--replay-budget=0") / plain
+        replayed = seconds_with_a_flake(place, "run") / plain
+        print(f"{place}: {plain:.1f} s; retried {retried:.2f}x; replayed {replayed:.2f}x")
+
+
+def green_share(kind, count, budget):
+    green = sum(report.exit_code == 0 for report in chance_suites(kind, count, budget))
+    return green / count
+
+
+def print_green_shares(count):
     for kind in CHANCE_SUITES:
-        shares = []
-        for budget in (None, 0):
-            green = sum(report.exit_code == 0 for report in chance_suites(kind, count, budget))
-            shares.append(green / count)
-        print(f"{kind}: {shares[0]:.1%} green; with --replay-budget 0, {shares[1]:.1%}")
+        replayed = green_share(kind, count, budget=None)
+        retried = green_share(kind, count, budget=0)
+        print(f"{kind}: {replayed:.1%} green; with --replay-budget 0, {retried:.1%}")
+
+
+def main(mode, count):
+    if mode == "simulated":
+        check_seeds(check_simulated, count)
+    elif mode == "real":
+        check_seeds(check_with_real_pytest, count)
+    elif mode == "chance":
+        print_green_shares(count)
+    elif mode == "cost":
+        print_costs(count)
+    else:
+        sys.exit(__doc__)
 
 
 if __name__ == "__main__":
-    mode, count = sys.argv[1], int(sys.argv[2])
-    if mode == "cost":
-        for step in range(count):
-            cost(step * 199 // max(count - 1, 1))
-    elif mode == "chance":
-        chance(count)
-    else:
-        green = 0
-        for seed in range(count):
-            try:
-                green += {"simulated": check_simulated, "real": real}[mode](seed)
-            except AssertionError:
-                sys.exit(f"seed {seed} ended wrongly")
-        print(f"{count:,} sequences, {green:,} green, none of them wrongly")
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,6 +1,6 @@
 """What the plugin costs, against plain pytest and other plugins.
 
-    python benchmarks/overhead.py [--pairs N] [WORKLOAD ...]
+    python benchmarks/overhead.py [--pairs N] [--alone] [WORKLOAD ...]
 
 Runs alternate, and each figure is the median of the ratios within a round. CPU time includes the
 supervisor and every other process. pytest-threadleak, pytest-timeout and pytest-replay, run
@@ -19,10 +19,13 @@ import sys
 import tempfile
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+PLUGIN_ON = ["-p", "teardown_sentinel"]
+TESTS_PER_FILE = 100
 THREAD = "t = threading.Thread(target=int); t.start(); t.join()"
 #: name: (tests, the body of each)
 WORKLOADS = {
@@ -33,10 +36,16 @@ WORKLOADS = {
     "children": (2_000, "subprocess.run(['true'])"),
     "huge": (100_000, "pass"),
 }
-FIXTURES = "import pytest\n" + "".join(
-    f"@pytest.fixture(autouse=True)\ndef fixture_{n}(): {body}\n"
-    for n, body in enumerate(["return", "return", "yield", "yield"])
-)
+FIXTURES = """import pytest
+@pytest.fixture(autouse=True)
+def fixture_0(): return
+@pytest.fixture(autouse=True)
+def fixture_1(): return
+@pytest.fixture(autouse=True)
+def fixture_2(): yield
+@pytest.fixture(autouse=True)
+def fixture_3(): yield
+"""
 #: name: (a module that it needs, its arguments)
 RIVALS = {
     "the three we replace": (
@@ -50,27 +59,45 @@ RIVALS = {
 }
 
 
-def write_suite(folder, tests, body):
+@dataclass
+class Cost:
+    """What one run of pytest has taken."""
+
+    wall: float
+    cpu: float
+    """In seconds, as `wall` is."""
+    memory: float
+    """The sum of its processes' peaks, in MB."""
+
+
+def write_suite(folder, workload):
+    tests, body = WORKLOADS[workload]
     (folder / "pytest.ini").write_text("[pytest]\n")
-    for start in range(0, tests, 100):
-        cases = (f"def test_{n}(): {body}\n" for n in range(start, min(start + 100, tests)))
+    for start in range(0, tests, TESTS_PER_FILE):
+        end = min(start + TESTS_PER_FILE, tests)
+        cases = [f"def test_{number}(): {body}\n" for number in range(start, end)]
         (folder / f"test_{start}.py").write_text("import subprocess, threading\n" + "".join(cases))
+    if workload == "fixtures":
+        (folder / "conftest.py").write_text(FIXTURES)
 
 
 def sample_memory(pid, peaks, finished):
-    """Only in runs of over half a minute, so that it disturbs no short one."""
+    """Keep the peak memory of a process and of its children in `peaks`, in kB by pid.
+
+    This begins only after half a minute, so that it disturbs no short run.
+    """
     finished.wait(30)
     while not finished.wait(0.1):
         with contextlib.suppress(psutil.Error, OSError):
-            for process in (psutil.Process(pid), *psutil.Process(pid).children()):
-                if peak := re.search(
-                    r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()
-                ):
+            parent = psutil.Process(pid)
+            for process in [parent, *parent.children()]:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                if peak := re.search(r"VmHWM:\s*(\d+)", status):
                     peaks[process.pid] = int(peak[1])
 
 
 def measure(folder, args):
-    """Seconds of wall time and of CPU, and in MB the sum of the processes' peak memory."""
+    """Run pytest in a folder, and return its `Cost`."""
     environment = os.environ | {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTHONDONTWRITEBYTECODE": "",
@@ -79,7 +106,8 @@ def measure(folder, args):
     shutil.rmtree(folder / ".pytest_cache/v", ignore_errors=True)  # or a later run reads more
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    peaks, finished = {}, threading.Event()
+    peaks = {}
+    finished = threading.Event()
     sampler = threading.Thread(target=sample_memory, args=(process.pid, peaks, finished))
     sampler.start()
     _, status, usage = os.wait4(process.pid, 0)
@@ -90,46 +118,78 @@ def measure(folder, args):
     if status:
         sys.exit(f"{command} exited with {process.returncode}")
     memory = max(sum(peaks.values()), usage.ru_maxrss) / 1024
-    return wall, usage.ru_utime + usage.ru_stime, memory
+    return Cost(wall, usage.ru_utime + usage.ru_stime, memory)
 
 
-def compare(name, pairs, rivals):
-    variants = {"plain": [], "teardown_sentinel": ["-p", "teardown_sentinel"], **rivals}
-    rounds = []
+def measure_rounds(workload, rounds, variants):
+    """Return each variant's cost in every round. `variants` has the arguments for each name."""
+    costs = {name: [] for name in variants}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        write_suite(folder, *WORKLOADS[name])
-        if name == "fixtures":
-            (folder / "conftest.py").write_text(FIXTURES)
+        write_suite(folder, workload)
         for args in variants.values():  # fills the bytecode caches
             measure(folder, [*args, "test_0.py"])
         measure(folder, ["--collect-only"])
-        for number in range(pairs):
-            order = list(variants)[:: -1 if number % 2 else 1]
-            rounds.append({variant: measure(folder, variants[variant]) for variant in order})
-    wall, cpu, memory = (statistics.median(r["plain"][i] for r in rounds) for i in range(3))
-    print(f"{name}: plain takes {wall:.3f} s, {cpu:.3f} s of CPU and {memory:.0f} MB")
-    for variant in list(variants)[1:]:
-        ratios = [sorted(r[variant][i] / r["plain"][i] for r in rounds) for i in range(2)]
-        wall, cpu = (statistics.median(values) for values in ratios)
-        low, high = ratios[1][pairs // 4], ratios[1][-1 - pairs // 4]
-        extra = statistics.median(r[variant][2] - r["plain"][2] for r in rounds)
-        print(f"  {variant:24} wall {wall:.3f}x  CPU {cpu:.3f}x", end=" ")
-        print(
-            f"(quartiles {low:.3f}-{high:.3f})", f"{extra:+.0f} MB" * (name == "huge"), flush=True
-        )
+        order = list(variants)
+        for _ in range(rounds):
+            for name in order:
+                costs[name].append(measure(folder, variants[name]))
+            order.reverse()
+    return costs
+
+
+def describe_overhead(costs, plain_costs, *, with_memory):
+    """Say how a variant's costs compare with those of plain pytest in the same rounds."""
+    pairs = list(zip(costs, plain_costs, strict=True))
+    wall = statistics.median(cost.wall / plain.wall for cost, plain in pairs)
+    cpu_ratios = sorted(cost.cpu / plain.cpu for cost, plain in pairs)
+    cpu = statistics.median(cpu_ratios)
+    quarter = len(pairs) // 4
+    low = cpu_ratios[quarter]
+    high = cpu_ratios[-1 - quarter]
+    text = f"wall {wall:.3f}x  CPU {cpu:.3f}x (quartiles {low:.3f}-{high:.3f})"
+    if with_memory:
+        extra = statistics.median(cost.memory - plain.memory for cost, plain in pairs)
+        text += f" {extra:+.0f} MB"
+    return text
+
+
+def compare(workload, rounds, rivals):
+    """Print what plain pytest takes for a workload, and what each plugin adds."""
+    variants = {"plain": [], "teardown_sentinel": PLUGIN_ON, **rivals}
+    costs_by_name = measure_rounds(workload, rounds, variants)
+    plain_costs = costs_by_name.pop("plain")
+    wall = statistics.median(cost.wall for cost in plain_costs)
+    cpu = statistics.median(cost.cpu for cost in plain_costs)
+    memory = statistics.median(cost.memory for cost in plain_costs)
+    print(f"{workload}: plain takes {wall:.3f} s, {cpu:.3f} s of CPU and {memory:.0f} MB")
+    for name, costs in costs_by_name.items():
+        overhead = describe_overhead(costs, plain_costs, with_memory=workload == "huge")
+        print(f"  {name:24} {overhead}", flush=True)
+
+
+def installed_rivals():
+    """Return the arguments of each rival that is installed, by its name."""
+    rivals = {}
+    for name, (module, args) in RIVALS.items():
+        if importlib.util.find_spec(module):
+            rivals[name] = args.split()
+    return rivals
 
 
 def main():
+    usual_workloads = [name for name in WORKLOADS if name != "huge"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS)[:-1])
+    parser.add_argument("workloads", nargs="*", default=usual_workloads)
     parser.add_argument("--pairs", type=int, default=9)
     parser.add_argument("--alone", action="store_true", help="leave the other plugins out")
     options = parser.parse_args()
-    installed = (one for one in RIVALS.items() if importlib.util.find_spec(one[1][0]))
-    rivals = {name: args.split() for name, (_, args) in installed}
-    for name in options.workloads:
-        compare(name, options.pairs * (5 if name == "one" else 1), {} if options.alone else rivals)
+    rivals = {} if options.alone else installed_rivals()
+    for workload in options.workloads:
+        rounds = options.pairs
+        if workload == "one":  # so short a run is noisy
+            rounds *= 5
+        compare(workload, rounds, rivals)
 
 
 if __name__ == "__main__":

@@ -17,20 +17,34 @@ from pytest_teardown_sentinel.probe import install  # noqa: F401 - defines the t
 TESTS = 50_000
 
 
-def descendants(kind):
-    return [one for child in kind.__subclasses__() for one in (child, *descendants(child))]
+def subclasses_of(base):
+    """Yield a class's subclasses, and theirs in turn."""
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from subclasses_of(subclass)
 
 
-def median_seconds(action):
+def median_seconds(action, *args, **keywords):
+    """Call a function nine times, and return the median of its durations."""
     times = []
     for _ in range(9):
         began = time.perf_counter()
-        action()
+        action(*args, **keywords)
         times.append(time.perf_counter() - began)
     return statistics.median(times)
 
 
-def journal_passes(*, mapped):
+def define_structs(shapes):
+    metaclass = type(Struct)
+    return [metaclass("One", (Struct,), {"__annotations__": fields}) for fields in shapes]
+
+
+def define_dataclasses(shapes):
+    return [dataclasses.make_dataclass("One", fields) for fields in shapes]
+
+
+def write_passes(*, mapped):
+    """Write the lines of `TESTS` passing tests to a new journal."""
     passed = (events.Test("test_a.py::test_b"), events.Call(), events.Pass(250), events.End())
     lines = [encode(event) for event in passed]
     with tempfile.TemporaryDirectory() as folder:
@@ -44,15 +58,15 @@ def journal_passes(*, mapped):
         journal.stop_mapping()
 
 
-if __name__ == "__main__":
-    shapes = [dict.fromkeys(kind.FIELDS, "int") for kind in descendants(Struct)]
-    makers = {
-        "Struct": lambda names: type(Struct)("One", (Struct,), {"__annotations__": names}),
-        "dataclass": lambda names: dataclasses.make_dataclass("One", names),
-    }
-    for name, make in makers.items():
-        seconds = median_seconds(lambda make=make: [make(names) for names in shapes])
+def main():
+    shapes = [dict.fromkeys(struct.FIELDS, "int") for struct in subclasses_of(Struct)]
+    for name, define in (("Struct", define_structs), ("dataclass", define_dataclasses)):
+        seconds = median_seconds(define, shapes)
         print(f"defining {len(shapes)} types with {name}: {seconds * 1e3:.1f} ms")
-    for mapped in (True, False):
-        seconds = median_seconds(lambda mapped=mapped: journal_passes(mapped=mapped))
-        print(f"a test's lines, {'mapped' if mapped else 'plain'}: {seconds / TESTS * 1e6:.1f} us")
+    for name, mapped in (("mapped", True), ("plain", False)):
+        seconds = median_seconds(write_passes, mapped=mapped)
+        print(f"a test's lines, {name}: {seconds / TESTS * 1e6:.1f} us")
+
+
+if __name__ == "__main__":
+    main()

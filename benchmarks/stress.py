@@ -8,6 +8,7 @@ python benchmarks/stress.py workers 10   the same for six xdist workers that han
 
 import collections
 import contextlib
+import functools
 import io
 import math
 import os
@@ -42,7 +43,10 @@ HEALTHY = """
 
 def clean_run(project, seed):
     project.suite(HEALTHY)
-    result = project.run("--threadleak", *XDIST * (seed % 20 == 0))
+    options = ["--threadleak"]
+    if seed % 20 == 0:
+        options += XDIST
+    result = project.run(*options)
     assert (result.ending, result.findings) == (("passed", 0), [])
     return "passed"
 
@@ -61,15 +65,16 @@ def sigterm_into_busy_workers(project, seed):
             while True: pass
         def test_a(): threading.Thread(target=spin).start()
     """)
-    tools = ("auto", "off")[seed % 2]
-    options = ("--sentinel-exit-timeout=60", f"--sentinel-native-stacks={tools}")
+    native_stacks = "off" if seed % 2 else "auto"
+    options = ("--sentinel-exit-timeout=60", f"--sentinel-native-stacks={native_stacks}")
     running = project.start("-p", "xdist", "-n6", "--dist=each", *options)
     running.wait_for_error_output("has not exited")
     project.write("go", "")
-    return f"{tools}: {time_sigterm(running)}"
+    return f"{native_stacks}: {time_sigterm(running)}"
 
 
 def time_sigterm(running):
+    """Send SIGTERM to a run that hangs, check its report, and say how soon it has ended."""
     time.sleep(8)  # until it counts as stuck
     began = time.perf_counter()
     running.process.terminate()
@@ -83,8 +88,16 @@ def time_sigterm(running):
     return f"under {math.ceil(seconds * 2) / 2} s"
 
 
-def attempt(job):
-    experiment, seed = job
+EXPERIMENTS = {
+    "kills": kill_at_random,
+    "load": clean_run,
+    "sigterm": sigterm_into_hang,
+    "workers": sigterm_into_busy_workers,
+}
+
+
+def outcome_of(experiment, seed):
+    """Make an experiment in a new project. Return what it says, or "WRONG" if it fails."""
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.redirect_stdout(io.StringIO()) as output,
@@ -93,34 +106,45 @@ def attempt(job):
         try:
             return experiment(project, seed)
         except Exception:
-            print(
-                f"seed {seed}:", output.getvalue()[-1500:], traceback.format_exc(), file=sys.stderr
-            )
+            last_output = output.getvalue()[-1500:]
+            print(f"seed {seed}:", last_output, traceback.format_exc(), file=sys.stderr)
             return "WRONG"
         finally:
             project.end_processes()
 
 
+def count_outcomes(experiment, seeds, *, at_once):
+    with ProcessPoolExecutor(at_once) as pool:
+        outcomes = pool.map(functools.partial(outcome_of, experiment), range(seeds))
+        return collections.Counter(outcomes)
+
+
+@contextlib.contextmanager
+def busy_loops(count):
+    """Keep this many processes spinning during the block."""
+    command = [sys.executable, "-c", "while True: pass"]
+    spinners = [subprocess.Popen(command) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+
+
+def main(name, seeds):
+    experiment = EXPERIMENTS[name]
+    cores = os.cpu_count() or 1
+    if name == "load":
+        with busy_loops(cores):
+            tally = count_outcomes(experiment, seeds, at_once=3 * cores)
+    else:
+        tally = count_outcomes(experiment, seeds, at_once=cores)
+    print(dict(tally))
+    if "WRONG" in tally:
+        sys.exit(1)
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    experiments = {
-        "kills": kill_at_random,
-        "load": clean_run,
-        "sigterm": sigterm_into_hang,
-        "workers": sigterm_into_busy_workers,
-    }
-    experiment = experiments[sys.argv[1]]
-    cores = os.cpu_count() or 1
-    spin = [sys.executable, "-c", "while True: pass"]
-    burners = [subprocess.Popen(spin) for _ in range(cores * (experiment is clean_run))]
-    try:
-        with ProcessPoolExecutor(cores * (3 if burners else 1)) as pool:
-            tally = collections.Counter(
-                pool.map(attempt, ((experiment, n) for n in range(int(sys.argv[2]))))
-            )
-    finally:
-        for burner in burners:
-            burner.kill()
-    print(dict(tally))
-    sys.exit("WRONG" in tally)
+    main(sys.argv[1], int(sys.argv[2]))
