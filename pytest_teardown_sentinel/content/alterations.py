@@ -37,7 +37,7 @@ from collections.abc import Iterator
 from ..journal.facts import Facts
 from ..model.paths import relative
 from ..model.structs import Struct
-from .snapshot import DELETED, OUTPUT, Alteration, File, Snapshot, have_same_content
+from .snapshot import DELETED, OUTPUT, Alteration, File, Snapshot, have_same_content, is_hidden
 
 #: Linux's CLOCK_REALTIME_COARSE, from which it takes the times of files.
 _FILE_CLOCK = 5
@@ -107,6 +107,7 @@ class _Comparison:
         earlier = self._earlier.get(file.path)
         if not file.written or not _differs(earlier, file):
             return None
+        # The failed tests that wrote the file, or failed for lack of it.
         involved = [
             failure.nodeid
             for failure in self._failures
@@ -122,10 +123,9 @@ class _Comparison:
         is_new = self._knows_the_start and earlier is None
         if file.is_code and is_new:
             return self._new_code(file, involved)
-        is_hidden = any(part.startswith(".") for part in file.path.split("/"))
-        if is_hidden or not involved:
+        if is_hidden(file.path) or not involved:
             return None
-        return self._failed_tests_own(file, involved, is_new=is_new)
+        return self._untracked_file(file, involved, is_new=is_new)
 
     def _new_code(self, file: File, involved: list[str]) -> Alteration | None:
         """Return the alteration for new code, which matters to the tests that failed without it.
@@ -139,7 +139,7 @@ class _Comparison:
             return None
         return Alteration(file.path, "created", [_COLLECTION, *without_it], presumed=involved)
 
-    def _failed_tests_own(self, file: File, involved: list[str], *, is_new: bool) -> Alteration:
+    def _untracked_file(self, file: File, involved: list[str], *, is_new: bool) -> Alteration:
         """Return the alteration for a file that git does not track and a failed test touched.
 
         It may be a cache or a scratch database, so only those tests' own use of it counts.
@@ -199,7 +199,8 @@ def _failures(facts: Facts) -> list[_FailedPhase]:
             )
             if execution.failure.when != "collect":
                 failure.began = _tests_began(facts)
-            if raised and failure.began <= raised.began <= raised.ended <= now:  # a real clock's
+            # Times outside that span come from a clock that a test has faked.
+            if raised and failure.began <= raised.began <= raised.ended <= now:
                 failure.began = raised.began - lag
                 failure.ended = raised.ended + _ROUNDING_SECONDS
             failures.append(failure)

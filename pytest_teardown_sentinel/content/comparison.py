@@ -33,7 +33,10 @@ class Content:
         return edits.code_newer_than(self._now, earlier.started, self._facts.reads)
 
     def note_altered_files(self, attempt: Attempt, earlier_run_ids: Sequence[str]) -> None:
-        """Note in the attempt which files it used that those earlier ones had altered."""
+        """Note in the attempt which files it used that those earlier ones had altered.
+
+        Call this before `store`, which then compares with the last of their snapshots.
+        """
         used = []
         for run_id in earlier_run_ids:
             if before := load_snapshot(self._folder.parent / run_id / layout.SOURCE):

@@ -1,8 +1,8 @@
 """Tells whether the user has changed the project between a run and its `--lf`.
 
-If so, `--lf` is a new run, and a fix is `passed`. That forgets what the first attempt showed, so in
-doubt nothing has changed: what a run wrote is its output, and a file that comes or goes counts only
-if it is code.
+If so, `--lf` is a new run, and a test that has been fixed is `passed` and not `flaky`. That forgets
+what the first attempt showed, so in doubt we say that nothing has changed: what a run wrote is its
+output, and a file that comes or goes counts only if it is code.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def first_edit(before: Snapshot, after: Snapshot, read: Collection[str]) -> str 
 def code_newer_than(snapshot: Snapshot, moment: float, read: Collection[str]) -> str | None:
     """Name edited code by its time alone, for an attempt that was killed before its snapshot."""
     for file in snapshot.files:
-        is_edited = _is_code(file) and not file.written and file.changed_at > moment
+        is_edited = _is_code_or_settings(file) and not file.written and file.changed_at > moment
         if is_edited and _belongs_to_the_run(file, read):
             return file.path
     return None
@@ -42,7 +42,7 @@ def _present(snapshot: Snapshot) -> dict[str, File]:
     return {file.path: file for file in snapshot.files if file.digest != DELETED}
 
 
-def _is_code(file: File) -> bool:
+def _is_code_or_settings(file: File) -> bool:
     return file.path.endswith(CODE + SETTINGS)
 
 
@@ -51,9 +51,9 @@ def _is_edit(earlier: File | None, later: File | None) -> bool:
     if later and later.written:
         return False
     if earlier is None or later is None:
-        return any(file is not None and _is_code(file) for file in (earlier, later))
+        return any(file is not None and _is_code_or_settings(file) for file in (earlier, later))
     is_output = earlier.written or earlier.path.endswith(OUTPUT)
-    if is_output and not _is_code(earlier):
+    if is_output and not _is_code_or_settings(earlier):
         return False
     return not have_same_content(earlier, later)
 

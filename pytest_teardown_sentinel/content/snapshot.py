@@ -19,14 +19,17 @@ from ..model.structs import Struct, field, replace
 from ..system.git import repository_top, run_git
 from ..system.real import real
 
+# Kinds of files, by how their names end.
 CODE = (".py", ".pyi", ".pyx", ".pxd", ".so", ".pyd", ".c", ".cc", ".cpp", ".h", ".hpp", ".rs")
 SETTINGS = (".ini", ".toml", ".cfg")
 OUTPUT = (".xml", ".log", ".out", ".pyc", ".tmp", ".prof", ".html", ".lcov")
+#: The digest of a file that is gone.
 DELETED = "deleted"
 
+#: A folder that git does not list for us is given up on if it has more entries than this.
 MAX_WALKED = 20_000
 _MAX_HASHED_BYTES = 16 * 2**20
-#: For hashing data that git does not track. Code is always hashed.
+#: How long we hash data that git does not track. Code and tracked files have no such limit.
 _HASH_SECONDS = 0.3
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "htmlcov")
 _SUBMODULE_MODE = "160000"
@@ -186,9 +189,9 @@ def _list_with_git(rootdir: str, skipped: Collection[str]) -> list[File] | None:
     if not untracked and not _git_paths(rootdir, "--cached"):
         return None
     files = _tracked_files(rootdir)
-    ours = tuple(os.path.join(folder, "") for folder in skipped if folder != rootdir)
+    our_folders = tuple(os.path.join(folder, "") for folder in skipped if folder != rootdir)
     for path in untracked:
-        if not os.path.join(rootdir, os.path.normpath(path)).startswith(ours):
+        if not os.path.join(rootdir, os.path.normpath(path)).startswith(our_folders):
             files.append(File(path))
     files += [File(path, ignored=True) for path in _ignored_code(rootdir, skipped)]
     return files
@@ -249,8 +252,13 @@ def _packages() -> str:
     return hashlib.sha256(ascii(sorted(names)).encode()).hexdigest()[:16]
 
 
+def is_hidden(path: str) -> bool:
+    """Return True if the name of a file, or of a folder on its path, begins with a dot."""
+    return any(part.startswith(".") for part in path.split("/"))
+
+
 def have_same_content(earlier: File, later: File) -> bool:
-    """Return True unless the file was written and its digests do not show that to be harmless."""
+    """Return True if a file is untouched, or has the same known digest as it had."""
     if earlier.stamp == later.stamp:
         return True
     return bool(earlier.digest) and earlier.digest == later.digest

@@ -7,7 +7,7 @@ import os
 
 from ..system import files
 from ..system.git import repository_top, run_git
-from .snapshot import OUTPUT
+from .snapshot import OUTPUT, is_hidden
 
 #: An untracked file that ends so is some run's output, such as the history itself.
 _WRITTEN_BY_RUNS = (*OUTPUT, ".db", ".db-journal")
@@ -47,7 +47,6 @@ def digest_of_edits(rootdir: str, report_folder: str) -> str | None:
 
 def _is_output(path: str, top: str, report_folder: str) -> bool:
     """Return True if an untracked file is a tool's doing. `path` is from the repository's top."""
-    is_hidden = any(part.startswith(".") for part in path.split("/"))
     whole_path = os.path.normpath(os.path.join(top, path))
     is_ours = report_folder != top and whole_path.startswith(report_folder + os.sep)
-    return is_hidden or is_ours or path.endswith(_WRITTEN_BY_RUNS)
+    return is_hidden(path) or is_ours or path.endswith(_WRITTEN_BY_RUNS)

@@ -63,14 +63,14 @@ def _command(plan: Plan, tests: list[str], report: Report, folder: Path) -> str:
         files.write_atomically(order_file, "\n".join(tests) + "\n")
         line = recorded.shell_line(TrialSpec(tuple(tests), imports=None), str(order_file))
 
-    more = []
+    more_words = []
     for option in first.options:
         stops_early = option.dest == "maxfail" and not plan.to_the_end
         if option.dest in _STILL_IN_FORCE or stops_early:
-            more += option.words
+            more_words += option.words
     if plan.worker:
-        more.append("-n1")
-    return f"{line} {shlex.join(more)}".rstrip()
+        more_words.append("-n1")
+    return f"{line} {shlex.join(more_words)}".rstrip()
 
 
 def _names_its_tests(tests: list[str], imports: tuple[str, ...]) -> bool:

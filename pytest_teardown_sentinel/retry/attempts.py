@@ -45,5 +45,7 @@ def run_attempt(plan: Plan, *, quiet: bool) -> EndedAttempt:
     report = None
     if folder and (folder / layout.REPORT).exists():
         report = latest_report(folder)
-    status = 128 - return_code if return_code < 0 else return_code
+    status = return_code
+    if return_code < 0:  # minus the signal that ended it, which a shell shows as 128 plus that
+        status = 128 - return_code
     return EndedAttempt(status, stop_request, folder, report)

@@ -13,11 +13,14 @@ from ..verdict.ledger import settle, waive_replays
 from .planner import Planner
 
 
-def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_flaky: bool) -> None:
+def conclude(
+    report: Report, planner: Planner | None, exit_policy: str, *, fail_on_flaky: bool
+) -> None:
     """Set the final verdict and exit code of `run`.
 
     First waive the replays that did not fit the budget, then apply --fail-on-flaky. `planner` is
-    None if the run was cut short, and nothing is waived then.
+    None if the run was cut short, and nothing is waived then. `exit_policy` is the value of
+    --sentinel-exit-code.
     """
     if planner and planner.unaffordable:
         why = f"that takes more than --replay-budget ({planner.budget:g} s) allows"
@@ -27,10 +30,10 @@ def conclude(report: Report, planner: Planner | None, policy: str, *, fail_on_fl
         report.add_note(note)
     if planner and planner.gave_up:
         report.add_note("`run` gave up, because its attempts made no progress.")
-    settle(report, policy, managed=True)
+    settle(report, exit_policy, managed=True)
     if report.verdict in GREEN and _breaks_flaky_gate(report, fail_on_flaky=fail_on_flaky):
         _fail_the_flaky_gate(report)
-        settle(report, policy, managed=True)
+        settle(report, exit_policy, managed=True)
 
 
 def _breaks_flaky_gate(report: Report, *, fail_on_flaky: bool) -> bool:

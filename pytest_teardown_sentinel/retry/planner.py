@@ -1,4 +1,4 @@
-"""Chooses `run`'s next attempt from the open debts. It is pure, so a model can play against it.
+"""Chooses `run`'s next attempt from the open debts. It starts no process, and reads no file.
 
 Cheap attempts come first: each failed test alone, and the tests that a crash left unrun. Then come
 the replays, which run a process's tests again in their order and to their end.
@@ -30,7 +30,8 @@ _IDLE_ELSEWHERE = 3
 _EXTRA_TRIES = 3
 #: A failure in a replay may be chance too, so one replay alone does not condemn a test.
 _EXTRA_ORDER_CHECKS = 1
-#: Besides one for each process, so that new debts cannot keep a run going for ever.
+#: Each of the --retries allows one replay for each process, and this many more. Without a limit,
+#: new debts could keep a run going for ever.
 _SPARE_REPLAYS = 4
 #: Why a replay is made, by the kind of its debt. The terminal shows it.
 _PURPOSES = {
@@ -85,7 +86,7 @@ class Planner:
         self._charge_the_budget = False
         self._idle_attempts = 0
         #: How many tests had not run after the attempt before.
-        self._unrun = float("inf")
+        self._not_run_before = float("inf")
 
     def after(self, report: Report) -> NextAttempt | None:
         """Return the attempt to make after those in the report, or None if none would help."""
@@ -115,9 +116,9 @@ class Planner:
         self._charge_the_budget = False
         ran = last.tests_run()
         # Those that a death or -x kept from their turn have not had a try.
-        stopped = last.verdict == "aborted" or (last.verdict == "test-failure" and ran)
+        may_have_stopped = last.verdict == "aborted" or (last.verdict == "test-failure" and ran)
         for nodeid in self._being_retried:
-            if nodeid in ran or not stopped:
+            if nodeid in ran or not may_have_stopped:
                 self._lone_tries[nodeid] += 1
         self._being_retried = []
         self._count_idleness(report, ran)
@@ -128,9 +129,12 @@ class Planner:
         if last.verdict == "aborted":
             idle = ran <= tests_that_died(report)
         else:
-            idle = 0 < self._unrun <= report.counts.not_run
-        self._idle_attempts = self._idle_attempts + 1 if idle else 0
-        self._unrun = report.counts.not_run
+            idle = 0 < self._not_run_before <= report.counts.not_run
+        if idle:
+            self._idle_attempts += 1
+        else:
+            self._idle_attempts = 0
+        self._not_run_before = report.counts.not_run
         in_tests = any(process.phase == "call" for process in last.processes)
         limit = _IDLE_IN_TESTS if in_tests else _IDLE_ELSEWHERE
         if self._idle_attempts >= max(limit, self._retries + 1):
@@ -158,7 +162,7 @@ class Planner:
         if debt.kind == "failed-test":
             return earlier.has_passed_before(debt)
         finding = earlier.findings.get(debt.subject)
-        if finding and finding.is_policy:  # a gate's first say
+        if finding and finding.is_policy:  # a gate may be judging for the first time
             return False
         # If the first attempt never came to its exit, this may be the first sight of it.
         debts = earlier.report.debts
@@ -208,8 +212,8 @@ class Planner:
     def _replay(self, earlier: EarlierAttempts) -> NextAttempt | None:
         """Plan the longest replay that some debt still needs, may have, and the budget allows."""
         report = earlier.report
-        most = self._retries * (len(report.attempts[0].processes) + _SPARE_REPLAYS) + _EXTRA_TRIES
-        if len(self._replay_attempts) >= most:
+        replays_per_retry = len(report.attempts[0].processes) + _SPARE_REPLAYS
+        if len(self._replay_attempts) >= self._retries * replays_per_retry + _EXTRA_TRIES:
             return None
         is_lost = any(self._is_hopeless(debt, earlier) for debt in report.open_debts)
         for wanted in replays_needed(earlier):

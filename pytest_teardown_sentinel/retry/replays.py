@@ -30,10 +30,12 @@ class Replay:
 
     def up_to_the_failures(self) -> Replay | None:
         """Return the cheaper replay that ends at the last failed test, if there is one."""
+        if self.tests is None:
+            return None
         debts = [debt for debt in self.debts if debt.kind == "failed-test"]
         failed = {debt.subject for debt in debts}
-        places = [place for place, nodeid in enumerate(self.tests or (), 1) if nodeid in failed]
-        if self.tests is None or not places:
+        places = [place for place, nodeid in enumerate(self.tests, 1) if nodeid in failed]
+        if not places:
             return None
         return Replay(self.tests[: places[-1]], self.worker, debts)
 
@@ -117,7 +119,10 @@ def tests_that_died(report: Report) -> set[str]:
 
 
 def _tests_that_always_die(report: Report, standing: set[int]) -> set[str]:
-    """Return the tests that ended their process in every try. `standing` has the ids of debts."""
+    """Return the tests that ended their process in every try.
+
+    `standing` has the `id` of each debt that no replay would clear.
+    """
     lost = {debt.subject for debt in report.debts if id(debt) in standing}
     return tests_that_died(report) & lost
 

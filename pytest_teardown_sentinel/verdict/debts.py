@@ -54,7 +54,7 @@ def never_ran_text(report: Report) -> str:
 
 
 def _debt_for_test(test: Case) -> Debt | None:
-    """Return the debt of a test that failed. A rerun plugin or an entry may have settled it."""
+    """Return the debt of a test that failed. A rerun plugin or quarantine may have settled it."""
     failure = test.first_failure
     if failure is None:
         return None
@@ -74,7 +74,7 @@ def _debt_for_test(test: Case) -> Debt | None:
 
 
 def _debt_for_finding(finding: Finding) -> Debt | None:
-    """Return the debt of a finding that is an error, or would be but for a rerun or an entry."""
+    """Return the debt of a finding that is an error, or would be but for a rerun or quarantine."""
     debt = Debt("finding", finding.signature, finding.attempt)
     takes_whole_suite = (
         finding.kind == "hook-error" or finding.is_policy or len(finding.processes) > 1

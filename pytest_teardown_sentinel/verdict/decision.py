@@ -183,7 +183,7 @@ def status_of_managed_run(report: Report, *, unjudged: int, stop_signal: int | N
 def is_red(report: Report) -> bool:
     """Return True if a run has failed in a way that the last attempt's own JUnit XML may not show.
 
-    The sidecar is red exactly then.
+    The extra JUnit file that we write, the sidecar, is red exactly then.
     """
     if report.errors or report.verdict == "incomplete":
         return True

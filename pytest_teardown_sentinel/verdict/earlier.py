@@ -51,7 +51,7 @@ class EarlierAttempts:
 
     @cached_property
     def suite_order(self) -> list[str]:
-        """Every test, in the order of the first attempt. Files that were not collected are not."""
+        """Every test in the first attempt's order, without files that were not collected."""
         order = []
         for test in self.report.tests:
             if not any(execution.phase == "collect" for execution in test.attempts):
@@ -86,7 +86,7 @@ class EarlierAttempts:
         return bool(self._attempts_with_a_pass(debt))
 
     def has_passed_after_the_same(self, debt: Debt) -> bool:
-        """Return True if it had passed after all the tests that passed before it when it failed.
+        """Return True if the failed test had passed earlier, after the same passing tests.
 
         A pass after a test that failed says less: that one may do its harm only when it passes.
         """
@@ -121,7 +121,7 @@ class EarlierAttempts:
         return found
 
     def _attempts_with_a_pass(self, debt: Debt) -> list[int]:
-        """Return the numbers of the attempts before the debt's in which it passed in its place."""
+        """Return the numbers of the earlier attempts in which the test passed in its place."""
         numbers = []
         for number, attempt in enumerate(self.report.attempts[: debt.attempt - 1], 1):
             if debt.subject in self._unsuccessful.get(number, ()):

@@ -87,6 +87,7 @@ def settle(report: Report, policy: str = "auto", *, managed: bool = False) -> No
 
 def renew_order_notes(report: Report) -> None:
     """Bring the notes on unchecked order in line with what a search has found. No verdict moves."""
+    # A stored report has its notes as plain text, so only their first words tell which these are.
     other_notes = [note for note in report.notes if not note.startswith(_ORDER_UNCHECKED)]
     report.notes = [*other_notes, *_order_notes(report)]
 
@@ -127,7 +128,7 @@ def _settle_findings(report: Report) -> None:
     owed = _subjects(report, "finding", "open")
     cleared = _subjects(report, "finding", "cleared")
     findings = []
-    explained = {}
+    explained = {}  # by its victim, each order dependence whose culprit is known
     for finding in report.findings:
         if finding.signature in owed:
             finding.severity = "error"

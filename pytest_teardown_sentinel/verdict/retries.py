@@ -60,7 +60,7 @@ def _add_new_debts(report: Report, retry: Report, earlier_signatures: dict[str, 
 
 
 def _debt_key(debt: Debt, attempts: EarlierAttempts) -> tuple[str, ...]:
-    """Return what is equal for two debts that are one.
+    """Return a key that is equal for two debts about the same thing.
 
     The same fault after other tests is a debt of its own, since another replay has to clear it.
     """

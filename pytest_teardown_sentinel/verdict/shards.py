@@ -54,7 +54,10 @@ def _append(report: Report, shard: Report) -> None:
     offset = len(report.attempts)
     for test in shard.tests:
         if test.attempts:
-            executions = [replace(each, attempt=each.attempt + offset) for each in test.attempts]
+            executions = [
+                replace(execution, attempt=execution.attempt + offset)
+                for execution in test.attempts
+            ]
             test = replace(test, attempts=executions)
         report.tests.append(test)
     for finding in shard.findings:
