@@ -102,7 +102,7 @@ def _what_must_stay_visible(
     visible = _MustStayVisible(thread_names=set(), nodes=set())
     for group in harmful:
         for leaked in group.members:
-            if leaked.survivor.kind == "process":  # neither way of silencing applies to it
+            if leaked.survivor.kind == "process":  # no marker or exclusion could hide it
                 continue
             visible.thread_names.add(leaked.survivor.name)
             if leaked.origin.test:

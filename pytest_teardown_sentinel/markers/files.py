@@ -44,7 +44,10 @@ class AdvisedRun(Struct):
 
 
 def edits_for(report: Report, gate: events.Gate) -> tuple[MarkerEdits, bytes]:
-    """Return the edits that a report's advice calls for, and the exact bytes of their patch."""
+    """Return the edits that a report's advice calls for, and the exact bytes of their patch.
+
+    `gate` says where pytest's configuration file is, and which threads it excludes already.
+    """
     patch, by_hand = make_patch(report.markers, Path(report.rootdir), gate)
     result = MarkerEdits(
         patch=scrub(patch.decode(errors="replace")),

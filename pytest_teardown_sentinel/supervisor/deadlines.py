@@ -36,7 +36,7 @@ class FixedWaits(Struct, kw_only=True):
     step_notice: float = 60.0
     """After this long we show where a teardown step is."""
     stuck: float = 5.0
-    """A request to stop that finds a process in one place for this long has found a hang."""
+    """If a process has been in one place this long when it is asked to stop, it counts as hung."""
     leak_wait: float = 5.0
     """The probe may wait for leaks, and judge them, for this long before any limit counts."""
     unwind: float = 15.0

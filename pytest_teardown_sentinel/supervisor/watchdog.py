@@ -19,12 +19,12 @@ from .watched import WatchedProcess
 #: How long pytest gets to stop in good order at --sentinel-deadline, before we kill it.
 _ORDERLY_STOP_SECONDS = 10.0
 #: How long a hung process gets to say which tasks and which lock it waits for.
-_INSIDE_SECONDS = 0.4
-_INSIDE_POLL_SECONDS = 0.01
+_ANSWER_SECONDS = 0.4
+_ANSWER_POLL_SECONDS = 0.01
 #: How many children of a hung process have their stacks read, and in how long.
 _MAX_CHILDREN = 6
 _CHILDREN_SECONDS = 10.0
-#: The same for a test that is only slow so far. A request to stop has to wait meanwhile.
+#: That time for a test that is only slow so far. A request to stop has to wait meanwhile.
 _PEEK_SECONDS = 3.0
 _MAX_COMMAND_LENGTH = 300
 #: On Windows, the thread that answers us is not the one that runs the test.
@@ -238,8 +238,8 @@ class Watchdog:
 
         A request to stop that goes to the whole group ends them before we could look.
         """
-        older = {survivor.os_id for survivor in watched.process.survivors.values()}
-        pids = [pid for pid in self._children_of(watched) if pid not in older]
+        left_earlier = {survivor.os_id for survivor in watched.process.survivors.values()}
+        pids = [pid for pid in self._children_of(watched) if pid not in left_earlier]
         dumps = self._dump_children(watched, pids, real.clock() + _PEEK_SECONDS, gently=True)
         if not self._backend.stop_is_pending():
             self._peeked_children[watched.pid] = [dump for dump in dumps if dump.threads]
@@ -252,6 +252,7 @@ class Watchdog:
     def _dump_children(
         self, watched: WatchedProcess, pids: list[int], deadline: float, *, gently: bool = False
     ) -> list[events.ChildDump]:
+        """Return where the first few of these children are. `gently` does not stop them."""
         native = self._facts.info.settings.native_stacks != "off"
         dumps = []
         for pid in pids[:_MAX_CHILDREN]:
@@ -273,11 +274,11 @@ class Watchdog:
 
     def _ask_what_it_waits_for(self, watched: WatchedProcess) -> bool:
         """Have a hung process journal its tasks and its lock. Return True if it does so soon."""
-        deadline = real.clock() + _INSIDE_SECONDS
+        deadline = real.clock() + _ANSWER_SECONDS
         watched.process.inside = None
         if not watched.inspector.ask_what_it_waits_for():
             return False
         while watched.process.inside is None and real.clock() < deadline:
-            real.sleep(_INSIDE_POLL_SECONDS)
+            real.sleep(_ANSWER_POLL_SECONDS)
             self._read_journals()
         return watched.process.inside is not None

@@ -115,7 +115,7 @@ class CaseTable:
             result=result,
             name=test.nodeid,
             attempts=joined(self._attempts(test)),
-            more=self._more(test),
+            more=self._details(test),
         )
 
     def _label(self, number: int) -> str:
@@ -125,10 +125,12 @@ class CaseTable:
         return f"{number}."
 
     def _attempts(self, test: Case) -> list[Markup]:
-        """Return a line for each attempt in which a test ran, with the outcome of every go."""
+        """Return a line for each attempt in which a test ran, with each of its outcomes there."""
         lines = []
-        for number, executions in itertools.groupby(test.attempts, lambda each: each.attempt):
-            lines.append(self._attempt_line(number, tuple(map(_outcome_word, executions))))
+        by_attempt = itertools.groupby(test.attempts, lambda execution: execution.attempt)
+        for number, executions in by_attempt:
+            outcomes = tuple(_outcome_word(execution) for execution in executions)
+            lines.append(self._attempt_line(number, outcomes))
         return lines
 
     def _make_attempt_line(self, number: int, outcomes: tuple[str, ...]) -> Markup:
@@ -137,7 +139,7 @@ class CaseTable:
             if parts:
                 parts.append(", then ")
             parts.append(self._outcome(word, times=len(list(alike))))
-        return self._html("go", label=self._label(number), outcomes=joined(parts))
+        return self._html("attempt_line", label=self._label(number), outcomes=joined(parts))
 
     def _outcome(self, word: str, *, times: int) -> Markup:
         tone = tone_of(word)
@@ -146,7 +148,7 @@ class CaseTable:
             text += f" {times:,} times"
         return self._html("outcome", tone=tone, sign=SIGNS[tone], outcome=text)
 
-    def _more(self, test: Case) -> Markup:
+    def _details(self, test: Case) -> Markup:
         """Return what is known of a test's cause, and a fold with its failures."""
         page = self._page
         if test.unfinished:
@@ -197,7 +199,7 @@ class CaseTable:
             by_text.setdefault(failure.text or failure.message, []).append(failure)
         parts = []
         for text, failures in by_text.items():
-            places = [self._place(each) for each in failures]
+            places = [self._place(failure) for failure in failures]
             remark = ""
             if not self._makes_room_for(text):
                 text = first_line(failures[0].message, _LONGEST_MESSAGE)
@@ -230,12 +232,17 @@ def _outcome_word(execution: Execution) -> str:
 def _script_data(
     tests: Sequence[Case], results: Sequence[str], rows: Sequence[Markup]
 ) -> dict[str, object]:
-    """Return what report.js needs: each test's name and result, and the rows beyond the first."""
+    """Return what report.js needs: each test's name and result, and the rows beyond the first.
+
+    Each of those rows is a list of indexes into "pieces".
+    """
     numbers: dict[str, int] = {}
     later_rows = []
     for row in rows[_FIRST_ROWS:]:
-        pieces = re.split(_TAGS, row)
-        later_rows.append([numbers.setdefault(piece, len(numbers)) for piece in pieces if piece])
+        pieces = [piece for piece in re.split(_TAGS, row) if piece]
+        for piece in pieces:
+            numbers.setdefault(piece, len(numbers))
+        later_rows.append([numbers[piece] for piece in pieces])
     return {
         "names": [test.nodeid for test in tests],
         "results": results,

@@ -29,8 +29,9 @@ def render_all(named: Sequence[tuple[str, Report]]) -> str:
     has_table = False
     for page, (name, report) in zip(pages, named, strict=True):
         all_sections = sorted(sections.sections_of(report), key=_rank)
-        has_table |= any(isinstance(each, sections.AttentionSection) for each in all_sections)
-        parts += _run(page, name, all_sections)
+        if any(isinstance(section, sections.AttentionSection) for section in all_sections):
+            has_table = True
+        parts += _run_parts(page, name, all_sections)
     script = asset("report.js") if has_table else ""
     return html.page(pages[0].report.verdict, parts, style=asset("report.css"), script=script)
 
@@ -54,7 +55,9 @@ def _invocation_links(html: Fragments, pages: Sequence[RunPage]) -> Markup:
     return html("invocations", count=len(pages), links=joined(links))
 
 
-def _run(page: RunPage, name: str, all_sections: Sequence[sections.ReportSection]) -> list[Markup]:
+def _run_parts(
+    page: RunPage, name: str, all_sections: Sequence[sections.ReportSection]
+) -> list[Markup]:
     """Return one run's part of the page: its verdict, and each section that has any content."""
     html = page.html
     parts = []

@@ -146,11 +146,12 @@ def _segment(html: Fragments, phase: Phase, title: str, left: float, right: floa
 
 def _leak_moments(process: Process, findings: Sequence[Finding]) -> list[_Moment]:
     """Return when each leak began that is more than a note."""
-    leaks = [finding for finding in findings if finding.leak and finding.severity != "note"]
     moments = []
-    for finding in leaks:
+    for finding in findings:
+        if not finding.leak or finding.severity == "note":
+            continue
         # A finding may stand for several processes, but has the time of only its own.
-        if finding.leak and finding.time is not None and finding.process == process.name:
+        if finding.time is not None and finding.process == process.name:
             name = finding.leak.names[0] if finding.leak.names else ""
             moments.append(_Moment(finding.time, f"▲ {name} began, and leaked"))
     return moments
