@@ -38,7 +38,10 @@ class Content:
         return edits.outside_code_newer_than(stored, self._now, read, self._facts.info.rootdir)
 
     def note_altered_files(self, attempt: Attempt, earlier_run_ids: Sequence[str]) -> None:
-        """Note in the attempt which files it used that those earlier ones had altered."""
+        """Note in the attempt which files it used that those earlier ones had altered.
+
+        Call this before `store`, which then compares with the last of their snapshots.
+        """
         used = []
         for run_id in earlier_run_ids:
             if before := load_snapshot(self._folder.parent / run_id / layout.SOURCE):
