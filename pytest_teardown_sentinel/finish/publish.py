@@ -173,7 +173,7 @@ def _add_marker_edits(report: Report, gate: events.Gate) -> bytes:
     if not report.markers:
         return b""
     # Editing needs tomlkit, whose import would double what a healthy run pays for its report.
-    from ..markers.files import edits_for
+    from ..markers.patch import edits_for
 
     report.marker_edits, patch = edits_for(report, gate)
     return patch
@@ -187,7 +187,8 @@ def _marker_files(
     advised = [run for run in runs if run.report.marker_edits]
     if not advised:
         return {folder / layout.MARKERS: None, folder / layout.PATCH: None}
-    from ..markers.files import AdvisedRun, job_patch, render_job
+    from ..markers.markdown import render_job
+    from ..markers.patch import AdvisedRun, job_patch
 
     entries = []
     for run in advised:

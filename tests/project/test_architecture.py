@@ -40,7 +40,8 @@ LATE_IMPORTS = {
     ("plugin/watching", "finish/close"),
     # What only some runs need, and takes long to import.
     ("cli/history", "cli/ingest"),
-    ("finish/publish", "markers/files"),
+    ("finish/publish", "markers/markdown"),
+    ("finish/publish", "markers/patch"),
     ("finish/precedents", "history/precedents"),
     ("plugin/watching", "probe/trials/__init__"),
 }

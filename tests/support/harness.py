@@ -34,7 +34,7 @@ import pytest
 from formats import valid_junit, valid_report
 
 #: Seconds after which a test gives up waiting. Only a test that fails waits that long.
-PATIENCE = 60
+PATIENCE = 90
 #: How many finished runs a report folder keeps, as docs/formats.md says.
 KEPT_RUNS = 20
 

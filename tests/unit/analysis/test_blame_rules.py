@@ -291,3 +291,14 @@ def test_the_owner_of_a_leak_is_as_sure_as_its_origin(origin, basis):
         journal.leak("poller", by=origin)
     journal.finish_session()
     assert_names(journal.finding("thread-leak"), "test_a", basis)
+
+
+def test_a_hung_async_test_is_shown_at_its_own_await():
+    journal = in_second_test()
+    tasks = [events.Task("other", [frame("poll")]), events.Task("own", [frame("test_b")])]
+    journal.add(events.Inside(tasks=tasks))
+    loop = thread(Frame("select", f"{STANDARD_LIBRARY}/selectors.py", 1))
+    journal.hang(loop, spinning=False)
+    hang = journal.finding("hang")
+    assert "waiting for an `await`" in hang.summary
+    assert [stack.thread for stack in hang.stacks if stack.focus] == ["MainThread", "task own"]

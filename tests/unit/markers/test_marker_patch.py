@@ -6,7 +6,7 @@ import pytest
 
 from pytest_teardown_sentinel.journal.events import Gate
 from pytest_teardown_sentinel.markers.edits import set_exclude
-from pytest_teardown_sentinel.markers.files import make_patch
+from pytest_teardown_sentinel.markers.patch import make_patch
 from pytest_teardown_sentinel.markers.source import MARK, add_markers
 from pytest_teardown_sentinel.model.report import MarkerAdvice
 
