@@ -11,7 +11,7 @@ from ..model.paths import relative
 from ..model.report import MARK, Finding, MarkerAdvice, MarkerEdits, Report
 from ..render import words
 from ..render.markdown import code, fenced, text
-from .patch import AdvisedRun
+from .patch import AdvisedRun, is_toml
 
 _MOST_PER_SECTION = 200
 _MOST_TARGETS = 20
@@ -64,7 +64,7 @@ def _code_to_add(action: str, marker_edits: MarkerEdits) -> list[str]:
         return fenced(f"@{MARK}", "python")
     if action != "exclude" or not marker_edits.setting:
         return []
-    return fenced(marker_edits.setting, "toml" if _is_toml(marker_edits.inifile) else "ini")
+    return fenced(marker_edits.setting, "toml" if is_toml(marker_edits.inifile) else "ini")
 
 
 def _finding_behind(advice: MarkerAdvice, report: Report) -> Finding | None:

@@ -43,7 +43,7 @@ def edits_for(report: Report, gate: events.Gate) -> tuple[MarkerEdits, bytes]:
         excluded=gate.exclude,
     )
     if pattern := edits.combined_pattern(gate.exclude, report.markers):
-        result.setting = edits.setting(pattern, toml=_is_toml(gate.inifile))
+        result.setting = edits.setting(pattern, toml=is_toml(gate.inifile))
     return result, patch
 
 
@@ -80,7 +80,7 @@ def make_patch(
     if pattern := edits.combined_pattern(gate.exclude, all_advice):
         if gate.inifile:
             editors[Path(gate.inifile)] = functools.partial(
-                edits.set_exclude, pattern=pattern, toml=_is_toml(gate.inifile)
+                edits.set_exclude, pattern=pattern, toml=is_toml(gate.inifile)
             )
         else:
             by_hand.append("pytest's configuration file")
@@ -95,7 +95,7 @@ def make_patch(
     return patch, by_hand
 
 
-def _is_toml(inifile: str | None) -> bool:
+def is_toml(inifile: str | None) -> bool:
     """Return True if the project configures pytest in a TOML file."""
     return inifile is not None and inifile.endswith(".toml")
 

@@ -33,7 +33,8 @@ import psutil
 import pytest
 from formats import valid_junit, valid_report
 
-#: Seconds after which a test gives up waiting. Only a test that fails waits that long.
+#: Seconds after which a test gives up waiting. Only a test that fails waits that long. It is more
+#: than the default limit for an exit, so that a hang there gets its report.
 PATIENCE = 90
 #: How many finished runs a report folder keeps, as docs/formats.md says.
 KEPT_RUNS = 20
