@@ -109,7 +109,8 @@ SUITES = [
     ),
     Suite(
         "joblib",
-        options="--pyargs",
+        # That test can hang in Pool.terminate, which may kill a worker as it is woken for a lock.
+        options="-k 'not test_error_capture' --pyargs",
         pattern="joblib.test.test_{}",
         tests="parallel memory",
     ),

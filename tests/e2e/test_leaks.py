@@ -82,6 +82,20 @@ def test_a_native_thread_with_its_os_name(project):
     assert leak["leak"]["native"]
 
 
+def test_a_native_thread_is_not_put_on_a_fixture_that_its_test_asks_for_later(project):
+    project.suite("""
+        @pytest.fixture
+        def late(): pass
+        def test_a(request):
+            libc = ctypes.CDLL(None)
+            libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
+            request.getfixturevalue("late")
+        def test_last(): pass
+    """)
+    culprit = project.run().finding_of_kind("thread-leak")["culprit"]
+    assert (culprit["nodeid"], culprit["fixture"]) == ("test_it.py::test_a", None)
+
+
 def test_a_fixtures_thread_is_not_the_tests_whatever_its_scope(project):
     project.suite(f"""
         @pytest.fixture

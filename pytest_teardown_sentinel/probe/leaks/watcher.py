@@ -65,6 +65,16 @@ def _make_detectors(
     ]
 
 
+def _is_requested_by_code(fixture: Any, current: Owner) -> bool:
+    """Return True for a fixture that running code asks for, through `getfixturevalue`.
+
+    Before any other, only pytest has run since the last boundary, so there is nothing new to find.
+    """
+    if current.kind != "test":
+        return True
+    return fixture.argname not in getattr(current.item, "fixturenames", ())
+
+
 class LeakWatcher:
     """The plugin that keeps `Owners.stack` up to date, and drives the detectors and the tracker."""
 
@@ -266,7 +276,8 @@ class LeakWatcher:
         elif step_line:
             self._tracker.wide_fixtures += 1
         if step_line:
-            self._boundary()
+            if is_wide or _is_requested_by_code(fixturedef, stack[-1]):
+                self._boundary()
             self._context.journal.append(step_line)
         self._fixture_owners[fixturedef] = owner
         if is_wide:
