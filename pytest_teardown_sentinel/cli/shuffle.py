@@ -69,7 +69,9 @@ def _lines(shuffling: Shuffling, pytest_args: list[str], style: Style) -> list[s
     ran = f"{count_of(len(shuffling.tests), 'test')} ran in {count_of(shuffling.orders, 'order')}"
     lines.append(f"{ran}, and {len(shuffling.failed) or 'none'} failed in some.")
     victims = [row for row in shuffling.failed if row.failures < row.runs]
-    if victim := max(victims, key=lambda row: row.cause is not None, default=None):
+    if victims:
+        explained = [row for row in victims if row.cause is not None]
+        victim = (explained or victims)[0]
         words = ["teardown-sentinel", "diagnose", victim.nodeid, "--fix"]
         if pytest_args:
             words += ["--", *pytest_args]

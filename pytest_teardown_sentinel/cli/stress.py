@@ -155,10 +155,10 @@ def _tally(result: Stressed) -> str:
 
 def _conditions(result: Stressed) -> list[str]:
     """Say how far the runs were like the one that failed, which is what they can prove."""
-    remarks = []
-    earlier = f"the {count_of(result.earlier_tests, 'test')} that ran before it when it failed"
     if result.repeats_cause:
         return _cause_repeated(result)
+    remarks = []
+    earlier = f"the {count_of(result.earlier_tests, 'test')} that ran before it when it failed"
     if result.runs_in_order == result.runs:
         remarks.append(f"Each run kept the order: it came after {earlier}.")
     elif result.runs_in_order:

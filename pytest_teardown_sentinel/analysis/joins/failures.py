@@ -90,7 +90,9 @@ def implication_of_error(process: ProcessFacts, error: Raised) -> Implication | 
         is_in_force = leaving.key not in process.gone or _was_in_force(leaving, error)
         if leaving.origin.scope == "function" and (is_in_force or is_for_another):
             candidates.append(leaving)
-    return _implicate(candidates, text + error.text if is_for_another else text, error.in_force)
+    if is_for_another:
+        text += error.text
+    return _implicate(candidates, text, error.in_force)
 
 
 def _was_in_force(leaving: Leaving, error: Raised) -> bool:
@@ -169,10 +171,11 @@ def _has_symptom(leaving: Leaving, text: str) -> bool:
 def _by_symptom(
     candidates: Sequence[Leaving], text: str, in_force: InForce | None
 ) -> Implication | None:
-    """Return the one thing of the first kind, in the order of `_SYMPTOMS`, that the text fits."""
+    """Link a failure to a candidate whose usual symptom it shows. Kinds go in the table's order."""
     alive = set(in_force.alive) - set(in_force.unrelated) if in_force else set()
+    in_the_way = [leaving for leaving in candidates if leaving.key in alive]
     for kind in _SYMPTOMS:
-        of_kind = [each for each in candidates if each.kind == kind and each.key in alive]
+        of_kind = [leaving for leaving in in_the_way if leaving.kind == kind]
         if not of_kind or not _has_symptom(of_kind[0], text):
             continue
         owners = {leaving.origin.test for leaving in of_kind}

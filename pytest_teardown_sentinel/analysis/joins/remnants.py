@@ -76,13 +76,14 @@ def remnant_findings(process: ProcessFacts, sources: Sources) -> list[Finding]:
     """Return a finding for each remnant that has done harm, and for some that have lasted."""
     links = implications(process)
     harmful = []
-    notes = []
+    lasting = []
     for key, remnant in process.remnants.items():
         if key in links:
             harmful.append(_finding(process, remnant, links[key], sources))
         elif key not in process.gone and remnant.kind not in _UNREMARKABLE:
-            notes.append(remnant)
-    return harmful + [_finding(process, each, [], sources) for each in notes[:_MOST_NOTES]]
+            lasting.append(remnant)
+    notes = [_finding(process, remnant, [], sources) for remnant in lasting[:_MOST_NOTES]]
+    return harmful + notes
 
 
 def _finding(

@@ -44,7 +44,7 @@ def blame_what_it_waits_for(finding: Finding, last: LastMoment) -> None:
     """Put a hang on the test that has left what it waits for, if exactly one test has."""
     if finding.culprit and finding.culprit.nodeid and finding.culprit.nodeid != finding.victim:
         return
-    for find_leads in (_checkouts, _unfinished_work, _same_place, _children):
+    for find_leads in (_open_transaction, _unfinished_work, _same_place, _children):
         if lead := _sole_lead(find_leads(last), finding):
             _put_on(finding, lead, last.sources)
             return
@@ -93,12 +93,12 @@ def _is_waiting_in(last: LastMoment, files: Sequence[str]) -> bool:
 
 
 def _in_force(process: ProcessFacts, kind: str) -> list[Remnant]:
-    remnants = process.remnants.values()
-    return [each for each in remnants if each.kind == kind and each.key not in process.gone]
+    of_kind = [remnant for remnant in process.remnants.values() if remnant.kind == kind]
+    return [remnant for remnant in of_kind if remnant.key not in process.gone]
 
 
-def _checkouts(last: LastMoment) -> list[_Lead]:
-    """Return the open transactions of the library in which it is stuck."""
+def _open_transaction(last: LastMoment) -> list[_Lead]:
+    """Return the oldest open transaction of a library in which the main thread is stuck."""
     stuck_in = _packages(last.main_thread.python, last.sources)
     leads = []
     for remnant in _in_force(last.process, "transaction"):
@@ -164,13 +164,12 @@ def _jobs(last: LastMoment) -> list[_Lead]:
     origins: dict[int | None, Origin | None] = dict(last.process.jobs.items())
     for job in _inside(last).jobs:
         origins[job.ident] = job.origin
-    return [
-        _Lead(
-            origin, "a job in a pool's worker", _END_THE_WORK, _stack_of_thread(last, ident), ident
-        )
-        for ident, origin in origins.items()
-        if origin
-    ]
+    leads = []
+    for ident, origin in origins.items():
+        if origin:
+            stacks = _stack_of_thread(last, ident)
+            leads.append(_Lead(origin, "a job in a pool's worker", _END_THE_WORK, stacks, ident))
+    return leads
 
 
 def _tasks(last: LastMoment) -> list[_Lead]:
@@ -225,7 +224,8 @@ def _open_requests(last: LastMoment) -> list[_Lead]:
             stacks = _stack_of_thread(last, survivor.ident)
             connections = _in_force(last.process, "connection")
             return [
-                _Lead(each.origin, "a request open", _END_THE_WORK, stacks) for each in connections
+                _Lead(connection.origin, "a request open", _END_THE_WORK, stacks)
+                for connection in connections
             ]
     return []
 
@@ -239,15 +239,18 @@ def _children(last: LastMoment) -> list[_Lead]:
     if is_in_a_test or not _is_waiting_in(last, _WAITS_FOR_A_CHILD):
         return []
     alive = last.process.hang.alive if last.process.hang else []
-    children = [each for each in living_survivors(last.process) if each.kind == "process"]
-    children = [child for child in children if child.os_id in alive]
+    children = [
+        survivor
+        for survivor in living_survivors(last.process)
+        if survivor.kind == "process" and survivor.os_id in alive
+    ]
     if any(child.origin.scope != "function" for child in children):
         return []  # it may as well be waiting for a fixture's own
     return [_Lead(child.origin, describe(child), advice_on(child)) for child in children]
 
 
 def _before_fork(last: LastMoment) -> list[_Lead]:
-    """Return the threads that are in the library in which a child is stuck, which lacks them."""
+    """Return the native threads of a library in which a forked child, without them, is stuck."""
     stuck_in = set()
     for child in last.process.child_dumps:
         for thread in child.threads:
