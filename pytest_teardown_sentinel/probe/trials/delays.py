@@ -101,7 +101,7 @@ class Delays:
                 self._delay()
 
     def _on_thread_start(self, frame: FrameType) -> None:
-        starter = self._project_frame(frame)
+        starter = self._hooks.project_frame(frame)
         if starter is None:
             return
         if self._side == "watch":
@@ -111,7 +111,7 @@ class Delays:
 
     def _on_builtin_call(self, frame: FrameType, event: str, function: Any) -> None:
         name = getattr(function, "__name__", "") if event == "c_call" else ""
-        if (name in _SLEEPS or name in _CLOCKS) and (caller := self._project_frame(frame)):
+        if (name in _SLEEPS or name in _CLOCKS) and (caller := self._hooks.project_frame(frame)):
             self._say("main", "sleep" if name in _SLEEPS else "clock", caller)
 
     def _say(self, side: str, why: str, frame: FrameType) -> None:
@@ -119,11 +119,6 @@ class Delays:
         if words not in self._said:
             self._said.add(words)
             self._hooks.say("line", *words)
-
-    def _project_frame(self, frame: FrameType | None) -> FrameType | None:
-        while frame and not self._hooks.sources.is_users(frame.f_code.co_filename):
-            frame = frame.f_back
-        return frame
 
     def _place_of(self, frame: FrameType) -> str:
         return f"{self._hooks.sources.short(frame.f_code.co_filename)}:{frame.f_lineno}"

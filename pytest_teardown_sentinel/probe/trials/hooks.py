@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Generator
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -42,6 +43,12 @@ class VaryHooks:
         """Tell the command that runs this trial something. Without one, nobody listens."""
         if self.trial_folder:
             append_line(os.path.join(self.trial_folder, plan.EVIDENCE), json.dumps([topic, *words]))
+
+    def project_frame(self, frame: FrameType | None) -> FrameType | None:
+        """Return the innermost frame of the project's own code, from this one outwards."""
+        while frame and not self.sources.is_users(frame.f_code.co_filename):
+            frame = frame.f_back
+        return frame
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.tests = [bounded_id(item.nodeid) for item in session.items]

@@ -103,11 +103,9 @@ class SharedResources:
 
     def _hold_at_next_line(self) -> None:
         """Stop once the project's code goes on, since the call that touches is yet to be made."""
-        frame: FrameType | None = private.frame_above(0)
-        while frame and not self._hooks.sources.is_users(frame.f_code.co_filename):
-            frame = frame.f_back
+        frame = self._hooks.project_frame(private.frame_above(0))
         if frame:
-            sys.settrace(lambda *_: None)  # without one, no frame's own function is called
+            sys.settrace(lambda *_: None)  # f_trace is called only while the thread is traced
             frame.f_trace = self._hold
 
     def _hold(self, frame: FrameType, event: str, argument: object) -> None:

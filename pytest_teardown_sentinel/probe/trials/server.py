@@ -96,7 +96,8 @@ class ForkServer:
         """Fork for each request. Return at the end, and in a child that is to exit in full."""
         if sys.platform == "win32":
             return
-        # A collection would else write to every object, and so copy all memory into each child.
+        # The garbage collector would else write to every object, and so copy all memory into each
+        # child.
         gc.freeze()
         with open(self._folder / forks.REQUESTS, "rb", buffering=0) as requests:
             while line := requests.readline().rstrip(b"\n"):

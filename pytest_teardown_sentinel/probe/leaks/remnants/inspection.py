@@ -50,9 +50,8 @@ class RemnantInspection:
         in_force = events.InForce()
         with self._context.shield:  # the failure is journalled whatever goes wrong here
             self._descriptors.forget_closed()
-            patched = self._patches.patched_names | private.monkeypatched_names(
-                self._owners.stack[-1].item
-            )
+            item = self._owners.stack[-1].item
+            patched = self._patches.patched_names | private.monkeypatched_names(item)
             scene = FailureScene(error, self._context.sources, patched)
             in_force.touches += self._ledger.touched_by(scene)
             newest = itertools.islice(reversed(self._tracker.survivors.values()), _MOST_SURVIVORS)
@@ -75,11 +74,8 @@ class RemnantInspection:
                 if self._context.sources.is_users(code.co_filename):
                     used.update(code.co_names)
             if shared := sorted(used & patched):
-                touches.append(
-                    events.Touch(
-                        tracked.key, f"had patched `{shared[0]}`, which the leaked code calls too"
-                    )
-                )
+                how = f"had patched `{shared[0]}`, which the leaked code calls too"
+                touches.append(events.Touch(tracked.key, how))
         return touches
 
     def release(self) -> None:

@@ -52,8 +52,8 @@ class VariableDetector(Detector):
     def leave_wide_fixture(self) -> None:
         """Accept what the fixture has changed, since that is meant to last."""
         for stored_name in _differing(self._before_fixtures.pop(), self._variables):
-            _copy_one(stored_name, self._variables, self._expected)
-            _copy_one(stored_name, self._variables, self._baseline)
+            _copy_variable(stored_name, self._variables, self._expected)
+            _copy_variable(stored_name, self._variables, self._baseline)
             self._ledger.remove(self._keys.pop(os.fsdecode(stored_name), None))
 
     def follows_tests(self) -> bool:
@@ -80,9 +80,8 @@ class VariableDetector(Detector):
             return
         how = "unset" if value is None else "set"
         check = functools.partial(self._touched_by, name)
-        self._keys[name] = self._ledger.add(
-            "variable", f"environment variable {name} {how}", origin, check
-        )
+        description = f"environment variable {name} {how}"
+        self._keys[name] = self._ledger.add("variable", description, origin, check)
         self._follow_reads()
 
     def _touched_by(self, name: str, scene: FailureScene) -> str | None:
@@ -125,7 +124,7 @@ def _differing(old: dict[Any, Any], new: dict[Any, Any]) -> list[Any]:
     return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
 
 
-def _copy_one(name: Any, source: dict[Any, Any], target: dict[Any, Any]) -> None:
+def _copy_variable(name: Any, source: dict[Any, Any], target: dict[Any, Any]) -> None:
     if name in source:
         target[name] = source[name]
     else:

@@ -16,7 +16,7 @@ _SECONDS_FOR_LINES = 5.0
 
 
 class Locator:
-    """Follows some items through the tests' thread. Of each it keeps the last change from old."""
+    """Traces the tests' thread, and keeps where each item last departed from its old value."""
 
     def __init__(self, inventory: Inventory, items: list[StateItem], sources: Sources) -> None:
         self.origins: dict[tuple[str, ...], StateOrigin] = {}

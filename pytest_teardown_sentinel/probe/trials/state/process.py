@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from ....model.sources import Sources
 from ....model.state import Setting
@@ -21,6 +21,7 @@ from ... import private
 from .holders import Holder, Value
 from .showing import ABSENT
 
+_LoopState = Literal["not yet made", "set to None", "open", "closed"]
 #: What a logger has when it is first asked for.
 _NEW_LOGGER = {
     "level": logging.NOTSET,
@@ -68,7 +69,7 @@ def _working_directory() -> str:
         return "(deleted)"
 
 
-def _event_loop() -> tuple[Any, str]:
+def _event_loop() -> tuple[Any, _LoopState]:
     """Return this thread's event loop, if it has one, and a word for its state."""
     loop, was_set = private.current_event_loop()
     if loop is None:
@@ -76,9 +77,9 @@ def _event_loop() -> tuple[Any, str]:
     return loop, "closed" if loop.is_closed() else "open"
 
 
-def _set_event_loop(state: tuple[Any, str]) -> None:
-    loop, word = state
-    if word == "not yet made" or (word == "open" and loop.is_closed()):
+def _set_event_loop(saved: tuple[Any, _LoopState]) -> None:
+    loop, state = saved
+    if state == "not yet made" or (state == "open" and loop.is_closed()):
         loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
 

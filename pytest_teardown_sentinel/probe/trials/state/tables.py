@@ -177,7 +177,7 @@ class TableFinder:
         self._created: list[Holder] = []
         self._files: dict[Path, None] = {}
         gc.unfreeze()  # or it would not list the connections that the imports have made
-        self._connections = [each for each in gc.get_objects() if _is_connection(each)]
+        self._connections = [value for value in gc.get_objects() if _is_connection(value)]
         sys.addaudithook(self._on_audit_event)
         on_import.patch("sqlalchemy", self._listen_to_sqlalchemy)
 
