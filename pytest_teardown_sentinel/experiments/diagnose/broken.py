@@ -28,7 +28,7 @@ class AlwaysFails:
         ways = {failure_key(FailureId.of(failure), "exact") for failure in study.failures}
         if self._if_alike and len(ways) > 1:
             return None
-        if names := study.hidden_by:
+        if names := study.harmful_leftovers:
             study.not_tried.append(f"a clean checkout: undo what earlier runs wrote ({names})")
             return None
         return Proof(

@@ -32,13 +32,13 @@ def without_leftovers(study: Study) -> Study:
             return study
     except Unavailable:
         if in_checkout:
-            study.hidden_by = _names(study, in_checkout)
+            study.harmful_leftovers = _names(study, in_checkout)
         return study
     # At home, most of them are likely to be other programs'.
     in_the_way = halve(left, lambda paths: _passes_without(clean, list(paths)))
     clean = Study(study.runner, study.target, study.known_polluters)
     clean.edits = dict.fromkeys(left)
-    clean.hidden_by = _names(study, [in_the_way] if in_the_way else in_checkout or left)
+    clean.harmful_leftovers = _names(study, [in_the_way] if in_the_way else in_checkout or left)
     with study.runner.editing(clean.edits):
         clean.run_alone()
     return clean

@@ -31,7 +31,7 @@ class Inquiry:
         self._runs = 0
 
     def go_on(self) -> None:
-        """Find the cause, and then the state behind it. Raise `OutOfBudget` meanwhile."""
+        """Find the cause, and then the state behind it. Raise `OutOfBudget` if time is up."""
         self.find_proof()
         with self._at_work():
             if self.proof and self.proof.turning:
@@ -80,7 +80,7 @@ class Inquiry:
     def diagnosis(self, why_cut_short: str) -> tuple[Diagnosis, str | None]:
         """Return what is known, and its command with the secrets masked, for the report."""
         study = self.study
-        proof = self.proof or self._is_broken()
+        proof = self.proof or self._proof_of_always_failing()
         answer = Diagnosis(study.test, runs=self._runs)
         answer.tried = list(dict.fromkeys(self._tried))
         answer.not_tried = list(dict.fromkeys(study.not_tried))
@@ -96,8 +96,8 @@ class Inquiry:
             answer.advice = unknown.next_step_for(study, is_over=self.is_over)
         if study.edits:
             answer.summary += (
-                f" It was run without what earlier runs have left ({study.hidden_by}). Until you "
-                "delete that, the test fails alone too."
+                f" It was run without what earlier runs have left ({study.harmful_leftovers}). "
+                "Until you delete that, the test fails alone too."
             )
         if answer.cause in ("random-seed", "always-fails", "unknown"):
             recorded = [study.target.failure] if study.target.failure else []
@@ -127,7 +127,7 @@ class Inquiry:
                 "or another process."
             )
 
-    def _is_broken(self) -> Proof | None:
+    def _proof_of_always_failing(self) -> Proof | None:
         """Return the proof that it always fails, if the steps so far are enough for that."""
         step = AlwaysFails(if_alike=True)
         if not self.is_over and step.names(self.study):

@@ -47,9 +47,8 @@ def _edges(today: date) -> list[datetime]:
     for month in range(1, 13):
         days += [date(year, month, 1), date(year, month, calendar.monthrange(year, month)[1])]
     for month in (3, 10, 11):  # on one of their Sundays the clocks change, in America or Europe
-        in_month = [
-            date(year, month, day) for day in range(1, calendar.monthrange(year, month)[1] + 1)
-        ]
+        _, last_day = calendar.monthrange(year, month)
+        in_month = [date(year, month, day) for day in range(1, last_day + 1)]
         days += [day for day in in_month if day.weekday() == calendar.SUNDAY]
     return [datetime.combine(day, time(12)) for day in days]
 

@@ -43,7 +43,7 @@ class DiagnosisSession:
         end = budget.deadline
         try:
             self._take_turns(end)
-            self._take_turns(end)
+            self._take_turns(end)  # those that were cut short share the time that is left
         finally:
             budget.deadline = end
         self._why_cut_short = "its time ran out"

@@ -32,7 +32,7 @@ _MOST_CANDIDATES = 1_000
 _MOST_TRIED_SINGLY = 20
 _MOST_NEEDED = 8
 _PROXIED = "._wrapped"
-#: They are at first left out, since much breaks if a module is imported a second time.
+#: Imports are at first left out, since much breaks if a module is imported a second time.
 _RANK_OF_IMPORTS = 6
 #: How often the test must turn round with the items and not without, after the search has found so.
 _CONFIRMATIONS = 2
@@ -91,9 +91,9 @@ class _StateSearch:
         origins = [decode(StateOrigin, parse_json(text)) for (text,) in trial.said(state.ORIGIN)]
         by_address = {tuple(origin.address): origin for origin in origins}
         found = [FoundState(item, by_address.get(item.address)) for item in self._as_shown(items)]
-        for each in found:
-            show_values_behind_proxy(each.item, self._changed)
-            libraries.put_in_plain_words(each.item)
+        for found_state in found:
+            show_values_behind_proxy(found_state.item, self._changed)
+            libraries.put_in_plain_words(found_state.item)
         return _without_proxies(found)
 
     def _as_shown(self, items: list[StateItem]) -> list[StateItem]:
@@ -138,7 +138,10 @@ class _StateSearch:
         return True
 
     def _run(self, request: StateRequest, *, wants_own_outcome: bool) -> tuple[Trial, bool]:
-        """Run the tests. Also say if the last did as it does alone, or else the opposite."""
+        """Run the tests. Return the trial, and whether the last test had the outcome wanted.
+
+        That is the one it has alone if `wants_own_outcome`, and else the opposite.
+        """
         study = self.study
         request.start = self.start
         spec = replace(self.turning, variations=study.alone.variations)
@@ -168,10 +171,12 @@ def show_values_behind_proxy(item: StateItem, changed: list[StateItem]) -> None:
 def _without_proxies(found: list[FoundState]) -> list[FoundState]:
     """Name what a lazy proxy such as Django's `settings` passes on by the proxy, and only once."""
     by_address: dict[tuple[str, ...], FoundState] = {}
-    for each in sorted(found, key=lambda each: _PROXIED not in each.item.path):
-        each.item.path = [step for step in each.item.path if step != _PROXIED]
-        each.item.name = each.item.name.replace(f"{_PROXIED}.", ".")
-        by_address.setdefault(each.item.address, each)
+    proxied_first = sorted(found, key=lambda found_state: _PROXIED not in found_state.item.path)
+    for found_state in proxied_first:
+        item = found_state.item
+        item.path = [step for step in item.path if step != _PROXIED]
+        item.name = item.name.replace(f"{_PROXIED}.", ".")
+        by_address.setdefault(item.address, found_state)
     return list(by_address.values())
 
 

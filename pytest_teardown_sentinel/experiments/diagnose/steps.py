@@ -25,7 +25,8 @@ from .timing import Timing
 
 #: A replay that takes longer than this waits until the first screens have been made.
 _LONG_REPLAY_SECONDS = 30.0
-#: The first screens reach every date. Those in fresh processes are dearer, so they are fewer.
+#: The first screens reach the dates at which most mistakes show. Those in fresh processes are
+#: dearer, so they are fewer.
 _FIRST_SCREENS = 14
 _FIRST_FRESH_SCREENS = 7
 _ALL_SCREENS = 40

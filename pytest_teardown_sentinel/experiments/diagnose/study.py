@@ -78,17 +78,20 @@ class Study:
         self.is_noisy = False
         """One and the same spec has both failed and passed."""
         self.signs: list[Sign] = []
-        """Of each run of the test that is evidence, in order."""
+        """What each run of the test has shown, in order, without the void ones."""
         self.failures: list[Execution] = []
-        """Those of the runs that showed the failure in question."""
+        """The failure from each run that showed the one in question."""
         self.other_failures: list[Execution] = []
         self.hash_seeds: set[str | None] = set()
-        """Those that it has run with."""
+        """The hash seeds that the test has run with."""
         self.not_tried: list[str] = []
         self.edits: FileEdits = {}
         """The files that its trials run without, since earlier runs have left them."""
-        self.hidden_by = ""
-        """Names those that fail the test. Without `edits`, they could not be left out."""
+        self.harmful_leftovers = ""
+        """The left files that may fail the test, as text for a message.
+
+        If this is set and `edits` is empty, there was no view in which to leave them out.
+        """
 
     @property
     def fails_alone(self) -> bool:

@@ -129,6 +129,7 @@ def _delay_in_groups(study: Study, places: Sequence[_Place]) -> Proof | None:
         for place in group:
             late = _delayed_often(study, [place])
             if study.quick(late) == "shown" and study.proves(late, _delayed_once(study, place, 0)):
+                # The 20 ms are `_DELAY_FOR_ONE_LINE` in probe/trials/delays.py.
                 summary = f"It fails if {place.who_is_late} is 20 ms late a few times."
                 return Proof("timing", late, summary, _RACE_ADVICE, location=place.line)
     return None

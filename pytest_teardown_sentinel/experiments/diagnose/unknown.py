@@ -57,8 +57,8 @@ def _on_the_failures(study: Study, *, is_over: bool) -> str:
 def next_step_for(study: Study, *, is_over: bool) -> str:
     """Say what is most likely to lead to the cause."""
     stress = f"`teardown-sentinel stress {shlex.quote(study.test)} --runs 100`"
-    if study.hidden_by and not study.edits:
-        return f"Delete or restore {study.hidden_by}, and run `diagnose` again."
+    if study.harmful_leftovers and not study.edits:
+        return f"Delete or restore {study.harmful_leftovers}, and run `diagnose` again."
     if _has_changed_for_good(study):
         return "Reset what it uses outside the checkout, and make the tests do that themselves."
     if not is_over:

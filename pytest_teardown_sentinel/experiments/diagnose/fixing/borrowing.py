@@ -1,7 +1,7 @@
 """Copies for a test the set-up that it has been getting from another test.
 
-It takes the statements that change the state, and the earlier ones that those depend on. Here only
-the first two are copied:
+It takes the statements that change the state, and the earlier ones that those depend on. For
+example, of this test only the first two statements are copied:
 
     def test_register():
         unit = Unit("furlong")
@@ -75,9 +75,9 @@ def _bound_in(statements: Sequence[ast.stmt]) -> set[str]:
 
 def code_of(module: SourceModule, donor: Function, statements: Sequence[ast.stmt]) -> list[str]:
     """Return the lines of some statements of a test, for another function's body."""
-    if (
-        not statements or statements[0].lineno == donor.lineno
-    ):  # a test on one line has none to give
+    if not statements:
+        raise CannotMend
+    if statements[0].lineno == donor.lineno:  # its body is on the line of its `def`
         raise CannotMend
     code = [ast.unparse(node) for node in donor.body if isinstance(node, ast.Global)]
     for statement in statements:

@@ -120,9 +120,8 @@ class Patcher:
     def _run_side(self, study: Study, proof: Proof, files: FileEdits, side: Side) -> Sign:
         if side == "failing":
             return study.fresh(proof.failing)
-        return (
-            "clean" if _has_passed(self._run(study, proof.failing, files), study.test) else "shown"
-        )
+        patched = self._run(study, proof.failing, files)
+        return "clean" if _has_passed(patched, study.test) else "shown"
 
     def _orders(self, study: Study) -> dict[str, TrialSpec]:
         usual = self._usual_order()
@@ -145,9 +144,11 @@ class Patcher:
         if key not in self._unpatched:
             self._unpatched[key] = self._run(study, order, {})
         before = self._unpatched[key]
-        if _harm_between(before, self._run(study, order, files), study.test) is None:
+        first_try = self._run(study, order, files)
+        if _harm_between(before, first_try, study.test) is None:
             return None
-        return _harm_between(before, self._run(study, order, files), study.test)
+        second_try = self._run(study, order, files)
+        return _harm_between(before, second_try, study.test)
 
     def _run(self, study: Study, spec: TrialSpec, files: FileEdits) -> Trial:
         self._runner.limits.fallback_test_timeout = None  # the other tests may be slower

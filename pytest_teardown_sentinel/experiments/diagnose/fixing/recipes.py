@@ -32,6 +32,7 @@ _SETTINGS: dict[Setting, tuple[str, str, str]] = {
         "socket.setdefaulttimeout({saved})",
     ),
 }
+#: How `show_value` writes the attributes that have to be saved from `vars`, and not by name.
 _DESCRIPTORS = ("a classmethod", "a staticmethod", "a property")
 
 
@@ -146,7 +147,9 @@ def _restore_key(code: FixtureCode, item: StateItem) -> None:
     elif item.old == UNSET:  # putting all of it back would also undo every import
         code.after.append(f"{holder}.pop({item.key}, None)")
     else:
-        code.after.append(f"{holder}[{item.key}] = {code.save(f'{holder}[{item.key}]')}")
+        entry = f"{holder}[{item.key}]"
+        saved = code.save(entry)
+        code.after.append(f"{entry} = {saved}")
 
 
 def _restore_environment(code: FixtureCode, item: StateItem) -> None:
@@ -176,11 +179,14 @@ def _restore_cache(code: FixtureCode, item: StateItem) -> None:
 def _restore_logger(code: FixtureCode, item: StateItem) -> None:
     setting, logger = _logger_of(code, item)
     if setting == "level":
-        code.after.append(f"{logger}.setLevel({code.save(f'{logger}.level')})")
+        saved = code.save(f"{logger}.level")
+        code.after.append(f"{logger}.setLevel({saved})")
     elif setting in ("handlers", "filters"):
-        code.after.append(f"{logger}.{setting} = {code.save(f'{logger}.{setting}.copy()')}")
+        saved = code.save(f"{logger}.{setting}.copy()")
+        code.after.append(f"{logger}.{setting} = {saved}")
     else:
-        code.after.append(f"{logger}.{setting} = {code.save(f'{logger}.{setting}')}")
+        saved = code.save(f"{logger}.{setting}")
+        code.after.append(f"{logger}.{setting} = {saved}")
 
 
 def _logger_of(code: FixtureCode, item: StateItem) -> tuple[str, str]:
@@ -199,7 +205,8 @@ def _restore_setting(code: FixtureCode, item: StateItem) -> None:
     elif item.name in _SETTINGS:
         module, read, write = _SETTINGS[item.name]
         code.use(module)
-        code.after.append(write.format(saved=code.save(read)))
+        saved = code.save(read)
+        code.after.append(write.format(saved=saved))
     else:
         raise CannotMend
 
@@ -214,7 +221,8 @@ def _restore_file(code: FixtureCode, item: StateItem) -> None:
     elif item.old == "folder":
         code.after.append(f"({path}).mkdir(exist_ok=True)")
     else:
-        code.after.append(f"({path}).write_bytes({code.save(f'({path}).read_bytes()')})")
+        saved = code.save(f"({path}).read_bytes()")
+        code.after.append(f"({path}).write_bytes({saved})")
 
 
 def _path_of(code: FixtureCode, item: StateItem) -> str:
@@ -258,7 +266,7 @@ _RESTORERS: dict[str, Callable[[FixtureCode, StateItem], None]] = {
 
 
 def add_setting(code: FixtureCode, item: StateItem, value: str) -> None:
-    """Make a fixture give an item a value first. That is its `old` or its `new`, if it is plain."""
+    """Make a fixture set an item before the test, to `value`, which is its `old` or its `new`."""
     if libraries.is_in_djangos_cache(item):
         if value != UNSET:
             raise CannotMend

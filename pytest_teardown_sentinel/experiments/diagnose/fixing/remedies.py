@@ -61,7 +61,10 @@ class Remedies:
     def _makers(self) -> list[Callable[[], Remedy]]:
         if self._proof.cause == "needs-earlier-test":
             return [
-                *(functools.partial(self._use_fixture, name) for name in self._its_fixtures()),
+                *(
+                    functools.partial(self._use_fixture, name)
+                    for name in self._fixtures_to_borrow()
+                ),
                 functools.partial(self._borrow_set_up, "narrow"),
                 functools.partial(self._borrow_set_up, "wide"),
                 self._set_first,
@@ -187,7 +190,7 @@ class Remedies:
         edits = _fixture_for(self._test, name, code, lines)
         return Remedy(f"{verb.lower()}s {what} before the test", code.module, edits)
 
-    def _its_fixtures(self) -> list[str]:
+    def _fixtures_to_borrow(self) -> list[str]:
         """Return the other test's fixtures that may be what this one needs."""
         if self._origins:
             names = [origin.fixture.name for origin in self._origins if origin.fixture]
