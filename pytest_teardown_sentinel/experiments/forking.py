@@ -164,8 +164,10 @@ class ForkClient:
         assert self.collected
         known = self.collected.existing()
         planned = [test for test in request.tests if without_group(test) in known]
+        if finished >= len(planned):
+            return []
         death = Execution("failed", message="The process died or hung.")
-        return [Case(test, "failed", attempts=[death]) for test in planned[finished:][:1]]
+        return [Case(planned[finished], "failed", attempts=[death])]
 
     def _clear_up_after_child(self) -> None:
         """End the processes, and remove the temporary files, that were not the server's own."""

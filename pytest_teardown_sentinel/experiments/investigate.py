@@ -39,17 +39,17 @@ def name_polluters(
     most_seconds: float | None,
     tell: Callable[[str], None],
 ) -> None:
-    """Name the culprit in each finding that a replay has shown a test to depend on order."""
+    """Find and name the polluter of each test that a replay has shown to depend on order."""
     targets = [
         target_of_test(report, test)
         for test in failed_tests(report)
         if _is_unexplained_victim(test.nodeid, report)
     ]
+    if not targets:
+        return
     seconds = _NAMING_MARGIN + _NAMING_FACTOR * report.attempts[0].duration
     if most_seconds is not None:
         seconds = min(seconds, most_seconds)
-    if not targets:
-        return
     if not seconds:
         _explain(report, targets, "--replay-budget 0 left no time to look for the test to blame")
         return
@@ -57,7 +57,7 @@ def name_polluters(
     tell(f"Looking for the earlier test to blame, for {rough_duration(seconds)} at most")
     options = BisectOptions(checks_the_rest=False)
     with (
-        _said_if_it_fails(report, tell),
+        _reporting_early_end(report, tell),
         _runner(report, targets[0], folder, args, Budget(tell, seconds)) as runner,
     ):
         for target in targets:
@@ -102,7 +102,7 @@ def investigate(
     tests = failed_tests(report)
     # A victim of order is sure to have an answer, and its polluter may explain others too.
     tests.sort(key=lambda test: not _is_unexplained_victim(test.nodeid, report))
-    with _said_if_it_fails(report, tell):
+    with _reporting_early_end(report, tell):
         if fault := _fault_to_bisect(report):
             target = target_of_finding(report, fault)
             budget = Budget(tell, seconds / 2 if tests else seconds)
@@ -130,8 +130,10 @@ def _diagnose(
         runner.pins = pins_for(targets[0].attempt)
         collected = collect_files_of(runner, [target.victim or "" for target in targets])
         existing = collected.existing()
-        _explain(report, [each for each in targets if each.victim not in existing], NOT_FOUND_AGAIN)
-        session = DiagnosisSession(runner, [each for each in targets if each.victim in existing])
+        missing = [target for target in targets if target.victim not in existing]
+        _explain(report, missing, NOT_FOUND_AGAIN)
+        found = [target for target in targets if target.victim in existing]
+        session = DiagnosisSession(runner, found)
         try:
             session.run()
         finally:
@@ -146,7 +148,8 @@ def _runner(
 
 
 @contextlib.contextmanager
-def _said_if_it_fails(report: Report, tell: Callable[[str], None]) -> Iterator[None]:
+def _reporting_early_end(report: Report, tell: Callable[[str], None]) -> Iterator[None]:
+    """Catch what ends a search early, and say why, to the user and in the report."""
     try:
         yield
     except OutOfBudget:

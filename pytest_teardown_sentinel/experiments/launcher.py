@@ -25,7 +25,6 @@ from .views.warden import WardenOrder
 _OUTPUT = "output"
 _OUTPUT_BYTES = 4_000
 _OUTPUT_LINES = 15
-_TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 #: A forked trial may take only a few milliseconds, so we look often at first and then less so.
 _FIRST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.025
@@ -92,7 +91,7 @@ class PytestProcess:
         environment = view.environment({**os.environ, **variables})
         store_plan(plan, self.scratch.folder, environment)
         if self.temporary_folder:
-            environment |= dict.fromkeys(_TEMPORARY_VARIABLES, str(self.temporary_folder))
+            environment |= dict.fromkeys(keeper.TEMPORARY_VARIABLES, str(self.temporary_folder))
         pytest = script_command() if program == SCRIPT else [sys.executable, "-m", "pytest"]
         order = WardenOrder(
             command=[*pytest, "-p", PLUGIN, *plan.args],

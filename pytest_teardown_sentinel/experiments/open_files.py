@@ -14,12 +14,14 @@ _READ_AND_WRITE = stat.S_IRUSR | stat.S_IWUSR
 
 
 def files_being_updated(process: psutil.Process) -> list[Path]:
-    """Return those files. Only Linux tells how a file is open, so elsewhere all open ones count."""
+    """Return the files that a process has open for both reading and writing.
+
+    Only Linux tells how a file is open, so elsewhere all open ones count.
+    """
     with contextlib.suppress(psutil.Error, OSError):
         if sys.platform == "linux":
             return _read_from_proc(process.pid)
-        else:  # noqa: RET505
-            return [Path(file.path) for file in process.open_files()]
+        return [Path(file.path) for file in process.open_files()]
     return []
 
 

@@ -210,7 +210,7 @@ class Pursuit:
         if self._is_repeatable is None:
             spec = self._spec(Selection(), pinned=True)
             trial = self._fork(spec, ForkRequest(tests=[victim, victim]))
-            signs = [self._inverted(self.target.sign_of(result)) for result in trial.tests]
+            signs = [self._as_sought(self.target.sign_of(result)) for result in trial.tests]
             self._is_repeatable = signs == ["clean", "clean"]
         return self._is_repeatable
 
@@ -230,7 +230,7 @@ class Pursuit:
         for stop, result in zip(stops, results, strict=False):
             sighting = self.target.sign_of(result)
             self._tell(replace(trial, tests=[result]), sighting)
-            sign = self._inverted(sighting)
+            sign = self._as_sought(sighting)
             if sign == "shown":
                 return ScanResult(clean, stop)
             if sign == "clean":
@@ -267,7 +267,7 @@ class Pursuit:
 
     def _for_the_search(self, selection: Selection, trial: Trial, sighting: Sighting) -> Sighting:
         """Turn what a trial showed of the target into what it says of the search's question."""
-        sighting = self._inverted(sighting)
+        sighting = self._as_sought(sighting)
         for stand_in in selection.stand_ins:
             result = trial.result_of(stand_in)
             has_run = result is not None and result.outcome not in ("skipped", "not_run")
@@ -275,5 +275,6 @@ class Pursuit:
                 return "void"
         return sighting
 
-    def _inverted(self, sighting: Sighting) -> Sighting:
+    def _as_sought(self, sighting: Sighting) -> Sighting:
+        """Swap "shown" and "clean" while the search is for the tests that make the victim pass."""
         return _OPPOSITE[sighting] if self.seeks_a_pass else sighting

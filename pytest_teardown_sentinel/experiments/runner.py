@@ -201,8 +201,11 @@ class TrialRunner:
         plan.distributed = spec.workers
         plan.pause = pause.seconds
         plan.victim_last = pause.before_last_test
-        for name, seconds in vars(self.limits).items():
-            setattr(plan, name, seconds)
+        plan.exit_timeout = self.limits.exit_timeout
+        plan.teardown_timeout = self.limits.teardown_timeout
+        plan.test_timeout = self.limits.test_timeout
+        plan.fallback_test_timeout = self.limits.fallback_test_timeout
+        plan.longest_exit_timeout = self.limits.longest_exit_timeout
         process = self._launcher.prepare(plan, self.edits)
         process.start(self.command.program, self.command.environment(spec))
         return process
@@ -230,7 +233,10 @@ class TrialRunner:
         return False
 
     def _mend_own_doing(self, job: tuple[TrialSpec, Pause]) -> bool:
-        """Run a job without our arrangements, and drop the one that fails it. Return True if so."""
+        """Give up our temporary folder or the fork server, if a job goes wrong only with that.
+
+        Return True if one of them has been given up, so that the job is worth running again.
+        """
         had_server = self._server is not None and self._server.is_serving
         self.close_server()
         self._launcher.own_temporary_folders = False

@@ -1,4 +1,4 @@
-"""Opens a runner for a command, and finds the tests that the user has named."""
+"""Chooses the command to repeat, and finds the tests that the user has named."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from .trial import Ending, Trial
 #: Hypothesis refuses to run a method on a second instance, which only our own repeat asks of it.
 _OUR_OWN_FAILURES = ("FailedHealthCheck",)
 #: The statuses that pytest gives a run whose tests pass, fail or are missing.
-_ORDINARY_STATUSES = (None, 0, 1, 5)
+_ORDINARY_STATUSES = (0, 1, 5)
 _MOST_SUSPECTS = 20
 
 
@@ -91,7 +91,7 @@ class Target:
             return None
         if process.signal:
             return Ending(signal=process.signal)
-        if process.exit_code in _ORDINARY_STATUSES:
+        if process.exit_code is None or process.exit_code in _ORDINARY_STATUSES:
             return None
         return Ending(exit_code=process.exit_code)
 
@@ -109,7 +109,7 @@ class Target:
         if ending.hung or ending.signal:
             is_alike = (ending.hung, ending.signal) == (wanted.hung, wanted.signal)
             return "shown" if is_alike else "void"
-        if ending.exit_code in (0, 1, 5):
+        if ending.exit_code in _ORDINARY_STATUSES:
             return "clean"
         return "shown" if ending.exit_code and ending.exit_code == wanted.exit_code else "void"
 
@@ -131,12 +131,7 @@ def _ran_to_the_point(trial: Trial, recorded: Mapping[str, Case]) -> bool:
     """Return True if a trial's tests did what they had done in the recorded run."""
     if trial.spec.tests and not trial.tests:
         return False
-    could_not_collect = any(
-        failure.phase == "collect" and test.nodeid not in recorded
-        for test in trial.tests
-        for failure in test.failures
-    )
-    return not could_not_collect and not trial.thwarted(recorded)
+    return not trial.has_new_collection_error(recorded) and not trial.thwarted(recorded)
 
 
 def target_of_test(report: Report, test: Case) -> Target:

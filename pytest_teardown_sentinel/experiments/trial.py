@@ -49,6 +49,14 @@ class Trial:
         """Return the words of each piece of evidence on a topic."""
         return [words[1:] for words in self.evidence if words[0] == topic]
 
+    def has_new_collection_error(self, recorded: Mapping[str, Case]) -> bool:
+        """Return True if a file could not be collected, unless that was so in the recorded run."""
+        for test in self.tests:
+            is_broken = any(failure.phase == "collect" for failure in test.failures)
+            if is_broken and test.nodeid not in recorded:
+                return True
+        return False
+
     def thwarted(self, recorded: Mapping[str, Case]) -> list[Case]:
         """Return the tests that got to their own code in the recorded run, but not in this one.
 

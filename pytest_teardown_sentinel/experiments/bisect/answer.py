@@ -108,9 +108,8 @@ def put_in_report(
     report: Report, target: Target, answer: Answer, spec: TrialSpec, masked_command: str
 ) -> bool:
     """Name the culprit in the target's finding. Return False if there is nobody to name."""
-    if not answer.files and answer.tests in ([], [answer.victim]) and target.finding is None:
-        return False
-    if not answer.files and not answer.tests:
+    fails_alone = target.finding is None and answer.tests == [answer.victim]
+    if not answer.files and (fails_alone or not answer.tests):
         return False
     culprit = _culprit(answer)
     finding = target.finding or _order_dependence(report, answer.victim or "")

@@ -1,4 +1,4 @@
-"""Takes the search for polluters to an `Answer`. It too knows nothing of processes."""
+"""Takes the search for polluters to an `Answer`. It starts no process itself: see `running`."""
 
 from __future__ import annotations
 
@@ -86,12 +86,11 @@ class Bisection:
         observer = self._search.observer
         answer = self._no_answer(complete=True)
         answer.grows = culprits.any_will_do or culprits.takes_many
+        answer.candidates = []
         if answer.grows and not culprits.tests:
-            answer.candidates = []
             if culprits.takes_many and culprits.others_are_harmless:
                 answer.candidates = list(culprits.failing.tests[:_MOST_CANDIDATES])
             return answer
-        answer.candidates = []
         if self._scope.victim and culprits.needs_nothing and self._has_begun_to_fail():
             answer.began_to_fail = True
             return answer

@@ -97,7 +97,7 @@ class _FirstTrialCheck:
         if self._is_done or is_forked or not trial.spec.tests or sighting in ("shown", "moved"):
             return
         self._is_done = True
-        if trial.report is None or self._has_new_collection_error(trial):
+        if trial.report is None or trial.has_new_collection_error(self._recorded):
             _refuse_with_output(trial)
         ran = {without_group(test.nodeid) for test in trial.tests}
         missing = [test for test in trial.spec.tests if test not in ran]
@@ -108,13 +108,6 @@ class _FirstTrialCheck:
         if missing and trial.report.verdict != "aborted":
             count = count_of(len(missing), "recorded test")
             warn(f"{count} not found, such as {one_line(missing[0])}.")
-
-    def _has_new_collection_error(self, trial: Trial) -> bool:
-        for test in trial.tests:
-            is_broken = any(failure.phase == "collect" for failure in test.failures)
-            if is_broken and test.nodeid not in self._recorded:
-                return True
-        return False
 
 
 def _refuse_with_output(trial: Trial) -> NoReturn:

@@ -90,8 +90,9 @@ class SavedTrials:
         sightings: list[Sighting] = []
         while len(sightings) < len(selections):
             waiting = selections[len(sightings) :]
-            if self._unused[_question("fresh", waiting[0])]:
-                sightings.append(cast(Sighting, self._recall(_question("fresh", waiting[0]))))
+            question = _question("fresh", waiting[0])
+            if self._unused[question]:
+                sightings.append(cast(Sighting, self._recall(question)))
                 continue
             self._before_new_trial()
             batch = waiting[: self._runs_left]

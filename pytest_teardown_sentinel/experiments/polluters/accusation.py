@@ -100,7 +100,7 @@ class Accusation:
         """Return the tests with the fewest imports that show the failure in a fresh process."""
         if self._shows(Selection(tests)):
             return Selection(tests)
-        own_files = {nodeids.split(test)[0] for test in (*tests, self._scope.victim or "")}
+        own_files = {nodeids.file_of(test) for test in (*tests, self._scope.victim or "")}
         other_files = [file for file in self._scope.files if file not in own_files]
         if not other_files or not self._shows(Selection(tests, imports=None)):
             return None
@@ -257,9 +257,9 @@ class Accusation:
 
     def _choices(self, pool: list[str], test: str) -> Iterator[str]:
         """Yield possible stand-ins. One of the same file goes first, since it adds no import."""
-        file = nodeids.split(test)[0]
+        file = nodeids.file_of(test)
         cleared = [other for other in pool if other in self._observer.cleared]
-        same_file = [other for other in cleared if nodeids.split(other)[0] == file]
+        same_file = [other for other in cleared if nodeids.file_of(other) == file]
         yield from same_file[-1:]
         yield from cleared[-1:]
         if pool:
@@ -274,12 +274,12 @@ class Accusation:
 def _without(selection: Selection, test: str) -> Selection:
     """Return the selection less one test. Its file is still imported."""
     tests = tuple(other for other in selection.tests if other != test)
-    own_files = {nodeids.split(other)[0] for other in tests}
+    own_files = {nodeids.file_of(other) for other in tests}
     imports = [file for file in _all_imports(selection) if file not in own_files]
     return Selection(tests, tuple(imports))
 
 
 def _all_imports(selection: Selection) -> tuple[str, ...]:
     """Return every file that a selection imports, those of its tests included."""
-    files = [nodeids.split(test)[0] for test in selection.tests]
+    files = [nodeids.file_of(test) for test in selection.tests]
     return tuple(dict.fromkeys([*files, *(selection.imports or ())]))

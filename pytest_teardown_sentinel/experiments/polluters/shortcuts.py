@@ -66,5 +66,5 @@ def halve(items: Sequence[str], shows: Callable[[Sequence[str]], bool]) -> str |
 
 def in_file_of(victim: str, tests: Sequence[str]) -> tuple[str, ...]:
     """Return those of the tests that share the victim's file. Most polluters do."""
-    file = nodeids.split(victim)[0]
-    return tuple(test for test in tests if nodeids.split(test)[0] == file)
+    file = nodeids.file_of(victim)
+    return tuple(test for test in tests if nodeids.file_of(test) == file)

@@ -25,7 +25,7 @@ class DistinctFailure:
     signature: str
     count: int
     command: str
-    """It failed that way."""
+    """A command that has failed in this way."""
 
 
 @dataclass
@@ -36,14 +36,14 @@ class Stressed:
     runs: int = 0
     failures: int = 0
     rate_high: float = 1.0
-    """At 95%."""
+    """The upper bound of its rate of failure, at 95% confidence."""
     skipped: int = 0
     """Runs that do not count, since the test did not run in them."""
     distinct: list[DistinctFailure] = field(default_factory=list)
     earlier_tests: int = 0
     """How many tests ran before it in some of the runs, as they did when it failed."""
     runs_in_order: int = 0
-    """In how many."""
+    """How many of the runs had those earlier tests."""
     vary: list[str] = field(default_factory=list)
     """What every run kept of the setting that failed, each as NAME=VALUE."""
     had_workers: bool = False

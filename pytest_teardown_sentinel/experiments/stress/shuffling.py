@@ -29,7 +29,8 @@ def shuffled(tests: Sequence[str], chance: random.Random, depth: int = 0) -> lis
     groups: dict[str, list[str]] = {}
     for test in tests:
         parts = nodeids.split(test)
-        groups.setdefault(parts[depth] if depth < len(parts) - 1 else test, []).append(test)
+        group_name = parts[depth] if depth < len(parts) - 1 else test
+        groups.setdefault(group_name, []).append(test)
     order = []
     for group in chance.sample(list(groups.values()), len(groups)):
         order += group if len(group) == 1 else shuffled(group, chance, depth + 1)

@@ -22,7 +22,7 @@ from . import tree
 from .warden import WardenOrder
 
 _PATIENCE_SECONDS = 30.0
-_TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
+TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "~/AppData/Local/Temp", "~/.cache", "~")
 
 
@@ -89,7 +89,7 @@ def end(helper: subprocess.Popen[bytes]) -> None:
 
 def _temporary_folder(checkout: Sequence[Path]) -> Path:
     """Choose as `tempfile` does, but never a folder in the checkout."""
-    named = (os.environ.get(name) for name in _TEMPORARY_VARIABLES)
+    named = (os.environ.get(name) for name in TEMPORARY_VARIABLES)
     for candidate in filter(None, (*named, *_TEMPORARY_FOLDERS)):
         folder = Path(os.path.realpath(os.path.expanduser(candidate)))
         is_usable = os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)

@@ -127,7 +127,7 @@ def _ways_to_mount(folders: Sequence[Path]) -> list[tuple[str, bool]]:
             raise Unavailable(f"an overlay would hide the mount at {partition.mountpoint}")
     owners = set()
     for entry in itertools.islice(survey(folders), _MOST_SURVEYED):
-        if entry.kind == "channel" and not _is_gits(entry.path):
+        if entry.kind == "channel" and not _is_in_git_folder(entry.path):
             raise Unavailable(f"an overlay would disconnect {entry.path}")
         owners.add((entry.status.st_uid, entry.status.st_gid))
     ways = []
@@ -140,8 +140,8 @@ def _ways_to_mount(folders: Sequence[Path]) -> list[tuple[str, bool]]:
     return ways
 
 
-def _is_gits(path: str) -> bool:
-    """Tell whether this is below .git, where a file system monitor has a socket git can spare."""
+def _is_in_git_folder(path: str) -> bool:
+    """Tell whether this is below .git. A socket there is fsmonitor's, and git works without it."""
     return ".git" in path.split(os.sep)
 
 
