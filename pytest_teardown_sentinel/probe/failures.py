@@ -97,19 +97,18 @@ def raised_event(error: BaseException, report: _Report, context: Context) -> Tes
     raised = TestRaised(exception, function=function, site=site, signature=clip(failure.text()))
     if own_lines:
         _, raised.line = own_lines[-1]
+    raised.lost_input = _has_lost_its_input(error)
     return raised
 
 
-def has_lost_its_input(test: pytest.Item, call: pytest.CallInfo[None]) -> bool:
+def _has_lost_its_input(error: BaseException) -> bool:
     """Return True if Hypothesis has found an input that fails, and a retry would draw others.
 
     Its own errors, such as a missed deadline, say nothing against the input.
     """
-    if call.when != "call" or call.excinfo is None:
+    if type(error).__module__ == "hypothesis.errors":
         return False
-    if call.excinfo.type.__module__ == "hypothesis.errors":
-        return False
-    return private.hypothesis_forgets_inputs(getattr(test, "function", None))
+    return private.hypothesis_forgets_input(error)
 
 
 def broad_signatures(

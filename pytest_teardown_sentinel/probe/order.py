@@ -104,7 +104,7 @@ def _as_collected(wanted: list[str], collected: list[str], file: str) -> list[st
     if missing:
         raise pytest.UsageError(
             f"--sentinel-order: {file} lists {count_of(len(missing), 'test')} that pytest cannot "
-            f"find, such as {missing[0]}. If you have renamed or removed it, edit that file too."
+            f"find, such as {missing[0]}. When you rename or remove a test, edit that file too."
         )
     return found
 

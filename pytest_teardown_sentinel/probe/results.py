@@ -92,7 +92,6 @@ class Results:
                 raised.began = float(call.start)
                 raised.ended = float(call.stop)
                 raised.in_force = self._context.in_force_at(call.excinfo.value)
-                raised.lost_input = failures.has_lost_its_input(node, call)
                 self._journal.write(raised)
 
     def _write_in_full(self, report: pytest.TestReport) -> None:

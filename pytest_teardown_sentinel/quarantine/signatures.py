@@ -30,9 +30,18 @@ def of_test(report: Report, nodeid: str) -> list[str]:
     if not signatures:
         raise InputError(
             f"{nodeid} failed without an exception, so it cannot be quarantined. "
-            "Skip a test that crashes or hangs"
+            f"Skip the test that makes it crash or hang{_proved_culprit(report, nodeid)}"
         )
     return list(dict.fromkeys(signatures))
+
+
+def _proved_culprit(report: Report, victim: str) -> str:
+    """Return the end of a sentence that names the test to blame, if a search has found it."""
+    for finding in report.findings:
+        culprit = finding.culprit
+        if culprit and culprit.basis == "bisected" and _is_named_by(finding.victim or "", victim):
+            return f", which is {culprit.name}"
+    return ""
 
 
 def _is_named_by(test: str, given: str) -> bool:

@@ -23,7 +23,9 @@ def told_once(report: Report) -> list[Finding]:
         if diagnosis.is_conclusive
     }
     clues = [finding for finding in report.findings if _is_a_clue(finding)]
-    findings = _with_victims_together(_with_deaths_explained(report.findings), clues)
+    findings = _with_deadline_in_its_hang(report.findings)
+    findings = _with_deaths_explained(findings)
+    findings = _with_victims_together(findings, clues)
     harms = [finding for finding in findings if not _is_a_clue(finding)]
 
     shown = []
@@ -59,6 +61,28 @@ def _guilty_test(finding: Finding) -> str | None:
     return None
 
 
+def _with_deadline_in_its_hang(findings: list[Finding]) -> list[Finding]:
+    """Fold the error for --sentinel-deadline into the hang that it came upon, if there is one."""
+    errors = [finding for finding in findings if finding.severity == "error"]
+    deadlines = [error for error in errors if error.kind == "timeout" and error.deliberate]
+    if not deadlines:
+        return findings
+    deadline = deadlines[0]
+    hangs = [
+        error for error in errors if error.kind == "hang" and error.attempt == deadline.attempt
+    ]
+    if not hangs:
+        return findings
+    hang = hangs[0]
+    merged = replace(
+        hang,
+        summary=f"{hang.summary}. {deadline.summary}.",
+        advice=join_known(" ", hang.advice, "If the run is only slow, raise --sentinel-deadline."),
+    )
+    others = [finding for finding in findings if finding is not deadline]
+    return [merged if finding is hang else finding for finding in others]
+
+
 def _with_deaths_explained(findings: list[Finding]) -> list[Finding]:
     """Fold an order dependence into the crash or hang that was its victim's failure."""
     dead = {finding.victim for finding in findings if _is_death_in_a_test(finding)}
@@ -74,7 +98,10 @@ def _with_deaths_explained(findings: list[Finding]) -> list[Finding]:
     for finding in others:
         dependence = dependences.get(finding.victim)
         if dependence and _is_death_in_a_test(finding):
-            finding = replace(finding, summary=f"{finding.summary}. That test passes alone.")
+            summary = (
+                f"{finding.summary}. That test passes alone, and fails after the earlier ones."
+            )
+            finding = replace(finding, summary=summary, retry=None)
             if dependence.culprit:
                 finding.culprit = dependence.culprit
                 finding.advice = dependence.advice

@@ -38,7 +38,7 @@ _PURPOSES = {
     "failed-test": "to check the order",
     "later-tests": "to check the order",
     "never-ran": "in their own order",
-    "finding": "for a teardown failure",
+    "finding": "to see whether the error comes again",
     "unseen-exit": "to see whether they exit cleanly",
     "hidden-gate": "for a check that needs a green run",
     "cut-short": "from the start",

@@ -453,15 +453,28 @@ def test_retry_on_must_match_every_failure_of_a_test(project):
     assert "no --retry-on matches" in result.said
 
 
-@pytest.mark.parametrize(
-    ("settings", "verdict"), [("database=None", "test-failure"), ("derandomize=True", "flaky")]
-)
-def test_a_hypothesis_test_must_pass_on_the_input_that_failed(project, settings, verdict):
-    project.suite(f"""
-        from hypothesis import given, settings, strategies
+def test_a_hypothesis_test_must_pass_on_the_input_that_failed(project):
+    project.suite("""
+        from hypothesis import given, settings, stateful, strategies
         IS_FIRST_ATTEMPT = first_time()
-        @settings({settings}, max_examples=3, deadline=None)
+        forgetful = settings(database=None, derandomize=False, max_examples=3, deadline=None)
+
+        @forgetful
         @given(strategies.booleans())
         def test_property(flag): assert not IS_FIRST_ATTEMPT
+
+        def test_helper(): test_property()
+
+        class Machine(stateful.RuleBasedStateMachine):
+            @stateful.rule()
+            def step(self): assert not IS_FIRST_ATTEMPT
+        TestMachine = Machine.TestCase
+        TestMachine.settings = forgetful
+
+        @settings(forgetful, derandomize=True)
+        @given(strategies.booleans())
+        def test_same_inputs(flag): assert not IS_FIRST_ATTEMPT
     """)
-    assert project.cli("run").verdict == verdict
+    outcomes = project.cli("run").outcomes
+    assert outcomes.pop("test_same_inputs") == "flaky"
+    assert list(outcomes.values()) == ["failed", "failed", "failed"]

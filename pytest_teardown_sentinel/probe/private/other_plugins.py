@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from types import ModuleType
 from typing import Any
 
@@ -132,17 +133,25 @@ def forget_hypothesis_seed() -> None:
             setattr(holder, "_hypothesis_global_random", None)  # noqa: B010
 
 
-def hypothesis_forgets_inputs(function: object) -> bool:
-    """Return True for a Hypothesis test whose next run will not try an input that has failed."""
-    settings = getattr(function, "_hypothesis_internal_use_settings", None)
-    if settings is None or settings.derandomize:
-        return False
-    core = sys.modules.get("hypothesis.core")
-    has_own_seed = getattr(function, "_hypothesis_internal_use_seed", None) is not None
-    if has_own_seed or getattr(core, "global_force_seed", None) is not None:
-        return False
-    database = settings.database
-    return database is None or type(database).__name__ == "InMemoryExampleDatabase"
+def hypothesis_forgets_input(error: BaseException) -> bool:
+    """Return True if an exception has come through Hypothesis, whose next run will draw anew.
+
+    The traceback has the `@given` function, be that the test, a helper or a state machine's.
+    """
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__") != "hypothesis.core":
+            continue
+        test = frame.f_locals.get("wrapped_test")
+        settings = getattr(test, "_hypothesis_internal_use_settings", None)
+        if settings is None:
+            continue
+        own_seed = getattr(test, "_hypothesis_internal_use_seed", None)
+        forced_seed = frame.f_globals.get("global_force_seed")
+        if settings.derandomize or own_seed is not None or forced_seed is not None:
+            return False
+        database = settings.database
+        return database is None or type(database).__name__ == "InMemoryExampleDatabase"
+    return False
 
 
 def pool_of(proxy: Any) -> Any:

@@ -83,6 +83,13 @@ def test_a_crash_that_only_suspects_the_running_test_is_bisected():
     assert next_step(report).command == "teardown-sentinel bisect"
 
 
+def test_a_hang_that_the_deadline_came_upon_is_one_error():
+    hang = Finding("hang", "error", "It hung")
+    deadline = Finding("timeout", "error", "The run reached its limit", deliberate=True)
+    (finding,) = told_once(red(findings=[hang, deadline]))
+    assert finding.summary == "It hung. The run reached its limit."
+
+
 def test_diagnoses_do_not_hide_which_test_failed_for_good():
     tests = [failed(VICTIMS[0]), failed(VICTIMS[1], "flaky")]
     report = red(tests=tests, diagnoses=[Diagnosis(victim) for victim in VICTIMS])
