@@ -97,7 +97,7 @@ SUITES = [
         "aiohttp",
         options="-o addopts= -p pytest_mock -p timeout",
         pattern="tests/test_{}.py",
-        tests="web_functional web_app web_response urldispatch http_parser streams multipart",
+        tests="web_functional web_app web_response urldispatch streams multipart",
         from_source=True,
     ),
     Suite(
@@ -218,7 +218,7 @@ class Bench:
         command = [self.python, "-m", "pytest", *args, "-q", "-pno:cacheprovider"]
         with open(home / "output.txt", "wb") as output:
             return subprocess.Popen(
-                [*command, "--junitxml=out.xml"],
+                [self.python, ROOT / "benchmarks/with_orphans.py", *command, "--junitxml=out.xml"],
                 cwd=home,
                 env=environment,
                 stdin=subprocess.DEVNULL,

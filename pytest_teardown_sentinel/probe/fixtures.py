@@ -8,6 +8,7 @@ Here and in `leaks`, a `fixture` is pytest's FixtureDef, and a wide one is not f
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 from collections.abc import Callable
@@ -30,6 +31,9 @@ _NOT_ERRORS = (
     pytest.skip.Exception,
     pytest.xfail.Exception,
 )
+
+#: Words in the names of the instructions that call, import, yield, loop or enter a `with`.
+_ACTIVE_INSTRUCTIONS = ("CALL", "IMPORT", "YIELD", "JUMP", "ITER", "WITH")
 
 
 class StepLines(dict[Any, bytes]):
@@ -150,7 +154,26 @@ class _WideFixtureErrors:
         self._context.forget_errors()
 
 
-def is_pytests_own(fixture: Any) -> bool:
+def is_setup_worth_a_step(fixture: Any) -> bool:
+    """Return False for a fixture that can start nothing: one of pytest's, or a mere value."""
+    return not _is_pytests_own(fixture) and not _is_a_mere_value(fixture)
+
+
+def _is_a_mere_value(fixture: Any) -> bool:
+    """Return True for a function-scoped fixture that calls nothing, like `return request.param`.
+
+    A test may have many of those, and their steps would cost more than they do.
+    """
+    function = fixture.func
+    if fixture.scope != "function" or not inspect.isfunction(function):
+        return False
+    for instruction in dis.get_instructions(function):
+        if any(word in instruction.opname for word in _ACTIVE_INSTRUCTIONS):
+            return False
+    return True
+
+
+def _is_pytests_own(fixture: Any) -> bool:
     """Return True for a fixture of pytest's, unless it calls the user's xunit or unittest setup."""
     module = str(getattr(frames.unwrap(fixture.func), "__module__", ""))
     return module.startswith("_pytest.") and not fixture.argname.startswith(("_xunit", "_unittest"))
@@ -176,7 +199,7 @@ def _is_teardown_worth_a_step(fixture: Any) -> bool:
     """
     if fixture.scope != "function":
         return True
-    if is_pytests_own(fixture):
+    if not is_setup_worth_a_step(fixture):
         return False
     function = frames.unwrap(fixture.func)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

@@ -23,7 +23,7 @@ from ...model import layout
 from ...system.real import real
 from ...system.stored_text import bounded_id
 from ..context import Context
-from ..fixtures import Fixtures, StepLines, is_pytests_own
+from ..fixtures import Fixtures, StepLines, is_setup_worth_a_step
 from ..owners import LiveOrigin, Owner, Owners
 from ..private import has_xdist_workers
 from .children import ChildDetector
@@ -95,8 +95,7 @@ class LeakWatcher:
         """The owner that stands for each fixture that is set up."""
         self._function_fixtures: list[Owner] = []
         """The function-scoped ones among those, whose scope ends with the running test."""
-        # pytest's own fixtures start and end nothing, so they get no step and no boundary.
-        self._setup_lines = StepLines(context, "setup", lambda fixture: not is_pytests_own(fixture))
+        self._setup_lines = StepLines(context, "setup", is_setup_worth_a_step)
         self.on_boundary: Callable[[], None] = lambda: None
         """Called at each boundary, while the owner whose turn ends is still the current one."""
 
@@ -266,11 +265,13 @@ class LeakWatcher:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
         """Give a fixture's setup a turn of its own, and a step in the journal."""
+        is_wide = fixturedef.scope != "function"
+        step_line = self._setup_lines[fixturedef]  # empty for one that can start nothing
+        if not is_wide and not step_line:
+            return (yield)
+
         stack = self._owners.stack
         owner = Owner("fixture", stack[-1].item, fixturedef, request.node)
-        is_wide = fixturedef.scope != "function"
-        step_line = self._setup_lines[fixturedef]  # empty for one of pytest's own
-
         if not is_wide:
             self._function_fixtures.append(owner)
         elif step_line:
