@@ -80,6 +80,8 @@ def _sole_user(finding: Finding, process: Process, read: ReadSource) -> Culprit 
         packages = set(_BRIDGES.values())  # we have no stack, but these let a test call malloc
     elif package := _faulting_package(finding):
         packages = {package}
+    elif _is_in_libffi(finding):  # a callback can crash before it reaches its bridge
+        packages = set(_BRIDGES.values())
     else:
         return None
     users = _tests_using(packages, process.tests, read)
@@ -89,15 +91,23 @@ def _sole_user(finding: Finding, process: Process, read: ReadSource) -> Culprit 
     return Culprit(nodeid=users[0], reason=f"it is the only test whose code uses {names}")
 
 
-def _faulting_package(finding: Finding) -> str | None:
-    """Return the innermost Python package on the native stack that faulted or blocks."""
+def _faulting_libraries(finding: Finding) -> Iterator[str]:
+    """Yield the libraries on the native stack that faulted or blocks, innermost first."""
     for stack in finding.stacks:
-        if not stack.focus or stack.kind != "native":
-            continue
-        for frame in stack.frames:
-            if frame.library and (package := _package_of(frame.library)):
-                return package
+        if stack.focus and stack.kind == "native":
+            yield from (frame.library for frame in stack.frames if frame.library)
+
+
+def _faulting_package(finding: Finding) -> str | None:
+    """Return the innermost Python package among those libraries."""
+    for library in _faulting_libraries(finding):
+        if package := _package_of(library):
+            return package
     return None
+
+
+def _is_in_libffi(finding: Finding) -> bool:
+    return any("libffi" in library for library in _faulting_libraries(finding))
 
 
 def _package_of(library: str) -> str | None:

@@ -85,6 +85,7 @@ def test_event_loops(project):
         import asyncio, socket
         server = socket.create_server(("127.0.0.1", 0))
         client = []
+        asyncio.set_event_loop(asyncio.new_event_loop())
         async def connect(): client.extend(await asyncio.open_connection(*server.getsockname()))
         async def close(): client[1].close()
         def test_connects(): asyncio.run(connect())

@@ -32,12 +32,13 @@ def test_it_repeats_the_crash_and_overwrites_nothing(project):
 @pytest.mark.slow
 def test_a_workers_crash_on_freed_memory_leads_to_the_test_that_freed_it(project):
     project.suite(after_freeing_memory("def test_reads(): read()"))
-    crash = project.run(*ONE_WORKER, NO_NATIVE_STACKS).finding
+    result = project.run(*ONE_WORKER, NO_NATIVE_STACKS)
+    crash = result.finding
     assert crash["victim"] == "test_it.py::test_reads"
     assert blamed(crash) == ("test_reads", "suspected")
     assert paste(project, crash["command"]).status in SEGFAULT_STATUSES
 
-    assert "teardown-sentinel bisect" in crash["advice"]
+    assert result.said.endswith("teardown-sentinel bisect")
     answer = json.loads(project.cli("bisect", "--json").out)
     assert "test_it.py::test_frees" in answer["tests"]
 

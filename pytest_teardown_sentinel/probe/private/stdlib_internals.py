@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import _thread
 import atexit
-import contextlib
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -75,16 +75,17 @@ def all_tasks() -> list[Any]:
     module = sys.modules.get("asyncio.tasks")
     if module is None:
         return []
-    registry = getattr(module, "_all_tasks", None) or getattr(module, "_scheduled_tasks", ())
-    tasks = {*registry}
-    # From Python 3.14 on, that registry lacks the tasks that are written in C.
-    with contextlib.suppress(RuntimeError):  # no loop is running in this thread
-        tasks.update(module.all_tasks())
+    # From Python 3.14 on, asyncio has no list of them all.
+    task_classes = (module.Task, module._PyTask)
+    tasks = [value for value in gc.get_objects() if issubclass(type(value), task_classes)]
     return [task for task in tasks if not task.done()]
 
 
 def current_event_loop() -> tuple[Any, bool]:
-    """Return this thread's event loop without making one, and whether one was ever set."""
+    """Return this thread's event loop without making one, and whether one was ever set.
+
+    Python 3.14 does not keep track of that, so there it is always False.
+    """
     policy = getattr(sys.modules.get("asyncio.events"), "_event_loop_policy", None)
     local = getattr(policy, "_local", None)
     return getattr(local, "_loop", None), getattr(local, "_set_called", False)

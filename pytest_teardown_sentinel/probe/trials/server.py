@@ -164,12 +164,19 @@ class ForkServer:
 
 
 def _fork() -> int:
-    """Fork, without Python's warning about threads, which the project may have made an error."""
+    """Fork, without Python's warning about threads, which the project may have made an error.
+
+    The child keeps an event loop that an import has set, which asyncio drops from Python 3.12 on.
+    """
     if sys.platform == "win32":
         raise OSError("there is no fork")
+    loop, _ = private.current_event_loop()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
-        return os.fork()
+        child = os.fork()
+    if child == 0 and loop is not None:
+        sys.modules["asyncio"].set_event_loop(loop)
+    return child
 
 
 def _read_request(folder: Path) -> ForkRequest:

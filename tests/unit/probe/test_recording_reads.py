@@ -14,6 +14,7 @@ from pytest_teardown_sentinel.probe.reads import ReadRecorder
 def test_a_database_that_is_opened_by_its_uri(tmp_path):
     database = tmp_path / "my shop.db"
     database.touch()
+    uri = f"{database.as_uri()}?mode=ro"
     written = []
     context = SimpleNamespace(
         sources=Sources(str(tmp_path), libraries=[]),
@@ -23,7 +24,7 @@ def test_a_database_that_is_opened_by_its_uri(tmp_path):
     )
     ReadRecorder(context, started=time.time() + 60)
     try:
-        sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True).close()
+        sqlite3.connect(uri, uri=True).close()
     finally:
         context.patches.undo()
     assert written == [Read(str(database))]

@@ -32,14 +32,17 @@ class LoopDetector(Detector):
         self._ledger = ledger
         self._state: RemnantKind | None = None
         self._key: int | None = None
+        self._began_with_a_loop = False
         context.on_import.patch("asyncio.selector_events", self._watch_closing)
 
     def begin_tests(self) -> None:
-        self._state = _loop_state()
+        loop, _ = private.current_event_loop()
+        self._began_with_a_loop = loop is not None
+        self._state = self._loop_state()
 
     def leave_wide_fixture(self) -> None:
         """Look here too, since a loop that a fixture keeps running fails other tests."""
-        state = _loop_state()
+        state = self._loop_state()
         if state != self._state and "running-loop" in (state, self._state):
             self._change_to(state)
 
@@ -47,8 +50,17 @@ class LoopDetector(Detector):
         return True
 
     def end_test(self, owner: Owner) -> None:
-        if "asyncio" in sys.modules and (state := _loop_state()) != self._state:
+        if "asyncio" in sys.modules and (state := self._loop_state()) != self._state:
             self._change_to(state)
+
+    def _loop_state(self) -> RemnantKind | None:
+        """Return what is amiss with this thread's event loop, if anything."""
+        if private.running_loop() is not None:
+            return "running-loop"
+        loop, was_set = private.current_event_loop()
+        if loop is None:
+            return "unset-loop" if was_set or self._began_with_a_loop else None
+        return "closed-loop" if loop.is_closed() is True else None
 
     def _change_to(self, state: RemnantKind | None) -> None:
         self._state = state
@@ -85,16 +97,6 @@ class LoopDetector(Detector):
             check = functools.partial(_uses_loop, weakref.ref(loop))
             origin = LiveOrigin(test, [], certain=self._owners.is_main_thread())
             self._ledger.add("transport", name, origin, check, descriptor=descriptor, place=peer)
-
-
-def _loop_state() -> RemnantKind | None:
-    """Return what is amiss with this thread's event loop, if anything."""
-    if private.running_loop() is not None:
-        return "running-loop"
-    loop, was_set = private.current_event_loop()
-    if loop is None:
-        return "unset-loop" if was_set else None
-    return "closed-loop" if loop.is_closed() is True else None
 
 
 def _uses_loop(reference: weakref.ref[Any], scene: FailureScene) -> str | None:

@@ -21,7 +21,7 @@ from ... import private
 from .holders import Holder, Value
 from .showing import ABSENT
 
-_LoopState = Literal["not yet made", "set to None", "open", "closed"]
+_LoopState = Literal["not set", "set to None", "open", "closed"]
 #: What a logger has when it is first asked for.
 _NEW_LOGGER = {
     "level": logging.NOTSET,
@@ -73,13 +73,13 @@ def _event_loop() -> tuple[Any, _LoopState]:
     """Return this thread's event loop, if it has one, and a word for its state."""
     loop, was_set = private.current_event_loop()
     if loop is None:
-        return None, "set to None" if was_set else "not yet made"
+        return None, "set to None" if was_set else "not set"
     return loop, "closed" if loop.is_closed() else "open"
 
 
 def _set_event_loop(saved: tuple[Any, _LoopState]) -> None:
     loop, state = saved
-    if state == "not yet made" or (state == "open" and loop.is_closed()):
+    if state == "not set" or (state == "open" and loop.is_closed()):
         loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
 
