@@ -8,6 +8,9 @@ import pytest
 
 from pytest_teardown_sentinel.probe import locks, private
 
+#: Python may clear the frame of a generator that nothing refers to.
+SUSPENDED = []
+
 
 def held_on_this_line(*named):
     """Return the expressions for the held locks that the caller's line names."""
@@ -22,6 +25,7 @@ def frame_using(lock):
 
     generator = work(lock)
     next(generator)
+    SUSPENDED.append(generator)
     return generator.gi_frame
 
 
