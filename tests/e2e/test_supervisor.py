@@ -402,13 +402,15 @@ def test_what_a_signal_handler_raises_is_never_swallowed(project):
             raise TimeoutError
         def alarm_is_armed():
             return signal.getitimer(signal.ITIMER_REAL)[0] > 0
+        def make_futures():  # on Python 3.13, a `with` misses what is raised as its loop turns
+            while alarm_is_armed():
+                Future()
         @pytest.mark.parametrize("n", range(30))
         def test_a(n):
             signal.signal(signal.SIGALRM, expire)
             with pytest.raises(TimeoutError):
                 signal.setitimer(signal.ITIMER_REAL, 0.002)
-                while alarm_is_armed():
-                    Future()
+                make_futures()
                 signal.pthread_sigmask(signal.SIG_BLOCK, [])  # runs any handler that is due
     """)
     assert project.run().ending == ("passed", 0)
