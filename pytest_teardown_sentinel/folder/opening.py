@@ -38,11 +38,6 @@ class OpenAttempt(Struct):
         """The name of its folder."""
         return os.path.basename(self.folder)
 
-    @property
-    def report_folder(self) -> str:
-        """The folder that holds runs/."""
-        return os.path.dirname(os.path.dirname(self.folder))
-
 
 def new_run_id(started: float) -> str:
     """Return the name for an attempt's folder. Names sort by time, down to the millisecond."""

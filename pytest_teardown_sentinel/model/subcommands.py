@@ -19,12 +19,11 @@ def bisect(report: Report, *options: str, names_the_run: bool = False) -> str:
 
     With `names_the_run` it has the run's own folder, and cannot choose another run of the job.
     """
-    folder = _unusual_folder(report)
+    words = [_PROGRAM, "bisect"]
     if names_the_run:
         own_folder = os.path.join(report.folder, layout.RUNS, report.run_id)
-        folder = relative(own_folder, report.cwd or ".")
-    words = [_PROGRAM, "bisect"]
-    if folder:
+        words.append(relative(own_folder, report.cwd or "."))
+    elif folder := _unusual_folder(report):
         words.append(folder)
     return shlex.join([*words, *options])
 

@@ -22,15 +22,15 @@ def told_once(report: Report) -> list[Finding]:
         for diagnosis in report.diagnoses
         if diagnosis.is_conclusive
     }
-    clues = [finding for finding in report.findings if _is_a_clue(finding)]
+    clues = [finding for finding in report.findings if is_a_clue(finding)]
     findings = _with_deadline_in_its_hang(report.findings)
     findings = _with_deaths_explained(findings)
     findings = _with_victims_together(findings, clues)
-    harms = [finding for finding in findings if not _is_a_clue(finding)]
+    harms = [finding for finding in findings if not is_a_clue(finding)]
 
     shown = []
     for finding in findings:
-        if _is_a_clue(finding) and any(_is_explained_by(harm, finding) for harm in harms):
+        if is_a_clue(finding) and any(_is_explained_by(harm, finding) for harm in harms):
             continue
         if clue := next((clue for clue in clues if _is_explained_by(finding, clue)), None):
             finding = _with_clue(finding, clue)
@@ -50,7 +50,7 @@ def victims_of(finding: Finding) -> list[str]:
     return [finding.victim] if finding.victim else []
 
 
-def _is_a_clue(finding: Finding) -> bool:
+def is_a_clue(finding: Finding) -> bool:
     """Return True for a leak that does not fail the run itself, but may lie behind an error."""
     return finding.kind.endswith("-leak") and finding.severity == "warning"
 
@@ -142,7 +142,7 @@ def _as_one(group: list[Finding]) -> Finding:
 
 def _is_explained_by(finding: Finding, clue: Finding) -> bool:
     """Return True if a finding is the harm that a leak has done."""
-    if _is_a_clue(finding) or finding.severity == "note" or clue.culprit is None:
+    if is_a_clue(finding) or finding.severity == "note" or clue.culprit is None:
         return False
     if finding.kind == "order-dependence":
         if set(victims_of(finding)).isdisjoint(victims_of(clue)):
@@ -171,7 +171,7 @@ def _with_clue(finding: Finding, clue: Finding) -> Finding:
 
 def _is_told_by(finding: Finding, diagnosis: Diagnosis, proved: Collection[str]) -> bool:
     """Return True if diagnoses say all that a finding does. `proved` has their tests."""
-    if finding.kind != "order-dependence" and not _is_a_clue(finding):
+    if finding.kind != "order-dependence" and not is_a_clue(finding):
         return False
     if diagnosis.cause != "order":
         return False

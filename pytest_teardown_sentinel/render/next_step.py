@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..model import subcommands
 from ..model.report import Case, Finding, Report
-from .merging import told_once
+from .merging import is_a_clue, told_once
 
 _WITHOUT_ADVICE = (
     "Run `python -X faulthandler -m pytest --collect-only`. If that dies too, it shows the import "
@@ -103,7 +103,7 @@ def _for_tests(report: Report, findings: list[Finding]) -> NextStep | None:
         return None
 
     for finding in findings:
-        if finding.severity == "warning" and finding.victim and finding.kind.endswith("-leak"):
+        if is_a_clue(finding) and finding.victim:
             command = subcommands.diagnose(report, finding.victim, fix=True)
             return NextStep("To prove that, and get a patch:", command)
     test = can_run[0]

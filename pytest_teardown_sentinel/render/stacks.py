@@ -103,11 +103,15 @@ def has_own_code(stack: Stack) -> bool:
     return stack.kind != "native" and any(_is_users_code(frame) for frame in stack.frames)
 
 
+def most_telling_first(stacks: Sequence[Stack]) -> list[Stack]:
+    """Sort stacks so that those in focus come first, and then those in the project's own code."""
+    return sorted(stacks, key=lambda stack: (not stack.focus, not has_own_code(stack)))
+
+
 def folded(stacks: Sequence[Stack], most_frames: int = 7, most_stacks: int = 4) -> list[str]:
     """Return the lines for the stacks that matter. Threads that look alike are shown once."""
     threads_by_look: dict[tuple[StackKind, tuple[str, ...]], list[str]] = {}
-    # The sort is stable, and puts the thread in focus first, with the project's own code on top.
-    for stack in sorted(stacks, key=lambda stack: (not stack.focus, not has_own_code(stack))):
+    for stack in most_telling_first(stacks):
         frames = _frame_lines(stack, most_frames)
         if frames and _is_worth_showing(stack, stacks):
             look = (stack.kind, tuple(frames))

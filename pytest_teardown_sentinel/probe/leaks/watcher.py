@@ -68,7 +68,8 @@ def _make_detectors(
 def _is_requested_by_code(fixture: Any, current: Owner) -> bool:
     """Return True for a fixture that running code asks for, through `getfixturevalue`.
 
-    Before any other, only pytest has run since the last boundary, so there is nothing new to find.
+    Before any other, only pytest and plugins' hooks have run since the last boundary. What those
+    have started is put down to the fixture.
     """
     if current.kind != "test":
         return True

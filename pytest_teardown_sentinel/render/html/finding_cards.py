@@ -76,9 +76,7 @@ def _own_frames(finding: Finding) -> list[str]:
 
 def _stacks(page: RunPage, all_stacks: list[Stack], *, may_open: bool) -> list[Markup]:
     """Return a fold for each distinct stack: those in focus first, then those in own code."""
-    ordered = sorted(
-        all_stacks, key=lambda stack: (not stack.focus, not stacks.has_own_code(stack))
-    )
+    ordered = stacks.most_telling_first(all_stacks)
     by_look: dict[tuple[str, ...], list[Stack]] = {}
     for stack in ordered:
         frames = [stacks.frame_text(frame) for frame in stack.frames]
