@@ -75,7 +75,7 @@ SUITES = [
         "sqlalchemy",
         options="-m 'not memory_intensive and not timing_intensive and not mypy'",
         pattern="test/{}",
-        tests="base sql engine",
+        tests="base sql engine orm",
         from_source=True,
     ),
     Suite(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 
 from ..experiments.budget import Budget
 from ..experiments.diagnose.chance import pins_for
@@ -13,6 +12,7 @@ from ..experiments.selecting import find_tests, refuse_broken_files
 from ..experiments.stress.repeating import DistinctFailure, Stressed
 from ..experiments.stress.shuffling import Shuffling
 from ..finish.latest import default_folder
+from ..model import subcommands
 from ..model.errors import InputError
 from ..model.text import count_of
 from ..render.style import Style, one_line
@@ -72,10 +72,8 @@ def _lines(shuffling: Shuffling, pytest_args: list[str], style: Style) -> list[s
     if victims:
         explained = [row for row in victims if row.cause is not None]
         victim = (explained or victims)[0]
-        words = ["teardown-sentinel", "diagnose", victim.nodeid, "--fix"]
-        if pytest_args:
-            words += ["--", *pytest_args]
-        lines.append(f"For the state behind it and a patch: {one_line(shlex.join(words))}")
+        command = subcommands.diagnose_test(victim.nodeid, fix=True, pytest_args=pytest_args)
+        lines.append(f"For the state behind it and a patch: {one_line(command)}")
     return lines
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..identity.failure import FailureId, failure_key
+from ..model import subcommands
 from ..model.history import HistoryFailure, HistoryRun
 from ..model.times import format_time
 from .flakiness import FailureRecord, Flakiness, FlakyTeardown, FlakyTest
@@ -200,7 +201,7 @@ def _command(record: FlakyTest | FlakyTeardown, latest: HistoryFailure) -> str |
     elif not names_a_file(record.nodeid):
         return None
     elif "::" in record.nodeid:
-        command = shlex.join(["teardown-sentinel", "diagnose", record.nodeid])
+        command = subcommands.diagnose_test(record.nodeid)
     else:  # the file could not be collected
         command = shlex.join(["pytest", "--collect-only", record.nodeid])
     return in_rootdir(record, command)

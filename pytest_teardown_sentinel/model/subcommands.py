@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Sequence
 
 from . import layout
 from .paths import relative
@@ -35,13 +36,27 @@ def is_bisect(command: str | None) -> bool:
 
 def diagnose(report: Report, test: str, *, fix: bool = False) -> str:
     """Return the command that diagnoses one of a run's failed tests."""
+    is_readable = len(test) <= _LONGEST_ID and test.isprintable()
+    return diagnose_test(test if is_readable else None, fix=fix, reports=_unusual_folder(report))
+
+
+def diagnose_test(
+    test: str | None,
+    *,
+    fix: bool = False,
+    reports: str | None = None,
+    pytest_args: Sequence[str] = (),
+) -> str:
+    """Return the command that diagnoses a test or, for None, all that failed in `reports`."""
     words = [_PROGRAM, "diagnose"]
     if fix:
         words.append("--fix")
-    if folder := _unusual_folder(report):
-        words.append(f"--reports={folder}")
-    if len(test) <= _LONGEST_ID and test.isprintable():
+    if reports:
+        words.append(f"--reports={reports}")
+    if test is not None:
         words.append(test)
+    if pytest_args:
+        words += ["--", *pytest_args]
     return shlex.join(words)
 
 

@@ -25,6 +25,7 @@ from .dumps import FaulthandlerControl
 from .environment import watch_environment
 from .first_use import FirstUseRecorder
 from .fixtures import Fixtures
+from .forks import ForkRecorder
 from .invocation import InvocationRecorder
 from .leaks.watcher import LeakWatcher
 from .owners import Owners
@@ -85,6 +86,7 @@ class Probe:
         if not in_worker:
             context.register(InvocationRecorder(context))
         context.register(self, SessionRecorder(context, self._conclude), self._leak_watcher)
+        context.register(ForkRecorder(context, owners))
 
     def _assist_supervisor(self, supervisor: int, journal: str, owners: Owners) -> None:
         """Install the parts whose evidence is of use only if a supervisor sees a crash or hang."""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ..model.nodeids import without_group, without_parameters
 from ..model.text import count_of
+from ..system.decoding import encoding_of
 from ..system.stored_text import bounded_id
 
 
@@ -30,10 +33,11 @@ class OrderEnforcer:
         if value == "args":
             return cls(None)
         try:
-            with open(value, encoding="utf-8-sig", errors="replace") as file:
-                lines = [line.strip() for line in file]
+            data = Path(value).read_bytes()
         except OSError as error:
             raise pytest.UsageError(f"--sentinel-order: {value}: {error.strerror}") from None
+        text = data.decode(encoding_of(data), errors="replace")
+        lines = [line.strip() for line in io.StringIO(text, newline=None)]
         return cls([line for line in lines if line], file=value)
 
     @pytest.hookimpl(tryfirst=True)

@@ -38,3 +38,17 @@ def test_a_repeat_of_a_repeat_makes_no_deeper_folder(project, command_after):
     said = paste(project, command_after(CRASHES)).said
     assert "--sentinel-dir=sentinel-reports/again" in said
     assert "again/again" not in said
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_list_of_tests_that_was_saved_on_windows_keeps_its_order(project, encoding):
+    project.suite("""
+        seen = []
+        def test_second(): assert seen
+        def test_unlisted(): assert False
+        def test_first(): seen.append(1)
+    """)
+    listed = "test_it.py::test_first\r\n\r\ntest_it.py::test_second \r\n"
+    (project.path / "order.txt").write_bytes(listed.encode(encoding))
+    result = project.run("--sentinel-order=order.txt")
+    assert result.outcomes == {"test_first": "passed", "test_second": "passed"}

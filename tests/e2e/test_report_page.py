@@ -97,9 +97,9 @@ def test_rows_attempts_and_commands_after_a_download(project, visit, tmp_path):
 
     row_of(page, "test_odd").locator("summary").click()
     words = paste(project, "printf '%s|' " + copied(row_of(page, "test_odd"))).out.split("|")
-    assert words[:3] == ["teardown-sentinel", "diagnose", "--reports"]
-    assert (project.path / words[3] / "report.json").exists()
-    assert words[4] == 'test_it.py::test_odd[it\'s  "$HOME"\t\n\r\x1b[0m]'
+    assert words[:2] == ["teardown-sentinel", "diagnose"]
+    assert (project.path / words[2].removeprefix("--reports=") / "report.json").exists()
+    assert words[3] == 'test_it.py::test_odd[it\'s  "$HOME"\t\n\r\x1b[0m]'
 
 
 def test_a_retry_that_hung_and_a_rerun_plugin(project, visit):

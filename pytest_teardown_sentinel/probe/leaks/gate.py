@@ -11,13 +11,11 @@ from typing import Any
 import pytest
 
 from ...model.leak_rules import GateTerms
-from ...system.stored_text import bounded_id
 from ..owners import Owner
 from ..user_input import check_pattern, ini
 from . import private
 
 MARKER = "threadleak"
-_MARKER_ARGUMENTS = ("enabled", "exclude", "exclude_daemons")
 
 
 class GateSettings:
@@ -34,7 +32,7 @@ class GateSettings:
     def terms_for(self, owner: Owner) -> GateTerms:
         """Return what these settings and the markers say about one owner's threads."""
         markers = _markers_of(owner)
-        if any(_disables_gate(marker) for marker in markers):
+        if any(disables_gate(marker) for marker in markers):
             return GateTerms(disabled=True)
 
         is_on = self._is_on
@@ -60,50 +58,6 @@ def _markers_of(owner: Owner) -> list[pytest.Mark]:
     return [marker for marker in closest if marker is not None]
 
 
-def _disables_gate(marker: pytest.Mark) -> bool:
+def disables_gate(marker: pytest.Mark) -> bool:
+    """Return True for `threadleak(enabled=False)`."""
     return not marker.kwargs.get("enabled", True)
-
-
-def find_disabling_markers(items: list[pytest.Item], *, strict: bool) -> list[str]:
-    """Return the node id of each test, class or module whose marker disables the gate.
-
-    If `strict`, raise `UsageError` for a marker with wrong arguments.
-    """
-    disabling: dict[str, None] = {}  # an ordered set
-    for item in _possibly_marked(items):
-        for node, marker in item.iter_markers_with_node(MARKER):
-            if strict:
-                _check_marker(marker, node.nodeid)
-            if _disables_gate(marker):
-                disabling[bounded_id(node.nodeid)] = None
-    return list(disabling)
-
-
-def _possibly_marked(items: list[pytest.Item]) -> list[pytest.Item]:
-    """Return the tests that may have our marker. Asking each one would slow a large suite."""
-    is_marked: dict[object, bool] = {None: False}
-    found = []
-    for item in items:
-        parent = item.parent
-        if parent is not None and parent not in is_marked:
-            is_marked[parent] = parent.get_closest_marker(MARKER) is not None
-        if is_marked[parent] or item.own_markers:
-            found.append(item)
-    return found
-
-
-def _check_marker(marker: pytest.Mark, nodeid: str) -> None:
-    """Raise `UsageError` if a marker has an argument that is unknown or of the wrong type."""
-    source = f"the threadleak marker on {bounded_id(nodeid)}"
-    known = ", ".join(_MARKER_ARGUMENTS)
-    if marker.args:
-        raise pytest.UsageError(f"{source} takes only keyword arguments ({known})")
-    for name, value in marker.kwargs.items():
-        if name not in _MARKER_ARGUMENTS:
-            raise pytest.UsageError(f"{source} has no argument {name!r}; it takes {known}")
-        if value is None:
-            continue
-        if name == "exclude":
-            check_pattern(value, source)
-        elif not isinstance(value, int):
-            raise pytest.UsageError(f"{source}: {name} must be True or False, not {value!r}")

@@ -10,7 +10,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Generator
 from typing import Any
@@ -18,19 +17,18 @@ from typing import Any
 import pytest
 
 from ...journal import events
-from ...journal.writer import LEAVE, Journal
-from ...model import layout
+from ...journal.writer import LEAVE
 from ...system.real import real
-from ...system.stored_text import bounded_id
 from ..context import Context
 from ..fixtures import Fixtures, StepLines, is_setup_worth_a_step
 from ..owners import LiveOrigin, Owner, Owners
 from ..private import has_xdist_workers
 from .children import ChildDetector
 from .detector import Detector, OnFound, Tracked
-from .gate import MARKER, GateSettings, find_disabling_markers
+from .gate import GateSettings
 from .gate_wait import GateWait
 from .grace import GRACE_STEP, let_threads_run
+from .markers import MarkerRecorder
 from .native_threads import NativeThreadDetector
 from .new_ids import IdWatcher
 from .pools import PoolJobDetector
@@ -90,8 +88,6 @@ class LeakWatcher:
         self._remnants = RemnantInspection(context, owners, self._tracker)
         self._detectors += self._remnants.detectors
         self._test_followers: list[Detector] = []
-        self._forked_by: LiveOrigin | None = None
-        """In a forked child of a test: who forked."""
         self._fixture_owners: dict[Any, Owner] = {}
         """The owner that stands for each fixture that is set up."""
         self._function_fixtures: list[Owner] = []
@@ -104,7 +100,6 @@ class LeakWatcher:
         fixtures.after_teardown = self._after_teardown
         context.in_force_at = self._remnants.in_force_at
         context.on_closing.append(self._begin_closing)
-        context.patches.after_fork(self._note_fork, in_child=True)
 
     # Looking around
 
@@ -154,6 +149,7 @@ class LeakWatcher:
 
         gate = GateSettings(config)
         self._tracker.gate = gate
+        context.register(MarkerRecorder(context.journal, strict=not gate.delegated))
         if gate.delegated:
             context.register(ThreadleakFailures(context, self._tracker.newcomers))
         if has_workers:
@@ -176,24 +172,9 @@ class LeakWatcher:
             self._owners.stack.pop()
 
     @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Check the threadleak markers, and journal those that disable the gate."""
-        gate = self._tracker.gate
-        is_our_gate = gate is not None and not gate.delegated
-        disabling = find_disabling_markers(items, strict=is_our_gate)
-        if disabling:
-            self._context.journal.write(events.Markers(disabling))
+    def pytest_collection_modifyitems(self) -> None:
+        """Keep what the plugins have started during collection from the first test."""
         self._boundary()
-
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        """Journal the marked ones, which may need a marker that they share with tests that run."""
-        marked = []
-        for item in items:
-            # Some plugins pass stand-ins for the tests that they have not collected.
-            if isinstance(item, pytest.Item) and item.get_closest_marker(MARKER):
-                marked.append(bounded_id(item.nodeid))
-        if marked:
-            self._context.journal.write(events.MarkersUsed(marked))
 
     # Tests. These hooks run for every test, so they make few calls.
 
@@ -214,8 +195,6 @@ class LeakWatcher:
 
     def pytest_runtest_logfinish(self) -> None:
         """End a test's turn."""
-        if self._forked_by is not None:
-            self._report_running_on(self._forked_by)
         stack = self._owners.stack
         if len(stack) > 1:  # else the test was reported without having been set up here
             try:
@@ -239,27 +218,6 @@ class LeakWatcher:
             with self._context.shield:
                 self._context.register(GateWait(self._context, self._tracker))
                 self._tracker.review()
-
-    # Forks
-
-    def _note_fork(self) -> None:
-        """Remember who forked, if a test is running. This is called in the child."""
-        with self._context.shield:
-            is_in_test = self._owners.stack[-1].item is not None
-            self._forked_by = self._owners.origin() if is_in_test else None
-
-    def _report_running_on(self, origin: LiveOrigin) -> None:
-        """Journal that this forked child did not exit, and has come back to pytest's loop.
-
-        The usual journal is its parent's, so it writes to one that all forks share.
-        """
-        self._forked_by = None
-        probe_config = self._context.probe_config
-        if not probe_config.journal or probe_config.journal == os.devnull:
-            return
-        path = os.path.join(os.path.dirname(probe_config.journal), layout.FORKS + layout.JOURNAL)
-        journal = Journal(path, probe_config.clock, on_failure=lambda: None)
-        journal.write(events.RanOn(origin.data()))
 
     # Fixtures
 

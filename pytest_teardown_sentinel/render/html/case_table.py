@@ -10,10 +10,10 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 
+from ...model import subcommands
 from ...model.layout import MAIN
 from ...model.nodeids import without_group
 from ...model.report import Case, Execution
@@ -183,9 +183,9 @@ class CaseTable:
         if all(failure.phase == "collect" for failure in test.failures):
             return f"Not diagnosed, because {_NOT_COLLECTED}.", []
         reason = self._reasons.get(plain_id, _NOT_ASKED)
-        command = ["teardown-sentinel", "diagnose", "--reports", page.own_folder, test.nodeid]
+        command = subcommands.diagnose_test(test.nodeid, reports=page.own_folder)
         sentence = self._prose(f"Not diagnosed, because {reason}.")
-        return sentence, [("next", page.command(shlex.join(command)))]
+        return sentence, [("next", page.command(command))]
 
     def _place(self, failure: Execution) -> str:
         """Say where a failure happened, as in "1. first run (setup, gw0)"."""
