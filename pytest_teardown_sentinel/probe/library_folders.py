@@ -17,13 +17,25 @@ _XDIST_PACKAGES = ("xdist", "execnet")
 
 def find_sources(rootdir: str) -> Sources:
     """Return the `Sources` of the project in `rootdir`, going by this process's `sys.path`."""
-    libraries = [os.path.dirname(os.__file__)]  # the standard library
+    standard_library = os.path.dirname(os.__file__)
+    installed = []
     for entry in sys.path:
         if type(entry) is not str or entry in ("", rootdir):
             continue
         if _holds_libraries(entry):
-            libraries.append(entry)
-    return Sources(rootdir, libraries, runner=_runner_folders(libraries))
+            installed.append(entry)
+    libraries = [standard_library, *installed, *_targets_of_links(installed, rootdir)]
+    return Sources(rootdir, libraries, runner=_runner_folders(installed))
+
+
+def _targets_of_links(folders: list[str], rootdir: str) -> list[str]:
+    """Return the real paths of the folders that lie behind a symbolic link.
+
+    Python names a module by the path that it was given, but the kernel resolves a shared library's.
+    """
+    known = {*folders, os.path.realpath(rootdir)}
+    targets = dict.fromkeys(os.path.realpath(folder) for folder in folders)
+    return [target for target in targets if target not in known]
 
 
 def _holds_libraries(folder: str) -> bool:
